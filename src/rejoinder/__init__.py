@@ -1,0 +1,27 @@
+"""Learns from your dialogues and suggests several replies that differ and fit."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rejoinder.errors import RejoinderError
+
+if TYPE_CHECKING:
+    from rejoinder.evaluation.run import evaluate
+    from rejoinder.suggest.responder import Responder, Suggestion
+    from rejoinder.training.run import train
+
+__all__ = ["RejoinderError", "Responder", "Suggestion", "evaluate", "train"]
+
+_HOMES = {
+    "Responder": "suggest.responder",
+    "Suggestion": "suggest.responder",
+    "evaluate": "evaluation.run",
+    "train": "training.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `rejoinder --help` does not wait for torch."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"rejoinder.{_HOMES[name]}"), name)

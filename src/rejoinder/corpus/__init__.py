@@ -1,0 +1,1 @@
+"""Dialogues as text: reading, speakers, splitting and tokens."""

@@ -1,0 +1,30 @@
+"""What every reader produces."""
+
+from dataclasses import dataclass
+
+USER = "user"
+ASSISTANT = "assistant"
+NOBODY = ""  # the speaker of every turn in a format that names none
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    speaker: str
+    text: str
+    learn: bool = True  # False keeps a turn as context only
+
+
+@dataclass(frozen=True, slots=True)
+class Dialogue:
+    turns: tuple[Turn, ...]
+    references: tuple[str, ...] = ()  # right replies to the whole dialogue, for evaluation
+
+    def reply_indices(self) -> list[int]:
+        """Where the turns to learn are. An opening turn answers nothing."""
+        return [index for index, turn in enumerate(self.turns) if index and turn.learn]
+
+
+def tidy(text: str) -> str:
+    """One space between words and no blank lines. Half of a surrogate pair, which JSON can hold, becomes `?`."""
+    lines = (" ".join(line.split()) for line in text.encode(errors="replace").decode().splitlines())
+    return "\n".join(line for line in lines if line)

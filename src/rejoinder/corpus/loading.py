@@ -1,0 +1,49 @@
+"""From files to the conversations that a run trains and validates on."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.readers import read_dialogues
+from rejoinder.corpus.speakers import choose_repliers, take_sides
+from rejoinder.corpus.splitting import split
+from rejoinder.errors import RejoinderError
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Corpus:
+    train: list[Dialogue]
+    valid: list[Dialogue]
+    repliers: tuple[str, ...]
+
+    def digest(self) -> str:
+        checksum = hashlib.sha256(repr(len(self.train)).encode())
+        for dialogue in self.train + self.valid:
+            checksum.update(ascii([(turn.speaker, turn.text, turn.learn) for turn in dialogue.turns]).encode())
+        return checksum.hexdigest()
+
+
+def as_paths(given: PathLike | Sequence[PathLike] | None) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | os.PathLike) else [Path(path) for path in given or ()]
+
+
+def load_corpus(data: Sequence[Path], valid: Sequence[Path], reply_as: Sequence[str], seed: int) -> Corpus:
+    dialogues = read_dialogues(data)
+    repliers = choose_repliers(dialogues, reply_as)
+    train = _with_replies(dialogues, repliers, data)
+    if valid:
+        return Corpus(train, _with_replies(read_dialogues(valid), repliers, valid), repliers)
+    return Corpus(*split(train, seed), repliers)
+
+
+def _with_replies(dialogues: Sequence[Dialogue], repliers: Sequence[str], paths: Sequence[Path]) -> list[Dialogue]:
+    kept = [sided for dialogue in dialogues if (sided := take_sides(dialogue, repliers)).reply_indices()]
+    if not kept:
+        names = ", ".join(map(str, paths))
+        raise RejoinderError(f"{names}: no reply to learn. No turn by {' or '.join(repliers)} follows another turn.")
+    return kept

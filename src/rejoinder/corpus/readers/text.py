@@ -1,0 +1,44 @@
+"""The text of a file, compressed or not."""
+
+import bz2
+import gzip
+import lzma
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+
+from rejoinder.errors import RejoinderError
+
+MOST_BYTES = 2**30
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+
+def read_text(path: Path) -> str:
+    """With every line ending as `\\n`."""
+    data = bytearray()
+    try:
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            while len(data) <= MOST_BYTES and (block := file.read(2**20)):
+                data += block
+    except EOFError:
+        raise RejoinderError(f"{path}: the compressed file is cut off.") from None
+    except (OSError, lzma.LZMAError, zlib.error) as error:
+        raise RejoinderError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+    if len(data) > MOST_BYTES:
+        raise RejoinderError(f"{path}: more than {MOST_BYTES // 2**20} MiB of text, the limit for one file.")
+    decoded = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if decoded is None or "\0" in (text := str(decoded)):
+        raise RejoinderError(f"{path}: a binary file, or text in an encoding other than UTF-8, UTF-16 or Windows-1252.")
+    if not text.strip():
+        raise RejoinderError(f"{path}: the file is empty.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def numbered_lines(text: str, path: Path) -> Iterator[tuple[str, str]]:
+    """Each line that is not blank, after its place as an error message gives it."""
+    for number, line in enumerate(text.split("\n"), start=1):
+        if line.strip():
+            yield f"{path}, line {number}", line

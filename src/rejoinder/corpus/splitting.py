@@ -1,0 +1,72 @@
+"""Holding conversations out for validation without leaking their near copies."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from zlib import crc32
+
+import numpy as np
+
+from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.words import ngrams, words
+from rejoinder.errors import RejoinderError
+
+_HELD_OUT_SHARE = 0.1
+_MOST_HELD_OUT = 300
+_PHRASE_WORDS = 3
+_HASHES, _BAND = 96, 3
+# Shares of common phrases that make two conversations copies. A templated log needs the stricter ones to split at all.
+_COPY_THRESHOLDS = (0.5, 0.8, 1.0)
+
+
+def split(dialogues: Sequence[Dialogue], seed: int) -> tuple[list[Dialogue], list[Dialogue]]:
+    """Training and validation conversations, with each group of near copies wholly on one side."""
+    if len(dialogues) < 2:
+        raise RejoinderError("Training needs at least two conversations with a reply to learn, or a --valid file.")
+    wanted = min(max(1, round(_HELD_OUT_SHARE * len(dialogues))), _MOST_HELD_OUT)
+    signatures = _signatures(dialogues)
+    for threshold in _COPY_THRESHOLDS:
+        groups = _near_copies(signatures, threshold)
+        random.Random(seed).shuffle(groups)
+        held_out: set[int] = set()
+        for group in groups:
+            if len(held_out) < wanted and len(held_out) + len(group) <= min(2 * wanted, len(dialogues) // 2):
+                held_out.update(group)
+        if 2 * len(held_out) >= wanted:
+            break
+    else:
+        held_out = set(random.Random(seed).sample(range(len(dialogues)), wanted))
+    return [d for i, d in enumerate(dialogues) if i not in held_out], [dialogues[i] for i in sorted(held_out)]
+
+
+def _signatures(dialogues: Sequence[Dialogue]) -> np.ndarray:
+    """MinHash: two rows agree in about the share of phrases that their conversations have in common."""
+    scales, shifts = np.random.default_rng(0).integers(2**64, size=(2, _HASHES, 1), dtype=np.uint64)
+    rows = []
+    for dialogue in dialogues:
+        run = words(" ".join(turn.text for turn in dialogue.turns))
+        phrases = ngrams(run, _PHRASE_WORDS) or [tuple(run)]
+        hashes = np.array([crc32(" ".join(phrase).encode()) for phrase in phrases], dtype=np.uint64)
+        rows.append((scales * hashes + shifts).min(axis=1))
+    return np.stack(rows)
+
+
+def _near_copies(signatures: np.ndarray, threshold: float) -> list[list[int]]:
+    """Connected groups of similar rows. Only rows that share a band are compared, which keeps the time linear."""
+    parents = list(range(len(signatures)))
+
+    def root(index: int) -> int:
+        while parents[index] != index:
+            parents[index] = parents[parents[index]]
+            index = parents[index]
+        return index
+
+    for columns in [*(slice(start, start + _BAND) for start in range(0, _HASHES, _BAND)), slice(None)]:
+        _, firsts, buckets = np.unique(signatures[:, columns], axis=0, return_index=True, return_inverse=True)
+        partners = firsts[buckets.ravel()]
+        for index in np.flatnonzero((signatures == signatures[partners]).mean(axis=1) >= threshold).tolist():
+            parents[root(index)] = root(int(partners[index]))
+    groups = defaultdict(list)
+    for index in range(len(parents)):
+        groups[root(index)].append(index)
+    return list(groups.values())

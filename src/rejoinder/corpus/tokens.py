@@ -1,0 +1,77 @@
+"""Turns as token ids: a start token, then for each turn a speaker mark, the text and an end token."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from rejoinder.corpus.dialogue import ASSISTANT, USER, Turn
+
+_CHARACTERS_PER_TOKEN = 64  # more than any useful token has, so text further back need not be tokenised
+
+
+@dataclass(frozen=True)
+class Marks:
+    """The tokens that frame turns. A mark always follows `start` or `end`, which no message can contain."""
+
+    start: int
+    end: int
+    user: tuple[int, ...]
+    assistant: tuple[int, ...]
+
+
+SCRATCH_MARKS = Marks(start=0, end=1, user=(2,), assistant=(3,))
+
+
+class TurnTokenizer:
+    def __init__(self, tokenizer: Tokenizer, marks: Marks) -> None:
+        self.tokenizer, self.marks = tokenizer, marks
+        tokenizer.encode_special_tokens = True  # a special token typed in a message is split like any text
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        self.special = {i: token.content for i, token in tokenizer.get_added_tokens_decoder().items() if token.special}
+
+    @classmethod
+    def learn(cls, texts: Iterable[str], size: int) -> "TurnTokenizer":
+        """A byte-level BPE tokenizer, which can spell any text."""
+        tokenizer = Tokenizer(models.BPE())
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        tokenizer.decoder = decoders.ByteLevel()
+        trainer = trainers.BpeTrainer(
+            vocab_size=size,
+            min_frequency=3,
+            special_tokens=["<|start|>", "<|end|>", f"<|{USER}|>", f"<|{ASSISTANT}|>"],
+            initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+            show_progress=False,
+        )
+        tokenizer.train_from_iterator((f" {text}" for text in texts), trainer)
+        return cls(tokenizer, SCRATCH_MARKS)
+
+    @classmethod
+    def adopt(cls, tokenizer: Tokenizer, start: int, end: int) -> "TurnTokenizer":
+        """A pretrained model's tokenizer. Marks are made of tokens that the model already knows."""
+        user, assistant = (tuple(tokenizer.encode(mark, add_special_tokens=False).ids) for mark in ("A:", "B:"))
+        return cls(tokenizer, Marks(start, end, user, assistant))
+
+    @property
+    def size(self) -> int:
+        return self.tokenizer.get_vocab_size()
+
+    def mark(self, speaker: str) -> list[int]:
+        return list(self.marks.assistant if speaker == ASSISTANT else self.marks.user)
+
+    def encode(self, text: str) -> list[int]:
+        """One turn's text, with its end token."""
+        return [*self.tokenizer.encode(f" {text}", add_special_tokens=False).ids, self.marks.end]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self.tokenizer.decode(list(ids), skip_special_tokens=True).strip()
+
+    def context(self, turns: Sequence[Turn], most_tokens: int, most_turns: int = 0) -> list[int]:
+        """The newest part of a conversation, up to the assistant's mark. `most_turns` of 0 sets no limit."""
+        ids = self.mark(ASSISTANT)
+        for turn in reversed(turns[-most_turns:]):
+            ids = self.mark(turn.speaker) + self.encode(turn.text[-most_tokens * _CHARACTERS_PER_TOKEN :]) + ids
+            if len(ids) >= most_tokens:
+                break
+        return [self.marks.start, *ids[-most_tokens:]]

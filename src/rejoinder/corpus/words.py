@@ -1,0 +1,45 @@
+"""Words of a text in any script, and how far two texts share them."""
+
+from functools import lru_cache
+
+import regex
+
+# Scripts without spaces and emoji count one character at a time.
+_SINGLE = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Extended_Pictographic}]"
+_LETTER = rf"[[\p{{L}}\p{{N}}_]--{_SINGLE}]"
+_WORD = regex.compile(rf"{_SINGLE}|{_LETTER}(?:{_LETTER}|[\p{{M}}'])*", regex.V1)
+_NGRAM_WEIGHTS = (1 / 6, 1 / 3, 1 / 2)
+
+
+def detokenise(text: str) -> str:
+    """Undo the spacing of research corpora: `Well , I do n't.Let ’ s go` becomes `Well, I don't. Let's go`."""
+    text = " ".join(text.replace("’", "'").split())
+    text = regex.sub(r" ?' ?(?=(?:s|t|d|m|ll|re|ve)\b)", "'", text.replace(" n't", "n't"))
+    text = regex.sub(r"(?<=\p{Ll}[.!?])(?=\p{Lu})", " ", text)
+    return regex.sub(r" (?=[,.;:!?])", "", text)
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(detokenise(text.lower()))
+
+
+def ngrams(run: list[str], size: int) -> list[tuple[str, ...]]:
+    return list(zip(*(run[offset:] for offset in range(size)), strict=False))
+
+
+@lru_cache(maxsize=8192)
+def _ngram_sets(text: str) -> tuple[frozenset[tuple[str, ...]], ...]:
+    run = words(text)
+    return tuple(frozenset(ngrams(run, size)) for size in (1, 2, 3))
+
+
+def overlap(first: str, second: str) -> float:
+    """Weighted ROUGE (Towle and Zhou 2023): F1 of distinct 1-, 2- and 3-grams, weighted 1/6, 1/3 and 1/2."""
+    orders = zip(_NGRAM_WEIGHTS, _ngram_sets(first), _ngram_sets(second), strict=True)
+    return sum(weight * 2 * len(ours & theirs) / (len(ours) + len(theirs)) for weight, ours, theirs in orders if ours)
+
+
+def likeness(first: str, second: str) -> float:
+    """Overlap rescaled so that equal texts score 1 even when too short to have a trigram."""
+    ceiling = max(overlap(first, first), overlap(second, second))
+    return overlap(first, second) / ceiling if ceiling else 0.0

@@ -1,0 +1,1 @@
+"""The networks. Everything here sees tensors, never text or files."""

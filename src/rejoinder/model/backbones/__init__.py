@@ -1,0 +1,1 @@
+"""Thin wrappers around stock transformers models."""

@@ -1,0 +1,1 @@
+"""Discrete and continuous latent variables."""

@@ -1,0 +1,49 @@
+"""Discrete codes for the kinds of reply: their prior, and how they steer a causal model."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import gelu
+
+UNUSED = -1  # the intent of a code that clustering left empty
+
+
+class CodePrior(nn.Module):
+    """p(code | context)."""
+
+    intents: Tensor
+
+    def __init__(self, width: int, codes: int) -> None:
+        super().__init__()
+        self.network = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.GELU(), nn.Linear(width, codes))
+        self.register_buffer("intents", torch.zeros(codes, dtype=torch.long))
+
+    def forward(self, context_states: Tensor) -> Tensor:
+        return self.over_used_codes(self.network(context_states))
+
+    def over_used_codes(self, logits: Tensor) -> Tensor:
+        return logits.float().masked_fill(self.intents == UNUSED, -torch.inf).log_softmax(-1)
+
+
+class Steering(nn.Module):
+    """Moves the backbone's last state by a function of that state, the code and z. It starts as the identity.
+
+    The backbone itself never sees a latent. So one pass over a dialogue trains every reply exactly as it is later
+    decoded, and one decoding step gives both the steered distribution and the plain one.
+    """
+
+    def __init__(self, width: int, codes: int, noise_size: int) -> None:
+        super().__init__()
+        inner = 512
+        self.read = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, inner))
+        self.gates = nn.Embedding(codes, inner)
+        self.wording = nn.Linear(noise_size, inner, bias=False) if noise_size else None
+        self.write = nn.Linear(inner, width, bias=False)
+        self.shifts = nn.Embedding(codes, width)
+        nn.init.zeros_(self.write.weight)
+        nn.init.zeros_(self.shifts.weight)
+
+    def forward(self, states: Tensor, codes: Tensor, z: Tensor | None) -> Tensor:
+        inner = self.read(states) + self.gates(codes)
+        if self.wording is not None:
+            inner = inner + self.wording(z)
+        return states + self.shifts(codes) + self.write(gelu(inner))

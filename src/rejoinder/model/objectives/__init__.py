@@ -1,0 +1,1 @@
+"""Loss terms, each computed per reply."""

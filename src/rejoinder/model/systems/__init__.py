@@ -1,0 +1,1 @@
+"""A backbone, latents and objectives joined into something that trains and answers."""

@@ -1,0 +1,64 @@
+"""Finding a recipe and changing its settings."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from rejoinder.errors import RejoinderError
+from rejoinder.recipes.settings import Recipe
+
+DEFAULT_RECIPE = "pretrained"
+_FOLDER = Path(__file__).parent
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.toml"))
+
+
+def load_recipe(name: str | Path, settings: Mapping[str, object] | None = None) -> Recipe:
+    """A built-in recipe or a TOML file, with changes such as `{"latent.codes": 32}`."""
+    return _validated({**_tables(str(name)), "name": Path(name).stem}, settings or {})
+
+
+def changed(recipe: Recipe, settings: Mapping[str, object]) -> Recipe:
+    return _validated(recipe.model_dump(), settings)
+
+
+def _tables(name: str) -> dict[str, Any]:
+    """A file's settings, laid over those of the built-in recipe that it `extends`."""
+    known = recipe_names()
+    if name not in known and not name.endswith(".toml"):
+        raise RejoinderError(f"There is no recipe {name!r}. Choose from {', '.join(known)}, or give a .toml file.")
+    try:
+        own = tomllib.loads((_FOLDER / f"{name}.toml" if name in known else Path(name)).read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise RejoinderError(f"{name}: not a readable recipe: {getattr(error, 'strerror', error)}.") from None
+    if (parent := own.pop("extends", None)) is None:
+        return own
+    if parent not in known:
+        raise RejoinderError(f"{name}: `extends` must be one of {', '.join(known)}.")
+    inherited = _tables(parent)
+    return inherited | {k: inherited.get(k, {}) | v if isinstance(v, dict) else v for k, v in own.items()}
+
+
+def _validated(tables: dict[str, Any], settings: Mapping[str, object]) -> Recipe:
+    for key, value in settings.items():
+        section, _, field = key.partition(".")
+        if not field or not isinstance(tables.setdefault(section, {}), dict):
+            raise RejoinderError(f"Bad setting {key}: a setting is named SECTION.KEY, such as latent.codes.")
+        tables[section][field] = value
+    try:
+        return Recipe.model_validate(tables)
+    except ValidationError as error:
+        raise RejoinderError(f"Bad setting {describe(error)}.") from None
+
+
+def describe(error: ValidationError) -> str:
+    problems = []
+    for problem in error.errors():
+        cause = "there is no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+        problems.append(f"{'.'.join(map(str, problem['loc'])) or 'in the recipe'}: {cause.removeprefix('Value error, ')}")
+    return "; ".join(problems)

@@ -1,0 +1,43 @@
+"""The model card. It quotes no conversation and names no local path."""
+
+import json
+from pathlib import Path
+
+from rejoinder.store.config import ModelConfig
+
+
+def model_card(config: ModelConfig) -> str:
+    summary, base = config.summary, config.recipe.backbone.base
+    from_hub = bool(base) and not Path(base).is_dir()
+    front = ["library_name: rejoinder", "pipeline_tag: text-generation", "tags: [reply-suggestion]"]
+    if from_hub:
+        front.append(f"base_model: {json.dumps(base)}")
+    origin = "a pretrained model, whose licence also applies" if base else "nothing"
+    return "\n".join(["---", *front, "---"]) + (
+        f"""
+
+# Reply suggestions
+
+Suggests several different replies to a conversation, for a person to pick from and edit.
+
+    rejoinder reply "Hello, can you help me?" --model THIS_FOLDER
+
+Only Rejoinder loads this folder; it is not a transformers model.
+
+## Training
+
+It started from {origin}. The full recipe is in `config.json`.
+
+| Conversations | Replies | Steps | Minutes | Validation perplexity |
+|---|---|---|---|---|
+| {summary.conversations:,} | {summary.replies:,} | {summary.steps:,} | {summary.minutes:.1f} \
+| {summary.validation_perplexity:.1f} |
+
+`rejoinder evaluate` measures its replies against simple alternatives.
+
+## Limits
+
+Suggestions can be wrong, and can state names, numbers and dates that were never given. The weights, the tokenizer and
+`replies.json` can all reproduce text from the training conversations: share this folder only with those who may read them.
+"""
+    )

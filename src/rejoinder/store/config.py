@@ -1,0 +1,78 @@
+"""config.json: all that is needed to rebuild a model, and how its training went."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from rejoinder.corpus.tokens import Marks
+from rejoinder.errors import RejoinderError
+from rejoinder.recipes.loading import describe
+from rejoinder.recipes.settings import Recipe
+from rejoinder.store import files
+
+FORMAT_VERSION = 1
+MODEL_TYPE = "rejoinder"
+
+Ending = Literal["minutes", "steps", "epochs", "patience"]
+
+
+class TrainingSummary(BaseModel):
+    conversations: int
+    replies: int
+    steps: int
+    epochs: float
+    minutes: float
+    validation_perplexity: float
+    ended_by: Ending
+    still_improving: bool
+
+
+class ModelConfig(BaseModel):
+    model_type: str = MODEL_TYPE
+    format_version: int = FORMAT_VERSION
+    run: str  # the identity of the run that made it
+    recipe: Recipe
+    architecture: dict[str, Any]  # the backbone's transformers configuration
+    marks: Marks
+    repliers: tuple[str, ...]
+    summary: TrainingSummary
+
+
+def holds_model(folder: Path) -> bool:
+    """Whether the folder's config is ours, of whatever version."""
+    try:
+        _stored(folder)
+    except RejoinderError:
+        return False
+    return True
+
+
+def read_config(folder: Path) -> ModelConfig:
+    stored = _stored(folder)
+    if isinstance(version := stored.get("format_version"), int) and version > FORMAT_VERSION:
+        raise RejoinderError(
+            f"{folder} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade Rejoinder."
+        )
+    try:
+        return ModelConfig.model_validate(stored)
+    except ValidationError as error:
+        raise RejoinderError(f"{folder / files.CONFIG} is damaged: {describe(error)}.") from None
+
+
+def _stored(folder: Path) -> dict[str, Any]:
+    path = folder / files.CONFIG
+    if not folder.is_dir():
+        raise RejoinderError(f"{folder}: no such model folder. `rejoinder train` makes one.")
+    if not path.is_file():
+        if (folder / files.RUN_FOLDER / files.RUN_RECORD).is_file():
+            raise RejoinderError(f"{folder}: training has not finished. Repeat the `train` command to resume it.")
+        raise RejoinderError(f"{folder} is not a Rejoinder model: it has no {files.CONFIG}.")
+    try:
+        stored = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise RejoinderError(f"{path} is damaged: {error}.") from None
+    if not isinstance(stored, dict) or stored.get("model_type") != MODEL_TYPE:
+        raise RejoinderError(f"{folder} is not a Rejoinder model: its {files.CONFIG} belongs to something else.")
+    return stored

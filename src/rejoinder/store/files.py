@@ -1,0 +1,40 @@
+"""The names in a model folder, and replacing a file so that a crash leaves the old one or the new one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+CONFIG = "config.json"
+WEIGHTS = "model.safetensors"
+TOKENIZER = "tokenizer.json"
+STOCK = "replies.json"
+CARD = "README.md"
+MODEL_FILES = (WEIGHTS, TOKENIZER, STOCK, CARD, CONFIG)  # the config comes last: it marks the folder as complete
+
+RUN_FOLDER = "training"  # what resuming needs; a model answers without it
+RUN_RECORD = "run.json"
+CHECKPOINT = "checkpoint.safetensors"
+LOG = "log.jsonl"
+RUN_FILES = (CHECKPOINT, TOKENIZER, LOG, RUN_RECORD)
+
+
+def draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
+def flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Write to the yielded path; it takes the place of `path` only if the block succeeds."""
+    draft = draft_of(path)
+    try:
+        yield draft
+        flush(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,30 @@
+"""Which run a folder belongs to, and where its data lay. Paths stay out of the model's own files, which get shared."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from rejoinder.store import files
+from rejoinder.store.config import FORMAT_VERSION
+
+
+class RunRecord(BaseModel):
+    format_version: int = FORMAT_VERSION  # also that of the checkpoint beside it
+    identity: str  # a hash of the data, the seed and the settings that shape the weights
+    corpus_digest: str
+    data: list[Path]
+    valid: list[Path]
+    reply_as: list[str]
+    seed: int
+
+
+def read_run_record(folder: Path) -> RunRecord | None:
+    try:
+        return RunRecord.model_validate_json((folder / files.RUN_FOLDER / files.RUN_RECORD).read_bytes())
+    except (OSError, ValidationError):
+        return None
+
+
+def write_run_record(folder: Path, record: RunRecord) -> None:
+    with files.replacing(folder / files.RUN_FOLDER / files.RUN_RECORD) as draft:
+        draft.write_text(record.model_dump_json(indent=2), encoding="utf-8")

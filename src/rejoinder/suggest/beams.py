@@ -1,0 +1,60 @@
+"""Beam search, plain or diverse (Vijayakumar et al. 2018, with one beam per group and the Hamming penalty)."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import torch
+
+from rejoinder.model.interface import Reading
+from rejoinder.suggest.decoding import Draft, Plan, Rules, begin
+
+
+class _Step(NamedTuple):
+    log_prob: float  # of the whole draft with this token
+    row: int
+    token: int
+
+
+def beam_search(reading: Reading, plans: Sequence[Plan], rules: Rules, width: int, diversity: float) -> list[Draft]:
+    """`width` drafts for each plan. A beam that ends keeps its place, so the search narrows as it goes."""
+    device = rules.banned.device
+    starts = [plan for plan in plans for _ in range(width if diversity else 1)]
+    live, done = [Draft(plan.owner) for plan in starts], []
+    ended = Counter[int]()
+    begin(reading, starts, device)
+    for step in range(rules.most_tokens):
+        log_probs = rules.allowed(reading.log_probs()[0], step)
+        best, ids = (part.tolist() for part in log_probs.topk(min(width, log_probs.shape[1] - len(rules.banned) - 1)))
+        options = [
+            [_Step(draft.log_prob + gain, row, token) for gain, token in zip(best[row], ids[row], strict=True)]
+            for row, draft in enumerate(live)
+        ]
+        going = []
+        for owner, rows in groupby(range(len(live)), key=[draft.owner for draft in live].__getitem__):
+            own = [options[row] for row in rows]
+            for taken in _diverse(own, diversity) if diversity else _likeliest(own, width - ended[owner]):
+                draft = Draft(owner, [*live[taken.row].tokens, taken.token], taken.log_prob)
+                if taken.token == rules.end or step + 1 == rules.most_tokens:
+                    done.append(draft)
+                    ended[owner] += 1
+                else:
+                    going.append((taken, draft))
+        if not going:
+            break
+        live = [draft for _, draft in going]
+        reading.advance(*torch.tensor([(taken.row, taken.token) for taken, _ in going], device=device).T)
+    return done
+
+
+def _likeliest(options: list[list[_Step]], count: int) -> list[_Step]:
+    return sorted((step for row in options for step in row), reverse=True)[:count]
+
+
+def _diverse(options: list[list[_Step]], penalty: float) -> list[_Step]:
+    used, taken = Counter[int](), []
+    for row in options:
+        taken.append(max(row, key=lambda step: step.log_prob - penalty * used[step.token]))
+        used[taken[-1].token] += 1
+    return taken

@@ -1,0 +1,142 @@
+"""The pool of candidate replies for each conversation, with the model's view of each."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from rejoinder.corpus.dialogue import tidy
+from rejoinder.model.batch import NO_CODE, Padded
+from rejoinder.model.interface import Reading
+from rejoinder.recipes.settings import ReplySettings
+from rejoinder.store.folder import Model
+from rejoinder.suggest.beams import beam_search
+from rejoinder.suggest.decoding import Draft, Plan, Rules, decode
+from rejoinder.suggest.guards import is_presentable
+
+NOTABLE_SHARE = 0.02  # an intent at least this likely gets a candidate
+
+
+@dataclass(frozen=True)
+class Candidate:
+    text: str
+    log_prob: float
+    tokens: int
+    fit: float
+    code: int = NO_CODE
+
+
+@dataclass
+class Pool:
+    candidates: list[Candidate] = field(default_factory=list)
+    code_prior: list[float] = field(default_factory=list)
+    intents: list[int] = field(default_factory=list)  # of each code
+
+
+class Proposer:
+    """Fills pools from codes, samples, beams and stock replies."""
+
+    def __init__(self, model: Model) -> None:
+        self.system, self.tokenizer = model.system, model.tokenizer
+        self.most_tokens = model.config.recipe.backbone.reply_tokens
+        self.intents: list[int] = [] if (intents := self.system.intents()) is None else intents.tolist()
+        unspeakable = range(self.tokenizer.size, model.config.architecture["vocab_size"])
+        banned = [*(self.tokenizer.special.keys() - {self.tokenizer.marks.end}), *unspeakable]
+        self.banned = torch.tensor(banned, dtype=torch.long, device=self.system.device)
+        encoded = ((self.tokenizer.encode(text), uses) for text, uses in model.stock.items())
+        stock = [(tokens, uses) for tokens, uses in encoded if len(tokens) <= self.most_tokens]
+        self.stock = [tokens for tokens, _ in stock]
+        self.stock_log_uses = torch.tensor([math.log(uses) for _, uses in stock], device=self.system.device)
+        self.stock_vectors = self._vectors(self.stock) if stock else None
+
+    @torch.inference_mode()
+    def propose(self, contexts: Sequence[list[int]], settings: ReplySettings, seed: int) -> list[Pool]:
+        reading = self.system.read(Padded.of(contexts, self.system.device))
+        priors = [[] for _ in contexts] if reading.code_log_prior is None else reading.code_log_prior.exp().tolist()
+        pools = [Pool(code_prior=prior, intents=self.intents) for prior in priors]
+        plans, beam_plans = [], []
+        for owner, stock in enumerate(self._likely_stock(reading, settings.stock, len(contexts))):
+            dice = _generator(contexts[owner], seed)
+            shared = self._noise(dice)  # one z serves all the codes
+            plans += [Plan(owner, shared, code) for code in likely_codes(pools[owner], settings.codes)]
+            for _ in range(settings.samples):
+                rolls = torch.rand(self.most_tokens, generator=dice).tolist()
+                plans.append(Plan(owner, self._noise(dice), self._any_code(dice), dice=rolls))
+            beam_plans.append(Plan(owner, shared, self._any_code(dice)))
+            plans += [Plan(owner, shared, beam_plans[-1].code, forced=tokens) for tokens in stock]
+            if settings.codes and not self.system.code_count:  # a greedy reply for each of as many draws of z
+                draws = settings.codes if self.system.noise_size else 1
+                plans += [Plan(owner, self._noise(dice)) for _ in range(draws)]
+        rules = Rules(self.tokenizer.marks.end, self.banned, self.most_tokens, settings.temperature, settings.top_k)
+        drafts = decode(reading, plans, rules) if plans else []
+        if settings.beams:
+            drafts += beam_search(reading, beam_plans, rules, settings.beams, settings.diversity)
+        for owner, pool in enumerate(pools):
+            pool.candidates = self._candidates(reading, [draft for draft in drafts if draft.owner == owner])
+        return pools
+
+    def _candidates(self, reading: Reading, drafts: list[Draft]) -> list[Candidate]:
+        """A draft that never ended is used only where none did, less any half of a character at its end."""
+        usable, ended = [], []
+        for draft in drafts:
+            text = tidy(self.tokenizer.decode(draft.tokens))
+            if draft.tokens[-1] == self.tokenizer.marks.end:
+                ended.append((text, draft))
+            else:
+                usable.append((text.rstrip("\ufffd").strip(), draft))
+        for group in (ended, usable):
+            if kept := [(text, d) for text, d in group if is_presentable(text, self.tokenizer.special.values())]:
+                break
+        else:
+            return []
+        vectors = self._vectors([draft.tokens for _, draft in kept])
+        fits = reading.fit(vectors)[drafts[0].owner].tolist()
+        codes = [NO_CODE] * len(kept) if (known := self.system.recognise(vectors)) is None else known.tolist()
+        return [
+            Candidate(text, draft.log_prob, len(draft.tokens), fit, code)
+            for (text, draft), fit, code in zip(kept, fits, codes, strict=True)
+        ]
+
+    def _likely_stock(self, reading: Reading, count: int, contexts: int) -> list[list[list[int]]]:
+        """The contrastive score favours rare replies, so each reply's frequency is added back."""
+        if self.stock_vectors is None:
+            return [[] for _ in range(contexts)]
+        best = (reading.fit(self.stock_vectors) + self.stock_log_uses).topk(min(count, len(self.stock))).indices
+        return [[self.stock[index] for index in row] for row in best.tolist()]
+
+    @torch.inference_mode()
+    def _vectors(self, replies: list[list[int]]) -> Tensor:
+        parts = (Padded.of(replies[i : i + 128], self.system.device) for i in range(0, len(replies), 128))
+        return torch.cat([self.system.encode_replies(part) for part in parts])
+
+    def _noise(self, dice: torch.Generator) -> Tensor:
+        return torch.randn(self.system.noise_size, generator=dice)
+
+    def _any_code(self, dice: torch.Generator) -> int:
+        return int(torch.randint(self.system.code_count, (), generator=dice)) if self.system.needs_code else NO_CODE
+
+
+def likely_codes(pool: Pool, count: int) -> list[int]:
+    """The likeliest code of each notable intent, then the likeliest of the rest."""
+    prior = pool.code_prior
+    ranked = sorted((code for code, share in enumerate(prior) if share > 0), key=lambda code: -prior[code])
+    if not pool.intents:
+        return ranked[:count]
+    shares = intent_shares(pool)
+    leaders = {pool.intents[code]: code for code in reversed(ranked) if shares[pool.intents[code]] >= NOTABLE_SHARE}
+    return sorted(ranked, key=lambda code: code not in leaders.values())[:count]
+
+
+def intent_shares(pool: Pool) -> dict[int, float]:
+    shares = dict.fromkeys(pool.intents, 0.0)
+    for intent, share in zip(pool.intents, pool.code_prior, strict=False):
+        shares[intent] += share
+    return shares
+
+
+def _generator(context: list[int], seed: int) -> torch.Generator:
+    """Seeded by the conversation itself, not by its place in a batch."""
+    return torch.Generator().manual_seed(int.from_bytes(hashlib.sha256(f"{seed} {context}".encode()).digest()[:8]))

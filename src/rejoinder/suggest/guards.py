@@ -1,0 +1,34 @@
+"""What is never shown: a broken reply, or two that say the same."""
+
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+
+from rejoinder.corpus.stance import stance
+from rejoinder.corpus.words import likeness, words
+
+_FILLERS = frozenset(
+    "ah actually alright anyway basically er hey hm hmm just like oh ok please quite really so then uh um very well".split()  # noqa: SIM905
+)
+_SPELLINGS = {"okay": "ok", "yeah": "yes", "yep": "yes"}
+_NEARLY_THE_SAME = 0.7
+
+
+def is_presentable(text: str, special_tokens: Iterable[str]) -> bool:
+    """It has a word or an emoji, and no half of a character, control character or spelled-out special token."""
+    broken = any(char == "\ufffd" or (unicodedata.category(char) == "Cc" and char != "\n") for char in text)
+    return bool(words(text)) and not broken and not any(token in text for token in special_tokens)
+
+
+@lru_cache(maxsize=8192)
+def gist(text: str) -> str:
+    """Equal for texts that differ only in case, punctuation or fillers."""
+    plain = words(unicodedata.normalize("NFKC", text).casefold())
+    run = [_SPELLINGS.get(word, word).replace("'", "") for word in plain]
+    return "".join(word for word in run if word not in _FILLERS) or "ok" * bool(run)
+
+
+def say_the_same(first: str, second: str) -> bool:
+    return gist(first) == gist(second) or (
+        likeness(first, second) >= _NEARLY_THE_SAME and stance(first) == stance(second)
+    )

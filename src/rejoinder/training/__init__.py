@@ -1,0 +1,1 @@
+"""Turning dialogues into a model folder."""

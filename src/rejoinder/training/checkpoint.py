@@ -1,0 +1,69 @@
+"""All that a run needs to go on, in one safetensors file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+from safetensors import safe_open
+from safetensors.torch import save
+from torch import Tensor
+from torch.optim import Optimizer
+
+from rejoinder.store.files import replacing
+from rejoinder.store.folder import reading
+
+Tensors = dict[str, Tensor]
+
+
+class RunState(BaseModel):
+    """Random numbers need no place here: each step seeds its own."""
+
+    step: int = 0
+    seconds: float = 0.0  # spent since the first step
+    preparation_seconds: float = 0.0
+    validation_seconds: float = 0.0  # what the first one took, kept free for the last
+    validations: list[float] = []  # nats per token
+    log_bytes: int = 0
+
+    @property
+    def stale_validations(self) -> int:
+        return len(self.validations) - 1 - self.validations.index(min(self.validations)) if self.validations else 0
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    state: RunState
+    groups: dict[str, Tensors]  # the current weights, the best ones, the optimisers' state and the replies' codes
+
+    def save(self, path: Path) -> None:
+        flat = {f"{group}/{name}": t.contiguous() for group, tensors in self.groups.items() for name, t in tensors.items()}
+        with replacing(path) as draft:
+            draft.write_bytes(save(flat, metadata={"state": self.state.model_dump_json()}))
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        groups: dict[str, Tensors] = {}
+        with reading(path), safe_open(path, framework="pt") as file:
+            for key in file.offset_keys():
+                group, name = key.split("/", 1)
+                groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
+            return cls(RunState.model_validate_json(file.metadata()["state"]), groups)
+
+
+def optimiser_tensors(optimisers: Sequence[Optimizer]) -> Tensors:
+    return {
+        f"{number}/{index}/{name}": tensor
+        for number, optimiser in enumerate(optimisers)
+        for index, state in optimiser.state_dict()["state"].items()
+        for name, tensor in state.items()
+    }
+
+
+def restore_optimisers(optimisers: Sequence[Optimizer], tensors: Tensors) -> None:
+    states: list[dict[int, Tensors]] = [{} for _ in optimisers]
+    for key, tensor in tensors.items():
+        number, index, name = key.split("/")
+        states[int(number)].setdefault(int(index), {})[name] = tensor
+    for optimiser, state in zip(optimisers, states, strict=True):
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": state})

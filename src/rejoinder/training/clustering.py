@@ -1,0 +1,71 @@
+"""Finding the kinds of reply: k-means on how a reply is put, leaving out what it is about."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.decomposition import TruncatedSVD
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.preprocessing import normalize
+
+from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.stance import stance
+from rejoinder.corpus.words import words
+
+_FITTED_ON = 30_000  # replies; the rest are only assigned
+_FEATURES, _DIMENSIONS = 4000, 128
+_OPENING_WORDS = 12
+_ECHO = 0.3  # how much likelier than chance a topic word is to have stood in the turn before
+
+
+class Exchange(NamedTuple):
+    before: str
+    reply: str
+    after: str  # empty where the conversation ended
+
+
+def exchanges(dialogues: Sequence[Dialogue]) -> list[Exchange]:
+    """One for each reply to learn, in order."""
+    found = []
+    for dialogue in dialogues:
+        texts = [*(turn.text for turn in dialogue.turns), ""]
+        found += [Exchange(*texts[index - 1 : index + 2]) for index in dialogue.reply_indices()]
+    return found
+
+
+class Clusters:
+    def __init__(self, known: Sequence[Exchange], codes: int, seed: int) -> None:
+        sample = [known[i] for i in np.random.default_rng(seed).permutation(len(known))[:_FITTED_ON]]
+        self.topic_words = _topic_words(sample)
+        self.vectoriser = CountVectorizer(analyzer=self._features, max_features=_FEATURES, dtype=np.float32)
+        counts = normalize(self.vectoriser.fit_transform([exchange.reply for exchange in sample]))
+        self.reducer = TruncatedSVD(min(_DIMENSIONS, *counts.shape), n_iter=3, random_state=seed)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", (ConvergenceWarning, RuntimeWarning))  # fewer kinds than codes is fine
+            points = normalize(self.reducer.fit_transform(counts))
+            self.means = KMeans(min(codes, len(sample)), n_init=1, max_iter=30, random_state=seed).fit(points)
+
+    def assign(self, replies: Sequence[Exchange]) -> np.ndarray:
+        counts = normalize(self.vectoriser.transform([exchange.reply for exchange in replies]))
+        return self.means.predict(normalize(self.reducer.transform(counts)))
+
+    def _features(self, reply: str) -> list[str]:
+        """Mostly the opening, which settles what a reply does and is where a code has most say."""
+        run = [word for word in words(reply) if word not in self.topic_words][:_OPENING_WORDS]
+        openings = [f"^{size} {' '.join(run[:size])}" for size in (1, 1, 2, 2, 3)]
+        return [*openings, *dict.fromkeys(run), *[f"${stance(reply)}"] * 2]
+
+
+def _topic_words(sample: Sequence[Exchange]) -> set[str]:
+    """Words that replies mostly take from the turn they answer."""
+    in_reply, in_context, in_both = Counter[str](), Counter[str](), Counter[str]()
+    for exchange in sample:
+        before, reply = set(words(exchange.before)), set(words(exchange.reply))
+        in_reply.update(reply)
+        in_context.update(before)
+        in_both.update(before & reply)
+    return {word for word, both in in_both.items() if both / in_reply[word] - in_context[word] / len(sample) > _ECHO}

@@ -1,0 +1,81 @@
+"""What a run shows and logs as it goes."""
+
+import json
+import math
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from rejoinder.model.interface import Losses
+
+
+class Tally:
+    """Loss terms and code use, summed over some batches."""
+
+    def __init__(self) -> None:
+        self.totals: dict[str, float] = defaultdict(float)
+        self.codes = Counter[int]()
+        self.replies = self.tokens = 0
+
+    def add(self, losses: Losses, tokens: int) -> None:
+        for name, values in (losses.terms | {"nll": losses.nll}).items():
+            self.totals[name] += values.sum().item()
+        self.codes.update([] if losses.codes is None else losses.codes.tolist())
+        self.replies += len(losses.nll)
+        self.tokens += tokens
+
+    @property
+    def nats_per_token(self) -> float:
+        return self.totals["nll"] / self.tokens
+
+    def figures(self) -> dict[str, float]:
+        """Terms are in nats per reply."""
+        figures = {name: total / self.replies for name, total in self.totals.items() if name != "nll"}
+        if self.codes:
+            entropy = -sum(n / self.replies * math.log(n / self.replies) for n in self.codes.values())
+            figures |= {"codes_used": len(self.codes), "effective_codes": math.exp(entropy)}
+        return figures | {"perplexity": perplexity(self.nats_per_token)}
+
+
+def perplexity(nats_per_token: float) -> float:
+    return math.exp(min(nats_per_token, 50))
+
+
+class Monitor:
+    """A progress bar on a terminal, a line per validation anywhere, and a log of JSON lines."""
+
+    def __init__(self, log: Path, log_bytes: int, console: Console) -> None:
+        self.console, self.log = console, log.open("ab")
+        self.log.truncate(min(log_bytes, self.log.tell()))  # steps after the checkpoint will be taken again
+        self.log.seek(0, 2)
+        columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}")
+        self.bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+        self.task = self.bar.add_task("", total=1.0)
+        self.status = ""
+
+    def __enter__(self) -> Self:
+        self.bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.bar.stop()
+        self.log.close()
+
+    def show(self, step: int, seconds: float, progress: float) -> None:
+        left = round(seconds * (1 - progress) / progress) if progress else 0
+        self.status = f"step {step:,}, {left // 60}:{left % 60:02} left"
+        self.bar.update(self.task, completed=progress, description=self.status)
+
+    def record(self, split: str, step: int, seconds: float, figures: dict[str, float]) -> None:
+        rounded = {name: round(value, 4) if math.isfinite(value) else None for name, value in figures.items()}
+        self.log.write(f"{json.dumps({'split': split, 'step': step, 'seconds': round(seconds, 1)} | rounded)}\n".encode())
+        self.log.flush()
+        if split == "valid":
+            shown = [f"{name.replace('_', ' ')} {figures[name]:.1f}" for name in _SHOWN if name in figures]
+            self.console.print(f"{self.status}: validation {', '.join(shown)}")
+
+
+_SHOWN = ("perplexity", "kl", "effective_codes")

@@ -1,0 +1,70 @@
+"""Deciding whether a run may write to a folder, without ever harming files that are not ours."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from rejoinder.errors import RejoinderError
+from rejoinder.store import files
+from rejoinder.store.config import FORMAT_VERSION, holds_model, read_config
+from rejoinder.store.run_record import RunRecord, read_run_record, write_run_record
+
+_LOCK = ".rejoinder.lock"
+
+
+def should_resume(folder: Path, identity: str, overwrite: bool) -> bool:
+    """Whether the folder holds this very run. Raises if the run may not use the folder. Changes nothing."""
+    if not folder.exists():
+        return False
+    if not folder.is_dir():
+        raise RejoinderError(f"--out {folder} is a file, not a folder.")
+    record, has_model = read_run_record(folder), holds_model(folder)
+    _refuse_name_clashes(folder, has_record=record is not None, has_model=has_model)
+    if record and record.identity == identity and record.format_version <= FORMAT_VERSION:
+        finished = has_model and read_config(folder).run == identity
+        if not (finished and overwrite):  # repeating an interrupted command resumes it, --overwrite or not
+            return True
+    if not overwrite and (record or has_model):
+        raise RejoinderError(
+            f"{folder} holds another run: its data, recipe or seed differ, or its checkpoint is gone. "
+            "Choose another --out, or pass --overwrite to replace it."
+        )
+    if not overwrite and (other := next(_contents(folder), None)):
+        raise RejoinderError(
+            f"{folder} already has files in it, such as {other.name}. "
+            "Choose another --out, or pass --overwrite to write the model beside them."
+        )
+    return False
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(folder / _LOCK, timeout=0):
+            yield
+    except Timeout:
+        raise RejoinderError(f"Another run is writing to {folder} right now.") from None
+
+
+def start_afresh(folder: Path, record: RunRecord) -> None:
+    """Drop an earlier run's state. Its model stays usable until the new one replaces it."""
+    (folder / files.RUN_FOLDER).mkdir(exist_ok=True)
+    for name in (files.CHECKPOINT, files.TOKENIZER, files.LOG):
+        (folder / files.RUN_FOLDER / name).unlink(missing_ok=True)
+    write_run_record(folder, record)
+
+
+def _contents(folder: Path) -> Iterator[Path]:
+    return (path for path in sorted(folder.iterdir()) if path.name not in (_LOCK, ".DS_Store"))
+
+
+def _refuse_name_clashes(folder: Path, has_record: bool, has_model: bool) -> None:
+    """A file under one of our names is ours if our config vouches for it, or if our run was cut off while saving."""
+    was_saving = has_record and files.draft_of(folder / files.CONFIG).exists()
+    doubtful = [] if has_model or was_saving else [folder / name for name in files.MODEL_FILES]
+    doubtful += [] if has_record else [folder / files.RUN_FOLDER / name for name in files.RUN_FILES]
+    if clash := next((path for path in doubtful if path.exists()), None):
+        raise RejoinderError(f"{clash} is not Rejoinder's, and training would replace it. Choose another --out.")

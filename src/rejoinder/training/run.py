@@ -1,0 +1,129 @@
+"""`train`: from data files to a model folder."""
+
+import hashlib
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+from rich.console import Console
+
+from rejoinder.corpus.loading import Corpus, PathLike, as_paths, load_corpus
+from rejoinder.errors import RejoinderError
+from rejoinder.recipes.building import build_network, build_system, scratch_architecture
+from rejoinder.recipes.loading import DEFAULT_RECIPE, load_recipe
+from rejoinder.recipes.settings import Recipe
+from rejoinder.store import files
+from rejoinder.store.config import ModelConfig, TrainingSummary
+from rejoinder.store.folder import Model, save_model
+from rejoinder.store.run_record import RunRecord, write_run_record
+from rejoinder.training.base_model import add_adapters, load_base
+from rejoinder.training.batches import Batches
+from rejoinder.training.checkpoint import Checkpoint
+from rejoinder.training.examples import make_examples
+from rejoinder.training.loop import Trainer
+from rejoinder.training.output_folder import locked, should_resume, start_afresh
+from rejoinder.training.preparation import assign_codes, scratch_tokenizer
+from rejoinder.training.stock import stock_replies
+from rejoinder.training.summary import closing_words, summarise
+
+# Settings that may change while a run stays the same run.
+_FREE_SETTINGS: dict[str, bool | set[str]] = {
+    "name": True,
+    "reply": True,
+    "training": {"minutes", "steps", "most_epochs", "checkpoint_seconds", "precision"},
+}
+
+
+def train(
+    data: PathLike | Sequence[PathLike],
+    out: PathLike,
+    *,
+    valid: PathLike | None = None,
+    recipe: str | Path = DEFAULT_RECIPE,
+    base: PathLike | None = None,
+    reply_as: str | Sequence[str] = (),
+    minutes: float | None = None,
+    seed: int = 0,
+    settings: Mapping[str, object] | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+) -> TrainingSummary:
+    """Train a model into the folder `out`, or resume the same run there.
+
+    `settings` changes the recipe, as in `{"latent.codes": 32}`. Progress goes to standard error unless `quiet`.
+    """
+    shortcuts = {"backbone.base": base and str(base), "training.minutes": minutes}
+    chosen = load_recipe(recipe, {**(settings or {}), **{k: v for k, v in shortcuts.items() if v is not None}})
+    if not 0 <= seed < 2**32:
+        raise RejoinderError(f"The seed must be from 0 to {2**32 - 1}.")
+    began, folder = time.monotonic(), Path(out)
+    speakers = [reply_as] if isinstance(reply_as, str) else list(reply_as)
+    corpus = load_corpus(as_paths(data), as_paths(valid), speakers, seed)
+    digest = corpus.digest()
+    shaping = chosen.model_dump_json(exclude=_FREE_SETTINGS, exclude_defaults=True)  # unchanged by later settings
+    record = RunRecord(
+        identity=hashlib.sha256(f"{digest} {seed} {shaping}".encode()).hexdigest(),
+        corpus_digest=digest,
+        data=[path.resolve() for path in as_paths(data)],
+        valid=[path.resolve() for path in as_paths(valid)],
+        reply_as=speakers,
+        seed=seed,
+    )
+    console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    should_resume(folder, record.identity, overwrite)  # refuse before leaving even a lock file
+    with locked(folder):
+        summary = _train_into(folder, corpus, chosen, record, overwrite, time.monotonic() - began, console)
+    console.print(closing_words(summary, chosen, folder))
+    return summary
+
+
+def _train_into(
+    folder: Path, corpus: Corpus, recipe: Recipe, record: RunRecord, overwrite: bool, spent: float, console: Console
+) -> TrainingSummary:
+    replies = sum(len(dialogue.reply_indices()) for dialogue in corpus.train)
+    console.print(
+        f"Learning {replies:,} replies from {len(corpus.train):,} conversations, with {len(corpus.valid):,} held out."
+    )
+    resuming, run_folder = should_resume(folder, record.identity, overwrite), folder / files.RUN_FOLDER
+    base = load_base(recipe.backbone) if recipe.backbone.base else None  # a download is not charged to the budget
+    began = time.monotonic() - spent
+    (write_run_record if resuming else start_afresh)(folder, record)
+    checkpoint = Checkpoint.load(path) if (path := run_folder / files.CHECKPOINT).exists() else None
+
+    torch.manual_seed(record.seed)
+    if base:
+        network, tokenizer = base
+    else:
+        tokenizer = scratch_tokenizer(corpus, recipe.backbone, run_folder)
+        network = build_network(recipe.backbone, scratch_architecture(recipe.backbone, tokenizer))
+    system = build_system(recipe, network)
+    adapters = add_adapters(network, recipe.backbone) if base else None
+    codes = checkpoint.groups["codes"] if checkpoint else assign_codes(corpus, system, record.seed)
+    if (intents := system.intents()) is not None:
+        intents.copy_(codes["intents"])
+    train_batches, valid_batches = (
+        Batches(make_examples(part, tokenizer, recipe.backbone), codes[name], recipe.training.batch_tokens, record.seed)
+        for name, part in (("train", corpus.train), ("valid", corpus.valid))
+    )
+    stock = stock_replies(corpus.train) if recipe.reply.stock else {}
+
+    trainer = Trainer(system, recipe, train_batches, valid_batches, codes, run_folder)
+    trainer.state.preparation_seconds = time.monotonic() - began
+    if checkpoint:
+        trainer.restore(checkpoint)
+        console.print(f"Resuming at step {checkpoint.state.step:,}.")
+    summary = summarise(trainer.run(console), trainer.state, recipe, len(corpus.train), replies, train_batches.per_epoch)
+
+    if adapters:
+        adapters.merge_and_unload()
+    config = ModelConfig(
+        run=record.identity,
+        recipe=recipe,
+        architecture={key: value for key, value in network.config.to_dict().items() if key != "_name_or_path"},
+        marks=tokenizer.marks,
+        repliers=corpus.repliers,
+        summary=summary,
+    )
+    save_model(Model(config, system, tokenizer, stock), folder)
+    return summary

@@ -1,0 +1,38 @@
+"""How far along a run is, and the rates and loss weights that follow from that."""
+
+from dataclasses import dataclass
+
+from rejoinder.recipes.settings import LossSettings, TrainingSettings
+from rejoinder.store.config import Ending
+
+_WARM_UP_STEPS = 20
+_DECAY_SHARE = 0.6
+_FEWEST_STEPS = 400  # that the limit on epochs always allows, since a tiny corpus has few steps per epoch
+
+
+@dataclass(frozen=True)
+class Budget:
+    settings: TrainingSettings
+    steps_per_epoch: int
+
+    def shares(self, step: int, seconds: float, overhead: float) -> dict[Ending, float]:
+        """How much of each limit is used. `overhead` is the time taken before the first step and after the last."""
+        if self.settings.steps:
+            return {"steps": step / self.settings.steps}
+        total = 60 * self.settings.minutes
+        shares: dict[Ending, float] = {"minutes": seconds / max(total - overhead, total / 4)}
+        if self.settings.most_epochs:
+            shares["epochs"] = step / max(self.settings.most_epochs * self.steps_per_epoch, _FEWEST_STEPS)
+        return shares
+
+
+def rate_factor(step: int, progress: float) -> float:
+    """Warm up, hold, then fall in a line to nothing at the end of the run."""
+    return min(1.0, (step + 1) / _WARM_UP_STEPS, (1 - progress) / _DECAY_SHARE)
+
+
+def loss_weights(settings: LossSettings, progress: float) -> dict[str, float]:
+    """A weight for each term that a system may report."""
+    kl = settings.kl * (min(1.0, progress / settings.kl_anneal) if settings.kl_anneal else 1.0)
+    fixed = settings.model_dump(include={"reply", "coded_reply", "prior", "recognition", "contrastive"})
+    return fixed | ({"kl": 0.0, "relaxed_kl": kl} if settings.relaxed_kl_replies else {"kl": kl})

@@ -1,0 +1,46 @@
+"""How a run ended, and whether more training would help."""
+
+from pathlib import Path
+
+from rejoinder.recipes.settings import Recipe
+from rejoinder.store.config import Ending, TrainingSummary
+from rejoinder.training.checkpoint import RunState
+from rejoinder.training.monitor import perplexity
+
+_WORTHWHILE_GAIN = 0.01  # nats per token, over the last third of the validations
+
+
+def summarise(
+    ended_by: Ending, state: RunState, recipe: Recipe, conversations: int, replies: int, steps_per_epoch: int
+) -> TrainingSummary:
+    losses = state.validations
+    earlier = losses[: 2 * len(losses) // 3]
+    return TrainingSummary(
+        conversations=conversations,
+        replies=replies,
+        steps=state.step,
+        epochs=state.step / steps_per_epoch,
+        minutes=(state.preparation_seconds + state.seconds) / 60,
+        validation_perplexity=perplexity(min(losses) if recipe.training.patience else losses[-1]),
+        ended_by=ended_by,
+        still_improving=ended_by != "patience" and (not earlier or min(earlier) - losses[-1] > _WORTHWHILE_GAIN),
+    )
+
+
+def closing_words(summary: TrainingSummary, recipe: Recipe, folder: Path) -> str:
+    limits = recipe.training
+    more = {
+        "minutes": f"--minutes {2 * limits.minutes:g}",
+        "steps": f"--set training.steps={2 * limits.steps}",
+        "epochs": f"--set training.most_epochs={2 * summary.epochs:.0f}",
+    }
+    advice = (
+        f"It was still improving: to go on from here, repeat the command with {more[summary.ended_by]}, "
+        "and without --overwrite."
+        if summary.still_improving
+        else "Validation had stopped improving: more conversations would help, and more time would not."
+    )
+    return (
+        f"Saved {folder} after {summary.steps:,} steps ({summary.epochs:.1f} epochs, {summary.minutes:.1f} minutes), "
+        f"at validation perplexity {summary.validation_perplexity:.1f}.\n{advice}"
+    )
