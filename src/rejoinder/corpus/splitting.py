@@ -45,8 +45,8 @@ def _signatures(dialogues: Sequence[Dialogue]) -> np.ndarray:
     rows = []
     for dialogue in dialogues:
         run = words(" ".join(turn.text for turn in dialogue.turns))
-        phrases = ngrams(run, _PHRASE_WORDS) or [tuple(run)]
-        hashes = np.array([crc32(" ".join(phrase).encode()) for phrase in phrases], dtype=np.uint64)
+        phrases = ngrams(run, _PHRASE_WORDS) or [" ".join(run)]
+        hashes = np.array([crc32(phrase.encode()) for phrase in phrases], dtype=np.uint64)
         rows.append((scales * hashes + shifts).min(axis=1))
     return np.stack(rows)
 

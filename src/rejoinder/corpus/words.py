@@ -8,7 +8,7 @@ import regex
 _SINGLE = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Extended_Pictographic}]"
 _LETTER = rf"[[\p{{L}}\p{{N}}_]--{_SINGLE}]"
 _WORD = regex.compile(rf"{_SINGLE}|{_LETTER}(?:{_LETTER}|[\p{{M}}'])*", regex.V1)
-_NGRAM_WEIGHTS = (1 / 6, 1 / 3, 1 / 2)
+NGRAM_WEIGHTS = (1 / 6, 1 / 3, 1 / 2)
 
 
 def detokenise(text: str) -> str:
@@ -23,19 +23,20 @@ def words(text: str) -> list[str]:
     return _WORD.findall(detokenise(text.lower()))
 
 
-def ngrams(run: list[str], size: int) -> list[tuple[str, ...]]:
-    return list(zip(*(run[offset:] for offset in range(size)), strict=False))
+def ngrams(run: list[str], size: int) -> list[str]:
+    return [" ".join(run[start : start + size]) for start in range(len(run) - size + 1)]
 
 
 @lru_cache(maxsize=8192)
-def _ngram_sets(text: str) -> tuple[frozenset[tuple[str, ...]], ...]:
+def phrases(text: str) -> tuple[frozenset[str], ...]:
+    """The distinct runs of one, two and three words."""
     run = words(text)
     return tuple(frozenset(ngrams(run, size)) for size in (1, 2, 3))
 
 
 def overlap(first: str, second: str) -> float:
     """Weighted ROUGE (Towle and Zhou 2023): F1 of distinct 1-, 2- and 3-grams, weighted 1/6, 1/3 and 1/2."""
-    orders = zip(_NGRAM_WEIGHTS, _ngram_sets(first), _ngram_sets(second), strict=True)
+    orders = zip(NGRAM_WEIGHTS, phrases(first), phrases(second), strict=True)
     return sum(weight * 2 * len(ours & theirs) / (len(ours) + len(theirs)) for weight, ours, theirs in orders if ours)
 
 

@@ -51,6 +51,7 @@ def build_network(settings: BackboneSettings, architecture: dict[str, Any]) -> P
 def build_system(recipe: Recipe, network: PreTrainedModel) -> System:
     latent = recipe.latent
     if recipe.backbone.kind == "causal":
+        backbone = CausalBackbone(network, recipe.backbone.copying)
         noise_size = latent.gaussian_size if latent.gaussian else 0
-        return CausalSystem(CausalBackbone(network), latent.codes, noise_size, recipe.loss.contrastive > 0)
+        return CausalSystem(backbone, latent.codes, noise_size, recipe.loss.contrastive > 0)
     return Seq2SeqSystem(Seq2SeqBackbone(network), latent.codes, latent.gaussian, recipe.loss.relaxed_kl_replies)

@@ -60,5 +60,7 @@ def describe(error: ValidationError) -> str:
     problems = []
     for problem in error.errors():
         cause = "there is no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
-        problems.append(f"{'.'.join(map(str, problem['loc'])) or 'in the recipe'}: {cause.removeprefix('Value error, ')}")
+        problems.append(
+            f"{'.'.join(map(str, problem['loc'])) or 'in the recipe'}: {cause.removeprefix('Value error, ')}"
+        )
     return "; ".join(problems)

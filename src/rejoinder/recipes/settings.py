@@ -1,4 +1,4 @@
-"""Every setting that a recipe has. Model folders store these, so a new setting's default must keep the old behaviour."""
+"""Every setting of a recipe. Model folders store these, so a new setting's default must keep the old behaviour."""
 
 from typing import Literal, Self
 
@@ -12,16 +12,17 @@ class _Settings(BaseModel):
 class BackboneSettings(_Settings):
     kind: Literal["causal", "seq2seq"] = "causal"
     base: str = ""  # a hub name or a folder; empty starts from nothing
-    adapter_rank: int = Field(16, ge=1, le=1024)  # of the LoRA adapters on a base
-    frozen_share: float = Field(0.4, ge=0, lt=1)  # of a base's layers, from the bottom, left as they are
-    width: int = Field(256, ge=8, le=8192)  # this and the next four apply without a base
-    layers: int = Field(4, ge=1, le=128)
-    heads: int = Field(4, ge=1)
-    vocabulary: int = Field(4096, ge=260, le=2**18)
-    dropout: float = Field(0.0, ge=0, lt=1)
-    context_tokens: int = Field(192, ge=8, le=4096)
-    context_turns: int = Field(0, ge=0)  # 0 for as many as fit
-    reply_tokens: int = Field(64, ge=4, le=1024)
+    adapter_rank: int = Field(default=16, ge=1, le=1024)  # of the LoRA adapters on a base
+    frozen_share: float = Field(default=0.4, ge=0, lt=1)  # of a base's layers, from the bottom, left as they are
+    width: int = Field(default=256, ge=8, le=8192)  # this and the next four apply without a base
+    layers: int = Field(default=4, ge=1, le=128)
+    heads: int = Field(default=4, ge=1)
+    vocabulary: int = Field(default=4096, ge=260, le=2**18)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+    copying: bool = False  # a pointer into the context, for a causal backbone
+    context_tokens: int = Field(default=192, ge=8, le=4096)
+    context_turns: int = Field(default=0, ge=0)  # 0 for as many as fit
+    reply_tokens: int = Field(default=64, ge=4, le=1024)
 
     @model_validator(mode="after")
     def _is_buildable(self) -> Self:
@@ -33,48 +34,54 @@ class BackboneSettings(_Settings):
 
 
 class LatentSettings(_Settings):
-    codes: int = Field(0, ge=0, le=4096)
+    codes: int = Field(default=0, ge=0, le=4096)
     gaussian: bool = False
-    gaussian_size: int = Field(16, ge=1, le=1024)  # for a causal backbone; CHVT's is its width
+    gaussian_size: int = Field(default=16, ge=1, le=1024)  # for a causal backbone; CHVT's is its width
 
 
 class LossSettings(_Settings):
-    reply: float = Field(1.0, ge=0)
-    coded_reply: float = Field(1.0, ge=0)
-    prior: float = Field(1.0, ge=0)
-    recognition: float = Field(1.0, ge=0)
-    contrastive: float = Field(0.0, ge=0)
-    kl: float = Field(1.0, ge=0)
-    kl_anneal: float = Field(0.5, ge=0, le=1)  # the share of the run over which the KL's weight rises from 0
-    relaxed_kl_replies: int = Field(0, ge=0)  # n in the relaxed KL; 0 uses the plain KL
+    reply: float = Field(default=1.0, ge=0)
+    coded_reply: float = Field(default=1.0, ge=0)
+    prior: float = Field(default=1.0, ge=0)
+    recognition: float = Field(default=1.0, ge=0)
+    contrastive: float = Field(default=0.0, ge=0)
+    kl: float = Field(default=1.0, ge=0)
+    kl_anneal: float = Field(default=0.5, ge=0, le=1)  # the share of the run over which the KL's weight rises from 0
+    relaxed_kl_replies: int = Field(default=0, ge=0)  # n in the relaxed KL; 0 uses the plain KL
 
 
 class TrainingSettings(_Settings):
-    minutes: float = Field(20.0, gt=0)
-    steps: int = Field(0, ge=0)  # if set, the run is this long whatever the clock says
-    most_epochs: float = Field(0, ge=0)  # ends a timed run on a small corpus sooner; 0 for no limit
-    patience: int = Field(4, ge=0)  # validations without a gain before stopping; 0 never stops and keeps the last weights
-    batch_tokens: int = Field(2048, ge=16)
-    validation_tokens: int = Field(16_000, ge=16)
-    learning_rate: float = Field(1e-3, gt=0)  # AdamW, for the backbone
-    matrix_learning_rate: float = Field(0.0, ge=0)  # if set, Muon trains the backbone's inner matrices instead
-    latent_learning_rate: float = Field(3e-3, gt=0)  # AdamW, for all else
-    weight_decay: float = Field(0.01, ge=0)
+    minutes: float = Field(default=20.0, gt=0)
+    steps: int = Field(default=0, ge=0)  # if set, the run is this long whatever the clock says
+    most_epochs: float = Field(default=0, ge=0)  # ends a timed run on a small corpus sooner; 0 for no limit
+    patience: int = Field(
+        4, ge=0
+    )  # validations without a gain before stopping; 0 never stops and keeps the last weights
+    batch_tokens: int = Field(default=2048, ge=16)
+    validation_tokens: int = Field(default=16_000, ge=16)
+    learning_rate: float = Field(default=1e-3, gt=0)  # AdamW, for the backbone
+    matrix_learning_rate: float = Field(default=0.0, ge=0)  # if set, Muon trains the backbone's inner matrices instead
+    latent_learning_rate: float = Field(default=3e-3, gt=0)  # AdamW, for all else
+    weight_decay: float = Field(default=0.01, ge=0)
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    checkpoint_seconds: float = Field(45.0, ge=0)
+    checkpoint_seconds: float = Field(default=45.0, ge=0)
 
 
 class ReplySettings(_Settings):
     """How many candidates come from each source, and how the replies are chosen among them."""
 
-    codes: int = Field(0, ge=0, le=256)  # one greedy reply for each of the likeliest codes
-    samples: int = Field(0, ge=0, le=256)
-    beams: int = Field(0, ge=0, le=256)
-    stock: int = Field(0, ge=0, le=256)  # replies that recur in the training data
-    temperature: float = Field(0.7, gt=0)
-    top_k: int = Field(40, ge=1)
-    diversity: float = Field(0.0, ge=0)  # if set, each beam is its own group and pays this for repeating another's token
-    fit_weight: float = Field(0.0, ge=0)  # of the contrastive score in set choice
+    codes: int = Field(default=0, ge=0, le=256)  # one greedy reply for each of the likeliest codes
+    samples: int = Field(default=0, ge=0, le=256)
+    beams: int = Field(default=0, ge=0, le=256)
+    stock: int = Field(default=0, ge=0, le=256)  # replies that recur in the training data
+    temperature: float = Field(default=0.7, gt=0)
+    top_k: int = Field(default=40, ge=1)
+    diversity: float = Field(
+        0.0, ge=0
+    )  # if set, each beam is its own group and pays this for repeating another's token
+    fit_weight: float = Field(default=0.0, ge=0)  # of the contrastive score in set choice
+    phrase_weight: float = Field(default=0.0, ge=0)  # of each likely kind's usual phrases, against 1 for the candidates
+    echo_weight: float = Field(default=0.0, ge=0)  # likewise of the last turns' words
     choice: Literal["set", "fit", "likelihood", "order"] = "set"
 
     @model_validator(mode="after")

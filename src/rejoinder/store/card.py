@@ -37,7 +37,7 @@ It started from {origin}. The full recipe is in `config.json`.
 
 ## Limits
 
-Suggestions can be wrong, and can state names, numbers and dates that were never given. The weights, the tokenizer and
-`replies.json` can all reproduce text from the training conversations: share this folder only with those who may read them.
+Suggestions can be wrong, and can state names, numbers and dates that were never given. The files here can
+reproduce text from the training conversations: share this folder only with those who may read them.
 """
     )

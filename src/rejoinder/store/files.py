@@ -9,8 +9,9 @@ CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 TOKENIZER = "tokenizer.json"
 STOCK = "replies.json"
+PHRASES = "phrases.json"
 CARD = "README.md"
-MODEL_FILES = (WEIGHTS, TOKENIZER, STOCK, CARD, CONFIG)  # the config comes last: it marks the folder as complete
+MODEL_FILES = (WEIGHTS, TOKENIZER, STOCK, PHRASES, CARD, CONFIG)  # the config, last, marks the folder as complete
 
 RUN_FOLDER = "training"  # what resuming needs; a model answers without it
 RUN_RECORD = "run.json"

@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 from tokenizers import Tokenizer
 from transformers.initialization import no_init_weights
 
+from rejoinder.corpus.phrasebook import Phrasebook
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.errors import RejoinderError
 from rejoinder.model.interface import System
@@ -28,6 +29,7 @@ class Model:
     system: System
     tokenizer: TurnTokenizer
     stock: dict[str, int]  # recurring replies, and in how many conversations each was used
+    phrasebook: Phrasebook
 
 
 def save_model(model: Model, folder: Path) -> None:
@@ -36,6 +38,7 @@ def save_model(model: Model, folder: Path) -> None:
     texts = {
         files.TOKENIZER: model.tokenizer.tokenizer.to_str(),
         files.STOCK: json.dumps(model.stock, ensure_ascii=False, indent=0),
+        files.PHRASES: model.phrasebook.model_dump_json(),
         files.CARD: model_card(model.config),
         files.CONFIG: model.config.model_dump_json(indent=2),
     }
@@ -61,13 +64,16 @@ def load_model(folder: Path) -> Model:
         tokenizer = TurnTokenizer(Tokenizer.from_file(str(path)), config.marks)
     with reading(folder / files.STOCK) as path:
         stock = TypeAdapter(dict[str, int]).validate_json(path.read_bytes())
+    with reading(folder / files.PHRASES) as path:
+        phrasebook = Phrasebook.model_validate_json(path.read_bytes())
     with reading(folder / files.CONFIG), no_init_weights():
         network = build_network(config.recipe.backbone, config.architecture)
     network.tie_weights()
     system = build_system(config.recipe, network)
     with reading(folder / files.WEIGHTS) as path:
         safetensors.torch.load_model(system, path)
-    return Model(config, system.to("cuda" if torch.cuda.is_available() else "cpu").eval(), tokenizer, stock)
+    system.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+    return Model(config, system, tokenizer, stock, phrasebook)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,7 +18,7 @@ from rejoinder.suggest.beams import beam_search
 from rejoinder.suggest.decoding import Draft, Plan, Rules, decode
 from rejoinder.suggest.guards import is_presentable
 
-NOTABLE_SHARE = 0.02  # an intent at least this likely gets a candidate
+NOTABLE_SHARE = 0.02  # an intent at least this likely gets a candidate, and a place before a second wording of another
 
 
 @dataclass(frozen=True)
@@ -125,16 +126,9 @@ def likely_codes(pool: Pool, count: int) -> list[int]:
     ranked = sorted((code for code, share in enumerate(prior) if share > 0), key=lambda code: -prior[code])
     if not pool.intents:
         return ranked[:count]
-    shares = intent_shares(pool)
+    shares = np.bincount([pool.intents[code] for code in ranked], [prior[code] for code in ranked])
     leaders = {pool.intents[code]: code for code in reversed(ranked) if shares[pool.intents[code]] >= NOTABLE_SHARE}
     return sorted(ranked, key=lambda code: code not in leaders.values())[:count]
-
-
-def intent_shares(pool: Pool) -> dict[int, float]:
-    shares = dict.fromkeys(pool.intents, 0.0)
-    for intent, share in zip(pool.intents, pool.code_prior, strict=False):
-        shares[intent] += share
-    return shares
 
 
 def _generator(context: list[int], seed: int) -> torch.Generator:

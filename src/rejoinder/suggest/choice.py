@@ -1,16 +1,20 @@
 """Choosing the few replies to show from a pool."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rejoinder.corpus.words import overlap
+from rejoinder.corpus.phrasebook import Phrasebook
+from rejoinder.corpus.stance import stance
 from rejoinder.recipes.settings import ReplySettings
-from rejoinder.suggest.candidates import NOTABLE_SHARE, Candidate, Pool, intent_shares
+from rejoinder.suggest.candidates import NOTABLE_SHARE, Candidate, Pool
+from rejoinder.suggest.expectation import Expectation, expect
 from rejoinder.suggest.guards import say_the_same
 
-_NEGLIGIBLE = 1e-3  # a candidate less likely than this would only be padding
+_NEGLIGIBLE = 1e-3  # a candidate less plausible than this would only be padding
 
 
 @dataclass(frozen=True)
@@ -25,12 +29,15 @@ _RANKINGS: dict[str, Callable[[Candidate], float]] = {
 }
 
 
-def choose(pool: Pool, n: int, settings: ReplySettings) -> list[Suggestion]:
+def choose(
+    pool: Pool, turns: Sequence[str], phrasebook: Phrasebook, n: int, settings: ReplySettings
+) -> list[Suggestion]:
     """At most n replies, best first, no two of which say the same."""
     if not pool.candidates:
         return []
     if settings.choice == "set":
-        chosen = _choose_as_set(pool, n, settings.fit_weight)
+        pool = replace(pool, candidates=list({candidate.text: candidate for candidate in pool.candidates}.values()))
+        chosen = _choose_as_set(pool, expect(pool, turns, phrasebook, settings), n)
     else:
         score = _RANKINGS.get(settings.choice, _RANKINGS["likelihood"])
         chosen = []
@@ -40,36 +47,26 @@ def choose(pool: Pool, n: int, settings: ReplySettings) -> list[Suggestion]:
     return sorted(chosen, key=lambda suggestion: -suggestion.score)
 
 
-def _choose_as_set(pool: Pool, n: int, fit_weight: float) -> list[Suggestion]:
-    """Towle and Zhou's greedy choice: add whichever reply most raises the expected best overlap with the true one."""
-    candidates = list({candidate.text: candidate for candidate in pool.candidates}.values())
-    weights = weigh(candidates, pool.code_prior, fit_weight)
-    overlaps = np.array([[overlap(a.text, b.text) for b in candidates] for a in candidates])
-    intents = [pool.intents[candidate.code] if pool.intents else 0 for candidate in candidates]
-    owed = {intent for intent, share in intent_shares(pool).items() if share >= NOTABLE_SHARE}
-    covered, chosen = np.zeros(len(candidates)), list[Suggestion]()
-    left = [index for index, weight in enumerate(weights) if weight >= _NEGLIGIBLE]
+def _choose_as_set(pool: Pool, expected: Expectation, n: int) -> list[Suggestion]:
+    """Towle and Zhou's greedy choice: add whichever reply most raises the expected best overlap with the true one.
+
+    A second wording of an intent gives way to a notable intent that is not shown yet.
+    """
+    candidates = pool.candidates
+    intents = [(pool.intents[c.code] if pool.intents else 0, stance(c.text)) for c in candidates]
+    shares = defaultdict[object, float](float)
+    for intent, candidate in zip(intents, candidates, strict=True):
+        shares[intent] += math.exp(candidate.log_prob)
+    covered, chosen, shown = np.zeros(len(expected.weights)), list[Suggestion](), set()
+    left = np.flatnonzero(expected.plausibility >= _NEGLIGIBLE).tolist()
     while left and len(chosen) < n:
-        gains = np.maximum(overlaps - covered, 0) @ weights
-        best = max([index for index in left if intents[index] in owed] or left, key=gains.__getitem__)
+        gains = np.maximum(expected.overlaps - covered, 0) @ expected.weights
+        best = max(left, key=gains.__getitem__)
+        if intents[best] in shown:
+            owed = [index for index in left if intents[index] not in shown and shares[intents[index]] >= NOTABLE_SHARE]
+            best = max(owed or left, key=gains.__getitem__)
         chosen.append(Suggestion(candidates[best].text, float(gains[best])))
-        covered = np.maximum(covered, overlaps[best])
-        owed.discard(intents[best])
+        covered = np.maximum(covered, expected.overlaps[best])
+        shown.add(intents[best])
         left = [index for index in left if not say_the_same(candidates[index].text, candidates[best].text)]
     return chosen
-
-
-def weigh(candidates: list[Candidate], code_prior: list[float], fit_weight: float) -> np.ndarray:
-    """How likely the true reply is to be like each candidate.
-
-    A candidate has its own probability, plus a share of whatever probability its kind has that no candidate explains.
-    The first part decides on templated logs and the second in open chat.
-    """
-    own = np.exp([candidate.log_prob for candidate in candidates])
-    codes = np.array([candidate.code for candidate in candidates])
-    same_kind = codes[:, None] == codes
-    kind_shares = np.array([code_prior[code] if code >= 0 else 1.0 for code in codes])
-    fits = np.array([candidate.fit for candidate in candidates])
-    appeal = np.exp(fit_weight * (fits - fits.max()))
-    weights = (own + np.maximum(kind_shares - same_kind @ own, 0) / same_kind.sum(1)) * appeal
-    return weights / weights.sum()

@@ -60,7 +60,9 @@ def decode(reading: Reading, plans: Sequence[Plan], rules: Rules) -> list[Draft]
         steered, plain = reading.log_probs()
         tokens = _next_tokens(rules.allowed(steered, step), [plan for plan, _ in live], step, rules)
         going = []
-        for row, (token, log_prob) in enumerate(zip(tokens.tolist(), plain.gather(1, tokens[:, None]).tolist(), strict=True)):
+        for row, (token, log_prob) in enumerate(
+            zip(tokens.tolist(), plain.gather(1, tokens[:, None]).tolist(), strict=True)
+        ):
             plan, draft = live[row]
             draft.tokens.append(token)
             draft.log_prob += log_prob[0]

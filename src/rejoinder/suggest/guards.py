@@ -7,9 +7,11 @@ from functools import lru_cache
 from rejoinder.corpus.stance import stance
 from rejoinder.corpus.words import likeness, words
 
-_FILLERS = frozenset(
-    "ah actually alright anyway basically er hey hm hmm just like oh ok please quite really so then uh um very well".split()  # noqa: SIM905
-)
+_FILLERS = {
+    *("ah", "er", "hey", "hm", "hmm", "oh", "uh", "um", "wow"),
+    *("actually", "alright", "anyway", "basically", "honestly", "ok", "please", "so", "then", "well"),
+    *("just", "like", "quite", "really", "very"),
+}
 _SPELLINGS = {"okay": "ok", "yeah": "yes", "yep": "yes"}
 _NEARLY_THE_SAME = 0.7
 

@@ -51,22 +51,30 @@ class Responder:
         self, conversations: Sequence[Conversation], n: int = 3, *, seed: int = 0, method: str = "default"
     ) -> Iterator[list[Suggestion]]:
         """What `suggest` gives for each conversation, in order, but faster."""
-        if not isinstance(n, int) or not 1 <= n <= MOST_REPLIES:
-            raise RejoinderError(f"n must be a whole number from 1 to {MOST_REPLIES}.")
-        settings = reply_settings(self._settings, method, n)
-        contexts = []
+        histories = []
         for number, conversation in enumerate(conversations, start=1):
             place = f"Conversation {number}" if len(conversations) > 1 else "The conversation"
-            if not (turns := take_sides(_as_dialogue(conversation, place), self.model.config.repliers).turns):
+            histories.append(take_sides(_as_dialogue(conversation, place), self.model.config.repliers).turns)
+            if not histories[-1]:
                 raise RejoinderError(f"{place} has no message to answer.")
-            contexts.append(self.context(turns))
+        return self.answer(histories, n, seed=seed, method=method)
+
+    def answer(
+        self, histories: Sequence[Sequence[Turn]], n: int, *, seed: int, method: str
+    ) -> Iterator[list[Suggestion]]:
+        """The same for turns that already have their sides."""
+        if not isinstance(n, int) or not 1 <= n <= MOST_REPLIES:
+            raise RejoinderError(f"n must be a whole number from 1 to {MOST_REPLIES}.")
+        settings, contexts = reply_settings(self._settings, method, n), [self.context(turns) for turns in histories]
         size = max(_ROWS_PER_BATCH // (settings.codes + settings.samples + settings.beams + settings.stock), 1)
         for offset in range(0, len(contexts), _SORTED_TOGETHER):
             order = sorted(range(len(contexts))[offset : offset + _SORTED_TOGETHER], key=lambda i: len(contexts[i]))
-            answers = {}
+            answers: dict[int, list[Suggestion]] = {}
             for batch in (order[start : start + size] for start in range(0, len(order), size)):
                 pools = self._proposer.propose([contexts[index] for index in batch], settings, seed)
-                answers |= {index: choose(pool, n, settings) for index, pool in zip(batch, pools, strict=True)}
+                for index, pool in zip(batch, pools, strict=True):
+                    turns = [turn.text for turn in histories[index]]
+                    answers[index] = choose(pool, turns, self.model.phrasebook, n, settings)
             yield from (answers[index] for index in sorted(answers))
 
     def context(self, turns: Sequence[Turn]) -> list[int]:

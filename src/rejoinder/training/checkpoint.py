@@ -37,7 +37,9 @@ class Checkpoint:
     groups: dict[str, Tensors]  # the current weights, the best ones, the optimisers' state and the replies' codes
 
     def save(self, path: Path) -> None:
-        flat = {f"{group}/{name}": t.contiguous() for group, tensors in self.groups.items() for name, t in tensors.items()}
+        flat = {
+            f"{group}/{name}": t.contiguous() for group, tensors in self.groups.items() for name, t in tensors.items()
+        }
         with replacing(path) as draft:
             draft.write_bytes(save(flat, metadata={"state": self.state.model_dump_json()}))
 

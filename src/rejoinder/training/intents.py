@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics.pairwise import cosine_distances
 
 from rejoinder.corpus.stance import stance
@@ -13,7 +14,7 @@ from rejoinder.corpus.words import words
 from rejoinder.model.latents.kinds import UNUSED
 from rejoinder.training.clustering import Exchange
 
-_SAME_INTENT = 0.5  # the cosine distance between what follows two codes, at most
+_SAME_INTENT = 0.15  # the cosine distance between what follows two codes, at most
 _SEEN_PER_CODE = 500
 
 
@@ -23,7 +24,9 @@ def group_into_intents(known: Sequence[Exchange], assigned: np.ndarray, codes: i
     members = [[known[i] for i in np.flatnonzero(assigned == code)[:_SEEN_PER_CODE]] for code in used]
     stances = np.array([Counter(stance(e.reply) for e in group).most_common(1)[0][0] for group in members])
     sequels = [Counter(word for e in group for word in words(e.after)[:12] or ["$end"]) for group in members]
-    distances = cosine_distances(DictVectorizer().fit_transform(sequels)) + (stances[:, None] != stances)
+    distances = cosine_distances(TfidfTransformer().fit_transform(DictVectorizer().fit_transform(sequels))) + (
+        stances[:, None] != stances
+    )
     grouping = AgglomerativeClustering(None, metric="precomputed", linkage="average", distance_threshold=_SAME_INTENT)
     intents = np.full(codes, UNUSED)
     intents[used] = grouping.fit_predict(distances) if len(used) > 1 else 0

@@ -28,7 +28,9 @@ _SAVING_SECONDS = 3.0
 
 
 class Trainer:
-    def __init__(self, system: System, recipe: Recipe, train: Batches, valid: Batches, codes: Tensors, folder: Path) -> None:
+    def __init__(
+        self, system: System, recipe: Recipe, train: Batches, valid: Batches, codes: Tensors, folder: Path
+    ) -> None:
         self.system, self.recipe, self.batches, self.folder = system, recipe, train, folder
         self.accelerator = Accelerator(cpu=not torch.cuda.is_available())
         self.wrapped = self.accelerator.prepare(system)

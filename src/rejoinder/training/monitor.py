@@ -71,7 +71,9 @@ class Monitor:
 
     def record(self, split: str, step: int, seconds: float, figures: dict[str, float]) -> None:
         rounded = {name: round(value, 4) if math.isfinite(value) else None for name, value in figures.items()}
-        self.log.write(f"{json.dumps({'split': split, 'step': step, 'seconds': round(seconds, 1)} | rounded)}\n".encode())
+        self.log.write(
+            f"{json.dumps({'split': split, 'step': step, 'seconds': round(seconds, 1)} | rounded)}\n".encode()
+        )
         self.log.flush()
         if split == "valid":
             shown = [f"{name.replace('_', ' ')} {figures[name]:.1f}" for name in _SHOWN if name in figures]

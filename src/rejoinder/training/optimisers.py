@@ -10,10 +10,11 @@ from rejoinder.training.muon import Muon
 
 def build_optimisers(system: System, settings: TrainingSettings) -> list[Optimizer]:
     """Each parameter group remembers its full rate as `peak_lr`."""
-    backbone = [weight for weight in system.backbone.parameters() if weight.requires_grad]
-    embeddings = {module.weight for module in system.backbone.modules() if isinstance(module, nn.Embedding)}
+    network = system.backbone.get_submodule("network")
+    backbone = [weight for weight in network.parameters() if weight.requires_grad]
+    embeddings = {module.weight for module in network.modules() if isinstance(module, nn.Embedding)}
     matrices = [w for w in backbone if settings.matrix_learning_rate and w.ndim == 2 and w not in embeddings]
-    in_backbone, in_matrices = set(system.backbone.parameters()), set(matrices)
+    in_backbone, in_matrices = set(network.parameters()), set(matrices)
     groups = [
         {"params": [weight for weight in backbone if weight not in in_matrices], "lr": settings.learning_rate},
         {"params": [w for w in system.parameters() if w not in in_backbone], "lr": settings.latent_learning_rate},

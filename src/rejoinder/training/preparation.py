@@ -1,11 +1,14 @@
 """The stages before the first step: a tokenizer, a network, and a code for every reply."""
 
+import math
 from pathlib import Path
 
 import torch
 from tokenizers import Tokenizer
+from torch import Tensor
 
 from rejoinder.corpus.loading import Corpus
+from rejoinder.corpus.phrasebook import Phrasebook
 from rejoinder.corpus.tokens import SCRATCH_MARKS, TurnTokenizer
 from rejoinder.model.batch import NO_CODE
 from rejoinder.model.interface import System
@@ -15,6 +18,8 @@ from rejoinder.store.folder import reading
 from rejoinder.training.checkpoint import Tensors
 from rejoinder.training.clustering import Clusters, exchanges
 from rejoinder.training.intents import group_into_intents
+
+_PHRASEBOOK_REPLIES = 100_000  # about the most that are read for it
 
 
 def scratch_tokenizer(corpus: Corpus, settings: BackboneSettings, run_folder: Path) -> TurnTokenizer:
@@ -30,11 +35,19 @@ def scratch_tokenizer(corpus: Corpus, settings: BackboneSettings, run_folder: Pa
 
 
 def assign_codes(corpus: Corpus, system: System, seed: int) -> Tensors:
-    """A code for each training and validation reply, and an intent for each code, where the system learns from those."""
+    """A code for each training and validation reply, where the system learns from given codes."""
     parts = {"train": exchanges(corpus.train), "valid": exchanges(corpus.valid)}
     if system.intents() is None:
         return {name: torch.full((len(part),), NO_CODE) for name, part in parts.items()}
     clusters = Clusters(parts["train"], system.code_count, seed)
-    codes = {name: clusters.assign(part) for name, part in parts.items()}
-    codes["intents"] = group_into_intents(parts["train"], codes["train"], system.code_count)
-    return {name: torch.from_numpy(values).long() for name, values in codes.items()}
+    return {name: torch.from_numpy(clusters.assign(part)).long() for name, part in parts.items()}
+
+
+def describe_codes(corpus: Corpus, system: System, codes: Tensor) -> Phrasebook:
+    """Give each code its intent, and list its phrases. Without given codes, all replies are of one kind."""
+    if (intents := system.intents()) is not None:
+        intents.copy_(torch.from_numpy(group_into_intents(exchanges(corpus.train), codes.numpy(), len(intents))))
+    kinds = iter(codes.clamp(min=0).tolist())
+    replies = {d: [(d.turns[index].text, next(kinds)) for index in d.reply_indices()] for d in corpus.train}
+    step = math.ceil(len(codes) / _PHRASEBOOK_REPLIES)
+    return Phrasebook.compile(list(replies.values())[::step], 1 if intents is None else len(intents))

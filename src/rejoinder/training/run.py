@@ -23,7 +23,7 @@ from rejoinder.training.checkpoint import Checkpoint
 from rejoinder.training.examples import make_examples
 from rejoinder.training.loop import Trainer
 from rejoinder.training.output_folder import locked, should_resume, start_afresh
-from rejoinder.training.preparation import assign_codes, scratch_tokenizer
+from rejoinder.training.preparation import assign_codes, describe_codes, scratch_tokenizer
 from rejoinder.training.stock import stock_replies
 from rejoinder.training.summary import closing_words, summarise
 
@@ -100,8 +100,7 @@ def _train_into(
     system = build_system(recipe, network)
     adapters = add_adapters(network, recipe.backbone) if base else None
     codes = checkpoint.groups["codes"] if checkpoint else assign_codes(corpus, system, record.seed)
-    if (intents := system.intents()) is not None:
-        intents.copy_(codes["intents"])
+    phrasebook = describe_codes(corpus, system, codes["train"])
     train_batches, valid_batches = (
         Batches(make_examples(part, tokenizer, recipe.backbone), codes[name], recipe.training.batch_tokens, record.seed)
         for name, part in (("train", corpus.train), ("valid", corpus.valid))
@@ -113,7 +112,9 @@ def _train_into(
     if checkpoint:
         trainer.restore(checkpoint)
         console.print(f"Resuming at step {checkpoint.state.step:,}.")
-    summary = summarise(trainer.run(console), trainer.state, recipe, len(corpus.train), replies, train_batches.per_epoch)
+    summary = summarise(
+        trainer.run(console), trainer.state, recipe, len(corpus.train), replies, train_batches.per_epoch
+    )
 
     if adapters:
         adapters.merge_and_unload()
@@ -125,5 +126,5 @@ def _train_into(
         repliers=corpus.repliers,
         summary=summary,
     )
-    save_model(Model(config, system, tokenizer, stock), folder)
+    save_model(Model(config, system, tokenizer, stock, phrasebook), folder)
     return summary

@@ -36,7 +36,9 @@ class Seq2SeqBackbone(nn.Module):
 
     def nll(self, replies: Padded, memory: Tensor, mask: Tensor) -> Tensor:
         states = self.decode(pad(replies.ids[:, :-1], (1, 0), value=self.start), memory, mask)
-        return replies.total(cross_entropy(self.logits(states[replies.mask]), replies.ids[replies.mask], reduction="none"))
+        return replies.total(
+            cross_entropy(self.logits(states[replies.mask]), replies.ids[replies.mask], reduction="none")
+        )
 
 
 class Seq2SeqDecoder:

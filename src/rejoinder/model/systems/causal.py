@@ -1,16 +1,30 @@
 """The everyday system: a causal model, steered by codes and optionally a Gaussian, with a contrastive score."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, nll_loss
+from torch.nn.functional import nll_loss
 
 from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder
+from rejoinder.model.backbones.copying import Places
 from rejoinder.model.batch import NO_CODE, Batch, Padded
 from rejoinder.model.interface import Evidence, Losses, Reading, System
 from rejoinder.model.latents import reply_encoder
 from rejoinder.model.latents.gaussian import Wordings
 from rejoinder.model.latents.kinds import CodePrior, Steering
 from rejoinder.model.objectives.contrastive import Contrast
+
+_CODES_AT_ONCE = 8  # when scoring a reply under all of them, since each needs [tokens, vocabulary] logits
+
+
+class _Pass(NamedTuple):
+    """The backbone's states before each reply, where they predict its tokens, and after it."""
+
+    before: Tensor
+    during: Tensor
+    after: Tensor
+    places: Places
 
 
 class Kinds(nn.Module):
@@ -38,41 +52,47 @@ class CausalSystem(System):
         self.reply_encoder = reply_encoder.ReplyEncoder(backbone.width) if codes or contrastive else None
 
     def forward(self, batch: Batch) -> Losses:
-        replies = batch.replies
-        before, during, after = self._states(batch)
-        terms = {"reply": self._nll(during, replies)}
-        vectors = self.encode_replies(replies)
+        replies, seen, vectors = batch.replies, self._run(batch), self.encode_replies(batch.replies)
+        terms = self._terms_with_codes(self.kinds, batch, seen) if self.kinds else {"reply": self._nll(seen, replies)}
         if self.kinds:
-            reply_of_token, z = replies.mask.nonzero()[:, 0], None
-            if wordings := self.kinds.wordings:
-                posterior = wordings.posterior(before, after)
-                terms["kl"], z = posterior.kl(wordings.prior(before)), posterior.sample()[reply_of_token]
-            terms["coded_reply"] = self._nll(self.kinds.steering(during, batch.codes[reply_of_token], z), replies)
-            terms["prior"] = nll_loss(self.kinds.prior(before), batch.codes, reduction="none")
+            terms["prior"] = nll_loss(self.kinds.prior(seen.before), batch.codes, reduction="none")
             terms["recognition"] = nll_loss(self.kinds.recognise(vectors), batch.codes, reduction="none")
         if self.contrast:
-            terms["contrastive"] = self.contrast.loss(before, vectors, replies)
+            terms["contrastive"] = self.contrast.loss(seen.before, vectors, replies)
         return Losses(terms, nll=terms["reply"], codes=batch.codes if self.kinds else None)
 
+    def _terms_with_codes(self, kinds: Kinds, batch: Batch, seen: _Pass) -> dict[str, Tensor]:
+        replies, terms = batch.replies, {}
+        reply_of_token, z = replies.mask.nonzero()[:, 0], None
+        if kinds.wordings:
+            posterior = kinds.wordings.posterior(seen.before, seen.after)
+            terms["kl"], z = posterior.kl(kinds.wordings.prior(seen.before)), posterior.sample()[reply_of_token]
+        steered = kinds.steering(seen.during, batch.codes[reply_of_token], z)
+        if not self.training:
+            return terms | {"reply": self._nll(seen, replies), "coded_reply": self._nll(seen, replies, steered)}
+        # The output layer is the dearest part, so each reply trains one of the two terms, at twice the weight.
+        coded = torch.rand(len(replies.ids), device=self.device) < 0.5
+        twice = 2 * self._nll(seen, replies, torch.where(coded[reply_of_token, None], steered, seen.during))
+        return terms | {"reply": twice * ~coded, "coded_reply": twice * coded}
+
     def evidence(self, pair: Batch, noise: Tensor) -> Evidence:
-        before, during, after = self._states(pair)
-        log_ratio, kl = before.new_zeros(1), before.new_zeros(())
+        seen = self._run(pair)
+        log_ratio, kl = seen.before.new_zeros(1), seen.before.new_zeros(())
         if not self.kinds:
-            return Evidence(-self._nll(during, pair.replies)[None], before.new_zeros(1), log_ratio, kl)
+            return Evidence(-self._nll(seen, pair.replies)[None], seen.before.new_zeros(1), log_ratio, kl)
         draws: list[Tensor | None] = [None]
         if wordings := self.kinds.wordings:
-            prior, posterior = wordings.prior(before), wordings.posterior(before, after)
+            prior, posterior = wordings.prior(seen.before), wordings.posterior(seen.before, seen.after)
             z = posterior.sample(noise)
             draws, log_ratio, kl = list(z), prior.log_ratio(posterior, z), posterior.kl(prior)[0]
-        codes = torch.arange(self.code_count, device=self.device)
-        tokens = pair.replies.ids[0]
-        scores = [
-            self.backbone.logits(self.kinds.steering(during, some[:, None], draw)).log_softmax(-1)
-            .gather(-1, tokens.expand(len(some), -1)[..., None]).sum((1, 2))
-            for draw in draws
-            for some in codes.split(8)  # a few codes at a time, since each needs [tokens, vocabulary] logits
-        ]  # fmt: skip
-        return Evidence(torch.cat(scores).view(len(draws), -1), self.kinds.prior(before)[0], log_ratio, kl)
+        scores, length = [], len(seen.during)
+        for draw in draws:
+            for codes in torch.arange(self.code_count, device=self.device).split(_CODES_AT_ONCE):
+                tokens = torch.arange(length, device=self.device).repeat(len(codes))
+                states = self.kinds.steering(seen.during, codes[:, None], draw).flatten(0, 1)
+                nll = self.backbone.nll(states, seen.places.select(tokens), pair.replies.ids[0, tokens])
+                scores.append(-nll.view(len(codes), length).sum(1))
+        return Evidence(torch.cat(scores).view(len(draws), -1), self.kinds.prior(seen.before)[0], log_ratio, kl)
 
     def read(self, contexts: Padded) -> Reading:
         return _CausalReading(self, contexts)
@@ -88,19 +108,21 @@ class CausalSystem(System):
             return torch.zeros(len(replies.ids), 0, device=self.device)
         return self.reply_encoder(self.backbone.embed(replies.ids), replies)
 
-    def _states(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """The state before each reply, those that predict its tokens, and the state after it."""
-        states = self.backbone.states(batch.dialogues.ids)
+    def _run(self, batch: Batch) -> _Pass:
+        ids = batch.dialogues.ids
+        states = self.backbone.states(ids)
         reply, offset = batch.replies.mask.nonzero().unbind(1)
-        last_of_context = batch.starts - 1
-        return (
-            states[batch.rows, last_of_context],
-            states[batch.rows[reply], last_of_context[reply] + offset],
-            states[batch.rows, last_of_context + batch.replies.lengths],
+        rows, starts = batch.rows[reply], batch.starts[reply]
+        return _Pass(
+            before=states[batch.rows, batch.starts - 1],
+            during=states[rows, starts - 1 + offset],
+            after=states[batch.rows, batch.starts - 1 + batch.replies.lengths],
+            places=Places(self.backbone.keys(ids, states), ids, rows, starts, ids[rows, starts - 1 + offset]),
         )
 
-    def _nll(self, states: Tensor, replies: Padded) -> Tensor:
-        return replies.total(cross_entropy(self.backbone.logits(states), replies.ids[replies.mask], reduction="none"))
+    def _nll(self, seen: _Pass, replies: Padded, steered: Tensor | None = None) -> Tensor:
+        states = seen.during if steered is None else steered
+        return replies.total(self.backbone.nll(states, seen.places, replies.ids[replies.mask]))
 
 
 class _CausalReading(Reading):
@@ -117,11 +139,12 @@ class _CausalReading(Reading):
             self.z = wordings.prior(self.decoder.states).sample(noise)
 
     def log_probs(self) -> tuple[Tensor, Tensor]:
-        states, coded = self.decoder.states, self.codes != NO_CODE
-        if self.system.kinds and coded.any():
-            states = torch.cat([states, self.system.kinds.steering(states[coded], self.codes[coded], self.z[coded])])
-        plain, steered = self.system.backbone.logits(states).log_softmax(-1).tensor_split([len(coded)])
-        return plain.index_put((coded,), steered) if len(steered) else plain, plain
+        backbone, states, places = self.system.backbone, self.decoder.states, self.decoder.places
+        plain, coded = backbone.log_probs(states, places), self.codes != NO_CODE
+        if not (self.system.kinds and coded.any()):
+            return plain, plain
+        steered = self.system.kinds.steering(states[coded], self.codes[coded], self.z[coded])
+        return plain.index_put((coded,), backbone.log_probs(steered, places.select(coded))), plain
 
     def advance(self, rows: Tensor, tokens: Tensor) -> None:
         self.decoder.advance(rows, tokens)

@@ -1,0 +1,29 @@
+"""The `rejoinder` command. Each subcommand imports torch only when it runs, so that --help is quick."""
+
+import os
+import sys
+
+import typer
+
+from rejoinder.cli import chat, demo, evaluate, reply, train
+from rejoinder.cli.terminal import printable
+from rejoinder.errors import RejoinderError
+
+app = typer.Typer(
+    help="Learn from your dialogues, then suggest several replies that differ and fit.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo.demo, train.train, reply.reply, chat.chat, evaluate.evaluate):
+    app.command()(command)
+
+
+def main() -> None:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    try:
+        app(prog_name="rejoinder")
+    except (RejoinderError, OSError) as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(1)

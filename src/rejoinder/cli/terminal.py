@@ -1,0 +1,21 @@
+"""Showing users' text on a terminal."""
+
+import re
+from collections.abc import Iterable
+
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+NO_REPLY = "the model wrote no usable reply"
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, so that text cannot move the cursor or recolour the screen."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def numbered(replies: Iterable[str]) -> str:
+    lines = (f"  {number}. {printable(text)}".replace("\n", "\n     ") for number, text in enumerate(replies, start=1))
+    return "\n".join(lines) or f"  ({NO_REPLY})"
+
+
+def quoted(turns: Iterable[str]) -> str:
+    return "\n".join(f"> {printable(' '.join(text.split()))}" for text in turns)

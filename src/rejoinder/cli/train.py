@@ -1,0 +1,42 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import rejoinder
+from rejoinder.cli.options import Data, ReplyAs, Seed, Settings, parse_settings
+
+
+def train(
+    data: Data,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The model folder to write.")],
+    valid: Annotated[Path | None, typer.Option(metavar="FILE", help="Otherwise some of DATA is held out.")] = None,
+    recipe: Annotated[
+        str, typer.Option(metavar="NAME|FILE.toml", help="pretrained, tiny, chvt, chvt-rkl, transformer, or a file.")
+    ] = "pretrained",
+    base: Annotated[str | None, typer.Option(metavar="HUB_NAME|DIR", help="The model to start from.")] = None,
+    reply_as: ReplyAs = None,
+    minutes: Annotated[float | None, typer.Option(help="The budget for all stages. 20 unless the recipe says.")] = None,
+    seed: Seed = 0,
+    settings: Settings = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another run in --out.")] = False,
+) -> None:
+    """Train a model on conversations. Repeating an interrupted command resumes it."""
+    changes = parse_settings(settings)
+    try:
+        rejoinder.train(
+            data,
+            out,
+            valid=valid,
+            recipe=recipe,
+            base=base,
+            reply_as=reply_as or (),
+            minutes=minutes,
+            seed=seed,
+            settings=changes,
+            overwrite=overwrite,
+        )
+    except KeyboardInterrupt:
+        print("Stopped. The same command resumes.", file=sys.stderr)
+        raise typer.Exit(130) from None

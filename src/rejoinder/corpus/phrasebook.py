@@ -1,0 +1,48 @@
+"""Which common phrases each kind of reply tends to hold. It keeps shares only, and no phrase that is rare."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from rejoinder.corpus.words import NGRAM_WEIGHTS, phrases
+
+_FEWEST_CONVERSATIONS = 5
+_MOST_PHRASES = 20_000
+
+
+class Phrasebook(BaseModel):
+    typical_words: list[float] = []  # the median length of a reply of each kind
+    shares: dict[str, dict[int, float]] = {}  # for each phrase and kind, the share of its replies that hold the phrase
+
+    @classmethod
+    def compile(cls, conversations: Sequence[Sequence[tuple[str, int]]], kinds: int) -> Self:
+        """From each conversation's replies, each with its kind."""
+        spread, counts = Counter[str](), defaultdict[int, Counter[str]](Counter)
+        lengths = defaultdict[int, list[int]](list)
+        for replies in conversations:
+            used: set[str] = set()
+            for text, kind in replies:
+                by_size = phrases(text)
+                lengths[kind].append(len(by_size[0]))
+                counts[kind].update(held := frozenset[str]().union(*by_size))
+                used |= held
+            spread.update(used)
+        common = sorted((-count, phrase) for phrase, count in spread.items() if count >= _FEWEST_CONVERSATIONS)
+        shares: dict[str, dict[int, float]] = {phrase: {} for _, phrase in common[:_MOST_PHRASES]}
+        for kind, seen in counts.items():
+            for phrase in seen.keys() & shares.keys():
+                shares[phrase][kind] = round(seen[phrase] / len(lengths[kind]), 4)
+        return cls(typical_words=[float(np.median(lengths[kind] or 0)) for kind in range(kinds)], shares=shares)
+
+    def expected_overlaps(self, text: str) -> np.ndarray:
+        """About what `overlap` would give between this text and a reply of each kind."""
+        typical, total = np.array(self.typical_words), np.zeros(len(self.typical_words))
+        for extra_words, (weight, own) in enumerate(zip(NGRAM_WEIGHTS, phrases(text), strict=True)):
+            shared = np.zeros(len(typical))
+            for shares in filter(None, map(self.shares.get, sorted(own))):
+                shared[list(shares)] += list(shares.values())
+            total += weight * 2 * shared / np.maximum(len(own) + np.maximum(typical - extra_words, 0), 1)
+        return total

@@ -1,0 +1,1 @@
+"""Measuring replies, always beside what simple tricks achieve."""

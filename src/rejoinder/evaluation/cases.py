@@ -1,0 +1,60 @@
+"""Contexts with their right replies, and other systems' answers to them."""
+
+import json
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.readers.messages import json_lines
+from rejoinder.corpus.readers.text import read_text
+from rejoinder.corpus.speakers import EVERYONE, take_sides
+from rejoinder.errors import RejoinderError
+
+
+def make_cases(dialogues: Sequence[Dialogue], repliers: Sequence[str], limit: int) -> list[Dialogue]:
+    """A dialogue with references is one case; any other gives a case per reply. Past the limit, a fixed sample."""
+    sided = [take_sides(dialogue, repliers) for dialogue in dialogues]
+    places = [
+        (dialogue, index)
+        for dialogue in sided
+        for index in ([len(dialogue.turns)] if dialogue.references and dialogue.turns else dialogue.reply_indices())
+    ]
+    if 0 < limit < len(places):
+        places = [places[index] for index in sorted(random.Random(0).sample(range(len(places)), limit))]
+    return [_case(dialogue, index, repliers) for dialogue, index in places]
+
+
+def _case(dialogue: Dialogue, index: int, repliers: Sequence[str]) -> Dialogue:
+    context = Dialogue(dialogue.turns[:index], dialogue.references or (dialogue.turns[index].text,))
+    # Where both sides are learned, the one who replies is the assistant whichever side that was.
+    return take_sides(context, repliers) if EVERYONE in repliers else context
+
+
+def write_cases(cases: Sequence[Dialogue], path: Path) -> None:
+    lines = (
+        {"messages": [{"role": t.speaker, "content": t.text} for t in case.turns], "references": case.references}
+        for case in cases
+    )
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.writelines(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
+    except FileExistsError:
+        raise RejoinderError(f"{path} already exists. Choose another name for the contexts.") from None
+
+
+def read_answers(path: Path, expected: int, n: int) -> list[list[str]]:
+    """The lines that `reply --json` prints."""
+    answers = []
+    for place, record in json_lines(read_text(path), path):
+        replies = record.get("replies") if isinstance(record, dict) else None
+        if not isinstance(replies, list) or not all(
+            isinstance(r, dict) and type(r.get("text")) is str for r in replies
+        ):
+            raise RejoinderError(f'{place}: expected {{"replies": [{{"text": ...}}, ...]}}.')
+        answers.append([reply["text"] for reply in replies[:n]])
+    if len(answers) != expected:
+        raise RejoinderError(
+            f"{path} has {len(answers)} answers for {expected} contexts. --write-contexts lists those to answer."
+        )
+    return answers

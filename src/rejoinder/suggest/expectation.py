@@ -1,0 +1,55 @@
+"""What the true reply may look like, as weighted targets for the candidates to match."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rejoinder.corpus.phrasebook import Phrasebook
+from rejoinder.corpus.words import overlap
+from rejoinder.recipes.settings import ReplySettings
+from rejoinder.suggest.candidates import Pool
+
+_ECHO_SHARES = (0.65, 0.25, 0.1)  # of the last turn and the two before
+_ECHO_CHARACTERS = 600
+
+
+class Expectation(NamedTuple):
+    overlaps: np.ndarray  # [candidates, targets]
+    weights: np.ndarray  # [targets], summing to 1
+    plausibility: np.ndarray  # [candidates]
+
+
+def expect(pool: Pool, turns: Sequence[str], phrasebook: Phrasebook, settings: ReplySettings) -> Expectation:
+    """Each candidate is a target with its own probability. On a templated log that is nearly all there is.
+
+    In open chat most probability is left over. It is spread over three guesses: the true reply is like some candidate,
+    it holds the usual phrases of a likely kind, or it takes up the words of the last turns.
+    """
+    candidates = pool.candidates
+    texts = [candidate.text for candidate in candidates]
+    own = np.exp([candidate.log_prob for candidate in candidates])
+    left_over = max(1 - own.sum(), 0.0)
+    fits = np.array([candidate.fit for candidate in candidates])
+    appeal = np.exp(settings.fit_weight * (fits - fits.max()))
+    exact, like = own.sum() * _shares(own * appeal), left_over * _shares(appeal)
+
+    prior = np.array(pool.code_prior if pool.intents else [1.0])
+    explained = np.bincount([max(candidate.code, 0) for candidate in candidates], own, len(prior))
+    recent = [text[-_ECHO_CHARACTERS:] for text in reversed(turns[-len(_ECHO_SHARES) :])]
+    like_share, phrase_share, echo_share = _shares(np.array([1, settings.phrase_weight, settings.echo_weight]))
+    weights = [
+        exact + like_share * like,
+        phrase_share * left_over * _shares(np.maximum(prior - explained, 0)),
+        echo_share * left_over * np.array(_ECHO_SHARES[: len(recent)]),
+    ]
+    overlaps = [
+        [[overlap(text, other) for other in texts] for text in texts],
+        [phrasebook.expected_overlaps(text) for text in texts],
+        [[overlap(text, turn) for turn in recent] for text in texts],
+    ]
+    return Expectation(np.hstack(overlaps), _shares(np.concatenate(weights)), exact + like)
+
+
+def _shares(values: np.ndarray) -> np.ndarray:
+    return values / (values.sum() or 1.0)

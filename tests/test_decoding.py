@@ -1,0 +1,150 @@
+"""The cached, batched decoders against loops that run the whole model afresh for every token."""
+
+import random
+
+import pytest
+import torch
+from toys import CPU, batch_of, random_system
+from transformers import AutoModelForCausalLM
+
+from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder
+from rejoinder.model.batch import NO_CODE, Padded
+from rejoinder.recipes.settings import BackboneSettings
+from rejoinder.suggest.beams import beam_search
+from rejoinder.suggest.decoding import Plan, Rules, decode
+from rejoinder.training.base_model import load_base
+
+CONTEXTS = [[0, 5, 6, 7, 8, 9, 3], [0, 9, 3], [0, 11, 12, 13, 3]]
+END = 1
+# With few tokens allowed, replies end at different steps.
+RULES = Rules(END, banned=torch.tensor([0, 2, 3, *range(9, 260)]), most_tokens=6, temperature=2.0, top_k=4)
+SYSTEMS = [("tiny", {}), ("pretrained", {"latent.gaussian": True}), ("transformer", {}), ("chvt", {})]
+
+
+@pytest.fixture(autouse=True)
+def _no_gradients():
+    with torch.no_grad():
+        yield
+
+
+def next_token(system, plan, written):
+    """Log-probabilities under the plan's latent, and those by which candidates are compared."""
+    context = torch.tensor([CONTEXTS[plan.owner]])
+    network = system.backbone.network
+    if network.config.is_encoder_decoder:
+        memory = network.get_encoder()(context).last_hidden_state
+        if system.gaussians:
+            mean, log_variance = system.gaussians.prior_network(memory[0]).mean(0).chunk(2)
+            memory = memory + mean + (log_variance / 2).exp() * plan.noise + system.codes.weight[plan.code]
+        logits = network(encoder_outputs=(memory,), decoder_input_ids=torch.tensor([[0, *written]])).logits
+        return (logits[0, -1].log_softmax(0),) * 2
+    states = network.model(torch.tensor([CONTEXTS[plan.owner] + written])).last_hidden_state[0]
+    steered = states[-1]
+    if plan.code != NO_CODE:
+        wordings = system.kinds.wordings
+        z = wordings and wordings.prior(states[context.shape[1] - 1]).sample(plan.noise)
+        steered = system.kinds.steering(steered, torch.tensor(plan.code), z)
+    return tuple(with_copies(system, state, states, CONTEXTS[plan.owner], written) for state in (steered, states[-1]))
+
+
+def with_copies(system, state, states, context, written):
+    weights, pointer = system.backbone.network.lm_head(state).exp(), system.backbone.pointer
+    if pointer:
+        query, bias, bonus = pointer.query(state).split([64, 1, 1])
+        for place in range(1, len(context)):
+            embedding = pointer.embedding_norm(system.backbone.embed(torch.tensor(context[place])))
+            score = query @ pointer.key(torch.cat([states[place - 1], embedding])) / 8 + bias - 4
+            continues = context[place - 1] == (context + written)[-1]
+            weights[context[place]] += (score + continues * (bonus + 3)).exp().item()
+    return (weights / weights.sum()).log()
+
+
+def allowed(log_probs, written):
+    return sorted(((log_probs[t].item(), t) for t in [4, 5, 6, 7, 8] + [END] * bool(written)), reverse=True)
+
+
+def plain_decode(system, plan):
+    written, total = [], 0.0
+    while len(written) < RULES.most_tokens and END not in written:
+        steered, plain = next_token(system, plan, written)
+        options = allowed(steered, written)[: RULES.top_k]
+        token = plan.forced[len(written)] if plan.forced else options[0][1]
+        if plan.dice:
+            bounds = (torch.tensor([score for score, _ in options]) / RULES.temperature).softmax(0).cumsum(0)
+            token = options[int((bounds < plan.dice[len(written)]).sum())][1]
+        written, total = [*written, token], total + plain[token].item()
+    return written, total
+
+
+def plain_beams(system, plan, width):
+    live, done = [(0.0, [])], []
+    while live:
+        grown = [
+            (score + gain, [*written, token])
+            for score, written in live
+            for gain, token in allowed(next_token(system, plan, written)[0], written)
+        ]
+        best = sorted(grown, reverse=True)[: width - len(done)]
+        done += [beam for beam in best if beam[1][-1] == END or len(beam[1]) == RULES.most_tokens]
+        live = [beam for beam in best if beam not in done]
+    return sorted(written for _, written in done)
+
+
+def plan_for(system, owner, code=NO_CODE, **rest):
+    code = max(code, 0) if system.needs_code else code if system.code_count else NO_CODE
+    return Plan(owner, torch.randn(system.noise_size), code, **rest)
+
+
+@pytest.mark.parametrize(("recipe", "settings"), SYSTEMS)
+def test_batched_decoding_equals_the_plain_loop(recipe, settings):
+    system, dice, plans = random_system(recipe, settings), random.Random(0), []
+    for owner in range(len(CONTEXTS)):
+        plans += [plan_for(system, owner, code) for code in range(owner + 1)]
+        plans += [plan_for(system, owner, dice=[dice.random() for _ in range(6)]) for _ in range(3)]
+        plans.append(plan_for(system, owner, forced=[40 + owner] * (owner + 1) + [END]))
+    drafts = decode(system.read(Padded.of(CONTEXTS, CPU)), plans, RULES)
+    assert len({len(draft.tokens) for draft in drafts}) > 2
+    for plan, draft in zip(plans, drafts, strict=True):
+        tokens, log_prob = plain_decode(system, plan)
+        assert (draft.tokens, draft.log_prob) == (tokens, pytest.approx(log_prob, abs=1e-3))
+
+
+@pytest.mark.parametrize(("recipe", "settings"), SYSTEMS)
+def test_batched_beams_equal_the_plain_loop(recipe, settings):
+    system = random_system(recipe, settings)
+    plans = [plan_for(system, owner) for owner in range(len(CONTEXTS))]
+    drafts = beam_search(system.read(Padded.of(CONTEXTS, CPU)), plans, RULES, width=4, diversity=0)
+    for plan in plans:
+        assert sorted(draft.tokens for draft in drafts if draft.owner == plan.owner) == plain_beams(system, plan, 4)
+
+
+def test_diverse_beams_start_with_the_greedy_reply_and_then_avoid_its_tokens():
+    system = random_system("tiny")
+    plan = plan_for(system, 0)
+    drafts = beam_search(system.read(Padded.of(CONTEXTS, CPU)), [plan], RULES, width=4, diversity=100)
+    assert plain_decode(system, plan)[0] in [draft.tokens for draft in drafts]
+    assert len({draft.tokens[0] for draft in drafts}) == 4
+
+
+def test_scoring_every_code_at_once_equals_the_plain_loop():
+    system, reply = random_system("tiny", {"latent.codes": 11}), [7, 8, END]
+    pair = batch_of([(CONTEXTS[0], reply)], code=10)
+    plain = [
+        sum(next_token(system, plan_for(system, 0, code), reply[:step])[0][token] for step, token in enumerate(reply))
+        for code in range(11)
+    ]
+    torch.testing.assert_close(system.evidence(pair, torch.zeros(1, 0)).log_likelihood[0], torch.stack(plain))
+    torch.testing.assert_close(system(pair).terms["coded_reply"][0], -plain[10])
+
+
+@pytest.mark.parametrize("model_type", ["llama", "gpt2", "qwen2"])
+def test_shared_attention_equals_the_stock_models(make_base, model_type):
+    stock = AutoModelForCausalLM.from_pretrained(make_base(model_type))
+    backbone = CausalBackbone(load_base(BackboneSettings(base=str(make_base(model_type))))[0])
+    decoder, owners = CausalDecoder(backbone, Padded.of(CONTEXTS, CPU)), [0, 0, 1, 2]
+    decoder.begin(torch.tensor(owners))
+    decoder.advance(torch.arange(4), torch.tensor([20, 21, 22, 23]))
+    decoder.advance(torch.tensor([1, 1, 3]), torch.tensor([30, 31, 32]))
+    rows = [[*CONTEXTS[0], 21, 30], [*CONTEXTS[0], 21, 31], [*CONTEXTS[2], 23, 32]]
+    expected = torch.stack([stock(torch.tensor([row])).logits[0, -1] for row in rows])
+    torch.testing.assert_close(backbone.logits(decoder.states), expected, atol=1e-4, rtol=1e-4)

@@ -1,0 +1,113 @@
+import json
+import math
+import random
+
+import numpy as np
+import pytest
+import torch
+from torch.distributions import Normal
+from toys import messages, train_toy, write_log
+
+from rejoinder import RejoinderError, evaluate
+from rejoinder.corpus.dialogue import Dialogue, Turn
+from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.corpus.words import likeness, overlap
+from rejoinder.evaluation import floors, metrics
+from rejoinder.evaluation.likelihood import log_marginal
+from rejoinder.model.interface import Evidence
+
+
+def write_answers(path, answers):
+    path.write_text("".join(json.dumps({"replies": [{"text": text} for text in texts]}) + "\n" for texts in answers))
+    return path
+
+
+def test_figures_worked_out_by_hand():
+    shared = (2 * 3 / 8) / 6 + (2 * 2 / 6) / 3 + (2 * 1 / 4) / 2
+    assert overlap("A b, c d!", "a b c e") == pytest.approx(shared)
+    answers = [["a b c d", "a b c e", "x"], []]
+    assert metrics.matches(answers, [["a b c e", "y"], ["a"]]).tolist() == pytest.approx([50, 0])
+    assert metrics.sameness(answers).value == pytest.approx(100 * 2 * shared / 3)
+    assert metrics.distinct(answers, 1).value == pytest.approx(100 * 6 / 9)
+    assert metrics.distinct(answers, 2).value == pytest.approx(100 * 4 / 6)
+
+
+def test_likeness_is_symmetric_bounded_and_one_for_equal_texts():
+    dice = random.Random(0)
+    for _ in range(300):
+        first, second = (" ".join(dice.choices(["a", "b", "да", "好", "😀"], k=dice.randint(1, 6))) for _ in range(2))
+        assert 0 <= likeness(first, second) == likeness(second, first) <= 1 == likeness(first, first)
+
+
+def test_intervals_cover_the_truth_about_95_times_in_100():
+    dice, hits = np.random.default_rng(0), 0
+    for _ in range(400):
+        counts = dice.integers(1, 10, size=100)
+        found = metrics.ratio((counts * dice.normal(2, 1, size=100)).tolist(), counts.tolist())
+        hits += found.low <= 2 <= found.high
+    assert 0.91 <= hits / 400 <= 0.98
+
+
+def test_importance_weighting_is_exact_for_a_linear_gaussian_model_with_its_true_posterior():
+    torch.manual_seed(0)
+    x, posterior = torch.tensor(1.3), Normal(0.65, 0.5**0.5)
+    z = posterior.sample((8,))
+    log_ratio = Normal(0, 1).log_prob(z) - posterior.log_prob(z)
+    evidence = Evidence(Normal(z, 1).log_prob(x)[:, None].expand(8, 2), torch.tensor([0.3, 0.7]).log(), log_ratio, x)
+    torch.testing.assert_close(log_marginal(evidence), Normal(0, 2**0.5).log_prob(x))
+
+
+@pytest.mark.parametrize(
+    ("recipe", "settings"), [("tiny", {}), ("tiny", {"latent.gaussian": True}), ("chvt", {"loss.kl": 0.1})], ids=str
+)
+def test_perplexity_cannot_beat_the_entropy_of_random_replies(tmp_path, recipe, settings):
+    """The latent can name the reply, so a figure that was told the latent would come out near 1."""
+    colours = ["red", "green", "blue", "black", "white", "pink", "grey", "brown"]
+    log = write_log(tmp_path / "log", [messages("Pick one.", colour) for colour in colours * 25])
+    train_toy(log, tmp_path / "model", recipe, settings | {"training.steps": 150}, valid=log)
+    found = evaluate(log, tmp_path / "model", limit=0).likelihood
+    assert math.log(8) - 0.02 <= found.nats_per_reply.value <= 2 * math.log(8)
+    assert found.perplexity.value == pytest.approx(math.exp(found.nats_per_reply.value / 2))  # a word and the end token
+    assert found.code_information + (found.kl or 0) > 1
+
+
+def test_floors():
+    known = [
+        Dialogue((Turn("user", ask), Turn("assistant", reply))) for ask, reply in [("red hat", "A"), ("big dog", "B")]
+    ]
+    case = Dialogue((Turn("user", "hello"), Turn("user", "a dog")))
+    assert floors.lookup(known, [case], 3) == [["B"]]
+    assert floors.parrot([case], 1) == [["a dog"]]
+    assert floors.swapped([["a"], ["b"], ["c"]]) == [["b"], ["c"], ["a"]]
+    assert floors.fixed(["one two three"] * 6 + ["four five six"] * 3 + ["seven"], 2) == [
+        "one two three",
+        "four five six",
+    ]
+
+
+def test_a_report_leaves_out_training_conversations_and_speaks_plainly(trained, log):
+    report = evaluate(log, trained())
+    assert list(report.scores) == ["system", "fixed", "parrot", "swapped", "lookup"]
+    assert 40 <= report.contexts <= 80 and len(report.samples) == 5
+    verdicts = " ".join(report.verdicts)
+    assert "beats repeating the last turns" in verdicts and "codes are in use" in verdicts and "left out" in verdicts
+
+
+def test_an_idle_latent_is_called_idle(tmp_path, log):
+    train_toy(log, tmp_path, settings={"loss.coded_reply": 0})
+    assert "codes are not in use" in " ".join(evaluate(log, tmp_path, limit=10).verdicts)
+
+
+def test_another_systems_answers_are_scored_on_the_contexts_written_out(tmp_path, command):
+    log = write_log(tmp_path / "log", helpdesk_log(40, seed=3))
+    assert command("evaluate", log, "--write-contexts", tmp_path / "contexts").status == 0
+    right = [json.loads(line)["references"] for line in (tmp_path / "contexts").read_text().splitlines()]
+    perfect = evaluate(log, replies=write_answers(tmp_path / "perfect", right))
+    assert perfect.scores["system"].match.value > 90 and all("It beats" in v for v in perfect.verdicts[:3])
+    assert evaluate(tmp_path / "contexts", replies=tmp_path / "perfect") == perfect
+    useless = evaluate(log, replies=write_answers(tmp_path / "useless", [["zzz"]] * len(right)))
+    assert "is worse than giving the same fixed" in useless.verdicts[0]
+    assert "cannot be told apart from its own replies" in useless.verdicts[2]
+    with pytest.raises(RejoinderError, match="has 3 answers for 80 contexts"):
+        evaluate(log, replies=write_answers(tmp_path / "short", right[:3]))
+    assert "already exists" in command("evaluate", log, "--write-contexts", log).err

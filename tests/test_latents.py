@@ -1,0 +1,121 @@
+"""What makes each system that system."""
+
+import math
+
+import pytest
+import torch
+from torch.distributions import Normal, kl_divergence
+from toys import CPU, batch_of, random_system
+
+from rejoinder.model.batch import Padded
+from rejoinder.model.latents.gaussian import Gaussian, TokenGaussians
+from rejoinder.model.objectives.contrastive import Contrast
+from rejoinder.model.objectives.relaxed_kl import relaxed_kl
+from rejoinder.recipes.loading import load_recipe
+from rejoinder.training.muon import orthogonalise
+from rejoinder.training.schedule import loss_weights
+
+PAIRS = [([0, 5, 6, 7, 3], [8, 9, 1]), ([0, 9, 3], [10, 11, 12, 13, 1]), ([0, 20, 21, 3], [30, 1])]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_gaussian_maths_agrees_with_torch(seed):
+    torch.manual_seed(seed)
+    q, p = (Gaussian(torch.randn(4, 6), torch.randn(4, 6)) for _ in range(2))
+    q_normal, p_normal = (Normal(g.mean, (g.log_variance / 2).exp()) for g in (q, p))
+    z = q.sample()
+    torch.testing.assert_close(q.kl(p), kl_divergence(q_normal, p_normal).sum(-1))
+    torch.testing.assert_close(q.log_ratio(p, z), (q_normal.log_prob(z) - p_normal.log_prob(z)).sum(-1))
+    torch.testing.assert_close(q.sample(torch.ones(4, 6)), q_normal.mean + q_normal.stddev)
+
+
+def test_additive_mixing_averages_means_and_multiplies_variances_over_context_tokens_only():
+    torch.manual_seed(0)
+    gaussians, states, contexts = TokenGaussians(4), torch.randn(2, 7, 4), Padded.of([[1] * 3, [1] * 5], CPU)
+    means, log_variances = gaussians.recognition_network(states[0, :3]).chunk(2, dim=-1)
+    mixed = gaussians.posterior(states, contexts)
+    torch.testing.assert_close(mixed.mean[0], means.mean(0))
+    torch.testing.assert_close(mixed.log_variance[0].exp(), (log_variances.exp() ** (1 / 3)).prod(0))
+
+
+def test_only_the_code_with_the_least_loss_is_trained():
+    system, pair = random_system("chvt", {"latent.gaussian": False}), batch_of(PAIRS[:1])
+    each = -system.evidence(pair, torch.zeros(1, 0)).log_likelihood[0]
+    losses = system(pair)
+    losses.terms["reply"].sum().backward()
+    torch.testing.assert_close(losses.terms["reply"][0], each.min())
+    assert system.codes.weight.grad.any(1).nonzero().tolist() == [[each.argmin()]] == [losses.codes.tolist()]
+
+
+def test_dropout_does_not_pick_the_winners():
+    system = random_system("chvt", {"latent.gaussian": False, "backbone.dropout": 0.5}).train()
+    memory, replies = torch.randn(3, 4, 32), batch_of(PAIRS).replies
+    first, second = (system.nll_per_code(replies, memory, torch.ones(3, 4)) for _ in range(2))
+    assert torch.equal(first, second) and system.backbone.training
+
+
+def test_chvt_with_one_zero_code_is_a_plain_cvae():
+    hybrid, plain = random_system("chvt", {"latent.codes": 1}), random_system("chvt", {"latent.codes": 0})
+    torch.nn.init.zeros_(hybrid.codes.weight)
+    plain.load_state_dict(hybrid.state_dict(), strict=False)
+    terms = []
+    for system in (hybrid, plain):
+        torch.manual_seed(1)
+        terms.append(system(batch_of(PAIRS)).terms)
+    assert terms[0].keys() == {"reply", "kl"}  # and no bag-of-words loss
+    torch.testing.assert_close(*terms)
+
+
+def test_chvt_ranks_by_the_inner_product_of_encodings():
+    system = random_system("chvt")
+    context, reply = (Padded.of([ids], CPU) for ids in PAIRS[0])
+    expected = system.backbone.encode(context)[0].mean(0) @ system.backbone.encode(reply)[0].mean(0)
+    torch.testing.assert_close(system.read(context).fit(system.encode_replies(reply))[0, 0], expected)
+    assert load_recipe("chvt").reply.choice == "fit"
+
+
+def test_the_relaxed_kl_forgives_eta_over_n():
+    posterior = Gaussian(torch.tensor([[1.0, 0.0], [3.0, 0.0]], requires_grad=True), torch.full((2, 2), math.log(4)))
+    relaxed = relaxed_kl(torch.tensor([5.0, 0.1]), posterior, replies_per_context=4)
+    torch.testing.assert_close(relaxed, torch.tensor([5 - math.log(1 + 3 * (2 / 2) ** 2) / 2, 0.0]))
+    assert not relaxed.requires_grad
+
+
+def test_the_kl_is_annealed_and_the_relaxed_one_takes_its_place():
+    plain, relaxed = load_recipe("chvt").loss, load_recipe("chvt-rkl").loss
+    assert [loss_weights(plain, progress)["kl"] for progress in (0, 0.25, 1)] == [0, 0.25, 1]
+    assert (loss_weights(relaxed, 0.25)["kl"], loss_weights(relaxed, 0.25)["relaxed_kl"]) == (0, 0.25)
+
+
+@pytest.mark.parametrize("recipe", ["tiny", "transformer"])
+def test_padding_and_neighbours_do_not_change_a_replys_loss(recipe):
+    system = random_system(recipe)
+    alone = torch.cat([system(batch_of([pair])).nll for pair in PAIRS])
+    torch.testing.assert_close(system(batch_of(PAIRS)).nll, alone)
+
+
+@pytest.mark.parametrize(("recipe", "settings"), [("tiny", {"latent.gaussian": True}), ("chvt", {})])
+def test_the_posterior_sees_the_reply_and_the_code_prior_does_not(recipe, settings):
+    system = random_system(recipe, settings)
+    first, second = (
+        system.evidence(batch_of([([0, 5, 3], reply)]), torch.zeros(1, system.noise_size)) for reply in ([8, 1], [9, 1])
+    )
+    assert not torch.isclose(first.kl, second.kl)
+    torch.testing.assert_close(first.code_log_prior, second.code_log_prior)
+
+
+def test_a_copy_of_the_right_reply_is_no_negative():
+    torch.manual_seed(0)
+    contrast, contexts, vectors = Contrast(4, 4), torch.randn(3, 4), torch.randn(3, 4)
+    scores = contrast(contexts, vectors)
+    loss = contrast.loss(contexts, vectors, Padded.of([[5, 1], [5, 1], [6, 1]], CPU))
+    torch.testing.assert_close(loss[0], -scores[0, [0, 2]].log_softmax(0)[0])
+    torch.testing.assert_close(loss[2], -scores[2].log_softmax(0)[2])
+
+
+@pytest.mark.parametrize("shape", [(8, 24), (24, 8)])
+def test_muon_evens_out_singular_values(shape):
+    torch.manual_seed(0)
+    left, _, right = torch.linalg.svd(matrix := torch.randn(shape) * 100, full_matrices=False)
+    values = (left.T @ orthogonalise(matrix) @ right.T).diagonal()
+    assert values.min() > 0.6 and values.max() < 1.25

@@ -1,0 +1,76 @@
+"""Toy data, toy sizes and small helpers for the tests."""
+
+import json
+import os
+import subprocess
+import sys
+
+import torch
+
+import rejoinder
+from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.model.batch import Batch, Padded
+from rejoinder.recipes.building import build_network, build_system, scratch_architecture
+from rejoinder.recipes.loading import load_recipe
+
+CPU = torch.device("cpu")
+TOY = {
+    "backbone.width": 32,
+    "backbone.layers": 2,
+    "backbone.heads": 2,
+    "backbone.vocabulary": 500,
+    "backbone.context_tokens": 48,
+    "backbone.reply_tokens": 24,
+    "training.batch_tokens": 256,
+    "training.validation_tokens": 256,
+    "training.learning_rate": 5e-3,
+    "training.precision": "fp32",
+    "training.steps": 6,
+}
+COMMAND = [sys.executable, "-m", "rejoinder"]
+
+
+def messages(*texts):
+    return [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)]
+
+
+def write_log(path, conversations):
+    path.write_text("".join(json.dumps({"messages": turns}) + "\n" for turns in conversations), encoding="utf-8")
+    return path
+
+
+def train_toy(data, out, recipe="tiny", settings=None, **options):
+    return rejoinder.train(data, out, recipe=recipe, settings=TOY | (settings or {}), **{"quiet": True} | options)
+
+
+def toy_options(settings=None):
+    return [f"--set={key}={value}" for key, value in (TOY | (settings or {})).items()]
+
+
+def run_process(*arguments, **environment):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=os.environ | environment
+    )
+
+
+def random_system(recipe, settings=None):
+    """Every weight is random and large, so that no part is idle as it is at the start of training."""
+    torch.manual_seed(0)
+    recipe = load_recipe(recipe, TOY | {"backbone.base": ""} | (settings or {}))
+    architecture = scratch_architecture(recipe.backbone, TurnTokenizer.learn([], 260))
+    system = build_system(recipe, build_network(recipe.backbone, architecture))
+    for weight in system.parameters():
+        if weight.ndim == 2:
+            torch.nn.init.normal_(weight, std=weight.shape[1] ** -0.5)
+    return system.eval()
+
+
+def batch_of(pairs, code=0):
+    """From (context, reply) lists of token ids."""
+    return Batch(
+        dialogues=Padded.of([context + reply for context, reply in pairs], CPU),
+        replies=Padded.of([reply for _, reply in pairs], CPU),
+        rows=torch.arange(len(pairs)),
+        starts=torch.tensor([len(context) for context, _ in pairs]),
+        codes=torch.full((len(pairs),), code),
+    )
