@@ -96,7 +96,8 @@ def test_a_long_history_keeps_its_newest_text(old):
 @pytest.mark.parametrize(("kind", "turns"), [("causal", 0), ("seq2seq", 0), ("seq2seq", 1)])
 def test_each_reply_is_learned_once_after_the_context_it_is_later_given(seed, kind, turns):
     dice = random.Random(seed)
-    dialogue = exchange(*("".join(dice.choices("abc", k=dice.choice([1, 5, 9, 70]))) for _ in range(12)))
+    texts = ("".join(dice.choices("abc", k=dice.choice([1, 5, 9, 70]))) for _ in range(12))
+    dialogue = Dialogue(tuple(Turn("assistant", text) for text in texts))
     limits = BackboneSettings(kind=kind, context_tokens=40, reply_tokens=16, context_turns=turns)
     spans = [(e.tokens, span) for e in make_examples([dialogue], TOKENIZER, limits) for span in e.replies]
     assert [span.number for _, span in spans] == list(range(11))
@@ -121,3 +122,9 @@ def test_the_phrasebook_gives_mean_overlaps_and_keeps_no_rare_phrase():
     mean = sum(overlap("will send it", text) for text in usual) / 2
     assert book.expected_overlaps("will send it").tolist() == pytest.approx([mean, 0])
     assert "1234" not in book.model_dump_json()
+
+
+def test_where_both_sides_are_learned_the_assistants_mark_precedes_half_of_the_last_turns():
+    examples = make_examples([exchange("Hi", f"reply {i}") for i in range(200)], TOKENIZER, BackboneSettings())
+    marks = [example.tokens[example.replies[0].start - 1] for example in examples]
+    assert 70 < marks.count(*TOKENIZER.marks.assistant) < 130

@@ -152,6 +152,14 @@ def test_a_run_stops_when_validation_stops_improving_and_keeps_the_best_weights(
     assert torch.equal(stored[name], best["best"][name]) and not torch.equal(stored[name], best["weights"][name])
 
 
+def test_a_run_does_not_stop_early_within_its_first_epoch(tmp_path, log):
+    valid = write_log(tmp_path / "valid", [messages("Привет", "Жёлтый дом")])
+    summary = train_toy(
+        log, tmp_path / "model", settings={"training.steps": 60, "training.batch_tokens": 64}, valid=valid
+    )
+    assert summary.ended_by == "steps" and summary.epochs < 1 and summary.still_improving
+
+
 def test_a_finished_run_is_kept_by_the_same_command_and_goes_on_with_a_larger_budget(tmp_path, log, capsys):
     train_toy(log, tmp_path)
     weights = (tmp_path / "model.safetensors").read_bytes()

@@ -54,9 +54,8 @@ class TrainingSettings(_Settings):
     minutes: float = Field(default=20.0, gt=0)
     steps: int = Field(default=0, ge=0)  # if set, the run is this long whatever the clock says
     most_epochs: float = Field(default=0, ge=0)  # ends a timed run on a small corpus sooner; 0 for no limit
-    patience: int = Field(
-        4, ge=0
-    )  # validations without a gain before stopping; 0 never stops and keeps the last weights
+    # Validations without a gain before stopping. With 0 a run never stops early, and keeps its last weights.
+    patience: int = Field(default=4, ge=0)
     batch_tokens: int = Field(default=2048, ge=16)
     validation_tokens: int = Field(default=16_000, ge=16)
     learning_rate: float = Field(default=1e-3, gt=0)  # AdamW, for the backbone
@@ -76,9 +75,7 @@ class ReplySettings(_Settings):
     stock: int = Field(default=0, ge=0, le=256)  # replies that recur in the training data
     temperature: float = Field(default=0.7, gt=0)
     top_k: int = Field(default=40, ge=1)
-    diversity: float = Field(
-        0.0, ge=0
-    )  # if set, each beam is its own group and pays this for repeating another's token
+    diversity: float = Field(default=0.0, ge=0)  # if set, what a beam pays for taking the same token as another
     fit_weight: float = Field(default=0.0, ge=0)  # of the contrastive score in set choice
     phrase_weight: float = Field(default=0.0, ge=0)  # of each likely kind's usual phrases, against 1 for the candidates
     echo_weight: float = Field(default=0.0, ge=0)  # likewise of the last turns' words

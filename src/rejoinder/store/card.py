@@ -1,14 +1,13 @@
 """The model card. It quotes no conversation and names no local path."""
 
 import json
-from pathlib import Path
 
-from rejoinder.store.config import ModelConfig
+from rejoinder.store.config import LOCAL_BASE, ModelConfig
 
 
 def model_card(config: ModelConfig) -> str:
     summary, base = config.summary, config.recipe.backbone.base
-    from_hub = bool(base) and not Path(base).is_dir()
+    from_hub = bool(base) and not base.startswith(LOCAL_BASE)
     front = ["library_name: rejoinder", "pipeline_tag: text-generation", "tags: [reply-suggestion]"]
     if from_hub:
         front.append(f"base_model: {json.dumps(base)}")

@@ -14,6 +14,7 @@ from rejoinder.store import files
 
 FORMAT_VERSION = 1
 MODEL_TYPE = "rejoinder"
+LOCAL_BASE = "local:"  # stands for the path of a base model that came from a folder
 
 Ending = Literal["minutes", "steps", "epochs", "patience"]
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rejoinder.corpus.phrasebook import Phrasebook
 from rejoinder.corpus.words import overlap
@@ -43,7 +44,7 @@ def expect(pool: Pool, turns: Sequence[str], phrasebook: Phrasebook, settings: R
         phrase_share * left_over * _shares(np.maximum(prior - explained, 0)),
         echo_share * left_over * np.array(_ECHO_SHARES[: len(recent)]),
     ]
-    overlaps = [
+    overlaps: list[ArrayLike] = [
         [[overlap(text, other) for other in texts] for text in texts],
         [phrasebook.expected_overlaps(text) for text in texts],
         [[overlap(text, turn) for turn in recent] for text in texts],

@@ -23,12 +23,11 @@ class RunState(BaseModel):
     seconds: float = 0.0  # spent since the first step
     preparation_seconds: float = 0.0
     validation_seconds: float = 0.0  # what the first one took, kept free for the last
-    validations: list[float] = []  # nats per token
+    validations: list[float] = []  # the weighted loss per token
+    stale_validations: int = 0  # since the one whose weights the run would keep
+    validated_step: int = -1
+    perplexity: float = 0.0  # on validation, of the weights that the run would keep
     log_bytes: int = 0
-
-    @property
-    def stale_validations(self) -> int:
-        return len(self.validations) - 1 - self.validations.index(min(self.validations)) if self.validations else 0
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """Cutting dialogues into stretches of tokens that fit the backbone."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple
+from zlib import crc32
 
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue, Turn
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.recipes.settings import BackboneSettings
 
@@ -37,7 +38,7 @@ def _cut(
     # A causal model learns many replies in one pass, so a new stretch leaves half its room for later ones.
     packed = limits.kind == "causal" and not limits.context_turns
     lead = limits.context_tokens // 2 if packed else limits.context_tokens
-    for index, turn in enumerate(dialogue.turns):
+    for index, turn in enumerate(_fairly_sided(dialogue)):
         turn_starts.append(len(stream))
         stream += tokenizer.mark(turn.speaker)
         start = len(stream)
@@ -52,3 +53,12 @@ def _cut(
         spans.append(Span(start - origin + 1, stop - origin + 1, next(numbers)))  # + 1 for the start token
     for origin, spans in stretches:
         yield Example([tokenizer.marks.start, *stream[origin : origin + spans[-1].stop - 1]], spans)
+
+
+def _fairly_sided(dialogue: Dialogue) -> Sequence[Turn]:
+    """Where both sides are learned, swap them in half the dialogues: the model only ever answers as the assistant."""
+    turns = dialogue.turns
+    both_learned = any(turn.learn and turn.speaker == USER for turn in turns)
+    if both_learned and crc32("".join(turn.text for turn in turns).encode()) % 2:
+        return [replace(turn, speaker=USER if turn.speaker == ASSISTANT else ASSISTANT) for turn in turns]
+    return turns

@@ -82,6 +82,8 @@ class Trainer:
                 if int(progress * _VALIDATIONS) > validated:
                     validated = int(progress * _VALIDATIONS)
                     self._validate(monitor)
+            if state.validated_step != state.step:
+                self._validate(monitor)
             self._save(monitor)
         if self.best:
             self._load_weights(self.best)
@@ -112,18 +114,25 @@ class Trainer:
 
     @torch.no_grad()
     def _validate(self, monitor: Monitor) -> None:
-        began, tally = time.monotonic(), Tally()
+        state, began, tally = self.state, time.monotonic(), Tally()
         self.wrapped.eval()
         torch.manual_seed(self.batches.seed)
         for batch in self.validation:
             tally.add(self._forward(batch), int(batch.replies.lengths.sum()))
-        if not math.isfinite(tally.nats_per_token):
+        if not math.isfinite(loss := tally.loss(loss_weights(self.recipe.loss, progress=1.0))):
             raise self._divergence()
-        self.state.validations.append(tally.nats_per_token)
-        if self.recipe.training.patience and not self.state.stale_validations:
-            self.best = {name: weight.to("cpu", copy=True) for name, weight in self._weights().items()}
-        self.state.validation_seconds = self.state.validation_seconds or time.monotonic() - began
-        monitor.record("valid", self.state.step, self.state.seconds, tally.figures())
+        keeps_best = self.recipe.training.patience > 0
+        # Nothing can be overfitted before it has been seen twice, so a rise in the first epoch is only noise.
+        could_overfit = keeps_best and state.step > self.batches.per_epoch and state.validations
+        if could_overfit and loss >= state.validations[-1 - state.stale_validations]:
+            state.stale_validations += 1
+        else:
+            state.stale_validations, state.perplexity = 0, tally.figures()["perplexity"]
+            self.best = {name: weight.to("cpu", copy=True) for name, weight in self._weights().items() if keeps_best}
+        state.validations.append(loss)
+        state.validated_step = state.step
+        state.validation_seconds = state.validation_seconds or time.monotonic() - began
+        monitor.record("valid", state.step, state.seconds, tally.figures())
 
     def _shares(self) -> dict[Ending, float]:
         overhead = self.state.preparation_seconds + self.state.validation_seconds + _SAVING_SECONDS

@@ -11,6 +11,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from rejoinder.model.interface import Losses
 
+_SHOWN = ("perplexity", "kl")  # on the terminal; the log has everything
+
 
 class Tally:
     """Loss terms and code use, summed over some batches."""
@@ -27,9 +29,8 @@ class Tally:
         self.replies += len(losses.nll)
         self.tokens += tokens
 
-    @property
-    def nats_per_token(self) -> float:
-        return self.totals["nll"] / self.tokens
+    def loss(self, weights: dict[str, float]) -> float:
+        return sum(weights.get(name, 0.0) * total for name, total in self.totals.items()) / self.tokens
 
     def figures(self) -> dict[str, float]:
         """Terms are in nats per reply."""
@@ -37,11 +38,7 @@ class Tally:
         if self.codes:
             entropy = -sum(n / self.replies * math.log(n / self.replies) for n in self.codes.values())
             figures |= {"codes_used": len(self.codes), "effective_codes": math.exp(entropy)}
-        return figures | {"perplexity": perplexity(self.nats_per_token)}
-
-
-def perplexity(nats_per_token: float) -> float:
-    return math.exp(min(nats_per_token, 50))
+        return figures | {"perplexity": math.exp(min(self.totals["nll"] / self.tokens, 50))}
 
 
 class Monitor:
@@ -78,6 +75,3 @@ class Monitor:
         if split == "valid":
             shown = [f"{name.replace('_', ' ')} {figures[name]:.1f}" for name in _SHOWN if name in figures]
             self.console.print(f"{self.status}: validation {', '.join(shown)}")
-
-
-_SHOWN = ("perplexity", "kl", "effective_codes")

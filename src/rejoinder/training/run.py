@@ -11,10 +11,10 @@ from rich.console import Console
 from rejoinder.corpus.loading import Corpus, PathLike, as_paths, load_corpus
 from rejoinder.errors import RejoinderError
 from rejoinder.recipes.building import build_network, build_system, scratch_architecture
-from rejoinder.recipes.loading import DEFAULT_RECIPE, load_recipe
+from rejoinder.recipes.loading import DEFAULT_RECIPE, changed, load_recipe
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
-from rejoinder.store.config import ModelConfig, TrainingSummary
+from rejoinder.store.config import LOCAL_BASE, ModelConfig, TrainingSummary
 from rejoinder.store.folder import Model, save_model
 from rejoinder.store.run_record import RunRecord, write_run_record
 from rejoinder.training.base_model import add_adapters, load_base
@@ -112,15 +112,13 @@ def _train_into(
     if checkpoint:
         trainer.restore(checkpoint)
         console.print(f"Resuming at step {checkpoint.state.step:,}.")
-    summary = summarise(
-        trainer.run(console), trainer.state, recipe, len(corpus.train), replies, train_batches.per_epoch
-    )
+    summary = summarise(trainer.run(console), trainer.state, len(corpus.train), replies, train_batches.per_epoch)
 
     if adapters:
         adapters.merge_and_unload()
     config = ModelConfig(
         run=record.identity,
-        recipe=recipe,
+        recipe=_without_paths(recipe),
         architecture={key: value for key, value in network.config.to_dict().items() if key != "_name_or_path"},
         marks=tokenizer.marks,
         repliers=corpus.repliers,
@@ -128,3 +126,8 @@ def _train_into(
     )
     save_model(Model(config, system, tokenizer, stock, phrasebook), folder)
     return summary
+
+
+def _without_paths(recipe: Recipe) -> Recipe:
+    base = recipe.backbone.base
+    return changed(recipe, {"backbone.base": LOCAL_BASE + Path(base).name}) if base and Path(base).is_dir() else recipe

@@ -5,25 +5,25 @@ from pathlib import Path
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.config import Ending, TrainingSummary
 from rejoinder.training.checkpoint import RunState
-from rejoinder.training.monitor import perplexity
 
 _WORTHWHILE_GAIN = 0.01  # nats per token, over the last third of the validations
 
 
 def summarise(
-    ended_by: Ending, state: RunState, recipe: Recipe, conversations: int, replies: int, steps_per_epoch: int
+    ended_by: Ending, state: RunState, conversations: int, replies: int, steps_per_epoch: int
 ) -> TrainingSummary:
     losses = state.validations
     earlier = losses[: 2 * len(losses) // 3]
+    gaining = not earlier or min(earlier) - losses[-1] > _WORTHWHILE_GAIN
     return TrainingSummary(
         conversations=conversations,
         replies=replies,
         steps=state.step,
         epochs=state.step / steps_per_epoch,
         minutes=(state.preparation_seconds + state.seconds) / 60,
-        validation_perplexity=perplexity(min(losses) if recipe.training.patience else losses[-1]),
+        validation_perplexity=state.perplexity,
         ended_by=ended_by,
-        still_improving=ended_by != "patience" and (not earlier or min(earlier) - losses[-1] > _WORTHWHILE_GAIN),
+        still_improving=ended_by != "patience" and (gaining or state.step < steps_per_epoch),
     )
 
 
@@ -35,7 +35,7 @@ def closing_words(summary: TrainingSummary, recipe: Recipe, folder: Path) -> str
         "epochs": f"--set training.most_epochs={2 * summary.epochs:.0f}",
     }
     advice = (
-        f"It was still improving: to go on from here, repeat the command with {more[summary.ended_by]}, "
+        f"More training should help: to go on from here, repeat the command with {more[summary.ended_by]}, "
         "and without --overwrite."
         if summary.still_improving
         else "Validation had stopped improving: more conversations would help, and more time would not."

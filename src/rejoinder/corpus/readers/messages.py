@@ -1,6 +1,7 @@
 """JSON Lines of `{"messages": [{"role", "content"}, ...]}`, the native format."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from rejoinder.errors import RejoinderError
 
 
 def recognises(text: str) -> bool:
-    return text.lstrip().startswith(("{", "["))
+    return re.match(r'\s*(\{|\[\s*[\[{"])', text) is not None
 
 
 def json_lines(text: str, path: Path) -> Iterator[tuple[str, Any]]:
