@@ -68,6 +68,11 @@ def test_rows_are_gathered_and_ordered_and_private_ones_dropped(read):
     assert read(content) == [[("user", "a"), ("agent", "b")], [("user", "c")]]
 
 
+def test_an_export_with_the_newest_message_first_is_ordered_by_time(read):
+    content = "chat,role,text,Created At\n1,agent,b,2026-03-01T10:00Z\n1,user,a,2026-03-01T10:30+01:00\n"
+    assert read(content) == [[("user", "a"), ("agent", "b")]]
+
+
 def test_dailydialog_loses_its_spacing(read):
     line = "Well , I do n't know.Let ’ s go . __eou__ Really ? __eou__\n"
     assert read(line) == [[("", "Well, I don't know. Let's go."), ("", "Really?")]]
@@ -115,6 +120,7 @@ def test_damage_gives_dialogues_or_a_message_that_names_the_file(read, sample):
         ("", "empty"),
         (" \n\n", "empty"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "binary"),
+        (f"[{LINE}]", "a JSON array"),
         ("Dear diary", "line 1: not a known format"),
         (LINE + "\n" + LINE[:30], "line 3: not one whole JSON value"),
         (LINE + '{"text": "Hi"}', 'line 2: expected an object with a "messages" list'),

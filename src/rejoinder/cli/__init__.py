@@ -1,5 +1,6 @@
 """The `rejoinder` command. Each subcommand imports torch only when it runs, so that --help is quick."""
 
+import io
 import os
 import sys
 
@@ -22,6 +23,8 @@ for command in (demo.demo, train.train, reply.reply, chat.chat, evaluate.evaluat
 
 def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that cannot show every script
     try:
         app(prog_name="rejoinder")
     except (RejoinderError, OSError) as error:

@@ -27,6 +27,8 @@ def json_lines(text: str, path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def parse(text: str, path: Path) -> list[Dialogue]:
+    if text.lstrip().startswith("["):
+        raise RejoinderError(f"{path}: a JSON array. Save it as JSON Lines, with one conversation a line.")
     dialogues = []
     for place, record in json_lines(text, path):
         if not isinstance(record, dict) or not isinstance(record.get("messages"), list):

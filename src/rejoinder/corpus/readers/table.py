@@ -4,8 +4,12 @@ import csv
 import io
 import re
 from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from rejoinder.corpus.dialogue import Dialogue, Turn, tidy
 from rejoinder.errors import RejoinderError
@@ -16,11 +20,13 @@ _COLUMN_NAMES = {
     "threadid thread sessionid session chat",
     "speaker": "role speaker sender author from",
     "text": "text content message utterance body",
-    "turn": "turn turnid turnindex turnnumber order position",
+    "turn": "turn turnid turnindex turnnumber",
+    "time": "timestamp createdat sentat datetime time date",
     "private": "private isprivate internal isinternal",
     "public": "public ispublic",
 }
 _REQUIRED = ("conversation", "speaker", "text")
+_ORDERS: list[tuple[str, Callable[[str], Any]]] = [("turn", float), ("time", datetime.fromisoformat), ("time", float)]
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30  # lines
 _YES, _NO = {"true", "yes", "y", "1", "1.0"}, {"false", "no", "n", "0", "0.0"}
@@ -99,8 +105,8 @@ def _is_private(row: dict[str, str], place: str) -> bool:
 
 
 def _in_order(rows: list[dict[str, str]]) -> list[dict[str, str]]:
-    """By turn number where every row has one, else as in the file."""
-    try:
-        return sorted(rows, key=lambda row: float(row["turn"]))
-    except (KeyError, ValueError):
-        return rows
+    """By turn number or time where every row has one, else as in the file."""
+    for column, parse_key in _ORDERS:
+        with suppress(KeyError, ValueError, TypeError):
+            return sorted(rows, key=lambda row: parse_key(row[column]))
+    return rows
