@@ -44,6 +44,11 @@ def test_runs_are_joined_and_system_prompts_dropped():
     assert sided.turns == (Turn("user", "t1\nt2", learn=False), Turn("assistant", "t3\nt5"))
 
 
+def test_system_can_be_named_as_the_replier():
+    dialogue = between("USER", "SYSTEM")
+    assert take_sides(dialogue, choose_repliers([dialogue], ["system"])).reply_indices() == [1]
+
+
 def test_a_model_of_the_customer_takes_the_customers_side():
     sided = take_sides(between("agent", "customer"), choose_repliers([between("agent", "customer")], ["customer"]))
     assert [(turn.speaker, turn.learn) for turn in sided.turns] == [("user", False), ("assistant", True)]

@@ -1,6 +1,7 @@
 import json
 import math
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -93,6 +94,13 @@ def test_a_report_leaves_out_training_conversations_and_speaks_plainly(trained, 
     assert 40 <= report.contexts <= 80 and len(report.samples) == 5
     verdicts = " ".join(report.verdicts)
     assert "beats repeating the last turns" in verdicts and "codes are in use" in verdicts and "left out" in verdicts
+
+
+def test_moved_training_data_is_split_as_it_was_and_lookup_never_sees_the_answers(tmp_path, trained, log):
+    moved = shutil.copy(log, tmp_path / "moved")
+    assert evaluate(log, trained(), train=moved, limit=5) == evaluate(log, trained(), limit=5)
+    leaky = evaluate(log, replies=write_answers(tmp_path / "answers", [["Hi"]] * 5), train=log, limit=5)
+    assert "lookup" not in leaky.scores and "used in training" in leaky.verdicts[-1]
 
 
 def test_an_idle_latent_is_called_idle(tmp_path, log):

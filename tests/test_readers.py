@@ -73,6 +73,10 @@ def test_an_export_with_the_newest_message_first_is_ordered_by_time(read):
     assert read(content) == [[("user", "a"), ("agent", "b")]]
 
 
+def test_a_separator_inside_a_quoted_column_name_is_no_separator(read):
+    assert read('chat,role,"Name (last, first)",text,channel\n1,user,x,Hi,web\n') == [[("user", "Hi")]]
+
+
 def test_dailydialog_loses_its_spacing(read):
     line = "Well , I do n't know.Let ’ s go . __eou__ Really ? __eou__\n"
     assert read(line) == [[("", "Well, I don't know. Let's go."), ("", "Really?")]]
@@ -121,6 +125,7 @@ def test_damage_gives_dialogues_or_a_message_that_names_the_file(read, sample):
         (" \n\n", "empty"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "binary"),
         (f"[{LINE}]", "a JSON array"),
+        (("chat,role,text\n" + "1,user,I’m at the café\n" * 50).encode()[:-2], "line 51: a character is cut off"),
         ("Dear diary", "line 1: not a known format"),
         (LINE + "\n" + LINE[:30], "line 3: not one whole JSON value"),
         (LINE + '{"text": "Hi"}', 'line 2: expected an object with a "messages" list'),

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from toys import COMMAND, messages, toy_options, train_toy, write_log
 
 from rejoinder import RejoinderError, Responder
+from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.model.systems.causal import CausalSystem
 from rejoinder.recipes.settings import TrainingSettings
 from rejoinder.training.checkpoint import Checkpoint
@@ -203,6 +204,33 @@ def test_the_old_model_survives_an_overwrite_that_fails(tmp_path, log, trained, 
     with pytest.raises(KeyboardInterrupt):
         train_toy(log, folder, seed=1, overwrite=True)
     assert Responder.load(folder).suggest("Hello") == Responder.load(trained()).suggest("Hello")
+
+
+def test_an_interrupted_overwrite_of_the_same_run_resumes(tmp_path, log, monkeypatch):
+    train_toy(log, tmp_path)
+    press_ctrl_c_at(2, monkeypatch)
+    with pytest.raises(KeyboardInterrupt):
+        train_toy(log, tmp_path, settings={"training.steps": 9}, overwrite=True)
+    assert train_toy(log, tmp_path, settings={"training.steps": 9}, overwrite=True).steps == 9
+
+
+def test_a_finished_model_whose_checkpoint_is_gone_is_not_trained_over(tmp_path, log):
+    train_toy(log, tmp_path)
+    (tmp_path / CHECKPOINT).unlink()
+    with pytest.raises(RejoinderError, match="checkpoint is gone"):
+        train_toy(log, tmp_path)
+
+
+def test_a_run_does_not_resume_on_a_changed_base(tmp_path, log, make_base):
+    base = shutil.copytree(make_base(), tmp_path / "base")
+    train_toy(log, tmp_path / "model", "pretrained", base=base)
+    shutil.copytree(make_base("qwen2"), base, dirs_exist_ok=True)
+    with pytest.raises(RejoinderError, match="base model has changed"):
+        train_toy(log, tmp_path / "model", "pretrained", base=base)
+
+
+def test_a_log_with_fewer_kinds_of_reply_than_codes_trains(tmp_path):
+    assert train_toy(write_log(tmp_path / "log", helpdesk_log(40, seed=0)), tmp_path / "model").steps == 6
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path, log):

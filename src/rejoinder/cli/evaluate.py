@@ -42,7 +42,7 @@ def evaluate(
     if write_contexts:
         if model or replies:
             raise RejoinderError("--write-contexts goes without --model and --replies.")
-        count = run.write_contexts(data, write_contexts, reply_as or (), limit)
+        count = run.write_contexts(data, write_contexts, train or (), reply_as or (), limit)
         print(f"Wrote {count:,} contexts.", file=sys.stderr)
         return
     report = run.evaluate(

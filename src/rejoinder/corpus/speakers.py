@@ -1,7 +1,7 @@
 """Whose turns are learned, and which side of the conversation each turn is on."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -22,17 +22,17 @@ def _identity(speaker: str) -> str:
     return _ROLES.get(name, name)
 
 
-def _spoken(turns: Sequence[Turn]) -> list[Turn]:
+def _spoken(turns: Sequence[Turn], wanted: Collection[str]) -> list[Turn]:
     named = (replace(turn, speaker=_identity(turn.speaker)) for turn in turns if turn.text)
-    return [turn for turn in named if turn.speaker not in _NOT_SPOKEN]
+    return [turn for turn in named if turn.speaker in wanted or turn.speaker not in _NOT_SPOKEN]
 
 
 def choose_repliers(dialogues: Sequence[Dialogue], reply_as: Sequence[str] = ()) -> tuple[str, ...]:
     """The speakers to learn from: those asked for, else the assistant, else those who recur across conversations."""
-    casts = [cast for dialogue in dialogues if (cast := {turn.speaker for turn in _spoken(dialogue.turns)} - {NOBODY})]
+    asked = {_identity(speaker) for speaker in reply_as}
+    casts = [cast for d in dialogues if (cast := {turn.speaker for turn in _spoken(d.turns, asked)} - {NOBODY})]
     appearances = Counter(speaker for cast in casts for speaker in sorted(cast))
     listing = ", ".join(f"{name!r} ({count})" for name, count in appearances.most_common(20)) or "none named"
-    asked = {_identity(speaker) for speaker in reply_as}
     if EVERYONE in asked or not (asked or casts):
         return (EVERYONE,)
     if unknown := [speaker for speaker in reply_as if _identity(speaker) not in appearances]:
@@ -48,13 +48,13 @@ def choose_repliers(dialogues: Sequence[Dialogue], reply_as: Sequence[str] = ())
         return tuple(sorted(regulars))
     raise RejoinderError(
         "It is unclear whose replies to learn. Pass --reply-as SPEAKER (once for each) or --reply-as all. "
-        f"Speakers (conversations): {listing}."
+        f"Speakers (conversations): {listing}. Turns by `system` are dropped unless --reply-as names it."
     )
 
 
 def take_sides(dialogue: Dialogue, repliers: Sequence[str]) -> Dialogue:
     """Put each turn on the user's or the assistant's side, mark those to learn, and join runs by one speaker."""
-    turns = _spoken(dialogue.turns)
+    turns = _spoken(dialogue.turns, repliers)
     if not any(turn.speaker for turn in turns):
         sides = [Turn((ASSISTANT, USER)[(len(turns) - i) % 2], turn.text, turn.learn) for i, turn in enumerate(turns)]
     elif EVERYONE in repliers:

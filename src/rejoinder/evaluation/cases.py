@@ -5,7 +5,7 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue
 from rejoinder.corpus.readers.messages import json_lines
 from rejoinder.corpus.readers.text import read_text
 from rejoinder.corpus.speakers import EVERYONE, take_sides
@@ -31,9 +31,10 @@ def _case(dialogue: Dialogue, index: int, repliers: Sequence[str]) -> Dialogue:
     return take_sides(context, repliers) if EVERYONE in repliers else context
 
 
-def write_cases(cases: Sequence[Dialogue], path: Path) -> None:
+def write_cases(cases: Sequence[Dialogue], repliers: Sequence[str], path: Path) -> None:
+    roles = {USER: ASSISTANT, ASSISTANT: USER} if USER in repliers else {USER: USER, ASSISTANT: ASSISTANT}
     lines = (
-        {"messages": [{"role": t.speaker, "content": t.text} for t in case.turns], "references": case.references}
+        {"messages": [{"role": roles[t.speaker], "content": t.text} for t in case.turns], "references": case.references}
         for case in cases
     )
     try:

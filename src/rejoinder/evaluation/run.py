@@ -7,16 +7,16 @@ from rich.console import Console
 from rich.progress import track
 
 from rejoinder.corpus.dialogue import ASSISTANT, Dialogue
-from rejoinder.corpus.loading import PathLike, as_paths, load_corpus
+from rejoinder.corpus.loading import PathLike, as_paths
 from rejoinder.corpus.readers import read_dialogues
-from rejoinder.corpus.speakers import choose_repliers, take_sides
+from rejoinder.corpus.speakers import choose_repliers
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation import floors
 from rejoinder.evaluation.cases import make_cases, read_answers, write_cases
 from rejoinder.evaluation.likelihood import measure_likelihood
 from rejoinder.evaluation.metrics import Answers, Estimate, matches, score
 from rejoinder.evaluation.report import Report, Sample, floor_verdicts, latent_verdicts
-from rejoinder.store.run_record import read_run_record
+from rejoinder.evaluation.training_data import given_training_data, recorded_training_data, unseen
 from rejoinder.suggest.responder import Responder
 
 DEFAULT_LIMIT = 1000
@@ -46,11 +46,12 @@ def evaluate(
     dialogues, speakers = read_dialogues(as_paths(data)), [reply_as] if isinstance(reply_as, str) else reply_as
     responder = None if model is None else Responder.load(model, settings)
     repliers = responder.model.config.repliers if responder and not speakers else _repliers(dialogues, speakers)
-    known = [take_sides(dialogue, repliers) for dialogue in read_dialogues(as_paths(train))] if train else []
-    notes: list[str] = []
-    if responder and model and (known := known or _training_dialogues(Path(model), responder.model.config.run)):
-        dialogues, notes = _unseen(dialogues, known, repliers)
-    cases = _cases(dialogues, repliers, limit)
+    known = (
+        recorded_training_data(Path(model), responder.model.config.run, as_paths(train)) if responder and model else []
+    )
+    known = known or given_training_data(as_paths(train), repliers)
+    held_out = unseen(dialogues, known, repliers)
+    cases = _cases(held_out or dialogues, repliers, limit)
 
     answers: Answers
     if responder:
@@ -62,11 +63,8 @@ def evaluate(
         answers = read_answers(as_paths(replies)[0], len(cases), n)
 
     references = [case.references for case in cases]
-    rivals = _floors(cases, answers, [dialogue for dialogue in known if dialogue.reply_indices()], n)
-    if "lookup" not in rivals:
-        notes.append(
-            "The training data is not at hand, so lookup is not measured and overlap is not checked: see --train."
-        )
+    rivals = _floors(cases, answers, known if held_out else [], n)
+    notes = _overlap_notes(bool(known), len(dialogues), len(held_out))
     own = matches(answers, references)
     leads = {name: Estimate.of_mean(own - matches(theirs, references)) for name, theirs in rivals.items()}
     likelihood = measure_likelihood(responder, cases, seed) if responder else None
@@ -83,11 +81,12 @@ def evaluate(
     )
 
 
-def write_contexts(data: Sequence[Path], path: Path, reply_as: Sequence[str], limit: int) -> int:
+def write_contexts(data: Sequence[Path], path: Path, train: Sequence[Path], reply_as: Sequence[str], limit: int) -> int:
     """Write out the contexts that `evaluate` expects a file of replies to answer, and say how many."""
     dialogues = read_dialogues(data)
-    cases = _cases(dialogues, _repliers(dialogues, reply_as), limit)
-    write_cases(cases, path)
+    repliers = _repliers(dialogues, reply_as)
+    cases = _cases(unseen(dialogues, given_training_data(train, repliers), repliers) or dialogues, repliers, limit)
+    write_cases(cases, repliers, path)
     return len(cases)
 
 
@@ -105,26 +104,12 @@ def _cases(dialogues: Sequence[Dialogue], repliers: Sequence[str], limit: int) -
     return cases
 
 
-def _training_dialogues(folder: Path, run: str) -> list[Dialogue]:
-    """Empty if the folder has no record of them, or the files have moved or changed."""
-    if (record := read_run_record(folder)) is None or record.identity != run:
-        return []
-    try:
-        corpus = load_corpus(record.data, record.valid, record.reply_as, record.seed)
-    except RejoinderError:
-        return []
-    return corpus.train if corpus.digest() == record.corpus_digest else []
-
-
-def _unseen(
-    dialogues: list[Dialogue], trained_on: Sequence[Dialogue], repliers: Sequence[str]
-) -> tuple[list[Dialogue], list[str]]:
-    seen = set(trained_on)
-    unseen = [dialogue for dialogue in dialogues if take_sides(dialogue, repliers) not in seen]
-    if not unseen:
-        return dialogues, ["Every conversation here was used in training, so these figures flatter it."]
-    left_out = len(dialogues) - len(unseen)
-    return unseen, [f"{left_out:,} conversations that were used in training are left out."] * bool(left_out)
+def _overlap_notes(checked: bool, conversations: int, held_out: int) -> list[str]:
+    if not checked:
+        return ["The training data is not at hand, so lookup is not measured and overlap is not checked: see --train."]
+    if not held_out:
+        return ["Every conversation here was used in training, so these figures flatter it and lookup is not measured."]
+    return [f"{conversations - held_out:,} conversations used in training are left out."] * (held_out < conversations)
 
 
 def _floors(cases: Sequence[Dialogue], answers: Answers, known: Sequence[Dialogue], n: int) -> dict[str, Answers]:

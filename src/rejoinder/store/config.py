@@ -33,7 +33,7 @@ class TrainingSummary(BaseModel):
 class ModelConfig(BaseModel):
     model_type: str = MODEL_TYPE
     format_version: int = FORMAT_VERSION
-    run: str  # the identity of the run that made it
+    run: str  # the name of the run that made it
     recipe: Recipe
     architecture: dict[str, Any]  # the backbone's transformers configuration
     marks: Marks

@@ -77,11 +77,11 @@ def load_model(folder: Path) -> Model:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[Path]:
+def reading(path: Path, advice: str = "") -> Iterator[Path]:
     """Blame any failure on this file. The libraries that parse it raise anything down to a bare Exception."""
     if not path.is_file():
         raise RejoinderError(f"{path} is missing.")
     try:
         yield path
     except Exception as error:
-        raise RejoinderError(f"{path} is damaged: {' '.join(str(error).split())[:200]}") from error
+        raise RejoinderError(f"{path} is damaged: {' '.join(str(error).split())[:200]}. {advice}".strip()) from error

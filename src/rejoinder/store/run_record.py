@@ -11,11 +11,16 @@ from rejoinder.store.config import FORMAT_VERSION
 class RunRecord(BaseModel):
     format_version: int = FORMAT_VERSION  # also that of the checkpoint beside it
     identity: str  # a hash of the data, the seed and the settings that shape the weights
+    attempt: str = ""  # tells a run from an earlier one of the same identity that it overwrites
     corpus_digest: str
     data: list[Path]
     valid: list[Path]
     reply_as: list[str]
     seed: int
+
+    @property
+    def name(self) -> str:
+        return self.identity + self.attempt
 
 
 def read_run_record(folder: Path) -> RunRecord | None:

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from zlib import crc32
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
@@ -54,6 +55,13 @@ def _is_supported(network: PreTrainedModel) -> bool:
     except (TypeError, ValueError, AttributeError, RuntimeError):
         return False
     return torch.allclose(backbone.logits(decoder.states), expected, rtol=1e-3, atol=1e-3)
+
+
+def checksum(network: PreTrainedModel) -> int:
+    total = 0
+    for weight in network.parameters():
+        total = crc32(weight.detach().contiguous().numpy(), total)
+    return total
 
 
 def add_adapters(network: PreTrainedModel, settings: BackboneSettings) -> PeftModel:

@@ -28,6 +28,7 @@ class RunState(BaseModel):
     validated_step: int = -1
     perplexity: float = 0.0  # on validation, of the weights that the run would keep
     log_bytes: int = 0
+    base_checksum: int = 0  # adapters fit only the weights that they were trained on
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Checkpoint:
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
         groups: dict[str, Tensors] = {}
-        with reading(path), safe_open(path, framework="pt") as file:
+        with reading(path, "Delete it to start this run again."), safe_open(path, framework="pt") as file:
             for key in file.offset_keys():
                 group, name = key.split("/", 1)
                 groups.setdefault(group, {})[name] = file.get_tensor(key).clone()

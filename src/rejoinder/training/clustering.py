@@ -49,9 +49,11 @@ class Clusters:
             points = normalize(self.reducer.fit_transform(counts))
             self.means = KMeans(min(codes, len(sample)), n_init=1, max_iter=30, random_state=seed).fit(points)
 
-    def assign(self, replies: Sequence[Exchange]) -> np.ndarray:
+    def assign(self, replies: Sequence[Exchange], among: np.ndarray | None = None) -> np.ndarray:
+        """The nearest code to each reply, of all or of those given."""
         counts = normalize(self.vectoriser.transform([exchange.reply for exchange in replies]))
-        return self.means.predict(normalize(self.reducer.transform(counts)))
+        distances = self.means.transform(normalize(self.reducer.transform(counts)))
+        return distances.argmin(1) if among is None else among[distances[:, among].argmin(1)]
 
     def _features(self, reply: str) -> list[str]:
         """Mostly the opening, which settles what a reply does and is where a code has most say."""

@@ -14,18 +14,19 @@ from rejoinder.store.run_record import RunRecord, read_run_record, write_run_rec
 _LOCK = ".rejoinder.lock"
 
 
-def should_resume(folder: Path, identity: str, overwrite: bool) -> bool:
-    """Whether the folder holds this very run. Raises if the run may not use the folder. Changes nothing."""
+def run_to_resume(folder: Path, identity: str, overwrite: bool) -> RunRecord | None:
+    """The folder's record, if it is of this very run. Raises if the run may not use the folder. Changes nothing."""
     if not folder.exists():
-        return False
+        return None
     if not folder.is_dir():
         raise RejoinderError(f"--out {folder} is a file, not a folder.")
     record, has_model = read_run_record(folder), holds_model(folder)
     _refuse_name_clashes(folder, has_record=record is not None, has_model=has_model)
     if record and record.identity == identity and record.format_version <= FORMAT_VERSION:
-        finished = has_model and read_config(folder).run == identity
-        if not (finished and overwrite):  # repeating an interrupted command resumes it, --overwrite or not
-            return True
+        finished = has_model and read_config(folder).run == record.name
+        # Repeating an interrupted command resumes it, --overwrite or not.
+        if not finished or (not overwrite and (folder / files.RUN_FOLDER / files.CHECKPOINT).exists()):
+            return record
     if not overwrite and (record or has_model):
         raise RejoinderError(
             f"{folder} holds another run: its data, recipe or seed differ, or its checkpoint is gone. "
@@ -36,7 +37,7 @@ def should_resume(folder: Path, identity: str, overwrite: bool) -> bool:
             f"{folder} already has files in it, such as {other.name}. "
             "Choose another --out, or pass --overwrite to write the model beside them."
         )
-    return False
+    return None
 
 
 @contextmanager

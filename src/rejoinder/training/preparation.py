@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+import numpy as np
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor
@@ -40,7 +41,9 @@ def assign_codes(corpus: Corpus, system: System, seed: int) -> Tensors:
     if system.intents() is None:
         return {name: torch.full((len(part),), NO_CODE) for name, part in parts.items()}
     clusters = Clusters(parts["train"], system.code_count, seed)
-    return {name: torch.from_numpy(clusters.assign(part)).long() for name, part in parts.items()}
+    train = clusters.assign(parts["train"])
+    valid = clusters.assign(parts["valid"], among=np.unique(train))  # a code with no training reply has no probability
+    return {"train": torch.from_numpy(train), "valid": torch.from_numpy(valid)}
 
 
 def describe_codes(corpus: Corpus, system: System, codes: Tensor) -> Phrasebook:

@@ -1,6 +1,7 @@
 """`train`: from data files to a model folder."""
 
 import hashlib
+import secrets
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,12 +18,12 @@ from rejoinder.store import files
 from rejoinder.store.config import LOCAL_BASE, ModelConfig, TrainingSummary
 from rejoinder.store.folder import Model, save_model
 from rejoinder.store.run_record import RunRecord, write_run_record
-from rejoinder.training.base_model import add_adapters, load_base
+from rejoinder.training.base_model import add_adapters, checksum, load_base
 from rejoinder.training.batches import Batches
-from rejoinder.training.checkpoint import Checkpoint
+from rejoinder.training.checkpoint import Checkpoint, RunState
 from rejoinder.training.examples import make_examples
 from rejoinder.training.loop import Trainer
-from rejoinder.training.output_folder import locked, should_resume, start_afresh
+from rejoinder.training.output_folder import locked, run_to_resume, start_afresh
 from rejoinder.training.preparation import assign_codes, describe_codes, scratch_tokenizer
 from rejoinder.training.stock import stock_replies
 from rejoinder.training.summary import closing_words, summarise
@@ -64,6 +65,7 @@ def train(
     shaping = chosen.model_dump_json(exclude=_FREE_SETTINGS, exclude_defaults=True)  # unchanged by later settings
     record = RunRecord(
         identity=hashlib.sha256(f"{digest} {seed} {shaping}".encode()).hexdigest(),
+        attempt=f"-{secrets.token_hex(4)}",
         corpus_digest=digest,
         data=[path.resolve() for path in as_paths(data)],
         valid=[path.resolve() for path in as_paths(valid)],
@@ -71,7 +73,7 @@ def train(
         seed=seed,
     )
     console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    should_resume(folder, record.identity, overwrite)  # refuse before leaving even a lock file
+    run_to_resume(folder, record.identity, overwrite)  # refuse before leaving even a lock file
     with locked(folder):
         summary = _train_into(folder, corpus, chosen, record, overwrite, time.monotonic() - began, console)
     console.print(closing_words(summary, chosen, folder))
@@ -85,10 +87,14 @@ def _train_into(
     console.print(
         f"Learning {replies:,} replies from {len(corpus.train):,} conversations, with {len(corpus.valid):,} held out."
     )
-    resuming, run_folder = should_resume(folder, record.identity, overwrite), folder / files.RUN_FOLDER
+    earlier, run_folder = run_to_resume(folder, record.identity, overwrite), folder / files.RUN_FOLDER
     base = load_base(recipe.backbone) if recipe.backbone.base else None  # a download is not charged to the budget
     began = time.monotonic() - spent
-    (write_run_record if resuming else start_afresh)(folder, record)
+    if earlier:
+        record = record.model_copy(update={"attempt": earlier.attempt})
+        write_run_record(folder, record)  # the data may have moved
+    else:
+        start_afresh(folder, record)
     checkpoint = Checkpoint.load(path) if (path := run_folder / files.CHECKPOINT).exists() else None
 
     torch.manual_seed(record.seed)
@@ -97,6 +103,9 @@ def _train_into(
     else:
         tokenizer = scratch_tokenizer(corpus, recipe.backbone, run_folder)
         network = build_network(recipe.backbone, scratch_architecture(recipe.backbone, tokenizer))
+    base_checksum = checksum(network) if base else 0
+    if checkpoint and checkpoint.state.base_checksum != base_checksum:
+        raise RejoinderError(f"The base model has changed since this run began. Delete {path} to start it again.")
     system = build_system(recipe, network)
     adapters = add_adapters(network, recipe.backbone) if base else None
     codes = checkpoint.groups["codes"] if checkpoint else assign_codes(corpus, system, record.seed)
@@ -108,7 +117,7 @@ def _train_into(
     stock = stock_replies(corpus.train) if recipe.reply.stock else {}
 
     trainer = Trainer(system, recipe, train_batches, valid_batches, codes, run_folder)
-    trainer.state.preparation_seconds = time.monotonic() - began
+    trainer.state = RunState(preparation_seconds=time.monotonic() - began, base_checksum=base_checksum)
     if checkpoint:
         trainer.restore(checkpoint)
         console.print(f"Resuming at step {checkpoint.state.step:,}.")
@@ -117,7 +126,7 @@ def _train_into(
     if adapters:
         adapters.merge_and_unload()
     config = ModelConfig(
-        run=record.identity,
+        run=record.name,
         recipe=_without_paths(recipe),
         architecture={key: value for key, value in network.config.to_dict().items() if key != "_name_or_path"},
         marks=tokenizer.marks,

@@ -45,7 +45,8 @@ def _find_header(text: str) -> _Header | None:
     found = []
     for number, line in enumerate(text[:100_000].split("\n")[:_HEADER_WITHIN], start=1):
         for separator in _SEPARATORS:
-            cells = [re.sub(r"[\W_]", "", cell.casefold()) for cell in line.split(separator)]
+            written = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            cells = [re.sub(r"[\W_]", "", cell.casefold()) for cell in written]
             columns = {
                 column: cells.index(present[0])
                 for column, names in _COLUMN_NAMES.items()

@@ -30,11 +30,22 @@ def read_text(path: Path) -> str:
     if len(data) > MOST_BYTES:
         raise RejoinderError(f"{path}: more than {MOST_BYTES // 2**20} MiB of text, the limit for one file.")
     decoded = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if decoded is None or decoded.encoding == "cp1252":
+        _refuse_damaged_utf8(data, path)
     if decoded is None or "\0" in (text := str(decoded)):
         raise RejoinderError(f"{path}: a binary file, or text in an encoding other than UTF-8, UTF-16 or Windows-1252.")
     if not text.strip():
         raise RejoinderError(f"{path}: the file is empty.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _refuse_damaged_utf8(data: bytearray, path: Path) -> None:
+    """One stray byte makes a UTF-8 file pass for Windows-1252, which would garble all its other accents."""
+    text = data.decode(errors="replace")
+    beyond_ascii = len(text) - len(text.encode("ascii", errors="ignore"))
+    if 0 < 2 * text.count("\ufffd") <= beyond_ascii:
+        line = text.count("\n", 0, text.index("\ufffd")) + 1
+        raise RejoinderError(f"{path}, line {line}: a character is cut off, or is not UTF-8 like the rest of the file.")
 
 
 def numbered_lines(text: str, path: Path) -> Iterator[tuple[str, str]]:

@@ -16,7 +16,7 @@ class Places(NamedTuple):
 
     keys: Tensor  # [contexts, length, key size]
     ids: Tensor  # [contexts, length]
-    rows: Tensor  # [tokens]  which context
+    rows: Tensor  # [tokens]  which context, ascending
     lengths: Tensor  # [tokens]  how much of it precedes the reply
     previous: Tensor  # [tokens]  the token before
 
@@ -40,8 +40,11 @@ class Pointer(nn.Module):
     def forward(self, states: Tensor, places: Places) -> Tensor:
         """[tokens, length]. A position that continues the phrase being written gets a learned bonus."""
         queries, bias, bonus = self.query(states).float().split([_KEY_SIZE, 1, 1], dim=-1)
-        everywhere = (queries @ places.keys.flatten(0, 1).T).unflatten(1, places.ids.shape)
-        scores = everywhere[torch.arange(len(states), device=states.device), places.rows] / _KEY_SIZE**0.5
+        slots = torch.arange(len(states), device=states.device) - torch.searchsorted(places.rows, places.rows)
+        grid = queries.new_zeros(len(places.ids), int(slots.max()) + 1, _KEY_SIZE).index_put(
+            (places.rows, slots), queries
+        )
+        scores = (grid @ places.keys.mT)[places.rows, slots] / _KEY_SIZE**0.5
         continues = places.ids.roll(1, dims=1)[places.rows] == places.previous[:, None]
         offsets = torch.arange(places.ids.shape[1], device=states.device)
         excluded = (offsets == 0) | (offsets >= places.lengths[:, None])

@@ -1,0 +1,36 @@
+"""Finding what a system was trained on, to build floors from it and to keep it out of the test."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.loading import load_corpus
+from rejoinder.corpus.readers import read_dialogues
+from rejoinder.corpus.speakers import take_sides
+from rejoinder.errors import RejoinderError
+from rejoinder.store.run_record import read_run_record
+
+
+def recorded_training_data(folder: Path, run: str, moved_to: Sequence[Path]) -> list[Dialogue]:
+    """Without the part that the run held out. Empty if the folder has no record, or the files are gone or changed."""
+    if (record := read_run_record(folder)) is None or record.name != run:
+        return []
+    try:
+        corpus = load_corpus(moved_to or record.data, record.valid, record.reply_as, record.seed)
+    except RejoinderError:
+        return []
+    return corpus.train if corpus.digest() == record.corpus_digest else []
+
+
+def given_training_data(paths: Sequence[Path], repliers: Sequence[str]) -> list[Dialogue]:
+    sided = (take_sides(dialogue, repliers) for dialogue in (read_dialogues(paths) if paths else []))
+    return [dialogue for dialogue in sided if dialogue.reply_indices()]
+
+
+def unseen(dialogues: Sequence[Dialogue], trained_on: Sequence[Dialogue], repliers: Sequence[str]) -> list[Dialogue]:
+    seen = set(map(_text, trained_on))
+    return [dialogue for dialogue in dialogues if _text(take_sides(dialogue, repliers)) not in seen]
+
+
+def _text(dialogue: Dialogue) -> str:
+    return "\n".join(turn.text for turn in dialogue.turns)
