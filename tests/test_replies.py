@@ -134,3 +134,9 @@ def test_in_open_chat_the_likely_kinds_phrases_and_the_last_turn_decide():
     assert best([0.9, 0.1], phrase_weight=1) == "a good idea"
     assert best([0.1, 0.9], phrase_weight=1) == "how much then"
     assert best([0.5, 0.5], echo_weight=1) == "which blue van"
+
+
+def test_parroting_earns_nothing_and_rambling_is_dropped():
+    said = ["Hello, Ken.", "Hello Ken, how are you, how are you?", "Hello there."]
+    pool, settings = Pool([Candidate(text, -20, 4, 0.0) for text in said]), ReplySettings(codes=1, echo_weight=50)
+    assert texts(choose(pool, said[:1], Phrasebook.compile([], 1), 3, settings)) == ["Hello there.", "Hello, Ken."]

@@ -79,6 +79,7 @@ class ReplySettings(_Settings):
     fit_weight: float = Field(default=0.0, ge=0)  # of the contrastive score in set choice
     phrase_weight: float = Field(default=0.0, ge=0)  # of each likely kind's usual phrases, against 1 for the candidates
     echo_weight: float = Field(default=0.0, ge=0)  # likewise of the last turns' words
+    fluency_weight: float = Field(default=0.0, ge=0)  # the overlap that one nat of surprise per token costs a reply
     choice: Literal["set", "fit", "likelihood", "order"] = "set"
 
     @model_validator(mode="after")

@@ -9,12 +9,14 @@ import numpy as np
 
 from rejoinder.corpus.phrasebook import Phrasebook
 from rejoinder.corpus.stance import stance
+from rejoinder.corpus.words import ngrams, words
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.suggest.candidates import NOTABLE_SHARE, Candidate, Pool
 from rejoinder.suggest.expectation import Expectation, expect
 from rejoinder.suggest.guards import say_the_same
 
 _NEGLIGIBLE = 1e-3  # a candidate less plausible than this would only be padding
+_DELIBERATE = 0.01
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,9 @@ def _choose_as_set(pool: Pool, expected: Expectation, n: int) -> list[Suggestion
         shares[intent] += math.exp(candidate.log_prob)
     covered, chosen, shown = np.zeros(len(expected.weights)), list[Suggestion](), set()
     left = np.flatnonzero(expected.plausibility >= _NEGLIGIBLE).tolist()
+    left = [index for index in left if not _rambles(candidates[index])] or left
     while left and len(chosen) < n:
-        gains = np.maximum(expected.overlaps - covered, 0) @ expected.weights
+        gains = np.maximum(expected.overlaps - covered, 0) @ expected.weights - expected.penalties
         best = max(left, key=gains.__getitem__)
         if intents[best] in shown:
             owed = [index for index in left if intents[index] not in shown and shares[intents[index]] >= NOTABLE_SHARE]
@@ -70,3 +73,9 @@ def _choose_as_set(pool: Pool, expected: Expectation, n: int) -> list[Suggestion
         shown.add(intents[best])
         left = [index for index in left if not say_the_same(candidates[index].text, candidates[best].text)]
     return chosen
+
+
+def _rambles(candidate: Candidate) -> bool:
+    """It repeats a phrase of its own, and is too unlikely for that to be how the team writes."""
+    trigrams = ngrams(words(candidate.text), 3)
+    return len(set(trigrams)) < len(trigrams) and candidate.log_prob < math.log(_DELIBERATE)

@@ -10,6 +10,7 @@ from rejoinder.corpus.phrasebook import Phrasebook
 from rejoinder.corpus.words import overlap
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.suggest.candidates import Pool
+from rejoinder.suggest.guards import say_the_same
 
 _ECHO_SHARES = (0.65, 0.25, 0.1)  # of the last turn and the two before
 _ECHO_CHARACTERS = 600
@@ -19,13 +20,15 @@ class Expectation(NamedTuple):
     overlaps: np.ndarray  # [candidates, targets]
     weights: np.ndarray  # [targets], summing to 1
     plausibility: np.ndarray  # [candidates]
+    penalties: np.ndarray  # [candidates], in the units of overlap
 
 
 def expect(pool: Pool, turns: Sequence[str], phrasebook: Phrasebook, settings: ReplySettings) -> Expectation:
     """Each candidate is a target with its own probability. On a templated log that is nearly all there is.
 
     In open chat most probability is left over. It is spread over three guesses: the true reply is like some candidate,
-    it holds the usual phrases of a likely kind, or it takes up the words of the last turns.
+    it holds the usual phrases of a likely kind, or it takes up the words of the last turns without
+    merely repeating one.
     """
     candidates = pool.candidates
     texts = [candidate.text for candidate in candidates]
@@ -47,9 +50,11 @@ def expect(pool: Pool, turns: Sequence[str], phrasebook: Phrasebook, settings: R
     overlaps: list[ArrayLike] = [
         [[overlap(text, other) for other in texts] for text in texts],
         [phrasebook.expected_overlaps(text) for text in texts],
-        [[overlap(text, turn) for turn in recent] for text in texts],
+        [[0.0 if say_the_same(text, turn) else overlap(text, turn) for turn in recent] for text in texts],
     ]
-    return Expectation(np.hstack(overlaps), _shares(np.concatenate(weights)), exact + like)
+    surprise = np.array([-candidate.log_prob / candidate.tokens for candidate in candidates])
+    penalties = settings.fluency_weight * left_over * surprise
+    return Expectation(np.hstack(overlaps), _shares(np.concatenate(weights)), exact + like, penalties)
 
 
 def _shares(values: np.ndarray) -> np.ndarray:
