@@ -35,6 +35,7 @@ def scratch_architecture(settings: BackboneSettings, tokenizer: TurnTokenizer) -
     per_stack = {"layers": settings.layers, "attention_heads": settings.heads, "ffn_dim": 4 * settings.width}
     return shared | {
         "model_type": "bart",
+        "activation_function": "gelu_pytorch_tanh",
         "d_model": settings.width,
         "dropout": settings.dropout,
         "decoder_start_token_id": tokenizer.marks.start,

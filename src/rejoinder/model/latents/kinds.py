@@ -2,7 +2,8 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu
+
+from rejoinder.model.activation import activation
 
 UNUSED = -1  # the intent of a code that clustering left empty
 
@@ -14,7 +15,9 @@ class CodePrior(nn.Module):
 
     def __init__(self, width: int, codes: int) -> None:
         super().__init__()
-        self.network = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.GELU(), nn.Linear(width, codes))
+        self.network = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, width), activation(), nn.Linear(width, codes)
+        )
         self.register_buffer("intents", torch.zeros(codes, dtype=torch.long))
 
     def forward(self, context_states: Tensor) -> Tensor:
@@ -37,6 +40,7 @@ class Steering(nn.Module):
         self.read = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, inner))
         self.gates = nn.Embedding(codes, inner)
         self.wording = nn.Linear(noise_size, inner, bias=False) if noise_size else None
+        self.activation = activation()
         self.write = nn.Linear(inner, width, bias=False)
         self.shifts = nn.Embedding(codes, width)
         nn.init.zeros_(self.write.weight)
@@ -46,4 +50,4 @@ class Steering(nn.Module):
         inner = self.read(states) + self.gates(codes)
         if self.wording is not None:
             inner = inner + self.wording(z)
-        return states + self.shifts(codes) + self.write(gelu(inner))
+        return states + self.shifts(codes) + self.write(self.activation(inner))

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from rejoinder.model.activation import activation
 from rejoinder.model.batch import Padded
 
 SIZE = 256
@@ -13,8 +14,8 @@ class ReplyEncoder(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.token = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, SIZE), nn.GELU())
-        self.whole = nn.Sequential(nn.Linear(4 * SIZE, SIZE), nn.GELU(), nn.LayerNorm(SIZE))
+        self.token = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, SIZE), activation())
+        self.whole = nn.Sequential(nn.Linear(4 * SIZE, SIZE), activation(), nn.LayerNorm(SIZE))
 
     def forward(self, embeddings: Tensor, replies: Padded) -> Tensor:
         tokens = self.token(embeddings)
