@@ -7,7 +7,7 @@ import time
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load, load_file
 from toys import COMMAND, messages, toy_options, train_toy, write_log
 
 from rejoinder import RejoinderError, Responder
@@ -163,8 +163,9 @@ def test_a_run_does_not_stop_early_within_its_first_epoch(tmp_path, log):
 
 def test_a_finished_run_is_kept_by_the_same_command_and_goes_on_with_a_larger_budget(tmp_path, log, capsys):
     train_toy(log, tmp_path)
-    weights = (tmp_path / "model.safetensors").read_bytes()
-    assert train_toy(log, tmp_path).steps == 6 and (tmp_path / "model.safetensors").read_bytes() == weights
+    weights = load((tmp_path / "model.safetensors").read_bytes())
+    assert train_toy(log, tmp_path).steps == 6
+    torch.testing.assert_close(load_file(tmp_path / "model.safetensors"), weights, rtol=0, atol=0)
     assert train_toy(log, tmp_path, settings={"training.steps": 9}, quiet=False).steps == 9
     assert "Resuming at step 6" in capsys.readouterr().err
 
@@ -178,7 +179,8 @@ def test_another_run_is_refused_and_overwriting_spares_other_files(tmp_path, log
         train_toy(log, tmp_path, seed=1)
     assert snapshot(tmp_path) == before
     train_toy(log, tmp_path, seed=1, overwrite=True)
-    assert (tmp_path / "model.safetensors").read_bytes() != before[tmp_path / "model.safetensors"]
+    old, new = load(before[tmp_path / "model.safetensors"]), load_file(tmp_path / "model.safetensors")
+    assert not torch.equal(old["kinds.recogniser.weight"], new["kinds.recogniser.weight"])
     assert (tmp_path / "notes.txt").read_text() == (tmp_path / "training/mine.txt").read_text() == "mine"
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -60,17 +60,9 @@ class Proposer:
         pools = [Pool(code_prior=prior, intents=self.intents) for prior in priors]
         plans, beam_plans = [], []
         for owner, stock in enumerate(self._likely_stock(reading, settings.stock, len(contexts))):
-            dice = _generator(contexts[owner], seed)
-            shared = self._noise(dice)  # one z serves all the codes
-            plans += [Plan(owner, shared, code) for code in likely_codes(pools[owner], settings.codes)]
-            for _ in range(settings.samples):
-                rolls = torch.rand(self.most_tokens, generator=dice).tolist()
-                plans.append(Plan(owner, self._noise(dice), self._any_code(dice), dice=rolls))
-            beam_plans.append(Plan(owner, shared, self._any_code(dice)))
-            plans += [Plan(owner, shared, beam_plans[-1].code, forced=tokens) for tokens in stock]
-            if settings.codes and not self.system.code_count:  # a greedy reply for each of as many draws of z
-                draws = settings.codes if self.system.noise_size else 1
-                plans += [Plan(owner, self._noise(dice)) for _ in range(draws)]
+            own, for_beams = self._plans(owner, pools[owner], stock, settings, _generator(contexts[owner], seed))
+            plans += own
+            beam_plans.append(for_beams)
         rules = Rules(self.tokenizer.marks.end, self.banned, self.most_tokens, settings.temperature, settings.top_k)
         drafts = decode(reading, plans, rules) if plans else []
         if settings.beams:
@@ -79,19 +71,32 @@ class Proposer:
             pool.candidates = self._candidates(reading, [draft for draft in drafts if draft.owner == owner])
         return pools
 
-    def _candidates(self, reading: Reading, drafts: list[Draft]) -> list[Candidate]:
+    def _plans(
+        self, owner: int, pool: Pool, stock: list[list[int]], settings: ReplySettings, dice: torch.Generator
+    ) -> tuple[list[Plan], Plan]:
+        """One conversation's rows to decode, and the latent under which its beams are searched."""
+        shared = self._noise(dice)  # one z serves all the codes
+        plans = [Plan(owner, shared, code) for code in likely_codes(pool, settings.codes)]
+        for _ in range(settings.samples):
+            rolls = torch.rand(self.most_tokens, generator=dice).tolist()
+            plans.append(Plan(owner, self._noise(dice), self._any_code(dice), dice=rolls))
+        if settings.codes and not self.system.code_count:  # draws of z stand in for the codes
+            plans += [Plan(owner, self._noise(dice)) for _ in range(settings.codes if self.system.noise_size else 1)]
+        plain = Plan(owner, shared, self._any_code(dice))
+        return plans + [replace(plain, forced=tokens) for tokens in stock], plain
+
+    def _presentable(self, drafts: list[Draft]) -> list[tuple[str, Draft]]:
         """A draft that never ended is used only where none did, less any half of a character at its end."""
-        usable, ended = [], []
+        ended, cut_off = list[tuple[str, Draft]](), list[tuple[str, Draft]]()
         for draft in drafts:
-            text = tidy(self.tokenizer.decode(draft.tokens))
-            if draft.tokens[-1] == self.tokenizer.marks.end:
-                ended.append((text, draft))
-            else:
-                usable.append((text.rstrip("\ufffd").strip(), draft))
-        for group in (ended, usable):
-            if kept := [(text, d) for text, d in group if is_presentable(text, self.tokenizer.special.values())]:
-                break
-        else:
+            text, has_ended = self.tokenizer.decode(draft.tokens), draft.tokens[-1] == self.tokenizer.marks.end
+            text = tidy(text if has_ended else text.rstrip("\ufffd"))
+            if is_presentable(text, self.tokenizer.special.values()):
+                (ended if has_ended else cut_off).append((text, draft))
+        return ended or cut_off
+
+    def _candidates(self, reading: Reading, drafts: list[Draft]) -> list[Candidate]:
+        if not (kept := self._presentable(drafts)):
             return []
         vectors = self._vectors([draft.tokens for _, draft in kept])
         fits = reading.fit(vectors)[drafts[0].owner].tolist()

@@ -89,4 +89,4 @@ def _next_tokens(log_probs: Tensor, plans: Sequence[Plan], step: int, rules: Rul
 
 def _is_looping(tokens: list[int]) -> bool:
     ending = tokens[-_LOOP_LENGTH:]
-    return sum(tokens[i : i + _LOOP_LENGTH] == ending for i in range(0, len(tokens))) >= _LOOP_REPEATS
+    return sum(tokens[i : i + _LOOP_LENGTH] == ending for i in range(len(tokens))) >= _LOOP_REPEATS

@@ -19,7 +19,7 @@ from rejoinder.training.checkpoint import Checkpoint, RunState, Tensors, optimis
 from rejoinder.training.interruption import deferred_interruption
 from rejoinder.training.monitor import Monitor, Tally
 from rejoinder.training.optimisers import build_optimisers
-from rejoinder.training.schedule import Budget, loss_weights, rate_factor
+from rejoinder.training.schedule import Budget, kl_weight, loss_weights, rate_factor
 
 _VALIDATIONS = 12  # per run
 _LOG_EVERY = 20  # steps
@@ -75,8 +75,7 @@ class Trainer:
                 progress = self._progress()
                 monitor.show(state.step, state.seconds, progress)
                 if tally.replies and (state.step % _LOG_EVERY == 0 or progress >= 1):
-                    weight = max(w for name, w in loss_weights(self.recipe.loss, progress).items() if "kl" in name)
-                    annealing = {"kl_weight": weight} if "kl" in tally.totals else {}
+                    annealing = {"kl_weight": kl_weight(self.recipe.loss, progress)} if "kl" in tally.totals else {}
                     monitor.record("train", state.step, state.seconds, tally.figures() | annealing)
                     tally = Tally()
                 if int(progress * _VALIDATIONS) > validated:

@@ -31,8 +31,12 @@ def rate_factor(step: int, progress: float) -> float:
     return min(1.0, (step + 1) / _WARM_UP_STEPS, (1 - progress) / _DECAY_SHARE)
 
 
+def kl_weight(settings: LossSettings, progress: float) -> float:
+    return settings.kl * (min(1.0, progress / settings.kl_anneal) if settings.kl_anneal else 1.0)
+
+
 def loss_weights(settings: LossSettings, progress: float) -> dict[str, float]:
     """A weight for each term that a system may report."""
-    kl = settings.kl * (min(1.0, progress / settings.kl_anneal) if settings.kl_anneal else 1.0)
+    kl = kl_weight(settings, progress)
     fixed = settings.model_dump(include={"reply", "coded_reply", "prior", "recognition", "contrastive"})
     return fixed | ({"kl": 0.0, "relaxed_kl": kl} if settings.relaxed_kl_replies else {"kl": kl})
