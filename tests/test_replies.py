@@ -89,6 +89,8 @@ def test_a_reply_that_runs_out_of_room_is_not_cut_inside_a_character(tmp_path):
         ("Well, that is really nice.", "That is nice", True),
         ("Okay.", "Oh, OK.", True),
         ("好的。", "好的！", True),
+        ("Thank you and goodbye.", "Thank you, goodbye.", True),
+        ("He's a good guy.", "He is a good guy.", True),
         ("Yes.", "No.", False),
         ("👍", "👎", False),
         ("I like it.", "It is.", False),

@@ -9,10 +9,11 @@ from rejoinder.corpus.words import likeness, words
 
 _FILLERS = {
     *("ah", "er", "hey", "hm", "hmm", "oh", "uh", "um", "wow"),
-    *("actually", "alright", "anyway", "basically", "honestly", "ok", "please", "so", "then", "well"),
+    *("actually", "alright", "and", "anyway", "basically", "honestly", "ok", "please", "so", "then", "well"),
     *("just", "like", "quite", "really", "very"),
 }
 _SPELLINGS = {"okay": "ok", "yeah": "yes", "yep": "yes"}
+_CONTRACTIONS = {"n't": " not", "'s": " is", "'m": " am", "'re": " are", "'ll": " will", "'ve": " have"}
 _NEARLY_THE_SAME = 0.7
 
 
@@ -30,7 +31,15 @@ def gist(text: str) -> str:
     return "".join(word for word in run if word not in _FILLERS) or "ok" * bool(run)
 
 
+@lru_cache(maxsize=8192)
+def _in_full(text: str) -> str:
+    text = " ".join(words(text)).replace("can't", "can not").replace("won't", "will not")
+    for short, full in _CONTRACTIONS.items():
+        text = text.replace(short, full)
+    return text
+
+
 def say_the_same(first: str, second: str) -> bool:
-    return gist(first) == gist(second) or (
-        likeness(first, second) >= _NEARLY_THE_SAME and stance(first) == stance(second)
-    )
+    if gist(first) == gist(second) or gist(_in_full(first)) == gist(_in_full(second)):
+        return True
+    return likeness(first, second) >= _NEARLY_THE_SAME and stance(first) == stance(second)
