@@ -125,6 +125,12 @@ def test_a_rare_intent_gets_a_candidate_and_a_place():
     assert "Which day?" in chosen(shares, n=2, **codes)
 
 
+def test_the_prior_vouches_for_an_intent_that_the_decoder_still_underrates():
+    shares = {"Sure thing.": 0.4, "Happy to help.": 0.3, "Which day?": 0.002}
+    assert "Which day?" in chosen(shares, n=2, code_prior=[0.5, 0.45, 0.05], intents=[0, 0, 1])
+    assert "Which day?" not in chosen(shares, n=2, code_prior=[0.5, 0.495, 0.005], intents=[0, 0, 1])
+
+
 def test_in_open_chat_the_likely_kinds_phrases_and_the_last_turn_decide():
     book = Phrasebook.compile([[("that is a good idea", 0), ("how much is it", 1)]] * 5, kinds=2)
     candidates = [Candidate(text, -20, 4, 0.0, 0) for text in ("a good idea", "how much then", "which blue van")]

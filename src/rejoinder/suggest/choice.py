@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rejoinder.corpus.phrasebook import Phrasebook
-from rejoinder.corpus.stance import stance
+from rejoinder.corpus.stance import Stance, stance
 from rejoinder.corpus.words import ngrams, words
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.suggest.candidates import NOTABLE_SHARE, Candidate, Pool
@@ -17,6 +17,9 @@ from rejoinder.suggest.guards import say_the_same
 
 _NEGLIGIBLE = 1e-3  # a candidate less plausible than this would only be padding
 _DELIBERATE = 0.01
+_MOSTLY_EXPLAINED = 0.6
+
+_Intent = tuple[int, Stance]  # the code's group, and the text's own stance
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,7 @@ def _choose_as_set(pool: Pool, expected: Expectation, n: int) -> list[Suggestion
     """
     candidates = pool.candidates
     intents = [(pool.intents[c.code] if pool.intents else 0, stance(c.text)) for c in candidates]
-    shares = defaultdict[object, float](float)
-    for intent, candidate in zip(intents, candidates, strict=True):
-        shares[intent] += math.exp(candidate.log_prob)
+    notable = _notable(pool, intents)
     covered, chosen, shown = np.zeros(len(expected.weights)), list[Suggestion](), set()
     left = np.flatnonzero(expected.plausibility >= _NEGLIGIBLE).tolist()
     left = [index for index in left if not _rambles(candidates[index])] or left
@@ -66,13 +67,28 @@ def _choose_as_set(pool: Pool, expected: Expectation, n: int) -> list[Suggestion
         gains = np.maximum(expected.overlaps - covered, 0) @ expected.weights - expected.penalties
         best = max(left, key=gains.__getitem__)
         if intents[best] in shown:
-            owed = [index for index in left if intents[index] not in shown and shares[intents[index]] >= NOTABLE_SHARE]
+            owed = [index for index in left if intents[index] not in shown and intents[index] in notable]
             best = max(owed or left, key=gains.__getitem__)
         chosen.append(Suggestion(candidates[best].text, float(gains[best])))
         covered = np.maximum(covered, expected.overlaps[best])
         shown.add(intents[best])
         left = [index for index in left if not say_the_same(candidates[index].text, candidates[best].text)]
     return chosen
+
+
+def _notable(pool: Pool, intents: list[_Intent]) -> set[_Intent]:
+    """By the candidates' probabilities, or by the prior, which learns a rare intent's share sooner.
+
+    The prior counts only where the pool explains most of what may be said, so that a kind stands for a definite reply.
+    """
+    shares = defaultdict[_Intent, float](float)
+    for intent, candidate in zip(intents, pool.candidates, strict=True):
+        shares[intent] += math.exp(candidate.log_prob)
+    by_prior = defaultdict[int, float](float)
+    if sum(shares.values()) >= _MOSTLY_EXPLAINED:
+        for group, share in zip(pool.intents, pool.code_prior, strict=False):
+            by_prior[group] += share
+    return {intent for intent, share in shares.items() if max(share, by_prior[intent[0]]) >= NOTABLE_SHARE}
 
 
 def _rambles(candidate: Candidate) -> bool:
