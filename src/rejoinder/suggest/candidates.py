@@ -2,10 +2,10 @@
 
 import hashlib
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,6 +35,13 @@ class Pool:
     candidates: list[Candidate] = field(default_factory=list)
     code_prior: list[float] = field(default_factory=list)
     intents: list[int] = field(default_factory=list)  # of each code
+
+    def intent_prior(self) -> defaultdict[int, float]:
+        """The prior summed over each intent's codes. Empty where codes have no intents."""
+        shares = defaultdict[int, float](float)
+        for intent, share in zip(self.intents, self.code_prior, strict=False):
+            shares[intent] += share
+        return shares
 
 
 class Proposer:
@@ -131,7 +138,7 @@ def likely_codes(pool: Pool, count: int) -> list[int]:
     ranked = sorted((code for code, share in enumerate(prior) if share > 0), key=lambda code: -prior[code])
     if not pool.intents:
         return ranked[:count]
-    shares = np.bincount([pool.intents[code] for code in ranked], [prior[code] for code in ranked])
+    shares = pool.intent_prior()
     leaders = {pool.intents[code]: code for code in reversed(ranked) if shares[pool.intents[code]] >= NOTABLE_SHARE}
     return sorted(ranked, key=lambda code: code not in leaders.values())[:count]
 

@@ -84,10 +84,7 @@ def _notable(pool: Pool, intents: list[_Intent]) -> set[_Intent]:
     shares = defaultdict[_Intent, float](float)
     for intent, candidate in zip(intents, pool.candidates, strict=True):
         shares[intent] += math.exp(candidate.log_prob)
-    by_prior = defaultdict[int, float](float)
-    if sum(shares.values()) >= _MOSTLY_EXPLAINED:
-        for group, share in zip(pool.intents, pool.code_prior, strict=False):
-            by_prior[group] += share
+    by_prior = pool.intent_prior() if sum(shares.values()) >= _MOSTLY_EXPLAINED else defaultdict(float)
     return {intent for intent, share in shares.items() if max(share, by_prior[intent[0]]) >= NOTABLE_SHARE}
 
 
