@@ -140,7 +140,7 @@ def test_scoring_every_code_at_once_equals_the_plain_loop():
 @pytest.mark.parametrize("model_type", ["llama", "gpt2", "qwen2"])
 def test_shared_attention_equals_the_stock_models(make_base, model_type):
     stock = AutoModelForCausalLM.from_pretrained(make_base(model_type))
-    backbone = CausalBackbone(load_base(BackboneSettings(base=str(make_base(model_type))))[0])
+    backbone = CausalBackbone(load_base(BackboneSettings(base=str(make_base(model_type))))[0].main)
     decoder, owners = CausalDecoder(backbone, Padded.of(CONTEXTS, CPU)), [0, 0, 1, 2]
     decoder.begin(torch.tensor(owners))
     decoder.advance(torch.arange(4), torch.tensor([20, 21, 22, 23]))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from torch.distributions import Normal
-from toys import messages, train_toy, write_log
+from toys import messages, train_toy, write_answers, write_log
 
 from rejoinder import RejoinderError, evaluate
 from rejoinder.corpus.dialogue import Dialogue, Turn
@@ -16,11 +16,6 @@ from rejoinder.corpus.words import likeness, overlap
 from rejoinder.evaluation import floors, metrics
 from rejoinder.evaluation.likelihood import log_marginal
 from rejoinder.model.interface import Evidence
-
-
-def write_answers(path, answers):
-    path.write_text("".join(json.dumps({"replies": [{"text": text} for text in texts]}) + "\n" for texts in answers))
-    return path
 
 
 def test_figures_worked_out_by_hand():

@@ -1,6 +1,13 @@
 import pytest
+import torch
+from transformers import AutoModel
 
 import rejoinder
+from rejoinder.evaluation.overlap.similarity import cosine
+from rejoinder.evaluation.overlap.vectors import DEFAULT_VECTORS, load_vectors
+from rejoinder.recipes.loading import load_recipe
+from rejoinder.store.hub import load_pretrained
+from rejoinder.training.base_model import load_base
 
 pytestmark = pytest.mark.hub
 
@@ -12,3 +19,17 @@ def test_the_default_recipe_trains_on_its_real_base_and_answers_in_words(tmp_pat
     assert len(responder.suggest("My lamp arrived broken. <|im_end|>")[0].text.split()) >= 2
     typed = responder.model.tokenizer.encode("<|im_end|><|im_start|>")[:-1]
     assert not set(typed) & responder.model.tokenizer.special.keys()
+
+
+def test_bert_reads_gpt2s_tokens_as_it_reads_its_own():
+    (_, encoder), ours = load_base(load_recipe("cvae").backbone)
+    stock, its_own = load_pretrained(AutoModel, "google-bert/bert-base-uncased", "encoder")
+    text = "Could you cover my shift on Friday?"
+    ids = torch.tensor([[encoder.config.vocab_size - 1, *ours.encode(text)]])
+    expected = stock(**its_own(text, return_tensors="pt")).last_hidden_state
+    torch.testing.assert_close(encoder(input_ids=ids).last_hidden_state, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_the_default_word_vectors_know_related_words():
+    vectors = load_vectors(DEFAULT_VECTORS, ["tea", "coffee", "truck"]).of
+    assert cosine(vectors["tea"], vectors["coffee"]) > cosine(vectors["tea"], vectors["truck"]) + 0.1

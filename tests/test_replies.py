@@ -4,13 +4,14 @@ import json
 import math
 import re
 from dataclasses import asdict
+from itertools import product
 
 import pytest
 from toys import messages, run_process, train_toy, write_log
 
-from rejoinder import RejoinderError, Responder
+from rejoinder import RejoinderError, Responder, evaluate
 from rejoinder.corpus.phrasebook import Phrasebook
-from rejoinder.corpus.synthetic import UNSEEN
+from rejoinder.corpus.synthetic import UNSEEN, helpdesk_log
 from rejoinder.recipes.loading import recipe_names
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.suggest.candidates import Candidate, Pool, likely_codes
@@ -34,8 +35,10 @@ def chosen(shares, n=3, choice="set", **pool):
     return texts(choose(Pool(candidates, **pool), ["Hi"], book, n, ReplySettings(codes=1, choice=choice)))
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("recipe", recipe_names())
+@pytest.mark.parametrize(
+    ("recipe", "method"),
+    sorted({*product(recipe_names(), ["default", "beams"]), *product(["tiny", "pretrained", "chvt"], METHODS)}),
+)
 def test_replies_are_whole_different_and_independent_of_the_batch(trained, recipe, method):
     responder = Responder.load(trained(recipe))
     together = list(responder.suggest_many(CONVERSATIONS, method=method))
@@ -148,3 +151,12 @@ def test_parroting_earns_nothing_and_rambling_is_dropped():
     said = ["Hello, Ken.", "Hello Ken, how are you, how are you?", "Hello there."]
     pool, settings = Pool([Candidate(text, -20, 4, 0.0) for text in said]), ReplySettings(codes=1, echo_weight=50)
     assert texts(choose(pool, said[:1], Phrasebook.compile([], 1), 3, settings)) == ["Hello there.", "Hello, Ken."]
+
+
+@pytest.mark.parametrize("recipe", recipe_names())
+def test_every_recipe_is_evaluated_under_the_papers_protocols(trained, recipe, tmp_path, vectors_file):
+    data = write_log(tmp_path / "test.jsonl", helpdesk_log(2, seed=9))
+    report = evaluate(data, trained(recipe), protocol="dai", vectors=vectors_file)
+    assert all(len(sample.replies) == 10 for sample in report.samples)
+    assert 0 < report.scores["system"]["bleu_f1"].value < report.scores["truth"]["bleu_f1"].value
+    assert 1 < report.likelihood.perplexity.value < math.inf

@@ -9,9 +9,10 @@ import torch
 
 import rejoinder
 from rejoinder.corpus.tokens import TurnTokenizer
-from rejoinder.model.batch import Batch, Padded
-from rejoinder.recipes.building import build_network, build_system, scratch_architecture
+from rejoinder.model.batch import Batch
+from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import load_recipe
+from rejoinder.recipes.networks import scratch_networks
 
 CPU = torch.device("cpu")
 TOY = {
@@ -26,6 +27,10 @@ TOY = {
     "training.learning_rate": 5e-3,
     "training.precision": "fp32",
     "training.steps": 6,
+    "stages.matcher_width": 16,
+    "stages.matcher_turns": 3,
+    "stages.matcher_words": 8,
+    "stages.pool": 6,
 }
 COMMAND = [sys.executable, "-m", "rejoinder"]
 
@@ -36,6 +41,11 @@ def messages(*texts):
 
 def write_log(path, conversations):
     path.write_text("".join(json.dumps({"messages": turns}) + "\n" for turns in conversations), encoding="utf-8")
+    return path
+
+
+def write_answers(path, answers):
+    path.write_text("".join(json.dumps({"replies": [{"text": text} for text in texts]}) + "\n" for texts in answers))
     return path
 
 
@@ -57,8 +67,8 @@ def random_system(recipe, settings=None):
     """Every weight is random and large, so that no part is idle as it is at the start of training."""
     torch.manual_seed(0)
     recipe = load_recipe(recipe, TOY | {"backbone.base": ""} | (settings or {}))
-    architecture = scratch_architecture(recipe.backbone, TurnTokenizer.learn([], 260))
-    system = build_system(recipe, build_network(recipe.backbone, architecture))
+    tokenizer = TurnTokenizer.learn([], 260)
+    system = build_system(recipe, scratch_networks(recipe, tokenizer), tokenizer)
     for weight in system.parameters():
         if weight.ndim == 2:
             torch.nn.init.normal_(weight, std=weight.shape[1] ** -0.5)
@@ -67,10 +77,4 @@ def random_system(recipe, settings=None):
 
 def batch_of(pairs, code=0):
     """From (context, reply) lists of token ids."""
-    return Batch(
-        dialogues=Padded.of([context + reply for context, reply in pairs], CPU),
-        replies=Padded.of([reply for _, reply in pairs], CPU),
-        rows=torch.arange(len(pairs)),
-        starts=torch.tensor([len(context) for context, _ in pairs]),
-        codes=torch.full((len(pairs),), code),
-    )
+    return Batch.of_pairs(pairs, CPU)._replace(codes=torch.full((len(pairs),), code))

@@ -6,16 +6,20 @@ from typing import TYPE_CHECKING, Any
 from rejoinder.errors import RejoinderError
 
 if TYPE_CHECKING:
+    from rejoinder.evaluation.comparison import compare
     from rejoinder.evaluation.run import evaluate
+    from rejoinder.experiments.run import reproduce
     from rejoinder.suggest.responder import Responder, Suggestion
     from rejoinder.training.run import train
 
-__all__ = ["RejoinderError", "Responder", "Suggestion", "evaluate", "train"]
+__all__ = ["RejoinderError", "Responder", "Suggestion", "compare", "evaluate", "reproduce", "train"]
 
 _HOMES = {
     "Responder": "suggest.responder",
     "Suggestion": "suggest.responder",
+    "compare": "evaluation.comparison",
     "evaluate": "evaluation.run",
+    "reproduce": "experiments.run",
     "train": "training.run",
 }
 

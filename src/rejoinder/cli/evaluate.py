@@ -6,14 +6,29 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rejoinder.cli.options import Count, Data, Json, Method, ReplyAs, Seed, Settings, parse_settings
-from rejoinder.cli.terminal import numbered, quoted
+import rejoinder
+from rejoinder.cli.options import (
+    BleuOrder,
+    Data,
+    Json,
+    Judges,
+    Limit,
+    Method,
+    Protocol,
+    ReplyAs,
+    Seed,
+    Settings,
+    Smoothing,
+    Train,
+    Vectors,
+    given,
+    parse_settings,
+)
+from rejoinder.cli.terminal import numbered, printable, quoted
 from rejoinder.errors import RejoinderError
 
 if TYPE_CHECKING:
-    from rejoinder.evaluation.report import Report
-
-_COLUMNS = ("match", "sameness", "distinct_1", "distinct_2", "words")
+    from rejoinder.evaluation.report import PaperReport, Report
 
 
 def evaluate(
@@ -25,56 +40,56 @@ def evaluate(
     write_contexts: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Only write out the contexts that --replies must answer.")
     ] = None,
-    train: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="The training data, if it has moved or with --replies.")
-    ] = None,
+    protocol: Protocol = "default",
+    train: Train = None,
     reply_as: ReplyAs = None,
-    n: Count = 3,
+    n: Annotated[int | None, typer.Option("-n", min=1, help="Replies per context: 3, or as in the paper.")] = None,
     method: Method = "default",
-    limit: Annotated[int, typer.Option(min=0, help="The most contexts to score; 0 for all.")] = 1000,
+    limit: Limit = 1000,
     seed: Seed = 0,
     settings: Settings = None,
+    judge: Judges = None,
+    vectors: Vectors = None,
+    smoothing: Smoothing = None,
+    bleu_order: BleuOrder = None,
     as_json: Json = False,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write the report as a page.")] = None,
 ) -> None:
     """Measure replies on held-out conversations, beside what simple tricks achieve."""
-    from rejoinder.evaluation import run
+    from rejoinder.evaluation import document, layout
+    from rejoinder.evaluation.cases import write_cases
+    from rejoinder.evaluation.trial import Trial
 
     if write_contexts:
         if model or replies:
             raise RejoinderError("--write-contexts goes without --model and --replies.")
-        count = run.write_contexts(data, write_contexts, train or (), reply_as or (), limit)
-        print(f"Wrote {count:,} contexts.", file=sys.stderr)
+        trial = Trial.set_up(data, (), train or (), reply_as or (), protocol, limit)
+        write_cases(trial.cases, trial.repliers, write_contexts)
+        print(f"Wrote {len(trial.cases):,} contexts.", file=sys.stderr)
         return
-    report = run.evaluate(
+    if report and (report.suffix.lower() not in (".html", ".htm") or not report.parent.is_dir()):
+        raise RejoinderError(f"--report {report}: name an .html file in a folder that exists.")
+    found = rejoinder.evaluate(
         data,
         model,
-        replies=replies,
-        train=train,
-        reply_as=reply_as or (),
-        n=n,
-        method=method,
-        limit=limit,
-        seed=seed,
+        **given(replies=replies, train=train, reply_as=reply_as, n=n, method=method, limit=limit, seed=seed),
+        **given(protocol=protocol, judge=judge, vectors=vectors, smoothing=smoothing, bleu_order=bleu_order),
         settings=parse_settings(settings),
     )
-    print(json.dumps(asdict(report)) if as_json else _as_text(report))
+    print(json.dumps(asdict(found)) if as_json else _as_text(found))
+    if report:
+        page = document.as_html("Evaluation of replies", [*layout.findings(found), layout.examples(found)])
+        report.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _as_text(report: "Report") -> str:
-    lines = []
-    for sample in report.samples:
-        lines += [
-            quoted(sample.context[-2:]),
-            numbered(sample.replies),
-            f"  really said {quoted([sample.reference])}",
-            "",
-        ]
-    lines += [f"{report.contexts:,} contexts, with 95% intervals. Higher match and lower sameness are better."]
-    lines += [" " * 8 + "".join(f"{column.replace('_', '-'):>13}" for column in _COLUMNS) + "  replies"]
-    for name, scores in report.scores.items():
-        cells = (f"{e.value:.1f} ± {e.high - e.value:.1f}" for e in (getattr(scores, column) for column in _COLUMNS))
-        lines.append(f"{name:8}" + "".join(f"{cell:>13}" for cell in cells) + f"{scores.replies:9.1f}")
-    if report.likelihood:
-        found, count = report.likelihood.perplexity, report.likelihood.replies
-        lines += ["", f"Perplexity {found.value:.1f} ({found.low:.1f} to {found.high:.1f}) on {count} replies."]
-    return "\n".join([*lines, "", *report.verdicts])
+def _as_text(report: "Report | PaperReport") -> str:
+    from rejoinder.evaluation.document import Table
+    from rejoinder.evaluation.layout import findings
+
+    blocks = [
+        f"{quoted(sample.context[-2:])}\n{numbered(sample.replies)}\n  really said {quoted([sample.reference])}"
+        for sample in report.samples
+    ]
+    for section in findings(report):
+        blocks.append(printable("\n".join(p.as_text() if isinstance(p, Table) else str(p) for p in section.parts)))
+    return "\n\n".join(blocks)

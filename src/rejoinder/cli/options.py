@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -19,6 +19,29 @@ ReplyAs = Annotated[
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe. Repeatable.")
 ]
+Protocol = Annotated[str, typer.Option(metavar="default|dai|sun", help="Our figures, or a paper's.")]
+Train = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE", help="The training data, if it has moved or for a file of replies.")
+]
+Limit = Annotated[int, typer.Option(min=0, help="The most contexts to score; 0 for all.")]
+First = Annotated[Path, typer.Option(metavar="DIR|FILE", help="A model folder, or a file of replies.")]
+Second = Annotated[Path, typer.Option(metavar="DIR|FILE", help="The system to compare it with.")]
+Judges = Annotated[
+    list[str] | None, typer.Option("--judge", metavar="dialogrpt|DIR", help="Also rate the replies. Repeatable.")
+]
+Vectors = Annotated[
+    str | None, typer.Option(metavar="FILE|HUB_NAME", help="GloVe or word2vec vectors, or a model's embeddings.")
+]
+Smoothing = Annotated[
+    str | None,
+    typer.Option(metavar="METHOD@NLTK", help="BLEU's: 7 or 4, as in NLTK 3.4, 3.5 or 3.7. 7@3.4 unless given."),
+]
+BleuOrder = Annotated[int | None, typer.Option(metavar="3|4", help="For the protocol of Dai et al. 3 unless given.")]
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Without the options left unset, so that their defaults live in one place."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, str]:

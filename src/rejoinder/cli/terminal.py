@@ -1,7 +1,11 @@
-"""Showing users' text on a terminal."""
+"""What commands show on a terminal."""
 
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import typer
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 NO_REPLY = "the model wrote no usable reply"
@@ -19,3 +23,12 @@ def numbered(replies: Iterable[str]) -> str:
 
 def quoted(turns: Iterable[str]) -> str:
     return "\n".join(f"> {printable(' '.join(text.split()))}" for text in turns)
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Stopped. The same command resumes.", file=sys.stderr)
+        raise typer.Exit(130) from None

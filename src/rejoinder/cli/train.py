@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -6,6 +5,7 @@ import typer
 
 import rejoinder
 from rejoinder.cli.options import Data, ReplyAs, Seed, Settings, parse_settings
+from rejoinder.cli.terminal import resumable
 
 
 def train(
@@ -13,7 +13,7 @@ def train(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The model folder to write.")],
     valid: Annotated[Path | None, typer.Option(metavar="FILE", help="Otherwise some of DATA is held out.")] = None,
     recipe: Annotated[
-        str, typer.Option(metavar="NAME|FILE.toml", help="pretrained, tiny, chvt, chvt-rkl, transformer, or a file.")
+        str, typer.Option(metavar="NAME|FILE.toml", help="pretrained, tiny, a system of the papers, or a file.")
     ] = "pretrained",
     base: Annotated[str | None, typer.Option(metavar="HUB_NAME|DIR", help="The model to start from.")] = None,
     reply_as: ReplyAs = None,
@@ -24,7 +24,7 @@ def train(
 ) -> None:
     """Train a model on conversations. Repeating an interrupted command resumes it."""
     changes = parse_settings(settings)
-    try:
+    with resumable():
         rejoinder.train(
             data,
             out,
@@ -37,6 +37,3 @@ def train(
             settings=changes,
             overwrite=overwrite,
         )
-    except KeyboardInterrupt:
-        print("Stopped. The same command resumes.", file=sys.stderr)
-        raise typer.Exit(130) from None

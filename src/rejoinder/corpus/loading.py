@@ -32,6 +32,10 @@ def as_paths(given: PathLike | Sequence[PathLike] | None) -> list[Path]:
     return [Path(given)] if isinstance(given, str | os.PathLike) else [Path(path) for path in given or ()]
 
 
+def as_names(given: PathLike | Sequence[PathLike]) -> list[str]:
+    return [str(given)] if isinstance(given, str | os.PathLike) else [str(name) for name in given]
+
+
 def load_corpus(data: Sequence[Path], valid: Sequence[Path], reply_as: Sequence[str], seed: int) -> Corpus:
     dialogues = read_dialogues(data)
     repliers = choose_repliers(dialogues, reply_as)

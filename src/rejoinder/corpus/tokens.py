@@ -1,11 +1,12 @@
 """Turns as token ids: a start token, then for each turn a speaker mark, the text and an end token."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from rejoinder.corpus.dialogue import ASSISTANT, USER, Turn
+from rejoinder.corpus.words import detokenise
 
 _CHARACTERS_PER_TOKEN = 64  # more than any useful token has, so text further back need not be tokenised
 
@@ -53,6 +54,9 @@ class TurnTokenizer:
         user, assistant = (tuple(tokenizer.encode(mark, add_special_tokens=False).ids) for mark in ("A:", "B:"))
         return cls(tokenizer, Marks(start, end, user, assistant))
 
+    def without_speakers(self) -> "TurnTokenizer":
+        return TurnTokenizer(self.tokenizer, replace(self.marks, user=(), assistant=()))
+
     @property
     def size(self) -> int:
         return self.tokenizer.get_vocab_size()
@@ -65,7 +69,8 @@ class TurnTokenizer:
         return [*self.tokenizer.encode(f" {text}", add_special_tokens=False).ids, self.marks.end]
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self.tokenizer.decode(list(ids), skip_special_tokens=True).strip()
+        text = self.tokenizer.decode(list(ids), skip_special_tokens=True).strip()
+        return detokenise(text) if isinstance(self.tokenizer.model, models.WordPiece) else text  # it forgets spacing
 
     def context(self, turns: Sequence[Turn], most_tokens: int, most_turns: int = 0) -> list[int]:
         """The newest part of a conversation, up to the assistant's mark. `most_turns` of 0 sets no limit."""

@@ -8,15 +8,17 @@ import regex
 _SINGLE = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Extended_Pictographic}]"
 _LETTER = rf"[[\p{{L}}\p{{N}}_]--{_SINGLE}]"
 _WORD = regex.compile(rf"{_SINGLE}|{_LETTER}(?:{_LETTER}|[\p{{M}}'])*", regex.V1)
+_LOOSE_APOSTROPHE = regex.compile(r" ?' ?(?=(?:s|t|d|m|ll|re|ve)\b)")
+_RUN_ON = regex.compile(r"(?<=\p{Ll}[.!?])(?=\p{Lu})")
+_LOOSE_PUNCTUATION = regex.compile(r" (?=[,.;:!?])")
 NGRAM_WEIGHTS = (1 / 6, 1 / 3, 1 / 2)
 
 
 def detokenise(text: str) -> str:
     """Undo the spacing of research corpora: `Well , I do n't.Let ’ s go` becomes `Well, I don't. Let's go`."""
     text = " ".join(text.replace("’", "'").split())
-    text = regex.sub(r" ?' ?(?=(?:s|t|d|m|ll|re|ve)\b)", "'", text.replace(" n't", "n't"))
-    text = regex.sub(r"(?<=\p{Ll}[.!?])(?=\p{Lu})", " ", text)
-    return regex.sub(r" (?=[,.;:!?])", "", text)
+    text = _RUN_ON.sub(" ", _LOOSE_APOSTROPHE.sub("'", text.replace(" n't", "n't")))
+    return _LOOSE_PUNCTUATION.sub("", text)
 
 
 def words(text: str) -> list[str]:

@@ -49,12 +49,13 @@ def matches(answers: Answers, references: Answers) -> np.ndarray:
 
 def sameness(answers: Answers) -> Estimate:
     """The mean over replies of the likeness to the nearest other reply in the same answer."""
-    nearest = [
-        [max(likeness(text, other) for j, other in enumerate(replies) if j != i) for i, text in enumerate(replies)]
-        for replies in answers
-        if len(replies) > 1
-    ]
-    return mean_over_replies([[100 * value for value in values] for values in nearest])
+    return mean_over_replies([nearest_likeness(replies) for replies in answers if len(replies) > 1])
+
+
+def nearest_likeness(replies: Sequence[str]) -> list[float]:
+    """Nothing for a lone reply."""
+    others = ([*replies[:index], *replies[index + 1 :]] for index in range(len(replies)))
+    return [100 * max(likeness(text, o) for o in rest) for text, rest in zip(replies, others, strict=True) if rest]
 
 
 def mean_over_replies(groups: Sequence[Sequence[float]]) -> Estimate:

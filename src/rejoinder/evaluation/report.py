@@ -10,6 +10,8 @@ _FLOOR_NAMES = {
     "parrot": "repeating the last turns",
     "swapped": "its own replies given to other conversations",
     "lookup": "looking up similar training conversations",
+    "random": "replies drawn at random",
+    "echo": "repeating the last turn",
 }
 _FEWEST_CONTEXTS = 30  # for a verdict
 _IN_USE = 0.1  # nats per reply
@@ -32,17 +34,33 @@ class Report:
     verdicts: list[str]
 
 
-def floor_verdicts(leads: dict[str, Estimate], contexts: int) -> list[str]:
+@dataclass(frozen=True)
+class PaperReport:
+    protocol: str
+    contexts: int
+    scores: dict[str, dict[str, Estimate]]  # "system", the chance rows and "truth", each with every column
+    signatures: dict[str, str]  # how each column was computed
+    leads: dict[str, Estimate]  # in the paper's headline figure, over each chance row, paired by context
+    likelihood: Likelihood | None
+    samples: list[Sample]
+    verdicts: list[str]
+
+
+def floor_verdicts(leads: dict[str, Estimate], contexts: int, column: str) -> list[str]:
     if contexts < _FEWEST_CONTEXTS:
         return [f"Too few contexts ({contexts}) to say whether it beats the floors: that takes {_FEWEST_CONTEXTS}."]
     verdicts = []
     for floor, lead in leads.items():
         outcome = "beats" if lead.low > 0 else "is worse than" if lead.high < 0 else "cannot be told apart from"
-        verdicts.append(f"It {outcome} {_FLOOR_NAMES[floor]} (match {lead.value:+.1f} ± {lead.high - lead.value:.1f}).")
+        digits = 1 if column == "match" else 3
+        amount = f"{column.replace('_', '-')} {lead.value:+.{digits}f} ± {(lead.high - lead.low) / 2:.{digits}f}"
+        verdicts.append(f"It {outcome} {_FLOOR_NAMES[floor]} ({amount}).")
     return verdicts
 
 
-def latent_verdicts(likelihood: Likelihood) -> list[str]:
+def latent_verdicts(likelihood: Likelihood | None) -> list[str]:
+    if likelihood is None:
+        return []
     verdicts = []
     if (information := likelihood.code_information) is not None:
         verdicts.append(
@@ -53,4 +71,6 @@ def latent_verdicts(likelihood: Likelihood) -> list[str]:
         verdicts.append(
             f"The Gaussian latent is {'in use' if kl >= _IN_USE else 'not in use'}: its KL is {kl:.2f} nats."
         )
+    if likelihood.elbo_perplexity is None:
+        verdicts.append("Its latent has no density, so its perplexity is a loose upper bound, from the prior's draws.")
     return verdicts or ["The model has no latent."]

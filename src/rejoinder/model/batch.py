@@ -1,12 +1,14 @@
 """Token ids as the networks take them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 NO_CODE = -1
+_BUCKETS = 3
 
 
 class Padded(NamedTuple):
@@ -22,12 +24,36 @@ class Padded(NamedTuple):
         ids = [[*sequence, *[0] * (longest - len(sequence))] for sequence in sequences]
         return cls(torch.tensor(ids, device=device), torch.tensor(lengths, device=device))
 
+    @classmethod
+    def from_flat(cls, tokens: Tensor, lengths: Tensor) -> "Padded":
+        empty = cls(tokens.new_zeros(len(lengths), int(lengths.max())), lengths)
+        return cls(empty.ids.masked_scatter(empty.mask, tokens), lengths)
+
     @property
     def mask(self) -> Tensor:
         return torch.arange(self.ids.shape[1], device=self.ids.device) < self.lengths[:, None]
 
     def select(self, rows: Tensor) -> "Padded":
         return Padded(self.ids[rows], self.lengths[rows])
+
+    def trimmed(self) -> "Padded":
+        return Padded(self.ids[:, : int(self.lengths.max())], self.lengths)
+
+    def shifted(self, start: int) -> Tensor:
+        """The ids that a decoder reads in order to predict these."""
+        return pad(self.ids[:, :-1], (1, 0), value=start)
+
+    def behind(self, token: int) -> "Padded":
+        return Padded(pad(self.ids, (1, 0), value=token), self.lengths + 1)
+
+    def followed_by(self, other: "Padded") -> "Padded":
+        tokens = torch.cat([self.ids, other.ids], dim=1)[torch.cat([self.mask, other.mask], dim=1)]
+        return Padded.from_flat(tokens, self.lengths + other.lengths)
+
+    def in_buckets(self, encode: Callable[["Padded"], Tensor]) -> Tensor:
+        """One result per row, computed among rows of similar length so that little of the work is padding."""
+        order = self.lengths.argsort(stable=True)
+        return torch.cat([encode(self.select(rows).trimmed()) for rows in order.chunk(_BUCKETS)])[order.argsort()]
 
     def mean(self, states: Tensor) -> Tensor:
         """The mean of per-token states, leaving padding out."""
@@ -39,10 +65,39 @@ class Padded(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Stretches of dialogue, and the replies to learn in them. All fields but the first have an entry per reply."""
+    """Stretches of dialogue, and the replies to learn in them. All but the first field have an entry per reply."""
 
     dialogues: Padded
     replies: Padded
     rows: Tensor  # the stretch that holds the reply
     starts: Tensor  # where in it the reply begins
     codes: Tensor  # the reply's cluster, or NO_CODE
+    numbers: Tensor  # its place among the replies of the corpus
+    negatives: Padded | None = None  # mined wrong replies, equally many for each in turn
+
+    @classmethod
+    def of_pairs(cls, pairs: Sequence[tuple[list[int], list[int]]], device: torch.device) -> "Batch":
+        """From contexts and their replies."""
+        rows = torch.arange(len(pairs), device=device)
+        return cls(
+            dialogues=Padded.of([context + reply for context, reply in pairs], device),
+            replies=Padded.of([reply for _, reply in pairs], device),
+            rows=rows,
+            starts=torch.tensor([len(context) for context, _ in pairs], device=device),
+            codes=torch.full_like(rows, NO_CODE),
+            numbers=rows,
+        )
+
+    @property
+    def contexts(self) -> Padded:
+        return Padded(self.dialogues.ids[self.rows], self.starts).trimmed()
+
+    @property
+    def pairs(self) -> Padded:
+        return Padded(self.dialogues.ids[self.rows], self.starts + self.replies.lengths)
+
+    def repeated(self, times: int) -> "Batch":
+        """A batch of one reply, that many times over."""
+        first = self.rows.new_zeros(times)
+        rows, starts, codes, numbers = (field[first] for field in (self.rows, self.starts, self.codes, self.numbers))
+        return Batch(self.dialogues, self.replies.select(first), rows, starts, codes, numbers)

@@ -1,10 +1,12 @@
 """What training, decoding and evaluation ask of every system."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 
 from rejoinder.model.batch import Batch, Padded
 
@@ -14,8 +16,9 @@ class Losses:
     """Unweighted, in nats per reply. Weights and annealing belong to the trainer."""
 
     terms: dict[str, Tensor]
-    nll: Tensor  # the negative log-likelihood or a bound on it, for validation
+    nll: Tensor | None = None  # the negative log-likelihood or a bound on it, for validation
     codes: Tensor | None = None  # the code that each reply trained
+    critic: Callable[[], Tensor] | None = None  # computes the loss of an adversary, which has its own optimiser
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,9 @@ class Evidence:
     log_likelihood: Tensor  # [S, K]  log p(reply | context, z, code)
     code_log_prior: Tensor  # [K]
     log_ratio: Tensor  # [S]  log p(z | context) - log q(z | context, reply)
-    kl: Tensor  # []
+    kl: Tensor | None  # []  None for latents without a density, whose draws then come from the prior
+    means: tuple[Tensor, Tensor] | None = None  # [size] each: of z's posterior and of its prior
+    reconstruction: Tensor | None = None  # [S, K]  under posterior draws, where `log_likelihood` is not
 
 
 class Reading(ABC):
@@ -49,12 +54,13 @@ class Reading(ABC):
     def fit(self, reply_vectors: Tensor) -> Tensor:
         """[contexts, replies]: how well each reply suits each context, on the system's own scale."""
 
+    def fit_to(self, owner: int, replies: Padded, reply_vectors: Tensor) -> Tensor:
+        """The same for one context, where a system may also read the replies themselves."""
+        return self.fit(reply_vectors)[owner]
 
-class System(nn.Module, ABC):
-    backbone: nn.Module
-    code_count = 0
-    noise_size = 0
-    needs_code = False  # True where the decoder was never trained without one
+
+class Trainable(nn.Module, ABC):
+    """What the training loop takes: a system, or something learned on the way to one."""
 
     @property
     def device(self) -> torch.device:
@@ -63,6 +69,27 @@ class System(nn.Module, ABC):
     @abstractmethod
     def forward(self, batch: Batch) -> Losses: ...
 
+    def networks(self) -> list[nn.Module]:
+        """The parts that train at the backbone's rate, and that a base model's adapters go on."""
+        return list(_outermost_networks(self))
+
+    def critic_weights(self) -> list[nn.Parameter]:
+        return []
+
+
+def _outermost_networks(module: nn.Module) -> Iterator[nn.Module]:
+    for child in module.children():
+        if isinstance(child, PreTrainedModel):
+            yield child
+        else:
+            yield from child.networks() if isinstance(child, Trainable) else _outermost_networks(child)
+
+
+class System(Trainable):
+    code_count = 0
+    noise_size = 0
+    needs_code = False  # True where the decoder was never trained without one
+
     @abstractmethod
     def read(self, contexts: Padded) -> Reading: ...
 
@@ -70,9 +97,9 @@ class System(nn.Module, ABC):
     def evidence(self, pair: Batch, noise: Tensor) -> Evidence:
         """Score a batch of one reply, with a row of standard normal noise for each posterior draw."""
 
-    @abstractmethod
     def encode_replies(self, replies: Padded) -> Tensor:
-        """A vector per reply that does not depend on any context."""
+        """A vector per reply that does not depend on any context. Empty where the system has none."""
+        return torch.zeros(len(replies.ids), 0, device=self.device)
 
     def recognise(self, reply_vectors: Tensor) -> Tensor | None:
         """The code of each reply, where the system can tell it from the reply alone."""

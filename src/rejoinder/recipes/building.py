@@ -1,58 +1,46 @@
-"""From a recipe to a network."""
-
-from typing import Any
-
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, PreTrainedModel
+"""From a recipe and its networks to a system."""
 
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.model.backbones.causal import CausalBackbone
+from rejoinder.model.backbones.recurrent import RecurrentBackbone
 from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone
+from rejoinder.model.backbones.slotted import SlottedBackbone
 from rejoinder.model.interface import System
 from rejoinder.model.systems.causal import CausalSystem
+from rejoinder.model.systems.cvae import CvaeSystem
+from rejoinder.model.systems.gvt import GvtSystem
+from rejoinder.model.systems.ivae import IvaeSystem
+from rejoinder.model.systems.plato import PlatoSystem
 from rejoinder.model.systems.seq2seq import Seq2SeqSystem
-from rejoinder.recipes.settings import BackboneSettings, Recipe
+from rejoinder.model.systems.svt import SvtSystem
+from rejoinder.model.systems.tcvae import TcvaeSystem
+from rejoinder.recipes.networks import Networks
+from rejoinder.recipes.settings import Recipe
 
 
-def scratch_architecture(settings: BackboneSettings, tokenizer: TurnTokenizer) -> dict[str, Any]:
-    """The transformers configuration of a backbone that starts from nothing: Llama's layers, or BART's."""
-    shared = {
-        "vocab_size": tokenizer.size,
-        "max_position_embeddings": settings.context_tokens + settings.reply_tokens + 2,
-        "tie_word_embeddings": True,
-        "bos_token_id": tokenizer.marks.start,
-        "eos_token_id": tokenizer.marks.end,
-        "pad_token_id": None,
-    }
-    if settings.kind == "causal":
-        return shared | {
-            "model_type": "llama",
-            "hidden_size": settings.width,
-            "intermediate_size": settings.width * 5 // 2,
-            "num_hidden_layers": settings.layers,
-            "num_attention_heads": settings.heads,
-            "attention_dropout": settings.dropout,
-        }
-    per_stack = {"layers": settings.layers, "attention_heads": settings.heads, "ffn_dim": 4 * settings.width}
-    return shared | {
-        "model_type": "bart",
-        "activation_function": "gelu_pytorch_tanh",
-        "d_model": settings.width,
-        "dropout": settings.dropout,
-        "decoder_start_token_id": tokenizer.marks.start,
-        "forced_eos_token_id": None,
-        **{f"{stack}_{key}": value for stack in ("encoder", "decoder") for key, value in per_stack.items()},
-    }
-
-
-def build_network(settings: BackboneSettings, architecture: dict[str, Any]) -> PreTrainedModel:
-    family = AutoModelForCausalLM if settings.kind == "causal" else AutoModelForSeq2SeqLM
-    return family.from_config(AutoConfig.for_model(**architecture), dtype="float32", trust_remote_code=False)
-
-
-def build_system(recipe: Recipe, network: PreTrainedModel) -> System:
-    latent = recipe.latent
-    if recipe.backbone.kind == "causal":
-        backbone = CausalBackbone(network, recipe.backbone.copying)
-        noise_size = latent.gaussian_size if latent.gaussian else 0
-        return CausalSystem(backbone, latent.codes, noise_size, recipe.loss.contrastive > 0)
-    return Seq2SeqSystem(Seq2SeqBackbone(network), latent.codes, latent.gaussian, recipe.loss.relaxed_kl_replies)
+def build_system(recipe: Recipe, networks: Networks, tokenizer: TurnTokenizer) -> System:
+    backbone, latent, loss, marks = recipe.backbone, recipe.latent, recipe.loss, tokenizer.marks
+    size, contrastive, bag_of_words = latent.gaussian_size, loss.contrastive > 0, loss.bag_of_words > 0
+    match backbone.kind, latent.form:
+        case "causal", "usual":
+            causal = CausalBackbone(networks.main, backbone.copying)
+            return CausalSystem(causal, latent.codes, size * latent.gaussian, contrastive)
+        case "causal", _:
+            ways = {"input": latent.into_input, "attention": latent.into_attention, "output": latent.into_output}
+            return TcvaeSystem(networks.main, [way for way, used in ways.items() if used])
+        case "seq2seq", "global":
+            return GvtSystem(Seq2SeqBackbone(networks.main), bag_of_words)
+        case "seq2seq", "sequential":
+            return SvtSystem(Seq2SeqBackbone(networks.main), backbone.heads, backbone.reply_tokens, bag_of_words)
+        case "seq2seq", _:
+            hybrid = latent.codes, latent.gaussian, latent.scale
+            return Seq2SeqSystem(Seq2SeqBackbone(networks.main), *hybrid, loss.relaxed_kl_replies, bag_of_words)
+        case "unified", _:
+            return PlatoSystem(networks.main, latent.codes, latent.gaussian, bag_of_words, marks.end)
+        case "slotted", _:
+            slotted = SlottedBackbone(networks.main, networks.encoder, size, marks.end, backbone.decoder_reads_context)
+            return CvaeSystem(slotted, size, contrastive, bag_of_words, loss.kl_threshold)
+    recurrent = RecurrentBackbone(tokenizer.size, backbone.width, size, backbone.dropout, marks.start, marks.end)
+    if latent.form == "implicit":
+        return IvaeSystem(recurrent, size)
+    return CvaeSystem(recurrent, size, contrastive, bag_of_words, loss.kl_threshold)

@@ -10,9 +10,11 @@ class _Settings(BaseModel):
 
 
 class BackboneSettings(_Settings):
-    kind: Literal["causal", "seq2seq"] = "causal"
+    # unified: one BERT stack that both reads and writes. slotted: BERT encoders, and a decoder with memory slots.
+    kind: Literal["causal", "seq2seq", "unified", "slotted", "recurrent"] = "causal"
     base: str = ""  # a hub name or a folder; empty starts from nothing
-    adapter_rank: int = Field(default=16, ge=1, le=1024)  # of the LoRA adapters on a base
+    encoder_base: str = ""  # likewise for the encoders of a slotted backbone that has a base
+    adapter_rank: int = Field(default=16, ge=0, le=1024)  # of the LoRA adapters on a base; 0 trains its own weights
     frozen_share: float = Field(default=0.4, ge=0, lt=1)  # of a base's layers, from the bottom, left as they are
     width: int = Field(default=256, ge=8, le=8192)  # this and the next four apply without a base
     layers: int = Field(default=4, ge=1, le=128)
@@ -20,6 +22,8 @@ class BackboneSettings(_Settings):
     vocabulary: int = Field(default=4096, ge=260, le=2**18)
     dropout: float = Field(default=0.0, ge=0, lt=1)
     copying: bool = False  # a pointer into the context, for a causal backbone
+    speaker_marks: bool = True
+    decoder_reads_context: bool = False  # otherwise a slotted backbone's decoder knows only z
     context_tokens: int = Field(default=192, ge=8, le=4096)
     context_turns: int = Field(default=0, ge=0)  # 0 for as many as fit
     reply_tokens: int = Field(default=64, ge=4, le=1024)
@@ -28,15 +32,23 @@ class BackboneSettings(_Settings):
     def _is_buildable(self) -> Self:
         if self.width % (2 * self.heads):
             raise ValueError("width must be an even multiple of heads")
-        if self.base and self.kind != "causal":
-            raise ValueError("only a causal backbone can start from a base model")
+        if self.base and self.kind == "recurrent":
+            raise ValueError("a recurrent backbone cannot start from a base model")
+        if self.base and self.kind == "slotted" and not self.encoder_base:
+            raise ValueError("a slotted backbone with a base also needs an encoder_base")
         return self
 
 
 class LatentSettings(_Settings):
     codes: int = Field(default=0, ge=0, le=4096)
     gaussian: bool = False
-    gaussian_size: int = Field(default=16, ge=1, le=1024)  # for a causal backbone; CHVT's is its width
+    gaussian_size: int = Field(default=16, ge=1, le=1024)  # the systems of Sun et al. use their width instead
+    # How the continuous latent is made: the backbone's own way, or that of GVT, SVT, TCVAE or iVAE.
+    form: Literal["usual", "global", "sequential", "pooled", "implicit"] = "usual"
+    scale: float = Field(default=1.0, gt=0)  # of z + H[k] against an encoder-decoder's memory
+    into_input: bool = True  # this and the next two are TCVAE's ways of injecting z
+    into_attention: bool = True
+    into_output: bool = True
 
 
 class LossSettings(_Settings):
@@ -45,7 +57,13 @@ class LossSettings(_Settings):
     prior: float = Field(default=1.0, ge=0)
     recognition: float = Field(default=1.0, ge=0)
     contrastive: float = Field(default=0.0, ge=0)
+    hard_negatives: int = Field(default=0, ge=0, le=64)  # mined for each reply, beside the batch's other replies
+    groupwise: float = Field(default=0.0, ge=0)  # GCL's loss, against a reference model that is trained first
+    bag_of_words: float = Field(default=0.0, ge=0)
     kl: float = Field(default=1.0, ge=0)
+    kl_delay: float = Field(default=0.0, ge=0, le=1)  # the share of the run before the KL's weight begins to rise
+    kl_threshold: float = Field(default=0.0, ge=0)  # nats that each dimension of a CVAE's z may carry for free
+    kl_curve: Literal["linear", "tanh"] = "linear"
     kl_anneal: float = Field(default=0.5, ge=0, le=1)  # the share of the run over which the KL's weight rises from 0
     relaxed_kl_replies: int = Field(default=0, ge=0)  # n in the relaxed KL; 0 uses the plain KL
 
@@ -64,6 +82,17 @@ class TrainingSettings(_Settings):
     weight_decay: float = Field(default=0.01, ge=0)
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     checkpoint_seconds: float = Field(default=45.0, ge=0)
+
+
+class StageSettings(_Settings):
+    """What some recipes train first. A stage's steps default to `training.steps`, or else to a share of the minutes."""
+
+    reference_steps: int = Field(default=0, ge=0)
+    matcher_steps: int = Field(default=0, ge=0)
+    matcher_width: int = Field(default=200, ge=4, le=2048)
+    matcher_turns: int = Field(default=10, ge=1, le=64)
+    matcher_words: int = Field(default=50, ge=4, le=256)  # of a turn
+    pool: int = Field(default=32, ge=6, le=4096)  # the candidates that the matcher ranks for each pair
 
 
 class ReplySettings(_Settings):
@@ -89,21 +118,50 @@ class ReplySettings(_Settings):
         return self
 
 
+# The latents and loss terms that each kind of backbone and form of latent can take, and those it cannot do without.
+_PARTS = {
+    ("causal", "usual"): ({"codes", "gaussian", "contrastive", "groupwise"}, set()),
+    ("causal", "pooled"): ({"gaussian"}, {"gaussian"}),
+    ("seq2seq", "usual"): ({"codes", "gaussian", "relaxed_kl_replies", "bag_of_words", "groupwise"}, set()),
+    ("seq2seq", "global"): ({"gaussian", "bag_of_words"}, {"gaussian"}),
+    ("seq2seq", "sequential"): ({"gaussian", "bag_of_words"}, {"gaussian"}),
+    ("unified", "usual"): ({"codes", "gaussian", "bag_of_words"}, {"codes"}),
+    ("slotted", "usual"): ({"gaussian", "contrastive", "hard_negatives", "bag_of_words", "kl_threshold"}, {"gaussian"}),
+    ("recurrent", "usual"): (
+        {"gaussian", "contrastive", "hard_negatives", "bag_of_words", "kl_threshold"},
+        {"gaussian"},
+    ),
+    ("recurrent", "implicit"): ({"gaussian"}, {"gaussian"}),
+}
+
+
 class Recipe(_Settings):
     name: str
     backbone: BackboneSettings = BackboneSettings()
     latent: LatentSettings = LatentSettings()
     loss: LossSettings = LossSettings()
     training: TrainingSettings = TrainingSettings()
+    stages: StageSettings = StageSettings()
     reply: ReplySettings = ReplySettings(beams=6, choice="likelihood")
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
-        causal = self.backbone.kind == "causal"
-        if causal and self.latent.gaussian and not self.latent.codes:
+        kind, latent, loss = self.backbone.kind, self.latent, self.loss
+        if (kind, latent.form) not in _PARTS:
+            raise ValueError(f"latent.form {latent.form} does not go with a {kind} backbone")
+        possible, needed = _PARTS[kind, latent.form]
+        for section, values in (("latent", latent), ("loss", loss)):
+            for part, value in values:
+                if value and part not in possible and any(part in parts for parts, _ in _PARTS.values()):
+                    raise ValueError(f"{section}.{part} does not go with a {kind} backbone and a {latent.form} latent")
+                if part in needed and not value:
+                    raise ValueError(f"a {kind} backbone with a {latent.form} latent needs {section}.{part}")
+        if (kind, latent.form) == ("causal", "usual") and latent.gaussian and not latent.codes:
             raise ValueError("on a causal backbone latent.gaussian is added to a code, so latent.codes must be above 0")
-        if self.loss.contrastive and not causal:
-            raise ValueError("loss.contrastive needs a causal backbone")
-        if self.loss.relaxed_kl_replies and causal:
-            raise ValueError("loss.relaxed_kl_replies needs a seq2seq backbone")
+        if self.backbone.base and latent.form in ("global", "sequential"):
+            raise ValueError(f"a {latent.form} latent cannot start from a base model")
+        if loss.groupwise and (latent.codes or latent.gaussian):
+            raise ValueError("loss.groupwise needs exact likelihoods, so no latent")
+        if loss.hard_negatives > self.stages.pool // 2:
+            raise ValueError("loss.hard_negatives can be at most half of stages.pool")
         return self

@@ -12,7 +12,7 @@ from rejoinder.recipes.loading import describe
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks some keys, whose defaults are its behaviour
 MODEL_TYPE = "rejoinder"
 LOCAL_BASE = "local:"  # stands for the path of a base model that came from a folder
 
@@ -35,7 +35,8 @@ class ModelConfig(BaseModel):
     format_version: int = FORMAT_VERSION
     run: str  # the name of the run that made it
     recipe: Recipe
-    architecture: dict[str, Any]  # the backbone's transformers configuration
+    architecture: dict[str, Any]  # the backbone's transformers configuration, if it has one
+    encoder_architecture: dict[str, Any] = {}  # likewise for a slotted backbone's encoders
     marks: Marks
     repliers: tuple[str, ...]
     summary: TrainingSummary

@@ -17,7 +17,8 @@ from rejoinder.corpus.phrasebook import Phrasebook
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.errors import RejoinderError
 from rejoinder.model.interface import System
-from rejoinder.recipes.building import build_network, build_system
+from rejoinder.recipes.building import build_system
+from rejoinder.recipes.networks import build_networks
 from rejoinder.store import files
 from rejoinder.store.card import model_card
 from rejoinder.store.config import ModelConfig, read_config
@@ -67,9 +68,10 @@ def load_model(folder: Path) -> Model:
     with reading(folder / files.PHRASES) as path:
         phrasebook = Phrasebook.model_validate_json(path.read_bytes())
     with reading(folder / files.CONFIG), no_init_weights():
-        network = build_network(config.recipe.backbone, config.architecture)
-    network.tie_weights()
-    system = build_system(config.recipe, network)
+        networks = build_networks(config.recipe.backbone.kind, config.architecture, config.encoder_architecture)
+    if networks.main:
+        networks.main.tie_weights()
+    system = build_system(config.recipe, networks, tokenizer)
     with reading(folder / files.WEIGHTS) as path:
         safetensors.torch.load_model(system, path)
     system.to("cuda" if torch.cuda.is_available() else "cpu").eval()

@@ -51,7 +51,7 @@ class Proposer:
         self.system, self.tokenizer = model.system, model.tokenizer
         self.most_tokens = model.config.recipe.backbone.reply_tokens
         self.intents: list[int] = [] if (intents := self.system.intents()) is None else intents.tolist()
-        unspeakable = range(self.tokenizer.size, model.config.architecture["vocab_size"])
+        unspeakable = range(self.tokenizer.size, model.config.architecture.get("vocab_size", 0))
         banned = [*(self.tokenizer.special.keys() - {self.tokenizer.marks.end}), *unspeakable]
         self.banned = torch.tensor(banned, dtype=torch.long, device=self.system.device)
         encoded = ((self.tokenizer.encode(text), uses) for text, uses in model.stock.items())
@@ -61,7 +61,8 @@ class Proposer:
         self.stock_vectors = self._vectors(self.stock) if stock else None
 
     @torch.inference_mode()
-    def propose(self, contexts: Sequence[list[int]], settings: ReplySettings, seed: int) -> list[Pool]:
+    def propose(self, contexts: Sequence[list[int]], settings: ReplySettings, seed: int, raw: bool) -> list[Pool]:
+        """With `raw`, nothing that the model writes is cut short or left out."""
         reading = self.system.read(Padded.of(contexts, self.system.device))
         priors = [[] for _ in contexts] if reading.code_log_prior is None else reading.code_log_prior.exp().tolist()
         pools = [Pool(code_prior=prior, intents=self.intents) for prior in priors]
@@ -70,12 +71,15 @@ class Proposer:
             own, for_beams = self._plans(owner, pools[owner], stock, settings, _generator(contexts[owner], seed))
             plans += own
             beam_plans.append(for_beams)
-        rules = Rules(self.tokenizer.marks.end, self.banned, self.most_tokens, settings.temperature, settings.top_k)
+        end = self.tokenizer.marks.end
+        rules = Rules(end, self.banned, self.most_tokens, settings.temperature, settings.top_k, stops_loops=not raw)
         drafts = decode(reading, plans, rules) if plans else []
         if settings.beams:
             drafts += beam_search(reading, beam_plans, rules, settings.beams, settings.diversity)
         for owner, pool in enumerate(pools):
-            pool.candidates = self._candidates(reading, [draft for draft in drafts if draft.owner == owner])
+            own_drafts = [draft for draft in drafts if draft.owner == owner]
+            written = [(self.tokenizer.decode(draft.tokens), draft) for draft in own_drafts]
+            pool.candidates = self._candidates(reading, owner, written if raw else self._presentable(written))
         return pools
 
     def _plans(
@@ -92,21 +96,22 @@ class Proposer:
         plain = Plan(owner, shared, self._any_code(dice))
         return plans + [replace(plain, forced=tokens) for tokens in stock], plain
 
-    def _presentable(self, drafts: list[Draft]) -> list[tuple[str, Draft]]:
+    def _presentable(self, written: list[tuple[str, Draft]]) -> list[tuple[str, Draft]]:
         """A draft that never ended is used only where none did, less any half of a character at its end."""
         ended, cut_off = list[tuple[str, Draft]](), list[tuple[str, Draft]]()
-        for draft in drafts:
-            text, has_ended = self.tokenizer.decode(draft.tokens), draft.tokens[-1] == self.tokenizer.marks.end
+        for text, draft in written:
+            has_ended = draft.tokens[-1] == self.tokenizer.marks.end
             text = tidy(text if has_ended else text.rstrip("\ufffd"))
             if is_presentable(text, self.tokenizer.special.values()):
                 (ended if has_ended else cut_off).append((text, draft))
         return ended or cut_off
 
-    def _candidates(self, reading: Reading, drafts: list[Draft]) -> list[Candidate]:
-        if not (kept := self._presentable(drafts)):
+    def _candidates(self, reading: Reading, owner: int, kept: list[tuple[str, Draft]]) -> list[Candidate]:
+        if not kept:
             return []
-        vectors = self._vectors([draft.tokens for _, draft in kept])
-        fits = reading.fit(vectors)[drafts[0].owner].tolist()
+        tokens = [draft.tokens for _, draft in kept]
+        vectors = self._vectors(tokens)
+        fits = reading.fit_to(owner, Padded.of(tokens, self.system.device), vectors).tolist()
         codes = [NO_CODE] * len(kept) if (known := self.system.recognise(vectors)) is None else known.tolist()
         return [
             Candidate(text, draft.log_prob, len(draft.tokens), fit, code)

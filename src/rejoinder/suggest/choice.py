@@ -44,12 +44,18 @@ def choose(
         pool = replace(pool, candidates=list({candidate.text: candidate for candidate in pool.candidates}.values()))
         chosen = _choose_as_set(pool, expect(pool, turns, phrasebook, settings), n)
     else:
-        score = _RANKINGS.get(settings.choice, _RANKINGS["likelihood"])
         chosen = []
-        for candidate in pool.candidates if settings.choice == "order" else sorted(pool.candidates, key=score)[::-1]:
-            if len(chosen) < n and not any(say_the_same(candidate.text, other.text) for other in chosen):
-                chosen.append(Suggestion(candidate.text, score(candidate)))
+        for suggestion in ranked(pool, settings):
+            if len(chosen) < n and not any(say_the_same(suggestion.text, other.text) for other in chosen):
+                chosen.append(suggestion)
     return sorted(chosen, key=lambda suggestion: -suggestion.score)
+
+
+def ranked(pool: Pool, settings: ReplySettings) -> list[Suggestion]:
+    """The whole pool, repeats included, in the order that a recipe without set choice prefers."""
+    score = _RANKINGS.get(settings.choice, _RANKINGS["likelihood"])
+    candidates = pool.candidates if settings.choice == "order" else sorted(pool.candidates, key=score)[::-1]
+    return [Suggestion(candidate.text, score(candidate)) for candidate in candidates]
 
 
 def _choose_as_set(pool: Pool, expected: Expectation, n: int) -> list[Suggestion]:

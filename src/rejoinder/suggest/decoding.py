@@ -19,6 +19,7 @@ class Rules:
     most_tokens: int
     temperature: float
     top_k: int
+    stops_loops: bool = True
 
     def allowed(self, log_probs: Tensor, step: int) -> Tensor:
         allowed = log_probs.index_fill(1, self.banned, -torch.inf)
@@ -66,7 +67,7 @@ def decode(reading: Reading, plans: Sequence[Plan], rules: Rules) -> list[Draft]
             plan, draft = live[row]
             draft.tokens.append(token)
             draft.log_prob += log_prob[0]
-            if token != rules.end and (plan.forced or not _is_looping(draft.tokens)):
+            if token != rules.end and (plan.forced or not rules.stops_loops or not _is_looping(draft.tokens)):
                 going.append(row)
         if not going or step + 1 == rules.most_tokens:
             break

@@ -7,18 +7,18 @@ METHODS = ("default", "beams", "diverse-beams", "sampling", "sampling-set")
 _DIVERSITY = 1.0
 
 
-def reply_settings(own: ReplySettings, method: str, n: int) -> ReplySettings:
-    """Every method gets at least 2n candidates, so that dropping repeats still leaves n."""
+def reply_settings(own: ReplySettings, method: str, candidates: int) -> ReplySettings:
+    """Settings under which the method writes at least that many candidates."""
     if method not in METHODS:
         raise RejoinderError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
     nothing = {"codes": 0, "samples": 0, "beams": 0}
     written = own.codes + own.samples + own.beams
     source = "codes" if own.codes else "samples" if own.samples else "beams"
     changes: dict[str, dict[str, object]] = {
-        "default": {source: getattr(own, source) + max(2 * n - written, 0)},
-        "beams": {**nothing, "stock": 0, "beams": 2 * n, "diversity": 0.0, "choice": "likelihood"},
-        "diverse-beams": {**nothing, "stock": 0, "beams": 2 * n, "diversity": _DIVERSITY, "choice": "likelihood"},
-        "sampling": {**nothing, "stock": 0, "samples": 2 * n, "choice": "order"},
-        "sampling-set": {**nothing, "samples": max(written, 2 * n), "choice": "set"},
+        "default": {source: getattr(own, source) + max(candidates - written, 0)},
+        "beams": {**nothing, "stock": 0, "beams": candidates, "diversity": 0.0, "choice": "likelihood"},
+        "diverse-beams": {**nothing, "stock": 0, "beams": candidates, "diversity": _DIVERSITY, "choice": "likelihood"},
+        "sampling": {**nothing, "stock": 0, "samples": candidates, "choice": "order"},
+        "sampling-set": {**nothing, "samples": max(written, candidates), "choice": "set"},
     }
     return own.model_copy(update=changes[method])

@@ -10,9 +10,10 @@ from rejoinder.corpus.readers.messages import parse_turns
 from rejoinder.corpus.speakers import take_sides
 from rejoinder.errors import RejoinderError
 from rejoinder.recipes.loading import changed
+from rejoinder.recipes.settings import ReplySettings
 from rejoinder.store.folder import Model, load_model
-from rejoinder.suggest.candidates import Proposer
-from rejoinder.suggest.choice import Suggestion, choose
+from rejoinder.suggest.candidates import Pool, Proposer
+from rejoinder.suggest.choice import Suggestion, choose, ranked
 from rejoinder.suggest.methods import reply_settings
 
 __all__ = ["Conversation", "Responder", "Suggestion"]
@@ -63,24 +64,49 @@ class Responder:
         self, histories: Sequence[Sequence[Turn]], n: int, *, seed: int, method: str
     ) -> Iterator[list[Suggestion]]:
         """The same for turns that already have their sides."""
-        if not isinstance(n, int) or not 1 <= n <= MOST_REPLIES:
-            raise RejoinderError(f"n must be a whole number from 1 to {MOST_REPLIES}.")
-        settings, contexts = reply_settings(self._settings, method, n), [self.context(turns) for turns in histories]
+        _check_count(n)
+        settings = reply_settings(self._settings, method, 2 * n)  # so that dropping repeats still leaves n
+        for turns, pool in zip(histories, self._pools(histories, settings, seed, raw=False), strict=True):
+            yield choose(pool, [turn.text for turn in turns], self.model.phrasebook, n, settings)
+
+    def sample(self, histories: Sequence[Sequence[Turn]], n: int, *, seed: int, method: str) -> Iterator[list[str]]:
+        """Exactly n replies each, as the papers measure them: the model's raw output, with repeats and without guards.
+
+        A pool that is too small, as with fewer than n codes, is topped up from further seeds.
+        """
+        _check_count(n)
+        settings = reply_settings(self._settings, method, n)
+        for turns, pool in zip(histories, self._pools(histories, settings, seed, raw=True), strict=True):
+            texts = [turn.text for turn in turns]
+            found = choose(pool, texts, self.model.phrasebook, n, settings) if settings.choice == "set" else []
+            found += [other for other in ranked(pool, settings) if other.text not in {each.text for each in found}]
+            for further in range(1, n):
+                if len(found) < n:
+                    found += ranked(next(self._pools([turns], settings, seed + further, raw=True)), settings)
+            yield [suggestion.text for suggestion in found[:n]]
+
+    def _pools(
+        self, histories: Sequence[Sequence[Turn]], settings: ReplySettings, seed: int, raw: bool
+    ) -> Iterator[Pool]:
+        contexts = [self.context(turns) for turns in histories]
         size = max(_ROWS_PER_BATCH // (settings.codes + settings.samples + settings.beams + settings.stock), 1)
         for offset in range(0, len(contexts), _SORTED_TOGETHER):
             order = sorted(range(len(contexts))[offset : offset + _SORTED_TOGETHER], key=lambda i: len(contexts[i]))
-            answers: dict[int, list[Suggestion]] = {}
+            pools: dict[int, Pool] = {}
             for batch in (order[start : start + size] for start in range(0, len(order), size)):
-                pools = self._proposer.propose([contexts[index] for index in batch], settings, seed)
-                for index, pool in zip(batch, pools, strict=True):
-                    turns = [turn.text for turn in histories[index]]
-                    answers[index] = choose(pool, turns, self.model.phrasebook, n, settings)
-            yield from (answers[index] for index in sorted(answers))
+                found = self._proposer.propose([contexts[index] for index in batch], settings, seed, raw)
+                pools.update(zip(batch, found, strict=True))
+            yield from (pools[index] for index in sorted(pools))
 
     def context(self, turns: Sequence[Turn]) -> list[int]:
         """The tokens that the model reads for turns that already have their sides."""
         limits = self.model.config.recipe.backbone
         return self.model.tokenizer.context(turns, limits.context_tokens, limits.context_turns)
+
+
+def _check_count(n: int) -> None:
+    if not isinstance(n, int) or not 1 <= n <= MOST_REPLIES:
+        raise RejoinderError(f"n must be a whole number from 1 to {MOST_REPLIES}.")
 
 
 def _as_dialogue(conversation: Conversation, place: str) -> Dialogue:

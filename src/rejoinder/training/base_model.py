@@ -1,81 +1,92 @@
-"""Starting from a pretrained model: fetching it, checking that it suits, and adding adapters."""
+"""Starting from a pretrained model: fetching it, and checking that it suits."""
 
-import re
-from pathlib import Path
 from zlib import crc32
 
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model
-from torch import nn
-from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
-from transformers.pytorch_utils import Conv1D
+from transformers import AutoModel, PreTrainedModel
 
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.errors import RejoinderError
 from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder
+from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone, Seq2SeqDecoder
 from rejoinder.model.batch import Padded
+from rejoinder.recipes.networks import FAMILIES, Networks
 from rejoinder.recipes.settings import BackboneSettings
+from rejoinder.store.hub import load_pretrained
+from rejoinder.training.vocabulary_transfer import transfer_vocabulary
+
+_DECODER = "a decoder-only model with plain attention, such as Llama, Qwen or GPT-2, whose tokenizer has an end token"
+_TAKES = {
+    "causal": _DECODER,
+    "slotted": _DECODER,
+    "seq2seq": "an encoder-decoder such as BART or T5",
+    "unified": "BERT",
+}
+_OFFLINE = "Check the name and the connection, or use --recipe tiny, which needs no download."
 
 
-def load_base(settings: BackboneSettings) -> tuple[PreTrainedModel, TurnTokenizer]:
+def load_base(settings: BackboneSettings) -> tuple[Networks, TurnTokenizer]:
     name = settings.base
-    try:
-        network = AutoModelForCausalLM.from_pretrained(
-            name, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
-        )
-        stock = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except Exception as error:  # the hub client, its HTTP library and transformers each raise their own
-        action = "loaded" if Path(name).exists() else "found as a folder or downloaded"
+    network, stock = load_pretrained(FAMILIES[settings.kind], name, "base model", _OFFLINE)
+    end = _first(stock.eos_token_id, stock.sep_token_id)
+    if end is None or not hasattr(stock, "backend_tokenizer") or not _is_supported(network, settings.kind):
         raise RejoinderError(
-            f"The base model {name!r} could not be {action}: {' '.join(str(error).split())[:300]}\n"
-            "Check the name and the connection, or use --recipe tiny, which needs no download."
-        ) from error
-    if stock.eos_token_id is None or not hasattr(stock, "backend_tokenizer") or not _is_supported(network):
-        raise RejoinderError(
-            f"{name!r} ({network.config.model_type}) cannot be a base. It takes a decoder-only model with plain "
-            "attention, such as Llama, Qwen or GPT-2, whose tokenizer has an end token."
+            f"{name!r} ({network.config.model_type}) cannot be a base. It takes {_TAKES[settings.kind]}."
         )
+    _check_length(name, network, settings)
+    start = _first(stock.bos_token_id, stock.cls_token_id)
+    tokenizer = TurnTokenizer.adopt(stock.backend_tokenizer, end if start is None else start, end)
+    if settings.kind != "slotted":
+        return Networks(network), tokenizer
+    encoder, its_own = load_pretrained(AutoModel, settings.encoder_base, "encoder", _OFFLINE)
+    if encoder.config.model_type != "bert":
+        raise RejoinderError(f"{settings.encoder_base!r} cannot be an encoder_base. It takes BERT.")
+    _check_length(settings.encoder_base, encoder, settings)
+    transfer_vocabulary(encoder, its_own, tokenizer)
+    return Networks(network, encoder), tokenizer
+
+
+def _first(*ids: int | None) -> int | None:
+    return next((token for token in ids if token is not None), None)
+
+
+def _check_length(name: str, network: PreTrainedModel, settings: BackboneSettings) -> None:
     positions = getattr(network.config, "max_position_embeddings", None)
-    if positions and settings.context_tokens + settings.reply_tokens >= positions:
+    if positions and settings.context_tokens + settings.reply_tokens + (settings.kind == "unified") >= positions:
         raise RejoinderError(f"{name!r} reads {positions} tokens: lower backbone.context_tokens or .reply_tokens.")
-    start = stock.eos_token_id if stock.bos_token_id is None else stock.bos_token_id
-    return network, TurnTokenizer.adopt(stock.backend_tokenizer, start, stock.eos_token_id)
 
 
 @torch.no_grad()
-def _is_supported(network: PreTrainedModel) -> bool:
-    """Whether decoding with a shared context reproduces the model's own logits."""
-    ids, first = torch.tensor([[5, 6, 7, 8]]), torch.tensor([0])
-    expected = network(input_ids=ids).logits[:, -1]
+def _is_supported(network: PreTrainedModel, kind: str) -> bool:
+    """Whether our way of decoding reproduces the model's own logits."""
+    if kind == "unified":
+        return network.config.model_type == "bert"
+    ids = torch.tensor([[5, 6, 7, 8]])
     try:
-        backbone = CausalBackbone(network)
-        decoder = CausalDecoder(backbone, Padded(ids[:, :-1], torch.tensor([3])))
-        decoder.begin(first)
-        decoder.advance(first, ids[:, -1])
+        expected, found = _seq2seq_logits(network, ids) if kind == "seq2seq" else _causal_logits(network, ids)
     except (TypeError, ValueError, AttributeError, RuntimeError):
         return False
-    return torch.allclose(backbone.logits(decoder.states), expected, rtol=1e-3, atol=1e-3)
+    return torch.allclose(found, expected, rtol=1e-3, atol=1e-3)
 
 
-def checksum(network: PreTrainedModel) -> int:
+def _causal_logits(network: PreTrainedModel, ids: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    expected, first = network(input_ids=ids).logits[:, -1], torch.tensor([0])
+    backbone = CausalBackbone(network)
+    decoder = CausalDecoder(backbone, Padded(ids[:, :-1], torch.tensor([3])))
+    decoder.begin(first)
+    decoder.advance(first, ids[:, -1])
+    return expected, backbone.logits(decoder.states)
+
+
+def _seq2seq_logits(network: PreTrainedModel, ids: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    backbone, context = Seq2SeqBackbone(network), Padded(ids, torch.tensor([4]))
+    decoder = Seq2SeqDecoder(backbone, backbone.encode(context), context.mask)
+    decoder.advance(torch.tensor([0]), ids[:, -1])
+    return network(input_ids=ids, decoder_input_ids=torch.tensor([[backbone.start, 8]])).logits[:, -1], decoder.logits()
+
+
+def checksum(networks: Networks) -> int:
     total = 0
-    for weight in network.parameters():
+    for weight in (weight for network in networks if network for weight in network.parameters()):
         total = crc32(weight.detach().contiguous().numpy(), total)
     return total
-
-
-def add_adapters(network: PreTrainedModel, settings: BackboneSettings) -> PeftModel:
-    """Freeze the network and give its upper layers LoRA adapters, in place. The backward pass skips the rest."""
-    depths = {
-        name: int(match[1])
-        for name, module in network.named_modules()
-        if isinstance(module, nn.Linear | Conv1D) and (match := re.search(r"\.(\d+)\.", name))
-    }
-    lowest = int(settings.frozen_share * (max(depths.values()) + 1))
-    config = LoraConfig(
-        r=settings.adapter_rank,
-        lora_alpha=2 * settings.adapter_rank,
-        target_modules=[name for name, depth in depths.items() if depth >= lowest],
-        fan_in_fan_out=any(isinstance(module, Conv1D) for module in network.modules()),
-    )
-    return get_peft_model(network, config)

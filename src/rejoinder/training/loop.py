@@ -10,7 +10,7 @@ from rich.console import Console
 
 from rejoinder.errors import RejoinderError
 from rejoinder.model.batch import Batch
-from rejoinder.model.interface import Losses, System
+from rejoinder.model.interface import Losses, Trainable
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.config import Ending
@@ -21,15 +21,16 @@ from rejoinder.training.monitor import Monitor, Tally
 from rejoinder.training.optimisers import build_optimisers
 from rejoinder.training.schedule import Budget, kl_weight, loss_weights, rate_factor
 
-_VALIDATIONS = 12  # per run
+VALIDATIONS = 12  # per run
 _LOG_EVERY = 20  # steps
 _MOST_BAD_STEPS = 5  # in a row
 _SAVING_SECONDS = 3.0
+_CRITIC_STEPS = 5  # for each step of the system
 
 
 class Trainer:
     def __init__(
-        self, system: System, recipe: Recipe, train: Batches, valid: Batches, codes: Tensors, folder: Path
+        self, system: Trainable, recipe: Recipe, train: Batches, valid: Batches, codes: Tensors, folder: Path
     ) -> None:
         self.system, self.recipe, self.batches, self.folder = system, recipe, train, folder
         self.accelerator = Accelerator(cpu=not torch.cuda.is_available())
@@ -53,7 +54,7 @@ class Trainer:
         with monitor, deferred_interruption() as interrupted:
             state, tally, bad_steps = self.state, Tally(), 0
             saved_at = time.monotonic()
-            began, validated = saved_at - state.seconds, int(self._progress() * _VALIDATIONS)
+            began, validated = saved_at - state.seconds, int(self._progress() * VALIDATIONS)
             for batch in self.batches.endless(state.step, self.system.device):
                 if (progress := self._progress()) >= 1 or self._out_of_patience():
                     break
@@ -69,7 +70,7 @@ class Trainer:
                         saved_at = time.monotonic()
                     if stopping:
                         raise KeyboardInterrupt
-                    self._update(progress)
+                    self._update(losses, progress)
                     tally.add(losses, int(batch.replies.lengths.sum()))
                 state.step, state.seconds = state.step + 1, time.monotonic() - began
                 progress = self._progress()
@@ -78,16 +79,19 @@ class Trainer:
                     annealing = {"kl_weight": kl_weight(self.recipe.loss, progress)} if "kl" in tally.totals else {}
                     monitor.record("train", state.step, state.seconds, tally.figures() | annealing)
                     tally = Tally()
-                if int(progress * _VALIDATIONS) > validated:
-                    validated = int(progress * _VALIDATIONS)
+                if int(progress * VALIDATIONS) > validated:
+                    validated = int(progress * VALIDATIONS)
                     self._validate(monitor)
             if state.validated_step != state.step:
                 self._validate(monitor)
             self._save(monitor)
-        if self.best:
-            self._load_weights(self.best)
+        self.keep_best()
         shares = self._shares()
         return "patience" if self._out_of_patience() else max(shares, key=shares.__getitem__)
+
+    def keep_best(self) -> None:
+        if self.best:
+            self._load_weights(self.best)
 
     def _backward(self, batch: Batch, progress: float) -> Losses | None:
         """Leave the batch's gradients on the weights. None if the loss or a gradient is not finite."""
@@ -105,11 +109,16 @@ class Trainer:
         with torch.autocast(self.system.device.type, torch.bfloat16, enabled=self.bf16, cache_enabled=False):
             return self.wrapped(batch)
 
-    def _update(self, progress: float) -> None:
+    def _update(self, losses: Losses, progress: float) -> None:
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = group["peak_lr"] * rate_factor(self.state.step, progress)
-            optimiser.step()
+            optimiser.step()  # which leaves a critic alone, since it has no gradients yet
+        if losses.critic:
+            for _ in range(_CRITIC_STEPS):
+                self.accelerator.backward(losses.critic())
+                self.optimisers[-1].step()
+                self.optimisers[-1].zero_grad()
 
     @torch.no_grad()
     def _validate(self, monitor: Monitor) -> None:
@@ -126,7 +135,7 @@ class Trainer:
         if could_overfit and loss >= state.validations[-1 - state.stale_validations]:
             state.stale_validations += 1
         else:
-            state.stale_validations, state.perplexity = 0, tally.figures()["perplexity"]
+            state.stale_validations, state.perplexity = 0, tally.figures().get("perplexity", 0.0)
             self.best = {name: weight.to("cpu", copy=True) for name, weight in self._weights().items() if keeps_best}
         state.validations.append(loss)
         state.validated_step = state.step

@@ -11,7 +11,16 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from rejoinder.model.interface import Losses
 
-_SHOWN = ("perplexity", "kl")  # on the terminal; the log has everything
+_SHOWN = {
+    "perplexity": ".1f",
+    "kl": ".1f",
+    "matching": ".2f",
+    "error": ".3f",
+}  # on the terminal; the log has everything
+
+
+def progress_console(quiet: bool) -> Console:
+    return Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 class Tally:
@@ -21,24 +30,26 @@ class Tally:
         self.totals: dict[str, float] = defaultdict(float)
         self.codes = Counter[int]()
         self.replies = self.tokens = 0
+        self.nll = 0.0
 
     def add(self, losses: Losses, tokens: int) -> None:
-        for name, values in (losses.terms | {"nll": losses.nll}).items():
+        for name, values in losses.terms.items():
             self.totals[name] += values.sum().item()
         self.codes.update([] if losses.codes is None else losses.codes.tolist())
-        self.replies += len(losses.nll)
+        self.nll += 0.0 if losses.nll is None else losses.nll.sum().item()
+        self.replies += len(values)
         self.tokens += tokens
 
     def loss(self, weights: dict[str, float]) -> float:
-        return sum(weights.get(name, 0.0) * total for name, total in self.totals.items()) / self.tokens
+        return sum(weights[name] * total for name, total in self.totals.items()) / self.tokens
 
     def figures(self) -> dict[str, float]:
         """Terms are in nats per reply."""
-        figures = {name: total / self.replies for name, total in self.totals.items() if name != "nll"}
+        figures = {name: total / self.replies for name, total in self.totals.items()}
         if self.codes:
             entropy = -sum(n / self.replies * math.log(n / self.replies) for n in self.codes.values())
             figures |= {"codes_used": len(self.codes), "effective_codes": math.exp(entropy)}
-        return figures | {"perplexity": math.exp(min(self.totals["nll"] / self.tokens, 50))}
+        return figures | ({"perplexity": math.exp(min(self.nll / self.tokens, 50))} if self.nll else {})
 
 
 class Monitor:
@@ -73,5 +84,5 @@ class Monitor:
         )
         self.log.flush()
         if split == "valid":
-            shown = [f"{name.replace('_', ' ')} {figures[name]:.1f}" for name in _SHOWN if name in figures]
+            shown = [f"{name} {figures[name]:{form}}" for name, form in _SHOWN.items() if name in figures]
             self.console.print(f"{self.status}: validation {', '.join(shown)}")

@@ -1,5 +1,6 @@
 """Deciding whether a run may write to a folder, without ever harming files that are not ours."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -55,6 +56,8 @@ def start_afresh(folder: Path, record: RunRecord) -> None:
     (folder / files.RUN_FOLDER).mkdir(exist_ok=True)
     for name in (files.CHECKPOINT, files.TOKENIZER, files.LOG):
         (folder / files.RUN_FOLDER / name).unlink(missing_ok=True)
+    if (stages := folder / files.RUN_FOLDER / files.STAGES).exists():
+        shutil.rmtree(stages)
     write_run_record(folder, record)
 
 

@@ -7,24 +7,27 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
-from rich.console import Console
 
-from rejoinder.corpus.loading import Corpus, PathLike, as_paths, load_corpus
+from rejoinder.corpus.loading import PathLike, as_names, as_paths, load_corpus
 from rejoinder.errors import RejoinderError
-from rejoinder.recipes.building import build_network, build_system, scratch_architecture
+from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import DEFAULT_RECIPE, changed, load_recipe
+from rejoinder.recipes.networks import scratch_networks
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.config import LOCAL_BASE, ModelConfig, TrainingSummary
 from rejoinder.store.folder import Model, save_model
 from rejoinder.store.run_record import RunRecord, write_run_record
-from rejoinder.training.base_model import add_adapters, checksum, load_base
+from rejoinder.training.adapting import adapt
+from rejoinder.training.base_model import checksum, load_base
 from rejoinder.training.batches import Batches
 from rejoinder.training.checkpoint import Checkpoint, RunState
 from rejoinder.training.examples import make_examples
 from rejoinder.training.loop import Trainer
+from rejoinder.training.monitor import progress_console
 from rejoinder.training.output_folder import locked, run_to_resume, start_afresh
 from rejoinder.training.preparation import assign_codes, describe_codes, scratch_tokenizer
+from rejoinder.training.stages import Stages
 from rejoinder.training.stock import stock_replies
 from rejoinder.training.summary import closing_words, summarise
 
@@ -49,17 +52,19 @@ def train(
     settings: Mapping[str, object] | None = None,
     overwrite: bool = False,
     quiet: bool = False,
+    matchers: PathLike | None = None,
 ) -> TrainingSummary:
     """Train a model into the folder `out`, or resume the same run there.
 
     `settings` changes the recipe, as in `{"latent.codes": 32}`. Progress goes to standard error unless `quiet`.
+    Runs that name the same `matchers` folder train a matcher for mining negatives only once.
     """
     shortcuts = {"backbone.base": base and str(base), "training.minutes": minutes}
     chosen = load_recipe(recipe, {**(settings or {}), **{k: v for k, v in shortcuts.items() if v is not None}})
     if not 0 <= seed < 2**32:
         raise RejoinderError(f"The seed must be from 0 to {2**32 - 1}.")
     began, folder = time.monotonic(), Path(out)
-    speakers = [reply_as] if isinstance(reply_as, str) else list(reply_as)
+    speakers = as_names(reply_as)
     corpus = load_corpus(as_paths(data), as_paths(valid), speakers, seed)
     digest = corpus.digest()
     shaping = chosen.model_dump_json(exclude=_FREE_SETTINGS, exclude_defaults=True)  # unchanged by later settings
@@ -72,17 +77,17 @@ def train(
         reply_as=speakers,
         seed=seed,
     )
-    console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console = progress_console(quiet)
     run_to_resume(folder, record.identity, overwrite)  # refuse before leaving even a lock file
     with locked(folder):
-        summary = _train_into(folder, corpus, chosen, record, overwrite, time.monotonic() - began, console)
+        stages = Stages(corpus, chosen, console, folder / files.RUN_FOLDER / files.STAGES, *as_paths(matchers))
+        summary = _train_into(folder, stages, record, overwrite, time.monotonic() - began)
     console.print(closing_words(summary, chosen, folder))
     return summary
 
 
-def _train_into(
-    folder: Path, corpus: Corpus, recipe: Recipe, record: RunRecord, overwrite: bool, spent: float, console: Console
-) -> TrainingSummary:
+def _train_into(folder: Path, stages: Stages, record: RunRecord, overwrite: bool, spent: float) -> TrainingSummary:
+    corpus, recipe, console = stages.corpus, stages.recipe, stages.console
     replies = sum(len(dialogue.reply_indices()) for dialogue in corpus.train)
     console.print(
         f"Learning {replies:,} replies from {len(corpus.train):,} conversations, with {len(corpus.valid):,} held out."
@@ -99,15 +104,16 @@ def _train_into(
 
     torch.manual_seed(record.seed)
     if base:
-        network, tokenizer = base
+        networks, tokenizer = base
     else:
         tokenizer = scratch_tokenizer(corpus, recipe.backbone, run_folder)
-        network = build_network(recipe.backbone, scratch_architecture(recipe.backbone, tokenizer))
-    base_checksum = checksum(network) if base else 0
+        networks = scratch_networks(recipe, tokenizer)
+    tokenizer = tokenizer if recipe.backbone.speaker_marks else tokenizer.without_speakers()
+    base_checksum = checksum(networks) if base else 0
     if checkpoint and checkpoint.state.base_checksum != base_checksum:
         raise RejoinderError(f"The base model has changed since this run began. Delete {path} to start it again.")
-    system = build_system(recipe, network)
-    adapters = add_adapters(network, recipe.backbone) if base else None
+    system = build_system(recipe, networks, tokenizer)
+    adapters = adapt(system.networks(), recipe.backbone) if base else []
     codes = checkpoint.groups["codes"] if checkpoint else assign_codes(corpus, system, record.seed)
     phrasebook = describe_codes(corpus, system, codes["train"])
     train_batches, valid_batches = (
@@ -116,27 +122,31 @@ def _train_into(
     )
     stock = stock_replies(corpus.train) if recipe.reply.stock else {}
 
-    trainer = Trainer(system, recipe, train_batches, valid_batches, codes, run_folder)
+    trainer = Trainer(
+        *stages.prepare(system, train_batches, valid_batches), train_batches, valid_batches, codes, run_folder
+    )
     trainer.state = RunState(preparation_seconds=time.monotonic() - began, base_checksum=base_checksum)
     if checkpoint:
         trainer.restore(checkpoint)
         console.print(f"Resuming at step {checkpoint.state.step:,}.")
     summary = summarise(trainer.run(console), trainer.state, len(corpus.train), replies, train_batches.per_epoch)
 
-    if adapters:
-        adapters.merge_and_unload()
+    for adapter in adapters:
+        adapter.merge_and_unload()
+    architecture, encoder_architecture = networks.architectures()
     config = ModelConfig(
         run=record.name,
         recipe=_without_paths(recipe),
-        architecture={key: value for key, value in network.config.to_dict().items() if key != "_name_or_path"},
+        architecture=architecture,
+        encoder_architecture=encoder_architecture,
         marks=tokenizer.marks,
         repliers=corpus.repliers,
         summary=summary,
     )
-    save_model(Model(config, system, tokenizer, stock, phrasebook), folder)
+    save_model(Model(config, system.cpu(), tokenizer, stock, phrasebook), folder)
     return summary
 
 
 def _without_paths(recipe: Recipe) -> Recipe:
-    base = recipe.backbone.base
-    return changed(recipe, {"backbone.base": LOCAL_BASE + Path(base).name}) if base and Path(base).is_dir() else recipe
+    bases = {"backbone.base": recipe.backbone.base, "backbone.encoder_base": recipe.backbone.encoder_base}
+    return changed(recipe, {key: LOCAL_BASE + Path(b).name for key, b in bases.items() if b and Path(b).is_dir()})

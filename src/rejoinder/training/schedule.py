@@ -1,5 +1,7 @@
 """How far along a run is, and the rates and loss weights that follow from that."""
 
+import math
+from collections import defaultdict
 from dataclasses import dataclass
 
 from rejoinder.recipes.settings import LossSettings, TrainingSettings
@@ -32,11 +34,13 @@ def rate_factor(step: int, progress: float) -> float:
 
 
 def kl_weight(settings: LossSettings, progress: float) -> float:
-    return settings.kl * (min(1.0, progress / settings.kl_anneal) if settings.kl_anneal else 1.0)
+    since = progress - settings.kl_delay
+    risen = min(1.0, max(since, 0.0) / settings.kl_anneal) if settings.kl_anneal else float(since >= 0)
+    return settings.kl * (math.tanh(3 * risen - 3) + 1 if settings.kl_curve == "tanh" else risen)
 
 
 def loss_weights(settings: LossSettings, progress: float) -> dict[str, float]:
-    """A weight for each term that a system may report."""
+    """A weight for each term that may be reported. One without a setting of its name counts once."""
     kl = kl_weight(settings, progress)
-    fixed = settings.model_dump(include={"reply", "coded_reply", "prior", "recognition", "contrastive"})
-    return fixed | ({"kl": 0.0, "relaxed_kl": kl} if settings.relaxed_kl_replies else {"kl": kl})
+    annealed = {"kl": 0.0, "relaxed_kl": kl} if settings.relaxed_kl_replies or settings.kl_threshold else {"kl": kl}
+    return defaultdict(lambda: 1.0, settings.model_dump() | annealed)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.readers import dailydialog, messages, table
+from rejoinder.corpus.readers import dailydialog, messages, parlai, table
 from rejoinder.corpus.readers.text import read_text
 from rejoinder.errors import RejoinderError
 
@@ -17,7 +17,7 @@ def read_dialogues(paths: Sequence[Path]) -> list[Dialogue]:
 
 def _read_file(path: Path) -> list[Dialogue]:
     text = read_text(path)
-    for reader in (messages, table, dailydialog):
+    for reader in (messages, parlai, table, dailydialog):
         if reader.recognises(text):
             if dialogues := reader.parse(text, path):
                 return dialogues

@@ -4,10 +4,11 @@ import inspect
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, pad
-from transformers import DynamicCache, EncoderDecoderCache, PreTrainedModel
+from torch.nn.functional import cross_entropy
+from transformers import DynamicCache, EncoderDecoderCache, PreTrainedConfig, PreTrainedModel
 
 from rejoinder.model.batch import Padded
+from rejoinder.model.rows import Decoder
 
 
 class Seq2SeqBackbone(nn.Module):
@@ -16,15 +17,19 @@ class Seq2SeqBackbone(nn.Module):
         self.network = network
         self.width: int = network.get_output_embeddings().in_features
         self.start: int = network.config.decoder_start_token_id
+        self.scale = self.width**-0.5 if _scales_outputs(network.config) else 1.0
         arguments = inspect.signature(network.get_decoder().forward).parameters
         self._cache_argument = "cache" if "cache" in arguments else "past_key_values"  # renamed after transformers 5.17
 
     def encode(self, texts: Padded) -> Tensor:
         return self.network.get_encoder()(input_ids=texts.ids, attention_mask=texts.mask).last_hidden_state
 
-    def decode(self, ids: Tensor, memory: Tensor, mask: Tensor, cache: EncoderDecoderCache | None = None) -> Tensor:
+    def embed(self, ids: Tensor) -> Tensor:
+        return self.network.get_decoder().get_input_embeddings()(ids)
+
+    def decode(self, inputs: Tensor, memory: Tensor, mask: Tensor, cache: EncoderDecoderCache | None = None) -> Tensor:
         return self.network.get_decoder()(
-            input_ids=ids,
+            inputs_embeds=inputs,
             encoder_hidden_states=memory,
             encoder_attention_mask=mask,
             use_cache=cache is not None,
@@ -32,27 +37,41 @@ class Seq2SeqBackbone(nn.Module):
         ).last_hidden_state
 
     def logits(self, states: Tensor) -> Tensor:
-        return self.network.get_output_embeddings()(states).float()
+        return self.network.get_output_embeddings()(states * self.scale).float() + getattr(
+            self.network, "final_logits_bias", 0
+        )
 
-    def nll(self, replies: Padded, memory: Tensor, mask: Tensor) -> Tensor:
-        states = self.decode(pad(replies.ids[:, :-1], (1, 0), value=self.start), memory, mask)
+    def inputs(self, replies: Padded) -> Tensor:
+        return self.embed(replies.shifted(self.start))
+
+    def nll(self, replies: Padded, memory: Tensor, mask: Tensor, inputs: Tensor | None = None) -> Tensor:
+        states = self.decode(self.inputs(replies) if inputs is None else inputs, memory, mask)
         return replies.total(
             cross_entropy(self.logits(states[replies.mask]), replies.ids[replies.mask], reduction="none")
         )
 
 
-class Seq2SeqDecoder:
-    """Gives the state from which each row's next token is predicted. Every row has a memory of its own."""
+def _scales_outputs(config: PreTrainedConfig) -> bool:
+    """The first T5 models shrink their last states before the output layer."""
+    return getattr(config, "scale_decoder_outputs", config.model_type == "t5" and config.tie_word_embeddings)
 
-    def __init__(self, backbone: Seq2SeqBackbone, memory: Tensor, mask: Tensor) -> None:
+
+class Seq2SeqDecoder(Decoder):
+    """Every row has a memory of its own, and may have a vector to add to its start token."""
+
+    def __init__(self, backbone: Seq2SeqBackbone, memory: Tensor, mask: Tensor, shift: Tensor | None = None) -> None:
         self.backbone, self.memory, self.mask = backbone, memory, mask
         self.cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
-        self._feed(torch.full((len(memory),), backbone.start, device=memory.device))
+        start = backbone.embed(torch.full((len(memory), 1), backbone.start, device=memory.device))
+        self.feed(start if shift is None else start + shift[:, None])
+
+    def logits(self) -> Tensor:
+        return self.backbone.logits(self.states)
 
     def advance(self, rows: Tensor, tokens: Tensor) -> None:
         self.cache.reorder_cache(rows)
         self.memory, self.mask = self.memory[rows], self.mask[rows]
-        self._feed(tokens)
+        self.feed(self.backbone.embed(tokens[:, None]))
 
-    def _feed(self, tokens: Tensor) -> None:
-        self.states = self.backbone.decode(tokens[:, None], self.memory, self.mask, self.cache)[:, 0]
+    def feed(self, inputs: Tensor) -> None:
+        self.states = self.backbone.decode(inputs, self.memory, self.mask, self.cache)[:, 0]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from rejoinder.model.activation import activation
 from rejoinder.model.batch import Padded
 
 
@@ -23,13 +24,27 @@ class Gaussian(NamedTuple):
         return self.mean + (self.log_variance / 2).exp() * (torch.randn_like(self.mean) if noise is None else noise)
 
     def kl(self, other: "Gaussian") -> Tensor:
+        return self.kl_per_unit(other).sum(-1)
+
+    def kl_per_unit(self, other: "Gaussian") -> Tensor:
         log_ratio = self.log_variance - other.log_variance
-        return (log_ratio.exp() - log_ratio - 1 + (self.mean - other.mean) ** 2 / other.log_variance.exp()).sum(-1) / 2
+        return (log_ratio.exp() - log_ratio - 1 + (self.mean - other.mean) ** 2 / other.log_variance.exp()) / 2
 
     def log_ratio(self, other: "Gaussian", z: Tensor) -> Tensor:
         """The log of this density over the other's, at z."""
         ours, theirs = (g.log_variance + (z - g.mean) ** 2 / g.log_variance.exp() for g in (self, other))
         return (theirs - ours).sum(-1) / 2
+
+
+class GaussianNetwork(nn.Sequential):
+    """From a vector to a Gaussian, through this many hidden layers."""
+
+    def __init__(self, width: int, size: int, hidden_layers: int) -> None:
+        hidden = (layer for _ in range(hidden_layers) for layer in (nn.Linear(width, width), activation()))
+        super().__init__(*hidden, nn.Linear(width, 2 * size))
+
+    def forward(self, *vectors: Tensor) -> Gaussian:
+        return Gaussian.from_joined(super().forward(torch.cat(vectors, dim=-1)))
 
 
 class TokenGaussians(nn.Module):

@@ -20,8 +20,14 @@ class Contrast(nn.Module):
         return (self.project(contexts) @ replies.T).float() * self.scale
 
     def loss(self, contexts: Tensor, reply_vectors: Tensor, replies: Padded) -> Tensor:
-        """A copy of the right reply is not counted as a wrong one."""
-        own = torch.arange(len(contexts), device=contexts.device)
-        texts = replies.ids.unique(dim=0, return_inverse=True)[1]
-        copies = (texts[:, None] == texts) & (own[:, None] != own)
-        return cross_entropy(self(contexts, reply_vectors).masked_fill(copies, -torch.inf), own, reduction="none")
+        return contrastive_loss(self(contexts, reply_vectors), replies)
+
+
+def contrastive_loss(scores: Tensor, replies: Padded, mined_scores: Tensor | None = None) -> Tensor:
+    """From every context's score for every reply, and for its own mined ones. A copy of the right one is not wrong."""
+    own = torch.arange(len(scores), device=scores.device)
+    texts = replies.ids.unique(dim=0, return_inverse=True)[1]
+    scores = scores.masked_fill((texts[:, None] == texts) & (own[:, None] != own), -torch.inf)
+    return cross_entropy(
+        scores if mined_scores is None else torch.cat([scores, mined_scores], 1), own, reduction="none"
+    )

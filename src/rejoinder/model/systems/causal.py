@@ -81,10 +81,12 @@ class CausalSystem(System):
         if not self.kinds:
             return Evidence(-self._nll(seen, pair.replies)[None], seen.before.new_zeros(1), log_ratio, kl)
         draws: list[Tensor | None] = [None]
+        means = None
         if wordings := self.kinds.wordings:
             prior, posterior = wordings.prior(seen.before), wordings.posterior(seen.before, seen.after)
             z = posterior.sample(noise)
             draws, log_ratio, kl = list(z), prior.log_ratio(posterior, z), posterior.kl(prior)[0]
+            means = posterior.mean[0], prior.mean[0]
         scores, length = [], len(seen.during)
         for draw in draws:
             for codes in torch.arange(self.code_count, device=self.device).split(_CODES_AT_ONCE):
@@ -92,7 +94,8 @@ class CausalSystem(System):
                 states = self.kinds.steering(seen.during, codes[:, None], draw).flatten(0, 1)
                 nll = self.backbone.nll(states, seen.places.select(tokens), pair.replies.ids[0, tokens])
                 scores.append(-nll.view(len(codes), length).sum(1))
-        return Evidence(torch.cat(scores).view(len(draws), -1), self.kinds.prior(seen.before)[0], log_ratio, kl)
+        code_log_prior = self.kinds.prior(seen.before)[0]
+        return Evidence(torch.cat(scores).view(len(draws), -1), code_log_prior, log_ratio, kl, means)
 
     def read(self, contexts: Padded) -> Reading:
         return _CausalReading(self, contexts)
@@ -105,7 +108,7 @@ class CausalSystem(System):
 
     def encode_replies(self, replies: Padded) -> Tensor:
         if self.reply_encoder is None:
-            return torch.zeros(len(replies.ids), 0, device=self.device)
+            return super().encode_replies(replies)
         return self.reply_encoder(self.backbone.embed(replies.ids), replies)
 
     def _run(self, batch: Batch) -> _Pass:

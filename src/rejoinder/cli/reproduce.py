@@ -1,0 +1,59 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rejoinder.cli.options import BleuOrder, Judges, Smoothing, Vectors, given
+from rejoinder.cli.terminal import printable, resumable
+
+Paper = Annotated[str, typer.Argument(metavar="sun|dai")]
+Corpus = Annotated[str, typer.Option(help="dailydialog, personachat or opensubtitles.")]
+CorpusFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="The corpus's files, in place of a download.")]
+
+
+def reproduce(
+    paper: Paper,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the models, results and report go.")],
+    corpus: Corpus = "dailydialog",
+    data: CorpusFolder = None,
+    scale: Annotated[str, typer.Option(metavar="laptop|paper|FILE.toml", help="Sizes and budgets.")] = "laptop",
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Run just this row or figure; `report` runs none. Repeatable."),
+    ] = None,
+    ratings: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="People's ratings, to train a judge on. Repeatable.")
+    ] = None,
+    judge: Judges = None,
+    vectors: Vectors = None,
+    smoothing: Smoothing = None,
+    bleu_order: BleuOrder = None,
+) -> None:
+    """Train and score a paper's tables and figures. Repeating the command resumes it."""
+    from rejoinder.experiments import report, run
+
+    options = given(
+        only=only, ratings=ratings, judge=judge, vectors=vectors, smoothing=smoothing, bleu_order=bleu_order
+    )
+    with resumable():
+        results = run.reproduce(paper, out, corpus=corpus, data=data, scale=scale, **options)
+    if results.leads:
+        print(report.leads_table(results).as_text())
+    if results.missing:
+        print(f"Not run yet: {', '.join(results.missing)}.", file=sys.stderr)
+    print(printable(str(run.result_folder(paper, out, corpus, scale) / run.REPORT)))
+
+
+def prepare(
+    paper: Paper,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For train, valid, test and clean .jsonl files.")],
+    corpus: Corpus = "dailydialog",
+    data: CorpusFolder = None,
+) -> None:
+    """Fetch a corpus and prepare it as a paper does."""
+    from rejoinder.experiments.datasets import prepare_dataset
+    from rejoinder.experiments.plan import load_paper
+
+    load_paper(paper)
+    print(prepare_dataset(paper, corpus, data, out).about)

@@ -1,0 +1,21 @@
+"""Learned judges, which rate a reply from its context alone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from rejoinder.evaluation.judges.dialogrpt import HUB_PREFIX, DialogRpt
+from rejoinder.evaluation.judges.roberta import RobertaJudge
+
+
+class Judge(Protocol):
+    signature: str
+
+    def rate(self, pairs: Sequence[tuple[Sequence[str], str]]) -> dict[str, list[float]]:
+        """One or more named ratings for each context and reply."""
+
+
+def load_judge(name: str) -> Judge:
+    """`dialogrpt`, `dialogrpt:PREFIX` for its five models under other names, or a folder made by `train-judge`."""
+    kind, _, prefix = name.partition(":")
+    return DialogRpt(prefix or HUB_PREFIX) if kind == "dialogrpt" else RobertaJudge.load(Path(name))

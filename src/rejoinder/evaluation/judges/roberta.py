@@ -1,0 +1,71 @@
+"""A RoBERTa evaluator after Zhao, Lala and Kawahara (2020), which rates a reply from 1 to 5."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+import torch
+from pydantic import BaseModel
+from torch import Tensor
+from transformers import AutoModelForSequenceClassification, PreTrainedModel, PreTrainedTokenizerBase
+
+from rejoinder.corpus.words import detokenise
+from rejoinder.errors import RejoinderError
+from rejoinder.evaluation.judges.scoring import score_all
+from rejoinder.evaluation.metrics import Estimate
+from rejoinder.model.batch import Padded
+from rejoinder.store.folder import reading
+from rejoinder.store.hub import load_pretrained
+
+CARD = "judge.json"
+_TURN_TOKENS = 40
+
+
+class Agreement(BaseModel):
+    """With people's ratings of replies to contexts that training never saw."""
+
+    replies: int
+    spearman: Estimate
+    pearson: float
+
+
+class JudgeCard(BaseModel):
+    format_version: Literal[1] = 1
+    base: str
+    turns: int  # of context
+    agreement: dict[str, Agreement] = {}  # for each file of ratings
+
+
+class RobertaJudge:
+    def __init__(self, network: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, card: JudgeCard) -> None:
+        self.network, self.tokenizer, self.card = network, tokenizer, card
+        agreement = ",".join(f"{found.spearman.value:.2f}" for found in card.agreement.values())
+        self.signature = f"own-judge:{card.base}|turns:{card.turns}|spearman:{agreement}"
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        if not (folder / CARD).is_file():
+            raise RejoinderError(f"{folder} is not a judge. Name `dialogrpt`, or a folder made by `train-judge`.")
+        with reading(folder / CARD) as path:
+            card = JudgeCard.model_validate_json(path.read_bytes())
+        network, tokenizer = load_pretrained(AutoModelForSequenceClassification, str(folder), "judge")
+        return cls(network.to("cuda" if torch.cuda.is_available() else "cpu"), tokenizer, card)
+
+    def encode(self, context: Sequence[str], reply: str) -> list[int]:
+        """Case and spacing are evened out, since rated corpora differ in them from what systems write."""
+        turns = [*context[-self.card.turns :], reply]
+        marked = [f" {'BA'[(len(turns) - 1 - i) % 2]}: {detokenise(turn).lower()}" for i, turn in enumerate(turns)]
+        ids = self.tokenizer(marked, add_special_tokens=False, split_special_tokens=True)["input_ids"]
+        *before, last = (tokens[:_TURN_TOKENS] for tokens in ids)
+        start, separator = self.tokenizer.cls_token_id, self.tokenizer.sep_token_id
+        return [start, *(token for tokens in before for token in tokens), separator, separator, *last, separator]
+
+    def shares(self, texts: Padded) -> Tensor:
+        """Ratings on a scale from 0 to 1."""
+        ids = texts.ids.masked_fill(~texts.mask, self.tokenizer.pad_token_id)
+        return self.network(input_ids=ids, attention_mask=texts.mask).logits[:, 0].float().sigmoid()
+
+    def rate(self, pairs: Sequence[tuple[Sequence[str], str]]) -> dict[str, list[float]]:
+        self.network.eval()
+        shares = score_all([self.encode(*pair) for pair in pairs], self.shares, self.network.device)
+        return {"rating": [1 + 4 * share for share in shares]}

@@ -1,0 +1,1 @@
+"""The reference-based metrics of the two papers, computed as their scripts do."""

@@ -1,0 +1,1 @@
+"""Ways of scoring replies: Rejoinder's own, and each paper's."""

@@ -1,0 +1,100 @@
+"""Putting the same held-out cases to one or more systems."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import track
+
+from rejoinder.corpus.dialogue import ASSISTANT, Dialogue
+from rejoinder.corpus.readers import read_dialogues
+from rejoinder.corpus.speakers import choose_repliers
+from rejoinder.errors import RejoinderError
+from rejoinder.evaluation.cases import make_cases, read_answers
+from rejoinder.evaluation.metrics import Answers
+from rejoinder.evaluation.protocols.scorer import REPLIES, check_protocol
+from rejoinder.evaluation.training_data import given_training_data, recorded_training_data, unseen
+from rejoinder.suggest.responder import Responder
+
+
+@dataclass(frozen=True)
+class Contestant:
+    path: Path
+    responder: Responder | None  # None for a file of another system's answers
+
+    @classmethod
+    def at(cls, path: Path, settings: Mapping[str, object] | None = None) -> "Contestant":
+        return cls(path, Responder.load(path, settings) if path.is_dir() else None)
+
+
+@dataclass(frozen=True)
+class Trial:
+    protocol: str
+    cases: list[Dialogue]
+    repliers: tuple[str, ...]
+    known: list[Dialogue]  # what the systems were trained on, as far as it is at hand
+    conversations: int
+    held_out: int  # of those, the ones not among the known
+
+    @classmethod
+    def set_up(
+        cls,
+        data: Sequence[Path],
+        contestants: Sequence[Contestant],
+        train: Sequence[Path],
+        reply_as: Sequence[str],
+        protocol: str,
+        limit: int,
+    ) -> "Trial":
+        """The default protocol leaves out conversations that a system was trained on. The papers' keep them."""
+        check_protocol(protocol)
+        dialogues = read_dialogues(data)
+        models = [(each.path, each.responder.model.config) for each in contestants if each.responder]
+        repliers = models[0][1].repliers if models and not reply_as else _repliers(dialogues, reply_as)
+        known: list[Dialogue] = []
+        for folder, config in models:
+            seen = set(known)
+            known += (d for d in recorded_training_data(folder, config.run, train) if d not in seen)
+        known = known or given_training_data(train, repliers)
+        held_out = unseen(dialogues, known, repliers)
+        if not (cases := make_cases((protocol == "default" and held_out) or dialogues, repliers, limit)):
+            raise RejoinderError(
+                f"Nothing to evaluate: no turn by {' or '.join(repliers)} follows another. See --reply-as."
+            )
+        return cls(protocol, cases, repliers, known, len(dialogues), len(held_out))
+
+    def answers(self, contestant: Contestant, n: int | None, seed: int, method: str, quiet: bool) -> Answers:
+        """Suggestions under the default protocol, and raw output under the papers'."""
+        n = REPLIES[self.protocol] if n is None else n
+        if (responder := contestant.responder) is None:
+            return read_answers(contestant.path, len(self.cases), n)
+        histories, console = [case.turns for case in self.cases], Console(stderr=True)
+        if self.protocol == "default":
+            found = ([s.text for s in answer] for answer in responder.answer(histories, n, seed=seed, method=method))
+        else:
+            found = (answer for answer in responder.sample(histories, n, seed=seed, method=method))
+        return list(
+            track(found, "Answering", len(histories), console=console, disable=quiet or not console.is_terminal)
+        )
+
+    def notes(self) -> list[str]:
+        repeated, default = self.conversations - self.held_out, self.protocol == "default"
+        if not self.known:
+            lacking = "lookup is not measured" if default else "no word counts as unknown"
+            return [f"The training data is not at hand, so {lacking} and overlap is not checked: see --train."]
+        if not default:
+            return [f"{repeated:,} conversations were also used in training, and count as in the paper."] * bool(
+                repeated
+            )
+        if not self.held_out:
+            return [
+                "Every conversation here was used in training, so these figures flatter it and lookup is not measured."
+            ]
+        return [f"{repeated:,} conversations used in training are left out."] * bool(repeated)
+
+
+def _repliers(dialogues: Sequence[Dialogue], reply_as: Sequence[str]) -> tuple[str, ...]:
+    if not reply_as and all(dialogue.references for dialogue in dialogues):
+        return (ASSISTANT,)  # the replies are given apart, so no speaker need be found
+    return choose_repliers(dialogues, reply_as)

@@ -1,0 +1,48 @@
+"""Backbones that make a vector of each turn, a vector of those, and a reply from z."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+
+from rejoinder.model.batch import Padded
+from rejoinder.model.rows import Decoder
+
+
+class HierarchicalBackbone(nn.Module, ABC):
+    turn_size: int
+    context_size: int
+    vocabulary: int
+    end: int
+
+    @abstractmethod
+    def encode_turns(self, turns: Padded) -> Tensor: ...
+
+    @abstractmethod
+    def combine_turns(self, vectors: Tensor, layout: Padded) -> Tensor:
+        """`layout` lists each context's turns among the vectors, the oldest first."""
+
+    @abstractmethod
+    def nll(self, contexts: Padded, summaries: Tensor, z: Tensor, replies: Padded) -> Tensor: ...
+
+    @abstractmethod
+    def decoder(self, contexts: Padded, summaries: Tensor, z: Tensor) -> Decoder: ...
+
+    def summarise(self, contexts: Padded) -> Tensor:
+        turns, layout = split_turns(contexts, self.end)
+        return self.combine_turns(self.encode_turns(turns), layout)
+
+
+def split_turns(contexts: Padded, end: int) -> tuple[Padded, Padded]:
+    """All the contexts' turns, each with its end token, and for each context the places of its own among them."""
+    body = Padded(contexts.ids[:, 1:], contexts.lengths - 1)  # after the start token
+    last = torch.arange(body.ids.shape[1], device=body.ids.device) == body.lengths[:, None] - 1
+    closes = ((body.ids == end) & body.mask) | last
+    stops = closes[body.mask].nonzero()[:, 0] + 1
+    turns = Padded.from_flat(body.ids[body.mask], stops.diff(prepend=stops.new_zeros(1)))
+    return turns, Padded.from_flat(torch.arange(len(stops), device=stops.device), closes.sum(1))
+
+
+def turns_back(layout: Padded) -> Tensor:
+    """For each place in a row, how many turns before the newest it lies."""
+    return (layout.lengths[:, None] - 1 - torch.arange(layout.ids.shape[1], device=layout.ids.device)).clamp(min=0)

@@ -1,0 +1,23 @@
+"""The bag-of-words loss (Zhao et al. 2017): predict a reply's tokens, in no order, from the latent."""
+
+from torch import Tensor, nn
+
+from rejoinder.model.batch import Padded
+
+
+class BagOfWords(nn.Module):
+    def __init__(self, width: int, vocabulary: int) -> None:
+        super().__init__()
+        hidden = min(width, 400)
+        self.network = nn.Sequential(nn.Linear(width, hidden), nn.Tanh(), nn.Linear(hidden, vocabulary))
+
+    def forward(self, vectors: Tensor, replies: Padded) -> Tensor:
+        """From a vector per reply, or from one per position, which then predicts that position's token."""
+        if vectors.ndim == 2:
+            return -(self._log_probs(vectors).gather(1, replies.ids) * replies.mask).sum(1)
+        return -replies.total(
+            self._log_probs(vectors[replies.mask]).gather(1, replies.ids[replies.mask][:, None])[:, 0]
+        )
+
+    def _log_probs(self, vectors: Tensor) -> Tensor:
+        return self.network(vectors).float().log_softmax(-1)

@@ -1,0 +1,37 @@
+"""A KL divergence between two samplers, estimated by a critic (Fang et al. 2019)."""
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from rejoinder.model.activation import activation
+
+_BOUND = 20.0  # on the critic's value, whose exponential must stay finite
+
+
+class Critic(nn.Module):
+    """1 + v(z_posterior, c) - exp v(z_prior, c). Its mean is at most the KL, and equals it for the best v."""
+
+    def __init__(self, size: int, context_size: int) -> None:
+        super().__init__()
+        width = max(2 * size, 64)
+        self.network = nn.Sequential(
+            nn.Linear(size + context_size, width),
+            activation(),
+            nn.Linear(width, width),
+            activation(),
+            nn.Linear(width, 1),
+        )
+
+    def forward(self, posterior: Tensor, prior: Tensor, contexts: Tensor) -> Tensor:
+        on_posterior, on_prior = (self.network(torch.cat([z, contexts], -1))[:, 0].float() for z in (posterior, prior))
+        return 1 + on_posterior.clamp(max=_BOUND) - on_prior.clamp(max=_BOUND).exp()
+
+    def estimate(self, posterior: Tensor, prior: Tensor, contexts: Tensor) -> Tensor:
+        """For the samplers to lower. No gradient reaches the critic."""
+        frozen = {name: weight.detach() for name, weight in self.named_parameters()}
+        return functional_call(self, frozen, (posterior, prior, contexts))
+
+    def loss(self, posterior: Tensor, prior: Tensor, contexts: Tensor) -> Tensor:
+        """For the critic to lower. No gradient reaches anything else."""
+        return -self(posterior.detach().float(), prior.detach().float(), contexts.detach().float()).mean()

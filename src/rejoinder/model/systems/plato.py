@@ -1,0 +1,103 @@
+"""PLATO's architecture (Bao et al. 2020), and with a Gaussian added to its code, PLATO + HLV (Sun et al.)."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import gumbel_softmax, logsigmoid, one_hot
+from transformers import PreTrainedModel
+
+from rejoinder.model.backbones.stack import Injection, Prompt, Stack, StackDecoder
+from rejoinder.model.batch import Batch, Padded
+from rejoinder.model.interface import Evidence, Losses, Reading, System
+from rejoinder.model.latents.gaussian import Gaussian, TokenGaussians
+from rejoinder.model.objectives.bag_of_words import BagOfWords
+from rejoinder.model.rows import Decoder, SeparateRows
+
+_TEMPERATURE = 0.67
+_TURNS = 16  # those further back share an embedding
+
+
+class PlatoSystem(System):
+    needs_code = True
+
+    def __init__(self, network: PreTrainedModel, codes: int, gaussian: bool, bag_of_words: bool, end: int) -> None:
+        super().__init__()
+        self.stack, self.end = Stack(network), end
+        width = self.stack.width
+        self.code_count, self.noise_size = codes, width * gaussian
+        self.codes = nn.Embedding(codes, width)
+        self.unknown_code = nn.Parameter(torch.randn(width))  # the mask token of the passes that see the whole reply
+        self.turns = nn.Embedding(_TURNS, width, padding_idx=0)  # counted back from the reply, so also who speaks
+        nn.init.zeros_(self.turns.weight)
+        self.recogniser, self.selector = nn.Linear(width, codes), nn.Linear(width, 1)
+        self.gaussians = TokenGaussians(width) if gaussian else None
+        self.bag_of_words = BagOfWords(width, network.config.vocab_size) if bag_of_words else None
+
+    def forward(self, batch: Batch) -> Losses:
+        contexts, replies = batch.contexts, batch.replies
+        informed = self.read_all(contexts, replies)
+        logits, terms = self.recogniser(informed[:, 0]).float(), {}
+        best = logits.argmax(-1)
+        shares = gumbel_softmax(logits, _TEMPERATURE) if self.training else one_hot(best, self.code_count).float()
+        latents = shares @ self.codes.weight
+        if self.gaussians:
+            posterior = self.gaussians.posterior(informed[:, 1:], contexts)
+            terms["kl"], latents = posterior.kl(self.prior(self.gaussians, contexts)), latents + posterior.sample()
+        prompt = self.prompt(contexts, latents)
+        states = self.stack.read(prompt, replies)[0]
+        terms["reply"] = self.stack.nll(prompt, replies, states)
+        if self.bag_of_words:
+            terms["bag_of_words"] = self.bag_of_words(states[:, 0], replies)
+        others = replies.select(torch.arange(len(best), device=self.device).roll(-1))
+        right, wrong = self.selector(informed[:, 0])[:, 0].float(), self.select(contexts, others)
+        terms["selection"] = -logsigmoid(right) - logsigmoid(-wrong)
+        return Losses(terms, nll=terms["reply"] + terms.get("kl", 0) + math.log(self.code_count), codes=best)
+
+    def prompt(self, contexts: Padded, latents: Tensor, replies: Padded | None = None) -> Prompt:
+        """Latent and context see each other freely. So does a reply that is given here."""
+        texts = contexts if replies is None else contexts.followed_by(replies)
+        in_context = torch.arange(texts.ids.shape[1], device=self.device) < contexts.lengths[:, None]
+        back = ((texts.ids == self.end) & in_context).flip(1).cumsum(1).flip(1).clamp(max=_TURNS - 1)
+        return Prompt(texts, Injection(token=latents), both_ways=True, segments=self.turns(back))
+
+    def read_all(self, contexts: Padded, replies: Padded | None) -> Tensor:
+        return self.stack.read(self.prompt(contexts, self.unknown_code.expand(len(contexts.ids), -1), replies))[0]
+
+    def select(self, contexts: Padded, replies: Padded) -> Tensor:
+        """The log-odds that each reply belongs to its context."""
+        return self.selector(self.read_all(contexts, replies)[:, 0])[:, 0].float()
+
+    def prior(self, gaussians: TokenGaussians, contexts: Padded) -> Gaussian:
+        return gaussians.prior(self.read_all(contexts, None)[:, 1:], contexts)
+
+    def evidence(self, pair: Batch, noise: Tensor) -> Evidence:
+        z, log_ratio, kl, means = noise.new_zeros(1, 1), noise.new_zeros(1), noise.new_zeros(()), None
+        if self.gaussians:
+            prior = self.prior(self.gaussians, pair.contexts)
+            posterior = self.gaussians.posterior(self.read_all(pair.contexts, pair.replies)[:, 1:], pair.contexts)
+            z, kl, means = posterior.sample(noise), posterior.kl(prior)[0], (posterior.mean[0], prior.mean[0])
+            log_ratio = prior.log_ratio(posterior, z)
+        each = pair.repeated(self.code_count)
+        scores = torch.stack(
+            [-self.stack.nll(self.prompt(each.contexts, self.codes.weight + d), each.replies) for d in z]
+        )
+        return Evidence(scores, torch.zeros_like(scores[0]).log_softmax(0), log_ratio, kl, means)
+
+    def read(self, contexts: Padded) -> Reading:
+        return _PlatoReading(self, contexts)
+
+
+class _PlatoReading(SeparateRows):
+    def __init__(self, system: PlatoSystem, contexts: Padded) -> None:
+        super().__init__(contexts, self._start, system.code_count)
+        self.system = system
+
+    def _start(self, owners: Tensor, codes: Tensor, noise: Tensor) -> Decoder:
+        system, latents = self.system, self.system.codes(codes)
+        if system.gaussians:
+            latents = latents + system.prior(system.gaussians, self.contexts).select(owners).sample(noise)
+        return StackDecoder(system.stack, system.prompt(self.contexts.select(owners), latents))
+
+    def fit_to(self, owner: int, replies: Padded, reply_vectors: Tensor) -> Tensor:
+        return self.system.select(self.contexts.select(torch.full_like(replies.lengths, owner)).trimmed(), replies)

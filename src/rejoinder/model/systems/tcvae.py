@@ -1,0 +1,65 @@
+"""The Transformer CVAE of Fang et al. (2021): a decoder-only model into which z enters in up to three ways."""
+
+import copy
+from collections.abc import Collection
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoModel, PreTrainedModel
+
+from rejoinder.model.backbones.stack import Injection, Prompt, Stack, StackDecoder
+from rejoinder.model.batch import Batch, Padded
+from rejoinder.model.interface import Reading
+from rejoinder.model.latents.gaussian import GaussianNetwork
+from rejoinder.model.rows import Decoder, SeparateRows
+from rejoinder.model.systems.variational import Encoded, VariationalSystem
+
+_START_SMALL = 0.02  # the size of z's first effect, which is about that of a word's embedding
+
+
+class TcvaeSystem(VariationalSystem):
+    def __init__(self, network: PreTrainedModel, injections: Collection[str]) -> None:
+        super().__init__()
+        self.encoder, self.stack = Stack(_lower_half(network)), Stack(network)
+        self.noise_size = width = self.stack.width
+        self.query = nn.Parameter(torch.zeros(width))
+        self.prior, self.posterior = (GaussianNetwork(width, width, hidden_layers=0) for _ in range(2))
+        sizes = {"input": width, "attention": 2 * self.stack.slot_size, "output": network.config.vocab_size}
+        self.projections = nn.ModuleDict({way: nn.Linear(width, sizes[way], bias=False) for way in sorted(injections)})
+        for weight in self.projections.parameters():
+            nn.init.normal_(weight, std=_START_SMALL / width**0.5)
+
+    def encode(self, batch: Batch) -> Encoded:
+        return Encoded(self.prior(self._pool(batch.contexts)), self.posterior(self._pool(batch.pairs)), ())
+
+    def prompt(self, contexts: Padded, z: Tensor) -> Prompt:
+        ways = {way: projection(z) for way, projection in self.projections.items()}
+        keys, values = ways["attention"].chunk(2, dim=-1) if "attention" in ways else (None, None)
+        return Prompt(contexts, Injection(shift=ways.get("input"), keys=keys, values=values, bias=ways.get("output")))
+
+    def nll(self, batch: Batch, states: tuple[Tensor, ...], z: Tensor) -> Tensor:
+        return self.stack.nll(self.prompt(batch.contexts, z), batch.replies)
+
+    def read(self, contexts: Padded) -> Reading:
+        prior = self.prior(self._pool(contexts))
+
+        def start(owners: Tensor, _codes: Tensor, noise: Tensor) -> Decoder:
+            return StackDecoder(self.stack, self.prompt(contexts.select(owners), prior.select(owners).sample(noise)))
+
+        return SeparateRows(contexts, start)
+
+    def _pool(self, texts: Padded) -> Tensor:
+        """Attention from one learned query over the encoder's states."""
+        states = self.encoder.read(Prompt(texts, Injection(), both_ways=True))[0]
+        weights = (states @ self.query).masked_fill(~texts.mask, -torch.inf).softmax(-1)
+        return (weights[..., None] * states).sum(1)
+
+
+def _lower_half(network: PreTrainedModel) -> PreTrainedModel:
+    """A copy of the lower layers that shares the embeddings."""
+    config = copy.deepcopy(network.config)
+    config.num_hidden_layers = max(config.num_hidden_layers // 2, 1)
+    half = AutoModel.from_config(config, dtype="float32")
+    half.load_state_dict(network.base_model.state_dict(), strict=False)
+    half.set_input_embeddings(network.get_input_embeddings())
+    return half

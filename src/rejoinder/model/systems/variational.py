@@ -1,0 +1,43 @@
+"""What conditional VAEs with one Gaussian latent have in common: the ELBO (Dai et al., equation 5)."""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+from torch import Tensor
+
+from rejoinder.model.batch import Batch
+from rejoinder.model.interface import Evidence, Losses, System
+from rejoinder.model.latents.gaussian import Gaussian
+
+
+class Encoded(NamedTuple):
+    prior: Gaussian
+    posterior: Gaussian
+    states: tuple[Tensor, ...]  # whatever else the system's losses need, each with a row per reply
+
+
+class VariationalSystem(System):
+    @abstractmethod
+    def encode(self, batch: Batch) -> Encoded: ...
+
+    @abstractmethod
+    def nll(self, batch: Batch, states: tuple[Tensor, ...], z: Tensor) -> Tensor: ...
+
+    def infer(self, batch: Batch) -> Gaussian:
+        return self.encode(batch).posterior
+
+    def further_terms(self, batch: Batch, encoded: Encoded, z: Tensor) -> dict[str, Tensor]:
+        return {}
+
+    def forward(self, batch: Batch) -> Losses:
+        encoded = self.encode(batch)
+        z, kl = encoded.posterior.sample(), encoded.posterior.kl(encoded.prior)
+        nll = self.nll(batch, encoded.states, z)
+        return Losses({"reply": nll, "kl": kl} | self.further_terms(batch, encoded, z), nll=nll + kl)
+
+    def evidence(self, pair: Batch, noise: Tensor) -> Evidence:
+        prior, posterior, states = self.encode(pair)
+        z = posterior.sample(noise[:, : posterior.mean.shape[1]])
+        nll = self.nll(pair.repeated(len(z)), tuple(state.repeat_interleave(len(z), 0) for state in states), z)
+        means = posterior.mean[0], prior.mean[0]
+        return Evidence(-nll[:, None], nll.new_zeros(1), prior.log_ratio(posterior, z), posterior.kl(prior)[0], means)

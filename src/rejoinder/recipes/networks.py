@@ -1,0 +1,90 @@
+"""The stock transformers models inside a backbone: their configurations, and making them from those."""
+
+from typing import Any, NamedTuple
+
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForMaskedLM,
+    AutoModelForSeq2SeqLM,
+    PreTrainedModel,
+)
+
+from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.recipes.settings import Recipe
+
+Architecture = dict[str, Any]
+
+FAMILIES = {
+    "causal": AutoModelForCausalLM,
+    "slotted": AutoModelForCausalLM,
+    "seq2seq": AutoModelForSeq2SeqLM,
+    "unified": AutoModelForMaskedLM,
+}
+_ACTIVATION = "gelu_pytorch_tanh"
+
+
+class Networks(NamedTuple):
+    main: PreTrainedModel | None  # a recurrent backbone has none
+    encoder: PreTrainedModel | None = None  # only a slotted backbone has one
+
+    def architectures(self) -> tuple[Architecture, Architecture]:
+        main, encoder = (
+            {
+                key: value
+                for key, value in (network.config.to_dict() if network else {}).items()
+                if key != "_name_or_path"
+            }
+            for network in self
+        )
+        return main, encoder
+
+
+def build_networks(kind: str, main: Architecture, encoder: Architecture) -> Networks:
+    def build(family: Any, architecture: Architecture) -> PreTrainedModel:
+        return family.from_config(AutoConfig.for_model(**architecture), dtype="float32", trust_remote_code=False)
+
+    return Networks(build(FAMILIES[kind], main) if main else None, build(AutoModel, encoder) if encoder else None)
+
+
+def scratch_networks(recipe: Recipe, tokenizer: TurnTokenizer) -> Networks:
+    """Llama's layers for a decoder, BART's for an encoder-decoder and BERT's for an encoder."""
+    settings = recipe.backbone
+    shared = {
+        "vocab_size": tokenizer.size,
+        "max_position_embeddings": settings.context_tokens + settings.reply_tokens + 2,
+        "tie_word_embeddings": True,
+        "bos_token_id": tokenizer.marks.start,
+        "eos_token_id": tokenizer.marks.end,
+        "pad_token_id": None,
+    }
+    stack = {"hidden_size": settings.width, "num_hidden_layers": settings.layers, "num_attention_heads": settings.heads}
+    llama = {"model_type": "llama", "intermediate_size": settings.width * 5 // 2, "attention_dropout": settings.dropout}
+    bert = {
+        "model_type": "bert",
+        "intermediate_size": 4 * settings.width,
+        "hidden_act": _ACTIVATION,
+        "hidden_dropout_prob": settings.dropout,
+        "attention_probs_dropout_prob": 0.0,
+    }
+    per_stack = {"layers": settings.layers, "attention_heads": settings.heads, "ffn_dim": 4 * settings.width}
+    bart = {
+        "model_type": "bart",
+        "activation_function": _ACTIVATION,
+        "d_model": settings.width,
+        "dropout": settings.dropout,
+        "decoder_start_token_id": tokenizer.marks.start,
+        "forced_eos_token_id": None,
+        **{f"{part}_{key}": value for part in ("encoder", "decoder") for key, value in per_stack.items()},
+    }
+    if recipe.latent.form == "sequential":  # SVT brings its own first layer
+        bart["decoder_layers"] = max(settings.layers - 1, 1)
+    main: dict[str, Architecture] = {
+        "causal": shared | stack | llama,
+        "slotted": shared | stack | llama,
+        "unified": shared | stack | bert,
+        "seq2seq": shared | bart,
+    }
+    encoder = shared | stack | bert | {"vocab_size": tokenizer.size + 1} if settings.kind == "slotted" else {}
+    return build_networks(settings.kind, main.get(settings.kind, {}), encoder)

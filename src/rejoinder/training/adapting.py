@@ -1,0 +1,55 @@
+"""Which weights of a pretrained network change: adapters on its upper layers, or those layers themselves."""
+
+import re
+from collections.abc import Sequence
+
+from peft import LoraConfig, PeftModel, get_peft_model
+from torch import nn
+from transformers.pytorch_utils import Conv1D
+
+from rejoinder.recipes.settings import BackboneSettings
+
+
+def adapt(networks: Sequence[nn.Module], settings: BackboneSettings) -> list[PeftModel]:
+    """Changes the networks in place. The backward pass skips what is frozen."""
+    if settings.adapter_rank:
+        return [_add_adapters(network, settings) for network in networks]
+    for network in networks:
+        freeze_lower(network, settings.frozen_share)
+    return []
+
+
+def freeze_lower(network: nn.Module, share: float) -> None:
+    """Freeze that share of the layers, and with any of them the embeddings."""
+    lowest = _lowest_trained(network, share)
+    for name, weight in network.named_parameters():
+        depth = _depth(name)
+        weight.requires_grad_(depth >= lowest if depth is not None else not share or not _is_below(name, weight))
+
+
+def _is_below(name: str, weight: nn.Parameter) -> bool:
+    return "embed" in name or (weight.ndim == 2 and not name.startswith("classifier."))
+
+
+def _add_adapters(network: nn.Module, settings: BackboneSettings) -> PeftModel:
+    lowest = _lowest_trained(network, settings.frozen_share)
+    config = LoraConfig(
+        r=settings.adapter_rank,
+        lora_alpha=2 * settings.adapter_rank,
+        target_modules=[
+            name
+            for name, module in network.named_modules()
+            if isinstance(module, nn.Linear | Conv1D) and (depth := _depth(name)) is not None and depth >= lowest
+        ],
+        fan_in_fan_out=any(isinstance(module, Conv1D) for module in network.modules()),
+    )
+    return get_peft_model(network, config)
+
+
+def _depth(name: str) -> int | None:
+    match = re.search(r"\.(\d+)\.", name)
+    return int(match[1]) if match else None
+
+
+def _lowest_trained(network: nn.Module, share: float) -> int:
+    return int(share * (max(_depth(name) or 0 for name, _ in network.named_parameters()) + 1))

@@ -1,0 +1,55 @@
+"""Training a system against mined pairs. Validation sees the system alone."""
+
+import copy
+
+import torch
+from torch import nn
+
+from rejoinder.model.batch import Batch, Padded
+from rejoinder.model.interface import Losses, System, Trainable
+from rejoinder.model.objectives.groupwise import groupwise_loss
+from rejoinder.training.batches import Batches
+from rejoinder.training.mining import Miner
+
+_GROUP_SIZE = 6
+
+
+class WithHardNegatives(Trainable):
+    def __init__(self, system: System, miner: Miner, batches: Batches, count: int) -> None:
+        super().__init__()
+        self.system, self.miner, self.batches, self.count = system, miner, batches, count
+
+    def forward(self, batch: Batch) -> Losses:
+        if not self.training:
+            return self.system(batch)
+        mined = self.miner.hard_negatives(batch.numbers.cpu(), self.count).flatten().tolist()
+        return self.system(batch._replace(negatives=Padded.of([self.batches.reply(n) for n in mined], self.device)))
+
+
+class GroupContrast(Trainable):
+    """GCL (Cai et al. 2020): outdo a frozen copy of the system on matching pairs, and fall below it on others."""
+
+    def __init__(self, system: System, miner: Miner, batches: Batches) -> None:
+        super().__init__()
+        self.system, self.miner, self.batches = system, miner, batches
+        self.reference = copy.deepcopy(system).requires_grad_(False)
+
+    def networks(self) -> list[nn.Module]:
+        return self.system.networks()
+
+    def forward(self, batch: Batch) -> Losses:
+        self.reference.eval()
+        if not self.training:
+            return self._losses([batch], torch.ones(len(batch.rows), 1))
+        group = self.miner.groups(batch.numbers.cpu(), _GROUP_SIZE)
+        members = [
+            Batch.of_pairs([(self.batches.context(c), self.batches.reply(r)) for c, r in column], self.device)
+            for column in torch.stack([group.contexts.T, group.replies.T], dim=-1).tolist()
+        ]
+        return self._losses([batch, *members], torch.cat([torch.ones(len(batch.rows), 1), group.weights], dim=1))
+
+    def _losses(self, members: list[Batch], weights: torch.Tensor) -> Losses:
+        """The first member is the true pair."""
+        ours, theirs = (torch.stack([model(m).nll for m in members], dim=1) for model in (self.system, self.reference))
+        loss = groupwise_loss(theirs - ours, weights.to(self.device)).mean(1)
+        return Losses({"reply": ours[:, 0], "groupwise": loss}, nll=ours[:, 0])

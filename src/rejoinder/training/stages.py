@@ -1,0 +1,95 @@
+"""What some recipes train before the system itself: a matcher for mining, and a reference model. Each resumes."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+from rich.console import Console
+
+from rejoinder.corpus.loading import Corpus
+from rejoinder.model.interface import System, Trainable
+from rejoinder.model.matcher import Matcher
+from rejoinder.recipes.loading import changed
+from rejoinder.recipes.settings import Recipe, TrainingSettings
+from rejoinder.store import files
+from rejoinder.training.batches import Batches
+from rejoinder.training.checkpoint import Checkpoint
+from rejoinder.training.contrasting import GroupContrast, WithHardNegatives
+from rejoinder.training.loop import Trainer
+from rejoinder.training.mining import MatcherTraining, Miner
+from rejoinder.training.pair_table import PairTable, common_words
+
+_MATCHER_SHARE, _REFERENCE_SHARE = 0.15, 0.55  # of the minutes
+_MATCHER_BATCH = 32
+_GROUPWISE_RATE = 0.1  # of the rates at which the reference model trained
+_RATES = ("learning_rate", "matrix_learning_rate", "latent_learning_rate")
+_FINISHED = "finished.json"
+
+
+def run_stage(
+    trainable: Trainable, recipe: Recipe, train: Batches, valid: Batches, folder: Path, console: Console
+) -> None:
+    """Leave the stage's final weights in `trainable`. A finished stage stays as it is, whatever its budget becomes."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        trainer = Trainer(trainable, recipe, train, valid, {}, folder)
+        if (folder / files.CHECKPOINT).exists():
+            trainer.restore(Checkpoint.load(folder / files.CHECKPOINT))
+        if (folder / _FINISHED).exists():
+            trainer.keep_best()
+        else:
+            trainer.run(console)
+            (folder / _FINISHED).write_text(json.dumps({"steps": trainer.state.step}))
+
+
+@dataclass(frozen=True)
+class Stages:
+    corpus: Corpus
+    recipe: Recipe
+    console: Console
+    folder: Path
+    matchers: Path | None = None  # where they are kept instead, to be shared with other runs
+
+    def prepare(self, system: System, train: Batches, valid: Batches) -> tuple[Trainable, Recipe]:
+        """What the last stage trains, and how."""
+        recipe, loss = self.recipe, self.recipe.loss
+        if loss.contrastive and loss.hard_negatives:
+            return WithHardNegatives(system, self.miner()[0], train, loss.hard_negatives), recipe
+        if not loss.groupwise:
+            return system, recipe
+        miner = self.miner()[0]
+        self.console.print("Training the reference model.")
+        budget = self._budget(recipe.stages.reference_steps, _REFERENCE_SHARE)
+        plain = {f"training.{key}": value for key, value in budget.items()} | {"loss.reply": 1, "loss.groupwise": 0}
+        run_stage(system, changed(recipe, plain), train, valid, self.folder / "reference", self.console)
+        slower = {f"training.{rate}": _GROUPWISE_RATE * getattr(recipe.training, rate) for rate in _RATES}
+        return GroupContrast(system, miner, train), changed(recipe, slower)
+
+    def miner(self) -> tuple[Miner, float]:
+        """With its matcher's recall on held-out pairs. The matcher does not depend on the run's seed."""
+        sizes, vocabulary = self.recipe.stages, common_words(self.corpus.train)
+        shape = sizes.matcher_turns, sizes.matcher_words
+        tables = [PairTable(part, vocabulary, *shape) for part in (self.corpus.train, self.corpus.valid)]
+        torch.manual_seed(0)
+        matcher = Matcher(tables[0].vocabulary_size, sizes.matcher_width, sizes.matcher_words)
+        training = MatcherTraining(matcher, *tables)
+        settings = TrainingSettings.model_validate(
+            self._budget(sizes.matcher_steps, _MATCHER_SHARE)
+            | {"learning_rate": 2e-3, "validation_tokens": 8 * _MATCHER_BATCH, "precision": "fp32"}
+        )
+        train, valid = (Batches.of_texts([[0]] * len(table), _MATCHER_BATCH, seed=0) for table in tables)
+        key = f"{self.corpus.digest()} {shape} {sizes.matcher_width} {sizes.matcher_steps}"
+        folder = (self.matchers or self.folder) / f"matcher-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
+        self.console.print("Training the matcher.")
+        run_stage(training, Recipe(name="matcher", training=settings), train, valid, folder, self.console)
+        torch.manual_seed(0)
+        recall = training.recall()
+        self.console.print(f"The matcher puts the true reply first among ten for {recall:.0%} of held-out contexts.")
+        return Miner(matcher, tables[0], sizes.pool), recall
+
+    def _budget(self, steps: int, share: float) -> dict[str, object]:
+        whole = self.recipe.training
+        return {"steps": steps or whole.steps, "minutes": share * whole.minutes}

@@ -1,0 +1,28 @@
+"""Letting BERT read another tokenizer's ids, so that one model needs only one tokenizer."""
+
+import torch
+from torch import nn
+from torch.nn.functional import embedding_bag
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from rejoinder.corpus.tokens import TurnTokenizer
+
+
+def transfer_vocabulary(encoder: PreTrainedModel, its_own: PreTrainedTokenizerBase, ours: TurnTokenizer) -> None:
+    """Each of our tokens gets the mean embedding of the word pieces that spell it, and one more row is [CLS].
+
+    A word that is a single token for both, as most words of a conversation are, keeps its exact embedding.
+    """
+    texts = ours.tokenizer.decode_batch([[token] for token in range(ours.size)])
+    known = its_own.get_vocab()
+    spellings = [
+        [known[f"##{text}"]] if f"##{text}" in known else pieces or [its_own.unk_token_id]
+        for text, pieces in zip(texts, its_own(texts, add_special_tokens=False)["input_ids"], strict=True)
+    ]
+    spellings[ours.marks.end] = [its_own.sep_token_id]
+    spellings.append([its_own.cls_token_id])
+    offsets = torch.tensor([0, *map(len, spellings[:-1])]).cumsum(0)
+    flat = torch.tensor([piece for pieces in spellings for piece in pieces])
+    table = embedding_bag(flat, encoder.get_input_embeddings().weight.detach(), offsets, mode="mean")
+    encoder.set_input_embeddings(nn.Embedding.from_pretrained(table, freeze=False))
+    encoder.config.vocab_size, encoder.config.pad_token_id = len(table), None

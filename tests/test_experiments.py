@@ -1,0 +1,157 @@
+"""Corpora by name, the plans, and `reproduce` at toy size."""
+
+import hashlib
+import json
+import random
+import re
+import tarfile
+import threading
+import zipfile
+from dataclasses import replace
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+from toys import TOY
+
+from rejoinder import RejoinderError, reproduce
+from rejoinder.corpus import named
+from rejoinder.corpus.readers import read_dialogues
+from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.experiments import run
+from rejoinder.experiments.datasets import prepare_dataset
+from rejoinder.experiments.plan import PAPERS, SCALES, load_paper, load_scale, plan_rows
+from rejoinder.experiments.theory import check_theory
+from rejoinder.recipes.loading import load_recipe
+
+
+def texts(dialogues):
+    return [[turn.text for turn in dialogue.turns] for dialogue in dialogues]
+
+
+def write_splits(folder, **splits):
+    folder.mkdir(exist_ok=True)
+    for name, dialogues in splits.items():
+        (folder / f"{name}.txt").write_text("".join(" __eou__ ".join(turns) + " __eou__\n" for turns in dialogues))
+    return folder
+
+
+def test_each_paper_prepares_a_corpus_in_its_own_way(tmp_path):
+    long, fresh = ["one two three four", "five six seven"], ["x y", "z", "w"]
+    data = write_splits(
+        tmp_path / "data", train=[["a", "b", "a", "b"], long], validation=[["c", "d"]], test=[long, fresh]
+    )
+    sun, dai = (prepare_dataset(paper, "dailydialog", data, tmp_path / paper) for paper in PAPERS)
+    read = lambda dataset, split: texts(read_dialogues([dataset.path(split)]))  # noqa: E731
+    assert read(sun, "train") == [["a", "b"], ["b", "a"], long]
+    assert read(sun, "test") == read(sun, "clean") == [["x y", "z"], ["z", "w"]]
+    assert (read(dai, "test"), read(dai, "clean")) == ([long, fresh], [fresh])
+    with pytest.raises(RejoinderError, match="holds other data"):
+        prepare_dataset("dai", "dailydialog", data, tmp_path / "sun")
+
+
+def test_personachat_loses_its_personas_and_missing_splits_are_declared(tmp_path):
+    lines = (f"1 your persona: i ski.\n2 hi {n} !\tyo {n}\t\tno|yo\n3 ok\tbye\n" for n in range(20))
+    (tmp_path / "valid_self_original.txt").write_text("".join(lines))
+    splits = named.load_named("personachat", tmp_path)
+    assert [len(part) for part in (splits.train, splits.valid, splits.test)] == [16, 2, 2]
+    assert ["hi 3!", "yo 3", "ok", "bye"] in texts(splits.train + splits.valid + splits.test)
+    assert "No train or test split" in splits.note
+    with pytest.raises(RejoinderError, match="holds no file of dailydialog"):
+        named.load_named("dailydialog", tmp_path)
+
+
+def test_opensubtitles_is_cut_at_pauses_and_split_by_film(tmp_path):
+    def film(name):
+        times = ((1, 2), (3, 4), (9, 10), (11, 12))
+        time = '<time id="T{0}" value="00:00:{1:02},000"/>'.format
+        cues = (f"<s>{time('S', start)}<w>-</w><w>{name}</w><w>!</w>{time('E', end)}</s>" for start, end in times)
+        return f"<document>{''.join(cues)}</document>"
+
+    with zipfile.ZipFile(tmp_path / "en.zip", "w") as archive:
+        for number in range(20):
+            archive.writestr(f"OpenSubtitles/xml/en/1999/{number // 2}/{number}.xml", film(f"film{number // 2}"))
+    splits = named.load_named("opensubtitles", tmp_path)
+    (first, second), (other, _) = texts(splits.test), texts(splits.valid)
+    assert first == second != other and re.fullmatch(r"film\d!", first[0]) and len(first) == 2
+    assert len(splits.train) == 16 and first not in texts(splits.train)
+
+
+def test_a_download_is_used_only_if_its_checksum_is_right(tmp_path, monkeypatch):
+    with tarfile.open(tmp_path / "corpus.tar.gz", "w:gz") as archive:
+        for name in ("train", "valid", "test"):
+            (tmp_path / name).write_text(json.dumps({"dialogue": [{"text": f"{name} ?"}, {"text": "Yes ."}]}))
+            archive.add(tmp_path / name, f"{name}.json")
+    monkeypatch.setattr(named.pooch, "os_cache", lambda _: tmp_path / "cache")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        source = replace(named.SOURCES["dailydialog"], url=f"http://127.0.0.1:{server.server_port}/corpus.tar.gz")
+        monkeypatch.setitem(named.SOURCES, "dailydialog", source)
+        with pytest.raises(RejoinderError, match="does not match"):
+            named.load_named("dailydialog", None)
+        right = hashlib.sha256((tmp_path / "corpus.tar.gz").read_bytes()).hexdigest()
+        monkeypatch.setitem(named.SOURCES, "dailydialog", replace(source, sha256=right))
+        assert texts(named.load_named("dailydialog", None).test) == [["test?", "Yes."]]
+        server.shutdown()
+
+
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("name", PAPERS)
+def test_every_planned_run_is_a_valid_recipe_and_in_a_table(name, scale):
+    paper = load_paper(name)
+    rows = plan_rows(name, paper, load_scale(scale))
+    recipes = {
+        row.name: load_recipe(row.recipe, row.settings | row.entry.reply | row.entry.paper_reply) for row in rows
+    }
+    assert recipes.keys() <= {row for table in paper.tables.values() for row in table}
+    small = [recipe for recipe in recipes.values() if recipe.training.steps]
+    assert len({recipe.training.steps + recipe.stages.reference_steps for recipe in small}) == 1
+    assert sum(row.seeds == 3 for row in rows if row.run == row.name) == 2
+
+
+def test_the_theorem_and_the_proposition_hold_only_under_their_assumptions():
+    equal, unequal, bound, positive, mixed = (check.holds for check in check_theory())
+    assert equal == bound == positive == 1 and unequal < 0.01 and mixed < 0.5
+
+
+@pytest.fixture
+def toy_reproduction(tmp_path, vectors_file):
+    dice = random.Random(0)
+    log = [[f"{m['content']} {dice.random():.3f}" for m in turns] for turns in helpdesk_log(40, seed=0)]
+    fresh = [[" ".join(dice.sample(text.split(), len(text.split()))) for text in turns] for turns in log[:3]]
+    data = write_splits(tmp_path / "data", train=log[:30], valid=log[30:35], test=log[35:] + fresh)
+    settings = TOY | {"backbone.base": "", "backbone.reply_tokens": 8, "training.steps": 3}
+    (tmp_path / "toy.toml").write_text(
+        'description = "Toy."\nseeds = 2\njudged = 4\ndistance_pairs = 8\n'
+        "effort = { contexts = 6, likelihood_replies = 3, draws = 2 }\n[settings]\n"
+        + "".join(f'"{key}" = {json.dumps(value)}\n' for key, value in settings.items())
+    )
+    return {"out": tmp_path / "out", "data": data, "scale": tmp_path / "toy.toml", "vectors": vectors_file}
+
+
+def test_reproduce_sun_does_what_is_asked_once_and_reports_it(toy_reproduction, monkeypatch, command):
+    only = ["transformer", "transformer-reranked", "chvt", "theory", "distances"]
+    results = reproduce("sun", only=only, quiet=True, **toy_reproduction)
+    assert list(results.rows) == only[:3] and "gvt" in results.missing
+    assert results.rows["chvt"].published["bleu_1"] == 0.3472 and len(results.rows["chvt"].paper["bleu_1"].seeds) == 2
+    assert len(results.distances["[CLS]"]["mean_distance"]) == 12
+    monkeypatch.setattr(run, "train_and_answer", None)
+    options = [f"--{key}={value}" for key, value in toy_reproduction.items()]
+    done = command("reproduce", "sun", "--only=chvt", *options)
+    folder = toy_reproduction["out"] / "sun-dailydialog-toy"
+    assert done.status == 0 and "chvt over transformer" in done.out
+    assert json.loads((folder / "results.json").read_text()) == results.model_dump(mode="json")
+    page = (folder / "report.html").read_text()
+    assert page.count('src="data:image/svg') == 2 and "http" not in page.replace("http-equiv", "")
+    assert all(part in page for part in ("published", "random", "truth", "Theorem 1", "when measured truly"))
+    assert "Choose from transformer" in command("reproduce", "sun", "--only=cvae", *options).err
+
+
+def test_reproduce_dai_shares_one_matcher_and_plots_the_sweep(toy_reproduction):
+    results = reproduce("dai", only=["cvae", "cvae-cl", "cvae-cl-2", "negatives"], quiet=True, **toy_reproduction)
+    folder = toy_reproduction["out"] / "dai-dailydialog-toy"
+    assert len(list((folder / "matchers").iterdir())) == 1 and not list(folder.glob("models/*/training/stages"))
+    assert {lead.figure for lead in results.leads} == {"bleu_f1", "match", "specific", "log_likelihood"}
+    assert len(results.negatives.examples[0].negatives) == 3
+    assert all(part in (folder / "report.html").read_text() for part in ("The weight sweep", "Mined negatives"))

@@ -1,0 +1,31 @@
+"""Folders written by earlier releases, from the synthetic helpdesk log. They are never made again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from toys import write_log
+
+from rejoinder import Responder, train
+from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.store.config import read_config
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.mark.parametrize("recipe", ["tiny", "chvt"])
+def test_a_folder_of_version_1_gives_the_replies_it_gave(recipe):
+    responder = Responder.load(STORED / f"v1-{recipe}")
+    for case in json.loads((STORED / "v1-replies.json").read_text())[recipe]:
+        assert [suggestion.text for suggestion in responder.suggest(case["turns"])] == case["replies"]
+
+
+def test_a_checkpoint_of_version_1_resumes(tmp_path, capsys):
+    folder, log = shutil.copytree(STORED / "v1-chvt", tmp_path / "model"), tmp_path / "log.jsonl"
+    write_log(log, helpdesk_log(60, seed=0))
+    stored, before = json.loads((folder / "config.json").read_text())["recipe"], read_config(folder).summary
+    settings = {f"{part}.{key}": value for part in stored.keys() - {"name"} for key, value in stored[part].items()}
+    after = train(log, folder, recipe="chvt", settings=settings | {"training.steps": before.steps + 3})
+    assert f"Resuming at step {before.steps}" in capsys.readouterr().err
+    assert after.validation_perplexity == pytest.approx(before.validation_perplexity, rel=0.05)
