@@ -58,5 +58,6 @@ def test_losses_do_not_depend_on_padding(recipe, settings, monkeypatch):
     system = random_system(recipe, settings)
     monkeypatch.setattr(Gaussian, "sample", lambda self, noise=None: self.mean)
     together, alone = system(batch_of(PAIRS)).terms, [system(batch_of([pair])).terms for pair in PAIRS]
-    for name in together.keys() - {"contrastive", "selection", "relaxed_kl"}:  # which are about the batch
+    about_the_batch = {"contrastive", "selection", "relaxed_kl", *["kl"] * (recipe == "ivae")}
+    for name in together.keys() - about_the_batch:
         torch.testing.assert_close(together[name], torch.cat([terms[name] for terms in alone]), atol=1e-3, rtol=1e-4)

@@ -8,11 +8,11 @@ from rejoinder.corpus.phrasebook import Phrasebook
 from rejoinder.corpus.speakers import choose_repliers, take_sides
 from rejoinder.corpus.splitting import split
 from rejoinder.corpus.stance import Stance, stance
+from rejoinder.corpus.stock import stock_replies
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.corpus.words import overlap, words
 from rejoinder.recipes.settings import BackboneSettings
 from rejoinder.training.examples import make_examples
-from rejoinder.training.stock import stock_replies
 
 TOKENIZER = TurnTokenizer.learn(["the quick brown fox"] * 5, 280)
 

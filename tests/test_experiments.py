@@ -105,8 +105,8 @@ def test_every_planned_run_is_a_valid_recipe_and_in_a_table(name, scale):
         row.name: load_recipe(row.recipe, row.settings | row.entry.reply | row.entry.paper_reply) for row in rows
     }
     assert recipes.keys() <= {row for table in paper.tables.values() for row in table}
-    small = [recipe for recipe in recipes.values() if recipe.training.steps]
-    assert len({recipe.training.steps + recipe.stages.reference_steps for recipe in small}) == 1
+    steps = {name: recipe.training.steps + recipe.stages.reference_steps for name, recipe in recipes.items()}
+    assert all(steps[method] == steps[baseline] for method, baseline in paper.comparisons if method in steps)
     assert sum(row.seeds == 3 for row in rows if row.run == row.name) == 2
 
 

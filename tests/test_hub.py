@@ -24,7 +24,7 @@ def test_the_default_recipe_trains_on_its_real_base_and_answers_in_words(tmp_pat
 def test_bert_reads_gpt2s_tokens_as_it_reads_its_own():
     (_, encoder), ours = load_base(load_recipe("cvae").backbone)
     stock, its_own = load_pretrained(AutoModel, "google-bert/bert-base-uncased", "encoder")
-    text = "Could you cover my shift on Friday?"
+    text = "Well, could you cover my shift on Friday?"
     ids = torch.tensor([[encoder.config.vocab_size - 1, *ours.encode(text)]])
     expected = stock(**its_own(text, return_tensors="pt")).last_hidden_state
     torch.testing.assert_close(encoder(input_ids=ids).last_hidden_state, expected, atol=1e-4, rtol=1e-4)

@@ -54,7 +54,7 @@ def test_no_context_is_on_both_sides_of_the_split(ratings):
 def test_a_judge_learns_ratings_and_rates_for_evaluate(
     command, tmp_path, log, ratings, make_base, vectors_file, trained
 ):
-    settings = JudgeSettings(str(make_base("roberta")), learning_rate=3e-3, steps=40)
+    settings = JudgeSettings(base=str(make_base("roberta")), learning_rate=3e-3, steps=40)
     card = train_judge([log], [ratings], tmp_path / "judge", settings, progress_console(quiet=True))
     assert card.agreement["rated.jsonl"].spearman.value > 0.6 and str(tmp_path.parent) not in card.model_dump_json()
     assert len(list((tmp_path / "judge").glob("training/*/*/finished.json"))) == 2

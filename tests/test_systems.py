@@ -16,6 +16,8 @@ from rejoinder.model.objectives.dual_kl import Critic
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.store.folder import load_model
+from rejoinder.suggest.answers import Request
+from rejoinder.suggest.candidates import Wishes
 from rejoinder.training.base_model import load_base
 from rejoinder.training.examples import make_examples
 from rejoinder.training.optimisers import build_optimisers
@@ -121,6 +123,11 @@ def test_a_trained_critic_finds_the_kl():
 
 def test_ivaes_critic_and_samplers_each_learn_from_their_own_loss():
     system = random_system("ivae")
+    optimiser = torch.optim.Adam(system.critic.parameters(), 1e-3)
+    for _ in range(20):  # until the estimate is positive, it moves nothing
+        system.zero_grad()
+        system(TWO).critic().backward()
+        optimiser.step()
     losses = system(TWO)
     assert parts(reached(system, losses.critic())) == {"critic"}
     assert parts(reached(system, losses.terms["kl"])) == {"prior", "posterior"}
@@ -167,10 +174,10 @@ def test_platos_context_sees_the_reply_only_when_recognising():
 
 def test_plato_answers_with_what_its_selector_likes_best(trained):
     responder = Responder.load(trained("plato"))
-    turns = [Turn("user", "Where is my lamp?")]
-    (pool,) = responder._pools([turns], responder._settings, seed=0, raw=True)
+    turns = (Turn("user", "Where is my lamp?"),)
+    (pool,) = responder._pools([responder.situation(Dialogue(turns))], responder.settings, 0, Wishes(raw=True))
     best = max(pool.candidates, key=lambda candidate: candidate.fit)
-    assert len(pool.candidates) == 20 and next(responder.sample([turns], 1, seed=0, method="default")) == [best.text]
+    assert len(pool.candidates) == 20 and next(responder.sample([Dialogue(turns)], Request(1))) == [best.text]
     system, context = responder.model.system, Padded.of([responder.context(turns)], CPU)
     fit = system.read(context).fit_to(0, PAIR.replies, None)
     torch.testing.assert_close(fit, system.select(context, PAIR.replies))

@@ -27,6 +27,7 @@ TOY = {
     "training.learning_rate": 5e-3,
     "training.precision": "fp32",
     "training.steps": 6,
+    "training.checked_replies": 0,
     "stages.matcher_width": 16,
     "stages.matcher_turns": 3,
     "stages.matcher_words": 8,

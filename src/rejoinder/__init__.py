@@ -9,12 +9,13 @@ if TYPE_CHECKING:
     from rejoinder.evaluation.comparison import compare
     from rejoinder.evaluation.run import evaluate
     from rejoinder.experiments.run import reproduce
-    from rejoinder.suggest.responder import Responder, Suggestion
+    from rejoinder.suggest.responder import Answer, Responder, Suggestion
     from rejoinder.training.run import train
 
-__all__ = ["RejoinderError", "Responder", "Suggestion", "compare", "evaluate", "reproduce", "train"]
+__all__ = ["Answer", "RejoinderError", "Responder", "Suggestion", "compare", "evaluate", "reproduce", "train"]
 
 _HOMES = {
+    "Answer": "suggest.responder",
     "Responder": "suggest.responder",
     "Suggestion": "suggest.responder",
     "compare": "evaluation.comparison",

@@ -25,6 +25,8 @@ def demo(
             "".join(json.dumps({"messages": m}) + "\n" for m in helpdesk_log(2000, seed=0)), encoding="utf-8"
         )
         rejoinder.train(log, folder, recipe="tiny", minutes=minutes, settings=_SETTINGS, quiet=True)
-        for turns, answer in zip(UNSEEN, rejoinder.Responder.load(folder).suggest_many(UNSEEN), strict=True):
+        for turns, answer in zip(
+            UNSEEN, rejoinder.Responder.load(folder).suggest_many(UNSEEN, always=True), strict=True
+        ):
             print(f"\n{quoted(turns)}\n{numbered(suggestion.text for suggestion in answer)}")
     print("\nNow with your own conversations: rejoinder train YOUR_LOG.csv --out my-model", file=sys.stderr)

@@ -8,8 +8,11 @@ import typer
 
 import rejoinder
 from rejoinder.cli.options import (
+    Approved,
     BleuOrder,
+    Columns,
     Data,
+    Dates,
     Json,
     Judges,
     Limit,
@@ -22,7 +25,9 @@ from rejoinder.cli.options import (
     Train,
     Vectors,
     given,
+    parse_columns,
     parse_settings,
+    read_list,
 )
 from rejoinder.cli.terminal import numbered, printable, quoted
 from rejoinder.errors import RejoinderError
@@ -43,6 +48,9 @@ def evaluate(
     protocol: Protocol = "default",
     train: Train = None,
     reply_as: ReplyAs = None,
+    columns: Columns = None,
+    dates: Dates = None,
+    approved: Approved = None,
     n: Annotated[int | None, typer.Option("-n", min=1, help="Replies per context: 3, or as in the paper.")] = None,
     method: Method = "default",
     limit: Limit = 1000,
@@ -56,6 +64,7 @@ def evaluate(
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write the report as a page.")] = None,
 ) -> None:
     """Measure replies on held-out conversations, beside what simple tricks achieve."""
+    from rejoinder.corpus.readers.intake import Intake
     from rejoinder.evaluation import document, layout
     from rejoinder.evaluation.cases import write_cases
     from rejoinder.evaluation.trial import Trial
@@ -63,7 +72,9 @@ def evaluate(
     if write_contexts:
         if model or replies:
             raise RejoinderError("--write-contexts goes without --model and --replies.")
-        trial = Trial.set_up(data, (), train or (), reply_as or (), protocol, limit)
+        trial = Trial.set_up(
+            data, (), train or (), reply_as or (), protocol, limit, Intake(parse_columns(columns), dates)
+        )
         write_cases(trial.cases, trial.repliers, write_contexts)
         print(f"Wrote {len(trial.cases):,} contexts.", file=sys.stderr)
         return
@@ -74,6 +85,7 @@ def evaluate(
         model,
         **given(replies=replies, train=train, reply_as=reply_as, n=n, method=method, limit=limit, seed=seed),
         **given(protocol=protocol, judge=judge, vectors=vectors, smoothing=smoothing, bleu_order=bleu_order),
+        **given(columns=parse_columns(columns), dates=dates, approved=read_list(approved)),
         settings=parse_settings(settings),
     )
     print(json.dumps(asdict(found)) if as_json else _as_text(found))

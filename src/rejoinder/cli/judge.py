@@ -12,7 +12,7 @@ def train_judge(
     ratings: Annotated[list[Path], typer.Option(metavar="FILE", help="Replies that people rated. Repeatable.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The judge's folder.")],
     base: Annotated[str | None, typer.Option(metavar="HUB_NAME|DIR", help="RoBERTa-base unless given.")] = None,
-    minutes: Annotated[float | None, typer.Option(min=0.001, help="For both stages. 30 unless given.")] = None,
+    minutes: Annotated[float | None, typer.Option(min=0.001, max=1e6, help="For both stages. 30 unless given.")] = None,
     turns: Annotated[int | None, typer.Option(min=1, max=10, help="Of context. 5 unless given.")] = None,
     seed: Seed = 0,
     as_json: Json = False,

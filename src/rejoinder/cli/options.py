@@ -7,7 +7,7 @@ import typer
 
 from rejoinder.errors import RejoinderError
 
-Data = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Messages JSON Lines, CSV or DailyDialog files.")]
+Data = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Files or folders of conversations.")]
 ModelFolder = Annotated[Path, typer.Option("--model", metavar="DIR", help="A folder made by `train`.")]
 Count = Annotated[int, typer.Option("-n", min=1, help="The most replies to give.")]
 Seed = Annotated[int, typer.Option(help="Fixes everything that is random.")]
@@ -37,6 +37,14 @@ Smoothing = Annotated[
     typer.Option(metavar="METHOD@NLTK", help="BLEU's: 7 or 4, as in NLTK 3.4, 3.5 or 3.7. 7@3.4 unless given."),
 ]
 BleuOrder = Annotated[int | None, typer.Option(metavar="3|4", help="For the protocol of Dai et al. 3 unless given.")]
+Columns = Annotated[
+    list[str] | None, typer.Option("--column", metavar="ROLE=NAME", help="A table's own name for a column. Repeatable.")
+]
+Dates = Annotated[str | None, typer.Option(metavar="day-first|month-first", help="For dates that could be either.")]
+Keep = Annotated[Path | None, typer.Option(metavar="FILE", help="Your own numbers and addresses, not to be scrubbed.")]
+Block = Annotated[Path | None, typer.Option(metavar="FILE", help="Words that no suggestion may hold, one a line.")]
+Approved = Annotated[Path | None, typer.Option(metavar="FILE", help="Suggest only these replies, one a line.")]
+Always = Annotated[bool, typer.Option("--always", help="Answer however unsure.")]
 
 
 def given(**options: Any) -> dict[str, Any]:
@@ -45,10 +53,24 @@ def given(**options: Any) -> dict[str, Any]:
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, str]:
-    settings = {}
+    return _pairs(pairs, "--set takes KEY=VALUE, such as reply.samples=8")
+
+
+def parse_columns(pairs: list[str] | None) -> dict[str, str]:
+    return {role.lower(): name for role, name in _pairs(pairs, "--column takes ROLE=NAME, such as text=Body").items()}
+
+
+def _pairs(pairs: list[str] | None, usage: str) -> dict[str, str]:
+    parsed = {}
     for pair in pairs or []:
         key, equals, value = pair.partition("=")
         if not equals:
-            raise RejoinderError(f"--set takes KEY=VALUE, such as reply.samples=8, not {pair!r}.")
-        settings[key.strip()] = value.strip()
-    return settings
+            raise RejoinderError(f"{usage}, not {pair!r}.")
+        parsed[key.strip()] = value.strip()
+    return parsed
+
+
+def read_list(path: Path | None) -> list[str] | None:
+    from rejoinder.corpus.lists import read_entries
+
+    return None if path is None else read_entries(path)

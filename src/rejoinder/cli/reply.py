@@ -6,8 +6,21 @@ from typing import Annotated
 import typer
 
 import rejoinder
-from rejoinder.cli.options import Count, Json, Method, ModelFolder, Seed, Settings, parse_settings
-from rejoinder.cli.terminal import NO_REPLY, numbered, quoted
+from rejoinder.cli.options import (
+    Always,
+    Approved,
+    Block,
+    Count,
+    Json,
+    Method,
+    ModelFolder,
+    Seed,
+    Settings,
+    given,
+    parse_settings,
+    read_list,
+)
+from rejoinder.cli.terminal import numbered, quoted
 from rejoinder.errors import RejoinderError
 
 
@@ -22,6 +35,14 @@ def reply(
     ] = None,
     as_json: Json = False,
     seed: Seed = 0,
+    always: Always = False,
+    prefix: Annotated[str, typer.Option(metavar="TEXT", help="Complete what has been typed.")] = "",
+    others: Annotated[
+        list[str] | None, typer.Option("--not", metavar="TEXT", help="Others, not this. Repeatable.")
+    ] = None,
+    like: Annotated[str, typer.Option(metavar="TEXT", help="More like this reply.")] = "",
+    approved: Approved = None,
+    block: Block = None,
     method: Method = "default",
     settings: Settings = None,
 ) -> None:
@@ -31,14 +52,19 @@ def reply(
     if bool(turns) == bool(input_file):
         raise RejoinderError("Give either the turns of a conversation or --input.")
     dialogues = read_dialogues([input_file]) if input_file else []
-    responder = rejoinder.Responder.load(model, parse_settings(settings))
+    if input_file and not dialogues:
+        raise RejoinderError(f"{input_file}: there are no messages.")
+    responder = rejoinder.Responder.load(
+        model, parse_settings(settings), approved=read_list(approved), block=read_list(block)
+    )
+    wishes = {"always": always, "prefix": prefix, "others": others or (), "like": like}
     for index, answer in enumerate(
-        responder.suggest_many([turns] if turns else dialogues, n, seed=seed, method=method)
+        responder.suggest_many([turns] if turns else dialogues, n, seed=seed, method=method, **wishes)
     ):
         if as_json:
-            reason = {} if answer else {"reason": NO_REPLY}
-            print(json.dumps({"replies": [asdict(suggestion) for suggestion in answer], **reason}), flush=True)
+            about = given(confidence=answer.confidence, reason=answer.reason)
+            print(json.dumps({"replies": [asdict(suggestion) for suggestion in answer], **about}), flush=True)
             continue
         if dialogues:
             print("\n" * bool(index) + quoted([dialogues[index].turns[-1].text]))
-        print(numbered(suggestion.text for suggestion in answer), flush=True)
+        print(numbered((suggestion.text for suggestion in answer), answer.reason), flush=True)

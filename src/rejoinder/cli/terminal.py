@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import typer
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-NO_REPLY = "the model wrote no usable reply"
 
 
 def printable(text: str) -> str:
@@ -16,9 +15,9 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def numbered(replies: Iterable[str]) -> str:
+def numbered(replies: Iterable[str], reason: str | None = None) -> str:
     lines = (f"  {number}. {printable(text)}".replace("\n", "\n     ") for number, text in enumerate(replies, start=1))
-    return "\n".join(lines) or f"  ({NO_REPLY})"
+    return "\n".join(lines) or f"  (no suggestion{f': {reason}' if reason else ''})"
 
 
 def quoted(turns: Iterable[str]) -> str:

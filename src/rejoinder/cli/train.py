@@ -4,7 +4,19 @@ from typing import Annotated
 import typer
 
 import rejoinder
-from rejoinder.cli.options import Data, ReplyAs, Seed, Settings, parse_settings
+from rejoinder.cli.options import (
+    Block,
+    Columns,
+    Data,
+    Dates,
+    Keep,
+    ReplyAs,
+    Seed,
+    Settings,
+    parse_columns,
+    parse_settings,
+    read_list,
+)
 from rejoinder.cli.terminal import resumable
 
 
@@ -17,6 +29,10 @@ def train(
     ] = "pretrained",
     base: Annotated[str | None, typer.Option(metavar="HUB_NAME|DIR", help="The model to start from.")] = None,
     reply_as: ReplyAs = None,
+    columns: Columns = None,
+    dates: Dates = None,
+    keep: Keep = None,
+    block: Block = None,
     minutes: Annotated[float | None, typer.Option(help="The budget for all stages. 20 unless the recipe says.")] = None,
     seed: Seed = 0,
     settings: Settings = None,
@@ -36,4 +52,8 @@ def train(
             seed=seed,
             settings=changes,
             overwrite=overwrite,
+            columns=parse_columns(columns),
+            dates=dates,
+            keep=read_list(keep),
+            block=read_list(block),
         )

@@ -1,6 +1,6 @@
 """What every reader produces."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 USER = "user"
 ASSISTANT = "assistant"
@@ -12,12 +12,15 @@ class Turn:
     speaker: str
     text: str
     learn: bool = True  # False keeps a turn as context only
+    name: str = field(default="", compare=False)  # of the person, where the speaker is a role or an id
 
 
 @dataclass(frozen=True, slots=True)
 class Dialogue:
     turns: tuple[Turn, ...]
     references: tuple[str, ...] = ()  # right replies to the whole dialogue, for evaluation
+    people: tuple[tuple[str, str], ...] = field(default=(), compare=False)  # participants' names, each with a side
+    original: "Dialogue | None" = field(default=None, repr=False)  # before scrubbing, by which copies are told
 
     def reply_indices(self) -> list[int]:
         """Where the turns to learn are. An opening turn answers nothing."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.corpus.readers import read_dialogues
+from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.speakers import choose_repliers, take_sides
 from rejoinder.corpus.splitting import split
 from rejoinder.errors import RejoinderError
@@ -36,18 +37,22 @@ def as_names(given: PathLike | Sequence[PathLike]) -> list[str]:
     return [str(given)] if isinstance(given, str | os.PathLike) else [str(name) for name in given]
 
 
-def load_corpus(data: Sequence[Path], valid: Sequence[Path], reply_as: Sequence[str], seed: int) -> Corpus:
-    dialogues = read_dialogues(data)
+def load_corpus(
+    data: Sequence[Path], valid: Sequence[Path], reply_as: Sequence[str], seed: int, intake: Intake | None = None
+) -> Corpus:
+    dialogues = read_dialogues(data, intake)
     repliers = choose_repliers(dialogues, reply_as)
     train = _with_replies(dialogues, repliers, data)
     if valid:
-        return Corpus(train, _with_replies(read_dialogues(valid), repliers, valid), repliers)
+        return Corpus(train, _with_replies(read_dialogues(valid, intake), repliers, valid), repliers)
     return Corpus(*split(train, seed), repliers)
 
 
 def _with_replies(dialogues: Sequence[Dialogue], repliers: Sequence[str], paths: Sequence[Path]) -> list[Dialogue]:
     kept = [sided for dialogue in dialogues if (sided := take_sides(dialogue, repliers)).reply_indices()]
+    names = ", ".join(map(str, paths))
+    if not dialogues:
+        raise RejoinderError(f"{names}: there are no messages.")
     if not kept:
-        names = ", ".join(map(str, paths))
         raise RejoinderError(f"{names}: no reply to learn. No turn by {' or '.join(repliers)} follows another turn.")
     return kept

@@ -1,6 +1,5 @@
 """The papers' corpora by name, from a checksummed download or from a folder."""
 
-import json
 import random
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,8 +10,8 @@ import pooch
 
 from rejoinder.corpus.dialogue import NOBODY, Dialogue, Turn
 from rejoinder.corpus.readers import read_dialogues
-from rejoinder.corpus.readers.messages import json_lines
 from rejoinder.corpus.readers.opus import read_films
+from rejoinder.corpus.readers.records import json_records
 from rejoinder.corpus.readers.text import read_text
 from rejoinder.corpus.words import detokenise
 from rejoinder.errors import RejoinderError
@@ -33,7 +32,7 @@ SOURCES = {
     "dailydialog": Source(
         "http://parl.ai/downloads/dailydialog/dailydialog.tar.gz",
         "c3adb09bd715b9fa5cd1ac41613b7de61eb5afbe477826a6146abefef573e6bb",
-        ("{}.txt*", "dialogues_{}.txt*", "{}.json*"),
+        ("{}.txt*", "dialogues_{}.txt*", "{}.json", "{}.json.*"),
         "DailyDialog (Li et al. 2017; CC BY-NC-SA 4.0)",
     ),
     "personachat": Source(
@@ -101,9 +100,8 @@ def _read_split(folder: Path, source: Source, names: list[str]) -> list[Dialogue
 def _read(path: Path) -> list[Dialogue]:
     if ".json" not in path.suffixes:
         return [_unspoken(turn.text for turn in dialogue.turns) for dialogue in read_dialogues([path])]
-    text = read_text(path)
+    records = [record for _, record in json_records(read_text(path), path)]
     try:
-        records = json.loads(text) if text.lstrip().startswith("[") else [value for _, value in json_lines(text, path)]
         return [_unspoken(text for turn in record["dialogue"] for text in _texts(turn)) for record in records]
     except (ValueError, KeyError, TypeError, AttributeError):
         raise RejoinderError(f'{path}: expected records that each have a "dialogue".') from None
@@ -111,7 +109,7 @@ def _read(path: Path) -> list[Dialogue]:
 
 def _texts(turn: Any) -> list[str]:
     """ParlAI's DailyDialog has an object for each turn, and XPersona a list for each exchange."""
-    return [turn["text"]] if isinstance(turn, dict) else turn
+    return [turn["text"]] if isinstance(turn, dict) else [turn] if isinstance(turn, str) else turn
 
 
 def _unspoken(texts: Iterable[str]) -> Dialogue:

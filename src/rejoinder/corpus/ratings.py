@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from rejoinder.corpus.readers.messages import json_lines
+from rejoinder.corpus.readers.records import json_records
 from rejoinder.corpus.readers.text import read_text
 from rejoinder.errors import RejoinderError
 
@@ -18,11 +18,7 @@ class Rated(NamedTuple):
 
 def read_ratings(path: Path) -> list[Rated]:
     """JSON Lines of `{"context": [...], "response", "overall"}`, or GRADE's array of judgements."""
-    text = read_text(path)
-    if not text.lstrip().startswith("["):
-        return [_rated(record, place) for place, record in json_lines(text, path)]
-    records = next(json_lines(text.replace("\n", " "), path))[1]
-    return [_rated(record, f"{path}, entry {number}") for number, record in enumerate(records, start=1)]
+    return [_rated(record, place) for place, record in json_records(read_text(path), path)]
 
 
 def _rated(record: Any, place: str) -> Rated:

@@ -1,54 +1,105 @@
 """Whose turns are learned, and which side of the conversation each turn is on."""
 
+import hashlib
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import groupby
 
 from rejoinder.corpus.dialogue import ASSISTANT, NOBODY, USER, Dialogue, Turn
+from rejoinder.corpus.readers.intake import AUTOMATIC, NOTICE, PRIVATE
 from rejoinder.errors import RejoinderError
 
 EVERYONE = "all"
 _ROLES = {
-    **dict.fromkeys(["assistant", "agent", "support", "support agent", "operator"], ASSISTANT),
-    **dict.fromkeys(["user", "customer", "client", "visitor", "end user", "end_user"], USER),
+    **dict.fromkeys(["assistant", "agent", "support", "support agent", "human agent", "human_agent"], ASSISTANT),
+    **dict.fromkeys(["operator", "outgoing", "outbound", "staff", "advisor", "representative"], ASSISTANT),
+    **dict.fromkeys(["user", "customer", "client", "visitor", "end user", "end_user", "end-user"], USER),
+    **dict.fromkeys(["incoming", "inbound", "requester", "contact", "caller"], USER),
 }
-_NOT_SPOKEN = {"system", "developer", "tool", "function", "action", "activity", "note", "internal note"}
+_NOT_SPOKEN = {
+    **dict.fromkeys(["system", "developer"], "system prompt or line"),
+    **dict.fromkeys(["tool", "function", "action", "activity", "event"], NOTICE),
+    **dict.fromkeys(["note", "internal", "internal note", "internal_note", "private note"], PRIVATE),
+    **dict.fromkeys(["chatbot", "agentbot", "automated_agent", "automated agent", "automation", "template"], AUTOMATIC),
+    **dict.fromkeys(["auto-reply", "autoreply", "auto reply", "autoresponder", "virtual agent"], AUTOMATIC),
+}
 _RECURRING = 3  # conversations
 
 
+@lru_cache(maxsize=4096)
 def _identity(speaker: str) -> str:
-    name = " ".join(speaker.casefold().split())
-    return _ROLES.get(name, name)
+    name = " ".join(unicodedata.normalize("NFKC", speaker).casefold().split())
+    return _ROLES.get(name.rstrip(".:"), name)
+
+
+@lru_cache(maxsize=4096)
+def pseudonym(speaker: str) -> str:
+    """What a model folder keeps in place of a name. It serves wherever the name does."""
+    name = _identity(speaker)
+    if not _is_a_person(name) or re.fullmatch(r"#[0-9a-f]{16}", name):
+        return name
+    return f"#{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:16]}"
+
+
+def _is_a_person(name: str) -> bool:
+    return name not in (NOBODY, USER, ASSISTANT, EVERYONE) and not _why_unspoken(name)
+
+
+def _why_unspoken(name: str) -> str | None:
+    return AUTOMATIC if re.search(r"(?:^|[\W_])bot$", name) else _NOT_SPOKEN.get(name)
 
 
 def _spoken(turns: Sequence[Turn], wanted: Collection[str]) -> list[Turn]:
-    named = (replace(turn, speaker=_identity(turn.speaker)) for turn in turns if turn.text)
-    return [turn for turn in named if turn.speaker in wanted or turn.speaker not in _NOT_SPOKEN]
+    spoken = []
+    for turn in turns:
+        name = _identity(turn.speaker)
+        speaker = pseudonym(name) if pseudonym(name) in wanted else name
+        if turn.text and (speaker in wanted or not _why_unspoken(name)):
+            spoken.append(
+                Turn(
+                    speaker, turn.text, turn.learn, turn.speaker if _is_a_person(name) and not turn.name else turn.name
+                )
+            )
+    return spoken
+
+
+def unspoken(dialogues: Sequence[Dialogue], repliers: Collection[str]) -> Counter[str]:
+    """The messages that `take_sides` drops, by reason."""
+    names = (_identity(turn.speaker) for dialogue in dialogues for turn in dialogue.turns if turn.text)
+    return Counter(reason for name in names if name not in repliers and (reason := _why_unspoken(name)))
+
+
+def appearances(dialogues: Sequence[Dialogue], wanted: Collection[str]) -> tuple[Counter[str], list[set[str]]]:
+    """In how many conversations each speaker is, and the speakers of each."""
+    casts = [cast for d in dialogues if (cast := {turn.speaker for turn in _spoken(d.turns, wanted)} - {NOBODY})]
+    return Counter(speaker for cast in casts for speaker in sorted(cast)), casts
 
 
 def choose_repliers(dialogues: Sequence[Dialogue], reply_as: Sequence[str] = ()) -> tuple[str, ...]:
     """The speakers to learn from: those asked for, else the assistant, else those who recur across conversations."""
     asked = {_identity(speaker) for speaker in reply_as}
-    casts = [cast for d in dialogues if (cast := {turn.speaker for turn in _spoken(d.turns, asked)} - {NOBODY})]
-    appearances = Counter(speaker for cast in casts for speaker in sorted(cast))
-    listing = ", ".join(f"{name!r} ({count})" for name, count in appearances.most_common(20)) or "none named"
+    seen, casts = appearances(dialogues, asked)
+    listing = ", ".join(f"{name!r} ({count})" for name, count in seen.most_common(20)) or "none named"
     if EVERYONE in asked or not (asked or casts):
         return (EVERYONE,)
-    if unknown := [speaker for speaker in reply_as if _identity(speaker) not in appearances]:
+    if unknown := [speaker for speaker in reply_as if _identity(speaker) not in seen]:
         raise RejoinderError(f"--reply-as: nobody is called {unknown[0]!r}. Speakers (conversations): {listing}.")
     if asked:
         return tuple(sorted(asked))
-    if ASSISTANT in appearances:
+    if ASSISTANT in seen:
         return (ASSISTANT,)
-    regulars = {name for name, count in appearances.items() if count >= _RECURRING and name != USER}
+    regulars = {name for name, count in seen.items() if count >= _RECURRING and name != USER}
     exchanges = [cast for cast in casts if len(cast) > 1]
     with_one_regular = sum(len(cast & regulars) == 1 for cast in exchanges)
     if regulars and with_one_regular >= 0.8 * len(exchanges) and not any(cast <= regulars for cast in exchanges):
         return tuple(sorted(regulars))
     raise RejoinderError(
         "It is unclear whose replies to learn. Pass --reply-as SPEAKER (once for each) or --reply-as all. "
-        f"Speakers (conversations): {listing}. Turns by `system` are dropped unless --reply-as names it."
+        f"Speakers (conversations): {listing}. Turns by `system` or a bot are dropped unless --reply-as names it."
     )
 
 
@@ -67,4 +118,11 @@ def take_sides(dialogue: Dialogue, repliers: Sequence[str]) -> Dialogue:
         ]
     runs = groupby(sides, key=lambda turn: (turn.speaker, turn.learn))
     joined = (Turn(side, "\n".join(turn.text for turn in run), learn) for (side, learn), run in runs)
-    return replace(dialogue, turns=tuple(joined))
+    people = (
+        (turn.name, sided.speaker)
+        for turn, sided in zip(turns, sides, strict=True)
+        if _is_a_person(_identity(turn.name))
+    )
+    moved = {turn.speaker: sided.speaker for turn, sided in zip(turns, sides, strict=True)}
+    known = ((name, moved.get(side, side)) for name, side in dialogue.people)
+    return Dialogue(tuple(joined), dialogue.references, tuple(dict.fromkeys((*known, *people))))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue
-from rejoinder.corpus.readers.messages import json_lines
+from rejoinder.corpus.readers.records import json_records
 from rejoinder.corpus.readers.text import read_text
 from rejoinder.corpus.speakers import EVERYONE, take_sides
 from rejoinder.errors import RejoinderError
@@ -26,7 +26,7 @@ def make_cases(dialogues: Sequence[Dialogue], repliers: Sequence[str], limit: in
 
 
 def _case(dialogue: Dialogue, index: int, repliers: Sequence[str]) -> Dialogue:
-    context = Dialogue(dialogue.turns[:index], dialogue.references or (dialogue.turns[index].text,))
+    context = Dialogue(dialogue.turns[:index], dialogue.references or (dialogue.turns[index].text,), dialogue.people)
     # Where both sides are learned, the one who replies is the assistant whichever side that was.
     return take_sides(context, repliers) if EVERYONE in repliers else context
 
@@ -47,7 +47,7 @@ def write_cases(cases: Sequence[Dialogue], repliers: Sequence[str], path: Path) 
 def read_answers(path: Path, expected: int, n: int) -> list[list[str]]:
     """The lines that `reply --json` prints."""
     answers = []
-    for place, record in json_lines(read_text(path), path):
+    for place, record in json_records(read_text(path), path):
         replies = record.get("replies") if isinstance(record, dict) else None
         if not isinstance(replies, list) or not all(
             isinstance(r, dict) and type(r.get("text")) is str for r in replies

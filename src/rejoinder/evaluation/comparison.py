@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rejoinder.corpus.loading import PathLike, as_names, as_paths
+from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.bootstrap import paired
 from rejoinder.evaluation.judges import load_judge
 from rejoinder.evaluation.metrics import Estimate
@@ -50,6 +51,10 @@ def compare(
     contestants = [Contestant.at(path) for path in as_paths([first, second])]
     trial = Trial.set_up(as_paths(data), contestants, as_paths(train), as_names(reply_as), protocol, limit)
     answers = {str(index): trial.answers(each, None, seed, "default", quiet) for index, each in enumerate(contestants)}
+    if protocol == "dai" and len(counts := {max(map(len, each)) for each in answers.values()}) > 1:
+        raise RejoinderError(
+            f"One system gives {min(counts)} replies a context and the other {max(counts)}: that is unfair."
+        )
     ours, theirs = Scorer(protocol, trial.cases, trial.known, choices, judges).score(answers).values()
     figures = {}
     for name, (measure, signature) in ours.items():

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from rejoinder.evaluation.coverage import Coverage
 from rejoinder.evaluation.document import Section, Table, with_margin
 from rejoinder.evaluation.likelihood import Likelihood
 from rejoinder.evaluation.metrics import Scores
@@ -22,6 +23,7 @@ def findings(report: Report | PaperReport) -> list[Section]:
         rows = [[name, *_cells(scores)] for name, scores in report.scores.items()]
         table = Table(["", *map(label, _DEFAULT_COLUMNS), "replies"], rows)
         sections = [Section("Scores", [f"{intro} Higher match and lower sameness are better.", table])]
+        sections += [_coverage(report.coverage)] if report.coverage else []
     else:
         rows = [[label(c), *(with_margin(own[c]) for own in report.scores.values())] for c in report.signatures]
         sections = [
@@ -31,6 +33,20 @@ def findings(report: Report | PaperReport) -> list[Section]:
     if report.likelihood:
         sections.append(Section("Likelihood", [*_likelihood_lines(report.likelihood)]))
     return [*sections, Section("Verdict", [*report.verdicts])]
+
+
+def _coverage(coverage: list[Coverage]) -> Section:
+    rows = [
+        [
+            "--always" if row.least_confidence is None else f"reply.least_confidence={row.least_confidence:g}",
+            f"{row.answered:.0f}%",
+            with_margin(row.match),
+            f"{row.confidence:.1f}",
+        ]
+        for row in coverage
+    ]
+    intro = "The figures above are with --always. Keeping quiet, the second row being how it is set now:"
+    return Section("Keeping quiet", [intro, Table(["", "answered", "match", "expected"], rows)])
 
 
 def _cells(scores: Scores) -> list[str]:

@@ -77,8 +77,9 @@ def score_references(
     model, dice, scored = responder.model, torch.Generator().manual_seed(seed % 2**63), []
     system = model.system
     for case in cases[:: math.ceil(len(cases) / most)]:
-        reply = model.tokenizer.encode(case.references[0])[: model.config.recipe.backbone.reply_tokens]
-        pair = Batch.of_pairs([(responder.context(case.turns), reply)], system.device)
+        situation = responder.situation(case, case.references[0])
+        reply = model.tokenizer.encode(situation.reply)[: model.config.recipe.backbone.reply_tokens]
+        pair = Batch.of_pairs([(responder.context(situation.turns), reply)], system.device)
         evidence = system.evidence(pair, torch.randn(draws, system.noise_size, generator=dice).to(system.device))
         scored.append(Scored(evidence, len(reply), len(paper_tokens(model.tokenizer.decode(reply))) + 1))
     return scored

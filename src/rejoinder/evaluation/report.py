@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from rejoinder.evaluation.coverage import Coverage
 from rejoinder.evaluation.likelihood import Likelihood
 from rejoinder.evaluation.metrics import Estimate, Scores
 
@@ -29,6 +30,7 @@ class Report:
     contexts: int
     scores: dict[str, Scores]  # "system", then each floor
     leads: dict[str, Estimate]  # the system's match minus each floor's, paired by context
+    coverage: list[Coverage]  # always, as it is set to keep quiet, and quieter still
     likelihood: Likelihood | None
     samples: list[Sample]
     verdicts: list[str]

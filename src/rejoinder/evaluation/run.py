@@ -4,16 +4,19 @@ from collections.abc import Mapping, Sequence
 
 from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.corpus.loading import PathLike, as_names, as_paths
+from rejoinder.corpus.readers.intake import Intake
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation import floors
 from rejoinder.evaluation.bootstrap import paired
+from rejoinder.evaluation.coverage import Coverage, quality_by_share
 from rejoinder.evaluation.judges import Judge, load_judge
 from rejoinder.evaluation.likelihood import Likelihood, measure_likelihood
 from rejoinder.evaluation.metrics import Answers, Estimate, matches, score
 from rejoinder.evaluation.protocols.common import Choices
 from rejoinder.evaluation.protocols.scorer import HEADLINES, Scorer
 from rejoinder.evaluation.report import PaperReport, Report, Sample, floor_verdicts, latent_verdicts
-from rejoinder.evaluation.trial import Contestant, Trial
+from rejoinder.evaluation.trial import Contestant, Trial, texts_of
+from rejoinder.suggest.answers import Request
 from rejoinder.suggest.responder import Responder
 
 DEFAULT_LIMIT = 1000
@@ -33,6 +36,9 @@ def evaluate(
     seed: int = 0,
     settings: Mapping[str, object] | None = None,
     quiet: bool = False,
+    columns: Mapping[str, str] | None = None,
+    dates: str | None = None,
+    approved: Sequence[str] | None = None,
     protocol: str = "default",
     judge: PathLike | Sequence[PathLike] = (),
     vectors: PathLike = Choices.vectors,
@@ -49,18 +55,27 @@ def evaluate(
     choices = Choices(smoothing, bleu_order, str(vectors))
     if protocol == "default" and (judge or choices != Choices()):
         raise RejoinderError("--judge, --vectors, --smoothing and --bleu-order go with --protocol dai or sun.")
+    if approved is not None and (protocol != "default" or model is None):
+        raise RejoinderError("--approved goes with --model and the default protocol.")
     judges = [load_judge(name) for name in as_names(judge)]
-    responder = None if model is None else Responder.load(model, settings)
+    responder = None if model is None else Responder.load(model, settings, approved=approved)
     contestant = Contestant(as_paths(model or replies)[0], responder)
-    trial = Trial.set_up(as_paths(data), [contestant], as_paths(train), as_names(reply_as), protocol, limit)
-    answers = trial.answers(contestant, n, seed, method, quiet)
+    intake = Intake(dict(columns or {}), dates)
+    trial = Trial.set_up(as_paths(data), [contestant], as_paths(train), as_names(reply_as), protocol, limit, intake)
+    if responder and protocol == "default":
+        found = trial.suggestions(responder, Request(3 if n is None else n, seed, method, always=True), quiet)
+        answers, coverage = texts_of(found), quality_by_share(responder, trial.cases, found)
+    else:
+        answers, coverage = trial.answers(contestant, n, seed, method, quiet), []
     likelihood = measure_likelihood(responder, trial.cases, seed) if responder else None
     if protocol == "default":
-        return _default_report(trial, answers, likelihood, n or 3)
+        return _default_report(trial, answers, likelihood, coverage, n or 3)
     return _paper_report(trial, answers, likelihood, choices, judges)
 
 
-def _default_report(trial: Trial, answers: Answers, likelihood: Likelihood | None, n: int) -> Report:
+def _default_report(
+    trial: Trial, answers: Answers, likelihood: Likelihood | None, coverage: list[Coverage], n: int
+) -> Report:
     cases, references = trial.cases, [case.references for case in trial.cases]
     rivals = _floors(cases, answers, trial.known if trial.held_out else [], n)
     own = matches(answers, references)
@@ -69,6 +84,7 @@ def _default_report(trial: Trial, answers: Answers, likelihood: Likelihood | Non
         contexts=len(cases),
         scores={name: score(given, references) for name, given in ({"system": answers} | rivals).items()},
         leads=leads,
+        coverage=coverage,
         likelihood=likelihood,
         samples=_samples(cases, answers),
         verdicts=floor_verdicts(leads, len(cases), "match") + latent_verdicts(likelihood) + trial.notes(),
@@ -79,7 +95,7 @@ def _paper_report(
     trial: Trial, answers: Answers, likelihood: Likelihood | None, choices: Choices, judges: Sequence[Judge]
 ) -> PaperReport:
     scorer, headline = Scorer(trial.protocol, trial.cases, trial.known, choices, judges), HEADLINES[trial.protocol]
-    rows = scorer.score({"system": answers} | scorer.baselines())
+    rows = scorer.score({"system": answers} | scorer.baselines(max(map(len, answers))))
     chance = {name: rows[name][headline].measure for name in ("random", "fixed", "echo")}
     leads = {name: paired(rows["system"][headline].measure, theirs).lead for name, theirs in chance.items()}
     return PaperReport(

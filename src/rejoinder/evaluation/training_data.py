@@ -6,6 +6,7 @@ from pathlib import Path
 from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.corpus.loading import load_corpus
 from rejoinder.corpus.readers import read_dialogues
+from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.speakers import take_sides
 from rejoinder.errors import RejoinderError
 from rejoinder.store.run_record import read_run_record
@@ -16,14 +17,16 @@ def recorded_training_data(folder: Path, run: str, moved_to: Sequence[Path]) -> 
     if (record := read_run_record(folder)) is None or record.name != run:
         return []
     try:
-        corpus = load_corpus(moved_to or record.data, record.valid, record.reply_as, record.seed)
+        corpus = load_corpus(
+            moved_to or record.data, record.valid, record.reply_as, record.seed, Intake(record.columns, record.dates)
+        )
     except RejoinderError:
         return []
     return corpus.train if corpus.digest() == record.corpus_digest else []
 
 
-def given_training_data(paths: Sequence[Path], repliers: Sequence[str]) -> list[Dialogue]:
-    sided = (take_sides(dialogue, repliers) for dialogue in (read_dialogues(paths) if paths else []))
+def given_training_data(paths: Sequence[Path], repliers: Sequence[str], intake: Intake) -> list[Dialogue]:
+    sided = (take_sides(dialogue, repliers) for dialogue in (read_dialogues(paths, intake) if paths else []))
     return [dialogue for dialogue in sided if dialogue.reply_indices()]
 
 

@@ -1,21 +1,26 @@
 """Putting the same held-out cases to one or more systems."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import track
 
 from rejoinder.corpus.dialogue import ASSISTANT, Dialogue
 from rejoinder.corpus.readers import read_dialogues
+from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.speakers import choose_repliers
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.cases import make_cases, read_answers
 from rejoinder.evaluation.metrics import Answers
 from rejoinder.evaluation.protocols.scorer import REPLIES, check_protocol
 from rejoinder.evaluation.training_data import given_training_data, recorded_training_data, unseen
+from rejoinder.suggest.answers import Answer, Request
 from rejoinder.suggest.responder import Responder
+
+_Each = TypeVar("_Each")
 
 
 @dataclass(frozen=True)
@@ -24,8 +29,8 @@ class Contestant:
     responder: Responder | None  # None for a file of another system's answers
 
     @classmethod
-    def at(cls, path: Path, settings: Mapping[str, object] | None = None) -> "Contestant":
-        return cls(path, Responder.load(path, settings) if path.is_dir() else None)
+    def at(cls, path: Path) -> "Contestant":
+        return cls(path, Responder.load(path) if path.is_dir() else None)
 
 
 @dataclass(frozen=True)
@@ -46,18 +51,25 @@ class Trial:
         reply_as: Sequence[str],
         protocol: str,
         limit: int,
+        intake: Intake | None = None,
     ) -> "Trial":
         """The default protocol leaves out conversations that a system was trained on. The papers' keep them."""
         check_protocol(protocol)
-        dialogues = read_dialogues(data)
+        intake = intake or Intake()
+        dialogues = read_dialogues(data, intake)
         models = [(each.path, each.responder.model.config) for each in contestants if each.responder]
         repliers = models[0][1].repliers if models and not reply_as else _repliers(dialogues, reply_as)
         known: list[Dialogue] = []
         for folder, config in models:
             seen = set(known)
             known += (d for d in recorded_training_data(folder, config.run, train) if d not in seen)
-        known = known or given_training_data(train, repliers)
+        known = known or given_training_data(train, repliers, intake)
         held_out = unseen(dialogues, known, repliers)
+        if 0 < len(models) < len(contestants) and protocol == "default" and 0 < len(held_out) < len(dialogues):
+            raise RejoinderError(
+                f"{models[0][0]} was trained on some of these conversations, so a file's replies would not line up "
+                "with the rest. Write the contexts out with `evaluate --write-contexts --train`, and use that file."
+            )
         if not (cases := make_cases((protocol == "default" and held_out) or dialogues, repliers, limit)):
             raise RejoinderError(
                 f"Nothing to evaluate: no turn by {' or '.join(repliers)} follows another. See --reply-as."
@@ -65,33 +77,35 @@ class Trial:
         return cls(protocol, cases, repliers, known, len(dialogues), len(held_out))
 
     def answers(self, contestant: Contestant, n: int | None, seed: int, method: str, quiet: bool) -> Answers:
-        """Suggestions under the default protocol, and raw output under the papers'."""
-        n = REPLIES[self.protocol] if n is None else n
+        """Suggestions under the default protocol, however unsure, and raw output under the papers'."""
+        request = Request(REPLIES[self.protocol] if n is None else n, seed, method, always=True)
         if (responder := contestant.responder) is None:
-            return read_answers(contestant.path, len(self.cases), n)
-        histories, console = [case.turns for case in self.cases], Console(stderr=True)
+            return read_answers(contestant.path, len(self.cases), request.n)
         if self.protocol == "default":
-            found = ([s.text for s in answer] for answer in responder.answer(histories, n, seed=seed, method=method))
-        else:
-            found = (answer for answer in responder.sample(histories, n, seed=seed, method=method))
-        return list(
-            track(found, "Answering", len(histories), console=console, disable=quiet or not console.is_terminal)
-        )
+            return texts_of(self.suggestions(responder, request, quiet))
+        return self._watched(responder.sample(self.cases, request), quiet)
+
+    def suggestions(self, responder: Responder, request: Request, quiet: bool) -> list[Answer]:
+        return self._watched(responder.answer(self.cases, request), quiet)
+
+    def _watched(self, answers: Iterable[_Each], quiet: bool) -> list[_Each]:
+        console = Console(stderr=True)
+        hidden = quiet or not console.is_terminal
+        return list(track(answers, "Answering", len(self.cases), console=console, disable=hidden))
 
     def notes(self) -> list[str]:
         repeated, default = self.conversations - self.held_out, self.protocol == "default"
         if not self.known:
             lacking = "lookup is not measured" if default else "no word counts as unknown"
             return [f"The training data is not at hand, so {lacking} and overlap is not checked: see --train."]
-        if not default:
-            return [f"{repeated:,} conversations were also used in training, and count as in the paper."] * bool(
-                repeated
-            )
-        if not self.held_out:
-            return [
-                "Every conversation here was used in training, so these figures flatter it and lookup is not measured."
-            ]
-        return [f"{repeated:,} conversations used in training are left out."] * bool(repeated)
+        if default and not self.held_out:
+            return ["Every conversation was used in training, so these figures flatter it and lookup is not measured."]
+        fate = "are left out" if default else "count all the same, as in the paper"
+        return [f"{repeated:,} conversations used in training {fate}."] * bool(repeated)
+
+
+def texts_of(answers: Iterable[Answer]) -> Answers:
+    return [[suggestion.text for suggestion in answer] for answer in answers]
 
 
 def _repliers(dialogues: Sequence[Dialogue], reply_as: Sequence[str]) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """Training one run of a row, and keeping what it says. Scoring comes later, and needs no model."""
 
-import hashlib
 import time
 from pathlib import Path
 
@@ -11,10 +10,11 @@ from rejoinder.corpus.readers import read_dialogues
 from rejoinder.evaluation.cases import make_cases
 from rejoinder.evaluation.likelihood import Likelihood, log_marginal, score_references, summarise_likelihood
 from rejoinder.experiments.datasets import REPLIERS, Dataset
-from rejoinder.experiments.plan import Row
+from rejoinder.experiments.plan import Row, key_of
 from rejoinder.store.config import TrainingSummary
 from rejoinder.store.files import replacing
 from rejoinder.store.folder import load_model
+from rejoinder.suggest.answers import Request
 from rejoinder.suggest.responder import Responder
 from rejoinder.training.run import train
 
@@ -23,7 +23,7 @@ SUGGESTIONS = 3
 
 
 class RunOutput(BaseModel):
-    plan: str  # a hash of the row, so that a changed one is not taken for done
+    plan: str
     summary: TrainingSummary
     parameters: int
     answering_minutes: float
@@ -50,12 +50,11 @@ def read_output(folder: Path, row: Row, seed: int) -> RunOutput | None:
 
 
 def _plan_of(row: Row) -> str:
-    parts = row.recipe, sorted(row.settings.items()), row.entry.reply, row.entry.paper_reply, row.effort.model_dump()
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+    return key_of(row.training_key, row.entry.reply, row.entry.paper_reply, row.effort.model_dump())
 
 
 def train_and_answer(paper: str, row: Row, seed: int, dataset: Dataset, folder: Path, quiet: bool) -> None:
-    model_folder, effort = folder / "models" / f"{row.run}-seed{seed}", row.effort
+    model_folder, effort = folder / "models" / f"{row.run}-seed{seed}-{row.training_key}", row.effort
     summary = train(
         dataset.path("train"),
         model_folder,
@@ -70,8 +69,8 @@ def train_and_answer(paper: str, row: Row, seed: int, dataset: Dataset, folder: 
     began, model = time.monotonic(), load_model(model_folder)
     test, clean = (cases_of(dataset, split, effort.contexts) for split in ("test", "clean"))
     usual, as_in_paper = Responder(model, row.entry.reply), Responder(model, row.entry.reply | row.entry.paper_reply)
-    raw = list(as_in_paper.sample([case.turns for case in test], SAMPLES[paper], seed=seed, method="default"))
-    suggested = list(usual.answer([case.turns for case in clean], SUGGESTIONS, seed=seed, method="default"))
+    raw = list(as_in_paper.sample(test, Request(SAMPLES[paper], seed)))
+    suggested = list(usual.answer(clean, Request(SUGGESTIONS, seed, always=True)))
     scored = score_references(usual, clean, seed, effort.likelihood_replies, effort.draws)
     output = RunOutput(
         plan=_plan_of(row),

@@ -1,5 +1,6 @@
 """What to train for a paper at a scale: the rows of its tables, each with its runs."""
 
+import hashlib
 import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from rejoinder.errors import RejoinderError
-from rejoinder.recipes.loading import describe
+from rejoinder.recipes.loading import describe, load_recipe
+from rejoinder.training.judge import JudgeSettings
 
 PAPERS = ("sun", "dai")
 SCALES = ("laptop", "paper")
@@ -35,7 +37,7 @@ class Scale(_Table):
     seeds: int = Field(ge=1)  # for each paper's main comparison
     effort: Effort
     judged: int = Field(ge=2)  # contexts per row
-    judge: Settings = {}
+    judge: JudgeSettings = JudgeSettings()
     distance_pairs: int = Field(ge=2)
     settings: Settings
     papers: dict[str, Settings] = {}
@@ -75,6 +77,16 @@ class Row:
     settings: Settings
     seeds: int
     effort: Effort
+
+    @property
+    def training_key(self) -> str:
+        """Changes with any setting, also one in the recipe's own file."""
+        return key_of(load_recipe(self.recipe, self.settings).model_dump_json(exclude_defaults=True))
+
+
+def key_of(*parts: object) -> str:
+    """Stored work carries the key of what it was made from, so that after a change it is not taken for done."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:10]
 
 
 def load_paper(name: str) -> Paper:

@@ -20,7 +20,8 @@ _READING = (
 _DECIDING = (
     "Each cell is the method's lead, with its 95% interval from a paired bootstrap over contexts. It is marked only if "
     "the interval excludes 0 and every pair of seeds agrees. With one seed that says nothing about another run, and "
-    "nothing is corrected for the number of cells. Log-likelihood is in nats per reply, importance-weighted."
+    "nothing is corrected for the number of cells. Log-likelihood is in nats per reply, importance-weighted; it "
+    "is left out between different tokenizers, and for iVAE, which has only a loose bound."
 )
 _OWN_COLUMNS = ("match", "specific", "sameness")
 _SWEEP = {"cvae": 0.0, "cvae-cl-0.1": 0.1, "cvae-cl-0.2": 0.2, "cvae-cl": 0.5, "cvae-cl-1": 1.0, "cvae-cl-2": 2.0}

@@ -12,24 +12,27 @@ from pydantic_core import from_json, to_json
 from rich.console import Console
 
 from rejoinder.corpus.loading import PathLike, as_names, as_paths
+from rejoinder.corpus.ratings import read_ratings
 from rejoinder.evaluation.document import as_html
 from rejoinder.evaluation.judges import Judge, load_judge
 from rejoinder.evaluation.judges.roberta import CARD, RobertaJudge
+from rejoinder.evaluation.overlap.vectors import load_vectors
 from rejoinder.evaluation.protocols.common import Choices
 from rejoinder.experiments import report
 from rejoinder.experiments.answering import cases_of, output_path, read_output, train_and_answer
 from rejoinder.experiments.datasets import Dataset, prepare_dataset
 from rejoinder.experiments.distances import posterior_distances
 from rejoinder.experiments.negatives import mined_negatives
-from rejoinder.experiments.plan import Paper, Row, Scale, chosen, load_paper, load_scale, plan_rows
+from rejoinder.experiments.plan import Paper, Row, Scale, Settings, chosen, key_of, load_paper, load_scale, plan_rows
 from rejoinder.experiments.results import Results, RowResult
 from rejoinder.experiments.scoring import Bench, Scored, leads, row_result, spaced
 from rejoinder.experiments.theory import check_theory
 from rejoinder.store.files import replacing
-from rejoinder.training.judge import JudgeSettings, train_judge
+from rejoinder.training.judge import train_judge
 from rejoinder.training.monitor import progress_console
 
 RESULTS, REPORT = "results.json", "report.html"
+_SURE_WORDS = ("the", "you", ".")
 _FIGURES = {"sun": ["theory", "distances"], "dai": ["negatives"]}
 
 
@@ -53,6 +56,9 @@ def reproduce(
     choices, rows = Choices(smoothing, bleu_order, str(vectors)), plan_rows(paper, plan, sizes)
     to_run = chosen(rows, wanted, [*_FIGURES[paper], "judge", "report"])
     judges, folder = [load_judge(name) for name in as_names(judge)], result_folder(paper, out, corpus, scale)
+    for path in as_paths(ratings):  # so that a mistake shows now, and not after hours
+        read_ratings(path)
+    load_vectors(choices.vectors, _SURE_WORDS)
     with _lock(folder / "data"):
         dataset = prepare_dataset(paper, corpus, Path(data) if data else None, folder / "data")
     experiment = _Experiment(paper, plan, sizes, corpus, dataset, folder, progress_console(quiet))
@@ -61,11 +67,10 @@ def reproduce(
     for name in _FIGURES[paper]:
         if not wanted or name in wanted:
             experiment.make_figure(name)
-    own_judge = Path(out) / f"judge-{Path(scale).stem}"
+    own_judge = folder / f"judge-{key_of(sizes.judge.model_dump())}"
     with _lock(own_judge):
         if ratings and (not wanted or "judge" in wanted) and not (own_judge / CARD).exists():
-            settings = JudgeSettings(**sizes.judge)
-            train_judge([dataset.path("train")], as_paths(ratings), own_judge, settings, experiment.console)
+            train_judge([dataset.path("train")], as_paths(ratings), own_judge, sizes.judge, experiment.console)
     if (own_judge / CARD).exists() and not any(isinstance(each, RobertaJudge) for each in judges):
         judges.append(RobertaJudge.load(own_judge))
     with _lock(folder / REPORT):
@@ -105,8 +110,7 @@ class _Experiment:
                     train_and_answer(self.name, row, seed, self.dataset, self.folder, self.console.quiet)
 
     def make_figure(self, name: str) -> None:
-        settings = self.scale.settings | self.scale.papers.get(self.name, {}) | self.paper.settings
-        pairs, path = self.scale.distance_pairs, self.folder / "figures" / f"{name}.json"
+        settings, pairs, path = self._settings, self.scale.distance_pairs, self._figure_path(name)
         makers: dict[str, Callable[[], Any]] = {
             "theory": check_theory,
             "distances": lambda: posterior_distances(self.dataset, settings, pairs, path.with_suffix(""), self.console),
@@ -133,9 +137,7 @@ class _Experiment:
             scored |= own
         first = next(iter(scored.values()), None)
         cases = cases_of(self.dataset, "clean", max((row.effort.contexts for row in done), default=1))
-        figures = {
-            name: path for name in _FIGURES[self.name] if (path := self.folder / "figures" / f"{name}.json").exists()
-        }
+        figures = {name: path for name in _FIGURES[self.name] if (path := self._figure_path(name)).exists()}
         return Results(
             paper=self.name,
             scale=self.scale.description,
@@ -154,6 +156,13 @@ class _Experiment:
             judge=next((each.card for each in judges if isinstance(each, RobertaJudge)), None),
             **{name: from_json(path.read_bytes()) for name, path in figures.items()},
         )
+
+    @property
+    def _settings(self) -> Settings:
+        return self.scale.settings | self.scale.papers.get(self.name, {}) | self.paper.settings
+
+    def _figure_path(self, name: str) -> Path:
+        return self.folder / "figures" / f"{name}-{key_of(self._settings, self.scale.distance_pairs)}.json"
 
     def _published(self, row: Row) -> dict[str, float]:
         return dict(zip(self.paper.columns, row.entry.published.get(self.corpus, []), strict=False))

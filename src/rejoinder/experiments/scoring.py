@@ -1,6 +1,5 @@
 """From the stored answers of all finished runs to figures and comparisons."""
 
-import hashlib
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -12,12 +11,13 @@ from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.corpus.readers import read_dialogues
 from rejoinder.evaluation.bootstrap import Measure, paired
 from rejoinder.evaluation.judges import Judge
+from rejoinder.evaluation.likelihood import Likelihood
 from rejoinder.evaluation.metrics import Answers
 from rejoinder.evaluation.protocols.common import Choices
 from rejoinder.evaluation.protocols.scorer import HEADLINES, Columns, Scorer, judge_first_replies, rating_columns
 from rejoinder.experiments.answering import RunOutput, cases_of
 from rejoinder.experiments.datasets import Dataset
-from rejoinder.experiments.plan import Row
+from rejoinder.experiments.plan import Row, key_of
 from rejoinder.experiments.results import Budget, Figure, Lead, RowResult
 from rejoinder.store.files import replacing
 
@@ -73,7 +73,7 @@ class Bench:
         """Of evenly spaced contexts. Judging is slow, so ratings are kept."""
         step = math.ceil(len(cases) / self.judged)
         cases, answers = cases[::step], [replies[:1] for replies in answers[::step]]
-        path = self.cache / f"{hashlib.sha256(ascii((judge.signature, cases, answers)).encode()).hexdigest()[:16]}.json"
+        path = self.cache / f"{key_of(judge.identity, cases, answers)}.json"
         if not path.exists():
             self.cache.mkdir(exist_ok=True)
             with replacing(path) as draft:
@@ -127,6 +127,8 @@ def leads(paper: str, method: str, baseline: str, rows: Mapping[str, Scored]) ->
     """In the paper's headline figure, and in those that chance cannot reach."""
     found = []
     ours, theirs = _deciding(paper, rows[method]), _deciding(paper, rows[baseline])
+    if not _same_likelihood(rows[method].outputs[0].likelihood, rows[baseline].outputs[0].likelihood):
+        del ours["log_likelihood"]
     for figure in (figure for figure in ours if ours[figure][0].contexts == theirs[figure][0].contexts):
         difference = paired(Measure.average(ours[figure]), Measure.average(theirs[figure]))
         seeds = [first.value - second.value for first, second in zip(ours[figure], theirs[figure], strict=False)]
@@ -134,6 +136,14 @@ def leads(paper: str, method: str, baseline: str, rows: Mapping[str, Scored]) ->
             Lead(method=method, baseline=baseline, figure=figure, estimate=difference.lead, p=difference.p, seeds=seeds)
         )
     return found
+
+
+def _same_likelihood(first: Likelihood, second: Likelihood) -> bool:
+    """Whether both scored the same tokens, and neither has only the loose bound of a latent without a density."""
+    return first.tokens_per_word == second.tokens_per_word and None not in (
+        first.elbo_perplexity,
+        second.elbo_perplexity,
+    )
 
 
 def _deciding(paper: str, row: Scored) -> dict[str, list[Measure]]:

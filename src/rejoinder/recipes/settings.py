@@ -1,8 +1,12 @@
 """Every setting of a recipe. Model folders store these, so a new setting's default must keep the old behaviour."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+Entries = Annotated[  # on the command line, separated by commas
+    tuple[str, ...], BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given)
+]
 
 
 class _Settings(BaseModel):
@@ -80,6 +84,7 @@ class TrainingSettings(_Settings):
     matrix_learning_rate: float = Field(default=0.0, ge=0)  # if set, Muon trains the backbone's inner matrices instead
     latent_learning_rate: float = Field(default=3e-3, gt=0)  # AdamW, for all else
     weight_decay: float = Field(default=0.01, ge=0)
+    checked_replies: int = Field(default=0, ge=0)  # the most validation replies for calibrating, and against lookup
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     checkpoint_seconds: float = Field(default=45.0, ge=0)
 
@@ -93,6 +98,11 @@ class StageSettings(_Settings):
     matcher_turns: int = Field(default=10, ge=1, le=64)
     matcher_words: int = Field(default=50, ge=4, le=256)  # of a turn
     pool: int = Field(default=32, ge=6, le=4096)  # the candidates that the matcher ranks for each pair
+
+
+class PrivacySettings(_Settings):
+    scrub: bool = False  # private values and rare words become placeholders
+    keep: Entries = ()  # except these
 
 
 class ReplySettings(_Settings):
@@ -110,6 +120,10 @@ class ReplySettings(_Settings):
     echo_weight: float = Field(default=0.0, ge=0)  # likewise of the last turns' words
     fluency_weight: float = Field(default=0.0, ge=0)  # the overlap that one nat of surprise per token costs a reply
     choice: Literal["set", "fit", "likelihood", "order"] = "set"
+    slots: bool = False  # invented numbers, prices, dates and times become blanks
+    polite: bool = False  # offensive replies are withheld
+    blocked: Entries = ()  # and so are replies with these words
+    least_confidence: float = Field(default=0.0, ge=0, le=1)  # below which a calibrated model keeps quiet
 
     @model_validator(mode="after")
     def _has_candidates(self) -> Self:
@@ -142,6 +156,7 @@ class Recipe(_Settings):
     loss: LossSettings = LossSettings()
     training: TrainingSettings = TrainingSettings()
     stages: StageSettings = StageSettings()
+    privacy: PrivacySettings = PrivacySettings()
     reply: ReplySettings = ReplySettings(beams=6, choice="likelihood")
 
     @model_validator(mode="after")

@@ -12,6 +12,9 @@ def model_card(config: ModelConfig) -> str:
     if from_hub:
         front.append(f"base_model: {json.dumps(base)}")
     origin = "a pretrained model, whose licence also applies" if base else "nothing"
+    scrubbing = (
+        "Private values and rare words were scrubbed, but" if config.recipe.privacy.scrub else "Nothing was scrubbed:"
+    )
     return "\n".join(["---", *front, "---"]) + (
         f"""
 
@@ -36,7 +39,7 @@ It started from {origin}. The full recipe is in `config.json`.
 
 ## Limits
 
-Suggestions can be wrong, and can state names, numbers and dates that were never given. The files here can
-reproduce text from the training conversations: share this folder only with those who may read them.
+Suggestions can be wrong. {scrubbing} the files here can
+reproduce text from the training conversations. Share this folder only with those who may read them.
 """
     )

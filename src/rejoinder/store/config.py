@@ -19,6 +19,24 @@ LOCAL_BASE = "local:"  # stands for the path of a base model that came from a fo
 Ending = Literal["minutes", "steps", "epochs", "patience"]
 
 
+class Comparison(BaseModel):
+    """The match of three suggestions, on replies of the validation split."""
+
+    replies: int
+    match: float
+    lookup_match: float
+    margin: float  # of their difference, at 95%
+
+
+class Calibration(BaseModel):
+    """When to keep quiet, as found on the validation split."""
+
+    unknown_rate: float  # of the words in familiar turns
+    most_strangeness: float
+    intercept: float  # of the line from the overlap that set choice expects to the one it achieves
+    slope: float
+
+
 class TrainingSummary(BaseModel):
     conversations: int
     replies: int
@@ -28,6 +46,7 @@ class TrainingSummary(BaseModel):
     validation_perplexity: float
     ended_by: Ending
     still_improving: bool
+    comparison: Comparison | None = None
 
 
 class ModelConfig(BaseModel):
@@ -38,8 +57,9 @@ class ModelConfig(BaseModel):
     architecture: dict[str, Any]  # the backbone's transformers configuration, if it has one
     encoder_architecture: dict[str, Any] = {}  # likewise for a slotted backbone's encoders
     marks: Marks
-    repliers: tuple[str, ...]
+    repliers: tuple[str, ...]  # roles, or pseudonyms for names
     summary: TrainingSummary
+    calibration: Calibration | None = None
 
 
 def holds_model(folder: Path) -> bool:
@@ -49,6 +69,10 @@ def holds_model(folder: Path) -> bool:
     except RejoinderError:
         return False
     return True
+
+
+def stored_version(folder: Path) -> object:
+    return _stored(folder).get("format_version")
 
 
 def read_config(folder: Path) -> ModelConfig:

@@ -10,8 +10,9 @@ WEIGHTS = "model.safetensors"
 TOKENIZER = "tokenizer.json"
 STOCK = "replies.json"
 PHRASES = "phrases.json"
+LEXICON = "lexicon.json"  # since format version 2
 CARD = "README.md"
-MODEL_FILES = (WEIGHTS, TOKENIZER, STOCK, PHRASES, CARD, CONFIG)  # the config, last, marks the folder as complete
+MODEL_FILES = (WEIGHTS, TOKENIZER, STOCK, PHRASES, LEXICON, CARD, CONFIG)  # the config, last, marks it as complete
 
 RUN_FOLDER = "training"  # what resuming needs; a model answers without it
 RUN_RECORD = "run.json"

@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 from transformers.initialization import no_init_weights
 
 from rejoinder.corpus.phrasebook import Phrasebook
+from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.errors import RejoinderError
 from rejoinder.model.interface import System
@@ -31,6 +32,7 @@ class Model:
     tokenizer: TurnTokenizer
     stock: dict[str, int]  # recurring replies, and in how many conversations each was used
     phrasebook: Phrasebook
+    lexicon: Lexicon
 
 
 def save_model(model: Model, folder: Path) -> None:
@@ -40,6 +42,7 @@ def save_model(model: Model, folder: Path) -> None:
         files.TOKENIZER: model.tokenizer.tokenizer.to_str(),
         files.STOCK: json.dumps(model.stock, ensure_ascii=False, indent=0),
         files.PHRASES: model.phrasebook.model_dump_json(),
+        files.LEXICON: model.lexicon.model_dump_json(),
         files.CARD: model_card(model.config),
         files.CONFIG: model.config.model_dump_json(indent=2),
     }
@@ -67,6 +70,10 @@ def load_model(folder: Path) -> Model:
         stock = TypeAdapter(dict[str, int]).validate_json(path.read_bytes())
     with reading(folder / files.PHRASES) as path:
         phrasebook = Phrasebook.model_validate_json(path.read_bytes())
+    lexicon = Lexicon()
+    if config.format_version > 1:
+        with reading(folder / files.LEXICON) as path:
+            lexicon = Lexicon.model_validate_json(path.read_bytes())
     with reading(folder / files.CONFIG), no_init_weights():
         networks = build_networks(config.recipe.backbone.kind, config.architecture, config.encoder_architecture)
     if networks.main:
@@ -75,7 +82,7 @@ def load_model(folder: Path) -> Model:
     with reading(folder / files.WEIGHTS) as path:
         safetensors.torch.load_model(system, path)
     system.to("cuda" if torch.cuda.is_available() else "cpu").eval()
-    return Model(config, system, tokenizer, stock, phrasebook)
+    return Model(config, system, tokenizer, stock, phrasebook, lexicon)
 
 
 @contextmanager

@@ -17,6 +17,8 @@ class RunRecord(BaseModel):
     valid: list[Path]
     reply_as: list[str]
     seed: int
+    columns: dict[str, str] = {}
+    dates: str | None = None
 
     @property
     def name(self) -> str:

@@ -25,7 +25,7 @@ def beam_search(reading: Reading, plans: Sequence[Plan], rules: Rules, width: in
     ended = Counter[int]()
     begin(reading, starts, device)
     for step in range(rules.most_tokens):
-        log_probs = rules.allowed(reading.log_probs()[0], step)
+        log_probs = rules.allowed(rules.opened(reading.log_probs()[0], live), step)
         best, ids = (part.tolist() for part in log_probs.topk(min(width, log_probs.shape[1] - len(rules.banned) - 1)))
         options = [
             [_Step(draft.log_prob + gain, row, token) for gain, token in zip(best[row], ids[row], strict=True)]
@@ -49,7 +49,7 @@ def beam_search(reading: Reading, plans: Sequence[Plan], rules: Rules, width: in
 
 
 def _likeliest(options: list[list[_Step]], count: int) -> list[_Step]:
-    return sorted((step for row in options for step in row), reverse=True)[:count]
+    return sorted((step for row in options for step in row if step.log_prob > -torch.inf), reverse=True)[:count]
 
 
 def _diverse(options: list[list[_Step]], penalty: float) -> list[_Step]:

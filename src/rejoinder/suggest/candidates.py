@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -17,6 +17,7 @@ from rejoinder.store.folder import Model
 from rejoinder.suggest.beams import beam_search
 from rejoinder.suggest.decoding import Draft, Plan, Rules, decode
 from rejoinder.suggest.guards import is_presentable
+from rejoinder.suggest.opening import Opening
 
 NOTABLE_SHARE = 0.02  # an intent at least this likely gets a candidate, and a place before a second wording of another
 
@@ -44,6 +45,24 @@ class Pool:
         return shares
 
 
+@dataclass(frozen=True)
+class Stock:
+    """Ready replies, which are only scored."""
+
+    texts: list[str]
+    tokens: list[list[int]]
+    log_uses: Tensor
+    vectors: Tensor
+
+
+@dataclass(frozen=True)
+class Wishes:
+    raw: bool = False  # nothing that the model writes is cut short or left out
+    prefix: str = ""  # that every reply begins with
+    like: str = ""  # a reply whose kind the samples are to have
+    stock: Stock | None = None  # in place of the model's own
+
+
 class Proposer:
     """Fills pools from codes, samples, beams and stock replies."""
 
@@ -54,32 +73,40 @@ class Proposer:
         unspeakable = range(self.tokenizer.size, model.config.architecture.get("vocab_size", 0))
         banned = [*(self.tokenizer.special.keys() - {self.tokenizer.marks.end}), *unspeakable]
         self.banned = torch.tensor(banned, dtype=torch.long, device=self.system.device)
-        encoded = ((self.tokenizer.encode(text), uses) for text, uses in model.stock.items())
-        stock = [(tokens, uses) for tokens, uses in encoded if len(tokens) <= self.most_tokens]
-        self.stock = [tokens for tokens, _ in stock]
-        self.stock_log_uses = torch.tensor([math.log(uses) for _, uses in stock], device=self.system.device)
-        self.stock_vectors = self._vectors(self.stock) if stock else None
+        fitting = {text: n for text, n in model.stock.items() if len(self.tokenizer.encode(text)) <= self.most_tokens}
+        self.stock = self.stock_of(fitting) if fitting else None
+
+    def stock_of(self, uses: Mapping[str, int]) -> Stock:
+        tokens = [self.tokenizer.encode(text)[: self.most_tokens] for text in uses]
+        log_uses = torch.tensor([math.log(count) for count in uses.values()], device=self.system.device)
+        return Stock(list(uses), tokens, log_uses, self._vectors(tokens))
 
     @torch.inference_mode()
-    def propose(self, contexts: Sequence[list[int]], settings: ReplySettings, seed: int, raw: bool) -> list[Pool]:
-        """With `raw`, nothing that the model writes is cut short or left out."""
+    def code_of(self, reply: str) -> int:
+        codes = self.system.recognise(self._vectors([self.tokenizer.encode(reply)[: self.most_tokens]]))
+        return NO_CODE if codes is None else int(codes)
+
+    @torch.inference_mode()
+    def propose(self, contexts: Sequence[list[int]], settings: ReplySettings, seed: int, wishes: Wishes) -> list[Pool]:
         reading = self.system.read(Padded.of(contexts, self.system.device))
         priors = [[] for _ in contexts] if reading.code_log_prior is None else reading.code_log_prior.exp().tolist()
         pools = [Pool(code_prior=prior, intents=self.intents) for prior in priors]
-        plans, beam_plans = [], []
-        for owner, stock in enumerate(self._likely_stock(reading, settings.stock, len(contexts))):
+        plans, beam_plans = list[Plan](), list[Plan]()
+        kind = self.code_of(wishes.like) if wishes.like else NO_CODE
+        for owner, stock in enumerate(self._likely_stock(reading, wishes, settings.stock, len(contexts))):
             own, for_beams = self._plans(owner, pools[owner], stock, settings, _generator(contexts[owner], seed))
-            plans += own
+            plans += (replace(plan, code=kind) if plan.dice and kind != NO_CODE else plan for plan in own)
             beam_plans.append(for_beams)
-        end = self.tokenizer.marks.end
-        rules = Rules(end, self.banned, self.most_tokens, settings.temperature, settings.top_k, stops_loops=not raw)
+        opening = Opening(self.tokenizer, wishes.prefix) if wishes.prefix else None
+        limits = self.tokenizer.marks.end, self.banned, self.most_tokens
+        rules = Rules(*limits, settings.temperature, settings.top_k, stops_loops=not wishes.raw, opening=opening)
         drafts = decode(reading, plans, rules) if plans else []
         if settings.beams:
             drafts += beam_search(reading, beam_plans, rules, settings.beams, settings.diversity)
         for owner, pool in enumerate(pools):
-            own_drafts = [draft for draft in drafts if draft.owner == owner]
+            own_drafts = [draft for draft in drafts if draft.owner == owner and draft.log_prob > -math.inf]
             written = [(self.tokenizer.decode(draft.tokens), draft) for draft in own_drafts]
-            pool.candidates = self._candidates(reading, owner, written if raw else self._presentable(written))
+            pool.candidates = self._candidates(reading, owner, written if wishes.raw else self._presentable(written))
         return pools
 
     def _plans(
@@ -118,12 +145,13 @@ class Proposer:
             for (text, draft), fit, code in zip(kept, fits, codes, strict=True)
         ]
 
-    def _likely_stock(self, reading: Reading, count: int, contexts: int) -> list[list[list[int]]]:
+    def _likely_stock(self, reading: Reading, wishes: Wishes, count: int, contexts: int) -> list[list[list[int]]]:
         """The contrastive score favours rare replies, so each reply's frequency is added back."""
-        if self.stock_vectors is None:
+        if (stock := wishes.stock or self.stock) is None:
             return [[] for _ in range(contexts)]
-        best = (reading.fit(self.stock_vectors) + self.stock_log_uses).topk(min(count, len(self.stock))).indices
-        return [[self.stock[index] for index in row] for row in best.tolist()]
+        fitting = [index for index, text in enumerate(stock.texts) if text.startswith(wishes.prefix)]
+        best = (reading.fit(stock.vectors) + stock.log_uses)[:, fitting].topk(min(count, len(fitting))).indices
+        return [[stock.tokens[fitting[index]] for index in row] for row in best.tolist()]
 
     @torch.inference_mode()
     def _vectors(self, replies: list[list[int]]) -> Tensor:

@@ -2,14 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rejoinder.corpus.phrasebook import Phrasebook
 from rejoinder.corpus.stance import Stance, stance
-from rejoinder.corpus.words import ngrams, words
+from rejoinder.corpus.words import likeness, ngrams, words
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.suggest.candidates import NOTABLE_SHARE, Candidate, Pool
 from rejoinder.suggest.expectation import Expectation, expect
@@ -18,6 +18,7 @@ from rejoinder.suggest.guards import say_the_same
 _NEGLIGIBLE = 1e-3  # a candidate less plausible than this would only be padding
 _DELIBERATE = 0.01
 _MOSTLY_EXPLAINED = 0.6
+_FLUENCY = 0.1  # the nearness that one nat of surprise per token costs
 
 _Intent = tuple[int, Stance]  # the code's group, and the text's own stance
 
@@ -44,11 +45,28 @@ def choose(
         pool = replace(pool, candidates=list({candidate.text: candidate for candidate in pool.candidates}.values()))
         chosen = _choose_as_set(pool, expect(pool, turns, phrasebook, settings), n)
     else:
-        chosen = []
-        for suggestion in ranked(pool, settings):
-            if len(chosen) < n and not any(say_the_same(suggestion.text, other.text) for other in chosen):
-                chosen.append(suggestion)
+        chosen = _different(ranked(pool, settings), n)
     return sorted(chosen, key=lambda suggestion: -suggestion.score)
+
+
+def choose_like(pool: Pool, example: str, code: int, n: int) -> list[Suggestion]:
+    """The replies nearest to an example in kind and wording, without being it or each other."""
+
+    def nearness(candidate: Candidate) -> float:
+        same_intent = bool(pool.intents) and pool.intents[candidate.code] == pool.intents[code]
+        agreements = (candidate.code == code) + same_intent + (stance(candidate.text) == stance(example))
+        return agreements / 4 + likeness(candidate.text, example) + _FLUENCY * candidate.log_prob / candidate.tokens
+
+    nearest = sorted(pool.candidates, key=nearness, reverse=True)
+    return _different((Suggestion(c.text, nearness(c)) for c in nearest if not say_the_same(c.text, example)), n)
+
+
+def _different(suggestions: Iterable[Suggestion], n: int) -> list[Suggestion]:
+    chosen: list[Suggestion] = []
+    for suggestion in suggestions:
+        if len(chosen) < n and not any(say_the_same(suggestion.text, other.text) for other in chosen):
+            chosen.append(suggestion)
+    return chosen
 
 
 def ranked(pool: Pool, settings: ReplySettings) -> list[Suggestion]:

@@ -1,6 +1,6 @@
 """Writing many replies at once, each greedily, by sampling, or to a given text. Deals in token ids only."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rejoinder.model.batch import NO_CODE
 from rejoinder.model.interface import Reading
+from rejoinder.suggest.opening import Opening
 
 _LOOP_LENGTH, _LOOP_REPEATS = 4, 3
 
@@ -20,6 +21,10 @@ class Rules:
     temperature: float
     top_k: int
     stops_loops: bool = True
+    opening: Opening | None = None
+
+    def opened(self, log_probs: Tensor, drafts: Iterable["Draft"]) -> Tensor:
+        return self.opening.condition(log_probs, [draft.tokens for draft in drafts]) if self.opening else log_probs
 
     def allowed(self, log_probs: Tensor, step: int) -> Tensor:
         allowed = log_probs.index_fill(1, self.banned, -torch.inf)
@@ -58,7 +63,7 @@ def decode(reading: Reading, plans: Sequence[Plan], rules: Rules) -> list[Draft]
     live = list(zip(plans, drafts, strict=True))
     begin(reading, plans, device)
     for step in range(rules.most_tokens):
-        steered, plain = reading.log_probs()
+        steered, plain = (rules.opened(each, (draft for _, draft in live)) for each in reading.log_probs())
         tokens = _next_tokens(rules.allowed(steered, step), [plan for plan, _ in live], step, rules)
         going = []
         for row, (token, log_prob) in enumerate(

@@ -1,24 +1,33 @@
 """`Responder`: a loaded model that answers conversations."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from rejoinder.corpus.dialogue import NOBODY, Dialogue, Turn, tidy
 from rejoinder.corpus.loading import PathLike
+from rejoinder.corpus.privacy.scrubbing import KeepList
 from rejoinder.corpus.readers.messages import parse_turns
 from rejoinder.corpus.speakers import take_sides
 from rejoinder.errors import RejoinderError
 from rejoinder.recipes.loading import changed
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.store.folder import Model, load_model
-from rejoinder.suggest.candidates import Pool, Proposer
-from rejoinder.suggest.choice import Suggestion, choose, ranked
+from rejoinder.suggest import answers
+from rejoinder.suggest.answers import Answer, Request
+from rejoinder.suggest.approved import SHORTLIST, Approved
+from rejoinder.suggest.candidates import Candidate, Pool, Proposer, Wishes
+from rejoinder.suggest.choice import Suggestion, choose, choose_like, ranked
+from rejoinder.suggest.familiarity import strangeness
+from rejoinder.suggest.guards import say_the_same
 from rejoinder.suggest.methods import reply_settings
+from rejoinder.suggest.offence import Offence
+from rejoinder.suggest.situation import Situation
 
-__all__ = ["Conversation", "Responder", "Suggestion"]
+__all__ = ["Answer", "Conversation", "Responder", "Suggestion"]
 
-MOST_REPLIES = 32
 _ROWS_PER_BATCH = 256
 _SORTED_TOGETHER = 256  # conversations
 
@@ -26,87 +35,148 @@ Conversation = str | Sequence[str] | Sequence[Mapping[str, object]] | Dialogue
 
 
 class Responder:
-    def __init__(self, model: Model, settings: Mapping[str, object] | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        settings: Mapping[str, object] | None = None,
+        approved: Iterable[str] | None = None,
+        block: Iterable[str] | None = None,
+    ) -> None:
         if fixed := [key for key in settings or {} if not key.startswith("reply.")]:
             raise RejoinderError(f"Bad setting {fixed[0]}: only reply.* settings can change after training.")
         self.model = model
-        self._settings = changed(model.config.recipe, settings or {}).reply
-        self._proposer = Proposer(model)
+        self.settings = changed(model.config.recipe, settings or {}).reply
+        self._proposer, self._keep = Proposer(model), KeepList(model.config.recipe.privacy.keep)
+        self._offence = Offence(self.settings.polite, (*self.settings.blocked, *answers.as_texts(block or (), "block")))
+        self.approve(approved)
 
     @classmethod
-    def load(cls, folder: PathLike, settings: Mapping[str, object] | None = None) -> Self:
-        """`settings` changes how it answers, as in `{"reply.samples": 8}`."""
-        return cls(load_model(Path(folder)), settings)
+    def load(
+        cls,
+        folder: PathLike,
+        settings: Mapping[str, object] | None = None,
+        *,
+        approved: Iterable[str] | None = None,
+        block: Iterable[str] | None = None,
+    ) -> Self:
+        """`settings` changes how it answers, as in `{"reply.samples": 8}`. `block` lists words to withhold."""
+        return cls(load_model(Path(folder)), settings, approved, block)
 
-    def suggest(
-        self, conversation: Conversation, n: int = 3, *, seed: int = 0, method: str = "default"
-    ) -> list[Suggestion]:
-        """At most n different replies, best first.
+    def approve(self, replies: Iterable[str] | None) -> None:
+        """From now on suggest only these replies, or with None any."""
+        usable = [r for r in answers.as_texts(replies or (), "approved") if not self._offence.found_in(r)]
+        self._approved = None if replies is None else Approved(usable, self.model, self._proposer, self._keep)
+
+    def suggest(self, conversation: Conversation, n: int = 3, **options: Any) -> Answer:
+        """At most n different replies, best first. The options are the fields of `Request`.
 
         A conversation is a list of `{"role", "content"}` messages, or of texts that alternate between the two sides
         and end with the one to answer.
         """
-        return next(self.suggest_many([conversation], n, seed=seed, method=method))
+        return next(self.suggest_many([conversation], n, **options))
 
-    def suggest_many(
-        self, conversations: Sequence[Conversation], n: int = 3, *, seed: int = 0, method: str = "default"
-    ) -> Iterator[list[Suggestion]]:
+    def suggest_many(self, conversations: Sequence[Conversation], n: int = 3, **options: Any) -> Iterator[Answer]:
         """What `suggest` gives for each conversation, in order, but faster."""
-        histories = []
+        request, dialogues = Request(n, **options), []
         for number, conversation in enumerate(conversations, start=1):
             place = f"Conversation {number}" if len(conversations) > 1 else "The conversation"
-            histories.append(take_sides(_as_dialogue(conversation, place), self.model.config.repliers).turns)
-            if not histories[-1]:
+            dialogues.append(take_sides(_as_dialogue(conversation, place), self.model.config.repliers))
+            if not dialogues[-1].turns:
                 raise RejoinderError(f"{place} has no message to answer.")
-        return self.answer(histories, n, seed=seed, method=method)
+        return self.answer(dialogues, request)
 
-    def answer(
-        self, histories: Sequence[Sequence[Turn]], n: int, *, seed: int, method: str
-    ) -> Iterator[list[Suggestion]]:
+    def answer(self, dialogues: Sequence[Dialogue], request: Request) -> Iterator[Answer]:
         """The same for turns that already have their sides."""
-        _check_count(n)
-        settings = reply_settings(self._settings, method, 2 * n)  # so that dropping repeats still leaves n
-        for turns, pool in zip(histories, self._pools(histories, settings, seed, raw=False), strict=True):
-            yield choose(pool, [turn.text for turn in turns], self.model.phrasebook, n, settings)
+        wanted = 2 * (request.n + len(request.others))  # so that dropping repeats still leaves n
+        settings = reply_settings(self.settings, request.method, wanted)
+        if self._approved:
+            only_stock = {"codes": 0, "samples": 0, "beams": 0, "stock": max(SHORTLIST, wanted), "choice": "set"}
+            settings = settings.model_copy(update=only_stock)
+        # What is typed or pointed at is scrubbed with its conversation, so such conversations cannot share a batch.
+        step = 1 if request.prefix or request.like else _SORTED_TOGETHER
+        for offset in range(0, len(dialogues), step):
+            situations = [self.situation(d, request.prefix or request.like) for d in dialogues[offset : offset + step]]
+            speaking = [each for each in situations if request.insists or self.is_familiar(each)]
+            pools = self._pools(speaking, settings, request.seed, self._wishes(situations[0], request))
+            found = {id(s): self._answer(s, pool, settings, request) for s, pool in zip(speaking, pools, strict=True)}
+            yield from (found.get(id(each), Answer(reason=answers.UNFAMILIAR, confidence=0.0)) for each in situations)
 
-    def sample(self, histories: Sequence[Sequence[Turn]], n: int, *, seed: int, method: str) -> Iterator[list[str]]:
+    def sample(self, dialogues: Sequence[Dialogue], request: Request) -> Iterator[list[str]]:
         """Exactly n replies each, as the papers measure them: the model's raw output, with repeats and without guards.
 
         A pool that is too small, as with fewer than n codes, is topped up from further seeds.
         """
-        _check_count(n)
-        settings = reply_settings(self._settings, method, n)
-        for turns, pool in zip(histories, self._pools(histories, settings, seed, raw=True), strict=True):
-            texts = [turn.text for turn in turns]
-            found = choose(pool, texts, self.model.phrasebook, n, settings) if settings.choice == "set" else []
-            found += [other for other in ranked(pool, settings) if other.text not in {each.text for each in found}]
-            for further in range(1, n):
-                if len(found) < n:
-                    found += ranked(next(self._pools([turns], settings, seed + further, raw=True)), settings)
-            yield [suggestion.text for suggestion in found[:n]]
+        n, raw = request.n, Wishes(raw=True)
+        settings = reply_settings(self.settings, request.method, n)
+        for offset in range(0, len(dialogues), _SORTED_TOGETHER):
+            situations = [self.situation(dialogue) for dialogue in dialogues[offset : offset + _SORTED_TOGETHER]]
+            for each, pool in zip(situations, self._pools(situations, settings, request.seed, raw), strict=True):
+                found = choose(pool, each.said, self.model.phrasebook, n, settings) if settings.choice == "set" else []
+                found += [other for other in ranked(pool, settings) if other.text not in {s.text for s in found}]
+                for further in range(1, n):
+                    if len(found) < n:
+                        found += ranked(self._pools([each], settings, request.seed + further, raw)[0], settings)
+                yield [each.fill(suggestion.text) for suggestion in found[:n]]
 
-    def _pools(
-        self, histories: Sequence[Sequence[Turn]], settings: ReplySettings, seed: int, raw: bool
-    ) -> Iterator[Pool]:
-        contexts = [self.context(turns) for turns in histories]
-        size = max(_ROWS_PER_BATCH // (settings.codes + settings.samples + settings.beams + settings.stock), 1)
-        for offset in range(0, len(contexts), _SORTED_TOGETHER):
-            order = sorted(range(len(contexts))[offset : offset + _SORTED_TOGETHER], key=lambda i: len(contexts[i]))
-            pools: dict[int, Pool] = {}
-            for batch in (order[start : start + size] for start in range(0, len(order), size)):
-                found = self._proposer.propose([contexts[index] for index in batch], settings, seed, raw)
-                pools.update(zip(batch, found, strict=True))
-            yield from (pools[index] for index in sorted(pools))
+    def situation(self, dialogue: Dialogue, reply: str = "") -> Situation:
+        return Situation(self.model, self._keep, dialogue, reply)
+
+    def is_familiar(self, situation: Situation) -> bool:
+        if (limits := self.model.config.calibration) is None:
+            return True
+        return strangeness(situation.worded, self.model.lexicon.known, limits.unknown_rate) <= limits.most_strangeness
 
     def context(self, turns: Sequence[Turn]) -> list[int]:
-        """The tokens that the model reads for turns that already have their sides."""
+        """The tokens that the model reads for a situation's turns."""
         limits = self.model.config.recipe.backbone
         return self.model.tokenizer.context(turns, limits.context_tokens, limits.context_turns)
 
+    def _wishes(self, situation: Situation, request: Request) -> Wishes:
+        if self._approved:
+            return Wishes(raw=True, stock=self._approved.beginning(request.prefix))
+        return Wishes(prefix=situation.reply * bool(request.prefix), like=situation.reply * bool(request.like))
 
-def _check_count(n: int) -> None:
-    if not isinstance(n, int) or not 1 <= n <= MOST_REPLIES:
-        raise RejoinderError(f"n must be a whole number from 1 to {MOST_REPLIES}.")
+    def _pools(self, situations: Sequence[Situation], settings: ReplySettings, seed: int, wishes: Wishes) -> list[Pool]:
+        contexts, pools = [self.context(situation.turns) for situation in situations], dict[int, Pool]()
+        size = max(_ROWS_PER_BATCH // (settings.codes + settings.samples + settings.beams + settings.stock), 1)
+        order = iter(sorted(range(len(contexts)), key=lambda index: len(contexts[index])))
+        while batch := list(islice(order, size)):
+            found = self._proposer.propose([contexts[index] for index in batch], settings, seed, wishes)
+            pools.update(zip(batch, found, strict=True))
+        return [pools[index] for index in sorted(pools)]
+
+    def _answer(self, situation: Situation, pool: Pool, settings: ReplySettings, request: Request) -> Answer:
+        typed, shown = self._shown(situation, pool.candidates, settings, request.prefix)
+        decent = [c for c in shown if not self._offence.found_in(c.text)]
+        rests = [other.removeprefix(typed) for other in request.others]
+        pool = replace(pool, candidates=[c for c in decent if not any(say_the_same(c.text, rest) for rest in rests)])
+        if request.like:
+            chosen = choose_like(pool, request.like, self._proposer.code_of(situation.reply), request.n)
+        else:
+            chosen = choose(pool, situation.said, self.model.phrasebook, request.n, settings)
+        if not chosen:
+            return Answer(reason=answers.WITHHELD if shown and not decent else answers.NO_REPLY)
+        expected, confidence = sum(suggestion.score for suggestion in chosen), None
+        if (line := self.model.config.calibration) and request.is_plain and not self._approved:
+            confidence = (
+                min(max(line.intercept + line.slope * expected, 0.0), 1.0) if settings.choice == "set" else None
+            )
+        if confidence is not None and confidence < settings.least_confidence and not request.always:
+            return Answer(reason=answers.UNSURE, confidence=confidence)
+        return Answer([replace(each, text=typed + each.text) for each in chosen], confidence=confidence)
+
+    def _shown(
+        self, situation: Situation, candidates: list[Candidate], settings: ReplySettings, prefix: str
+    ) -> tuple[str, list[Candidate]]:
+        """The typed words that all replies share, and the rest of each. Choice looks only at the rest."""
+        if self._approved:
+            return "", self._approved.shown(candidates, situation, prefix)
+        if not prefix:
+            return "", situation.shown(candidates, settings.slots)
+        begun, typed = situation.reply, answers.whole_words(prefix)
+        going_on = [candidate for candidate in candidates if candidate.text.startswith(begun)]
+        rests = situation.shown(going_on, settings.slots, start=len(begun))
+        return typed, [replace(c, text=prefix[len(typed) :] + c.text) for c in rests if c.text.strip()]
 
 
 def _as_dialogue(conversation: Conversation, place: str) -> Dialogue:

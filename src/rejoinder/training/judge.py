@@ -3,12 +3,12 @@
 import hashlib
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from zlib import crc32
 
 import numpy as np
 import torch
+from pydantic import BaseModel, ConfigDict, Field
 from rich.console import Console
 from scipy import stats
 from transformers import AutoModelForSequenceClassification
@@ -38,14 +38,15 @@ _FEWEST_CONTEXTS = 10
 _RESAMPLES = 1000
 
 
-@dataclass(frozen=True)
-class JudgeSettings:
+class JudgeSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
     base: str = "FacebookAI/roberta-base"
-    minutes: float = 30.0
-    steps: int = 0  # if set, each stage is this long whatever the clock says
-    turns: int = 5
-    frozen_share: float = 0.5
-    learning_rate: float = 5e-5
+    minutes: float = Field(default=30.0, gt=0)
+    steps: int = Field(default=0, ge=0)  # if set, each stage is this long whatever the clock says
+    turns: int = Field(default=5, ge=1, le=10)
+    frozen_share: float = Field(default=0.5, ge=0, lt=1)
+    learning_rate: float = Field(default=5e-5, gt=0)
     seed: int = 0
 
 

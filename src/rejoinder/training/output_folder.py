@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from rejoinder.errors import RejoinderError
 from rejoinder.store import files
-from rejoinder.store.config import FORMAT_VERSION, holds_model, read_config
+from rejoinder.store.config import FORMAT_VERSION, holds_model, read_config, stored_version
 from rejoinder.store.run_record import RunRecord, read_run_record, write_run_record
 
 _LOCK = ".rejoinder.lock"
@@ -69,6 +69,7 @@ def _refuse_name_clashes(folder: Path, has_record: bool, has_model: bool) -> Non
     """A file under one of our names is ours if our config vouches for it, or if our run was cut off while saving."""
     was_saving = has_record and files.draft_of(folder / files.CONFIG).exists()
     doubtful = [] if has_model or was_saving else [folder / name for name in files.MODEL_FILES]
+    doubtful += [folder / files.LEXICON] * (has_model and not was_saving and stored_version(folder) == 1)
     doubtful += [] if has_record else [folder / files.RUN_FOLDER / name for name in files.RUN_FILES]
     if clash := next((path for path in doubtful if path.exists()), None):
         raise RejoinderError(f"{clash} is not Rejoinder's, and training would replace it. Choose another --out.")

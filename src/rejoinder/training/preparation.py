@@ -1,4 +1,4 @@
-"""The stages before the first step: a tokenizer, a network, and a code for every reply."""
+"""The stages before the first step: scrubbing, a tokenizer, and a code for every reply."""
 
 import math
 from pathlib import Path
@@ -10,10 +10,12 @@ from torch import Tensor
 
 from rejoinder.corpus.loading import Corpus
 from rejoinder.corpus.phrasebook import Phrasebook
+from rejoinder.corpus.privacy.lexicon import Lexicon, scrub_corpus
+from rejoinder.corpus.privacy.scrubbing import KeepList
 from rejoinder.corpus.tokens import SCRATCH_MARKS, TurnTokenizer
 from rejoinder.model.batch import NO_CODE
 from rejoinder.model.interface import System
-from rejoinder.recipes.settings import BackboneSettings
+from rejoinder.recipes.settings import BackboneSettings, Recipe
 from rejoinder.store import files
 from rejoinder.store.folder import reading
 from rejoinder.training.checkpoint import Tensors
@@ -21,6 +23,13 @@ from rejoinder.training.clustering import Clusters, exchanges
 from rejoinder.training.intents import group_into_intents
 
 _PHRASEBOOK_REPLIES = 100_000  # about the most that are read for it
+
+
+def as_learned(corpus: Corpus, recipe: Recipe) -> tuple[Corpus, Lexicon]:
+    """Nothing after this sees the corpus unscrubbed, where the recipe scrubs."""
+    if recipe.privacy.scrub:
+        return scrub_corpus(corpus, KeepList(recipe.privacy.keep))
+    return corpus, Lexicon.compile(corpus.train) if recipe.reply.slots or recipe.training.checked_replies else Lexicon()
 
 
 def scratch_tokenizer(corpus: Corpus, settings: BackboneSettings, run_folder: Path) -> TurnTokenizer:

@@ -1,6 +1,5 @@
 """`train`: from data files to a model folder."""
 
-import hashlib
 import secrets
 import time
 from collections.abc import Mapping, Sequence
@@ -9,34 +8,33 @@ from pathlib import Path
 import torch
 
 from rejoinder.corpus.loading import PathLike, as_names, as_paths, load_corpus
+from rejoinder.corpus.privacy.lexicon import Lexicon
+from rejoinder.corpus.readers.intake import Intake
+from rejoinder.corpus.speakers import pseudonym
+from rejoinder.corpus.stock import stock_replies
 from rejoinder.errors import RejoinderError
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import DEFAULT_RECIPE, changed, load_recipe
 from rejoinder.recipes.networks import scratch_networks
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
-from rejoinder.store.config import LOCAL_BASE, ModelConfig, TrainingSummary
+from rejoinder.store.config import FORMAT_VERSION, LOCAL_BASE, ModelConfig, TrainingSummary
 from rejoinder.store.folder import Model, save_model
 from rejoinder.store.run_record import RunRecord, write_run_record
 from rejoinder.training.adapting import adapt
 from rejoinder.training.base_model import checksum, load_base
 from rejoinder.training.batches import Batches
+from rejoinder.training.calibration import with_calibration
 from rejoinder.training.checkpoint import Checkpoint, RunState
 from rejoinder.training.examples import make_examples
+from rejoinder.training.identity import as_begun_in_version_1, run_identity
+from rejoinder.training.language import language_advice
 from rejoinder.training.loop import Trainer
 from rejoinder.training.monitor import progress_console
 from rejoinder.training.output_folder import locked, run_to_resume, start_afresh
-from rejoinder.training.preparation import assign_codes, describe_codes, scratch_tokenizer
+from rejoinder.training.preparation import as_learned, assign_codes, describe_codes, scratch_tokenizer
 from rejoinder.training.stages import Stages
-from rejoinder.training.stock import stock_replies
 from rejoinder.training.summary import closing_words, summarise
-
-# Settings that may change while a run stays the same run.
-_FREE_SETTINGS: dict[str, bool | set[str]] = {
-    "name": True,
-    "reply": True,
-    "training": {"minutes", "steps", "most_epochs", "checkpoint_seconds", "precision"},
-}
 
 
 def train(
@@ -52,41 +50,64 @@ def train(
     settings: Mapping[str, object] | None = None,
     overwrite: bool = False,
     quiet: bool = False,
+    columns: Mapping[str, str] | None = None,
+    dates: str | None = None,
+    keep: Sequence[str] | None = None,
+    block: Sequence[str] | None = None,
     matchers: PathLike | None = None,
 ) -> TrainingSummary:
     """Train a model into the folder `out`, or resume the same run there.
 
     `settings` changes the recipe, as in `{"latent.codes": 32}`. Progress goes to standard error unless `quiet`.
+    `keep` lists values not to scrub, and `block` words that no suggestion may hold.
     Runs that name the same `matchers` folder train a matcher for mining negatives only once.
     """
-    shortcuts = {"backbone.base": base and str(base), "training.minutes": minutes}
+    shortcuts = {
+        "backbone.base": base and str(base),
+        "training.minutes": minutes,
+        "privacy.keep": keep,
+        "reply.blocked": block,
+    }
     chosen = load_recipe(recipe, {**(settings or {}), **{k: v for k, v in shortcuts.items() if v is not None}})
     if not 0 <= seed < 2**32:
         raise RejoinderError(f"The seed must be from 0 to {2**32 - 1}.")
     began, folder = time.monotonic(), Path(out)
     speakers = as_names(reply_as)
-    corpus = load_corpus(as_paths(data), as_paths(valid), speakers, seed)
-    digest = corpus.digest()
-    shaping = chosen.model_dump_json(exclude=_FREE_SETTINGS, exclude_defaults=True)  # unchanged by later settings
+    console, intake = progress_console(quiet), Intake(dict(columns or {}), dates)
+    corpus = load_corpus(as_paths(data), as_paths(valid), speakers, seed, intake)
+    digest, version = corpus.digest(), FORMAT_VERSION
+    if not overwrite and (unscrubbed := as_begun_in_version_1(folder, chosen, digest, seed)):
+        console.print("This run was begun without scrubbing, and goes on so. --overwrite starts it again with it.")
+        chosen, version = unscrubbed, 1
     record = RunRecord(
-        identity=hashlib.sha256(f"{digest} {seed} {shaping}".encode()).hexdigest(),
+        format_version=version,
+        identity=run_identity(chosen, digest, seed),
         attempt=f"-{secrets.token_hex(4)}",
         corpus_digest=digest,
         data=[path.resolve() for path in as_paths(data)],
         valid=[path.resolve() for path in as_paths(valid)],
-        reply_as=speakers,
+        reply_as=list(map(pseudonym, speakers)),
         seed=seed,
+        columns=dict(intake.columns),
+        dates=dates,
     )
-    console = progress_console(quiet)
     run_to_resume(folder, record.identity, overwrite)  # refuse before leaving even a lock file
     with locked(folder):
-        stages = Stages(corpus, chosen, console, folder / files.RUN_FOLDER / files.STAGES, *as_paths(matchers))
-        summary = _train_into(folder, stages, record, overwrite, time.monotonic() - began)
+        learned, lexicon = as_learned(corpus, chosen)
+        stages = Stages(learned, chosen, console, folder / files.RUN_FOLDER / files.STAGES, *as_paths(matchers))
+        model = _train_in(folder, stages, lexicon, record, overwrite, time.monotonic() - began)
+        if chosen.training.checked_replies:
+            model = with_calibration(model, corpus)
+        model.system.cpu()
+        save_model(model, folder)
+    summary = model.config.summary
     console.print(closing_words(summary, chosen, folder))
     return summary
 
 
-def _train_into(folder: Path, stages: Stages, record: RunRecord, overwrite: bool, spent: float) -> TrainingSummary:
+def _train_in(
+    folder: Path, stages: Stages, lexicon: Lexicon, record: RunRecord, overwrite: bool, spent: float
+) -> Model:
     corpus, recipe, console = stages.corpus, stages.recipe, stages.console
     replies = sum(len(dialogue.reply_indices()) for dialogue in corpus.train)
     console.print(
@@ -105,6 +126,8 @@ def _train_into(folder: Path, stages: Stages, record: RunRecord, overwrite: bool
     torch.manual_seed(record.seed)
     if base:
         networks, tokenizer = base
+        if advice := language_advice(corpus.train, recipe.backbone.base, tokenizer):
+            console.print(advice)
     else:
         tokenizer = scratch_tokenizer(corpus, recipe.backbone, run_folder)
         networks = scratch_networks(recipe, tokenizer)
@@ -140,11 +163,10 @@ def _train_into(folder: Path, stages: Stages, record: RunRecord, overwrite: bool
         architecture=architecture,
         encoder_architecture=encoder_architecture,
         marks=tokenizer.marks,
-        repliers=corpus.repliers,
+        repliers=tuple(map(pseudonym, corpus.repliers)),
         summary=summary,
     )
-    save_model(Model(config, system.cpu(), tokenizer, stock, phrasebook), folder)
-    return summary
+    return Model(config, system.eval(), tokenizer, stock, phrasebook, lexicon)
 
 
 def _without_paths(recipe: Recipe) -> Recipe:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from rejoinder.recipes.settings import LossSettings, TrainingSettings
 from rejoinder.store.config import Ending
 
+CHECKING_SHARE = 0.06  # of the minutes, for answering validation conversations at the end
 _WARM_UP_STEPS = 20
 _DECAY_SHARE = 0.6
 _FEWEST_STEPS = 400  # that the limit on epochs always allows, since a tiny corpus has few steps per epoch
@@ -21,7 +22,7 @@ class Budget:
         """How much of each limit is used. `overhead` is the time taken before the first step and after the last."""
         if self.settings.steps:
             return {"steps": step / self.settings.steps}
-        total = 60 * self.settings.minutes
+        total = 60 * self.settings.minutes * (1 - CHECKING_SHARE * bool(self.settings.checked_replies))
         shares: dict[Ending, float] = {"minutes": seconds / max(total - overhead, total / 4)}
         if self.settings.most_epochs:
             shares["epochs"] = step / max(self.settings.most_epochs * self.steps_per_epoch, _FEWEST_STEPS)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from rejoinder.recipes.settings import Recipe
-from rejoinder.store.config import Ending, TrainingSummary
+from rejoinder.store.config import Comparison, Ending, TrainingSummary
 from rejoinder.training.checkpoint import RunState
 
 _WORTHWHILE_GAIN = 0.01  # nats per token, over the last third of the validations
@@ -42,5 +42,18 @@ def closing_words(summary: TrainingSummary, recipe: Recipe, folder: Path) -> str
     )
     return (
         f"Saved {folder} after {summary.steps:,} steps ({summary.epochs:.1f} epochs, {summary.minutes:.1f} minutes), "
-        f"at validation perplexity {summary.validation_perplexity:.1f}.\n{advice}"
+        f"at validation perplexity {summary.validation_perplexity:.1f}.\n{_against_lookup(summary.comparison)}{advice}"
+    )
+
+
+def _against_lookup(found: Comparison | None) -> str:
+    if found is None:
+        return ""
+    lead = found.match - found.lookup_match
+    clear = abs(lead) > found.margin and found.replies > 1
+    verdict = "It did WORSE than lookup" if lead < 0 else "It beat lookup" if clear else "It was level with lookup"
+    doubt = ", though within the margin of error" * (lead < 0 and not clear)
+    return (
+        f"{verdict}{doubt}: match {found.match:.1f} against {found.lookup_match:.1f} (± {found.margin:.1f}) on "
+        f"{found.replies} held-out replies. Lookup just repeats what followed similar conversations.\n"
     )

@@ -14,9 +14,9 @@ def transfer_vocabulary(encoder: PreTrainedModel, its_own: PreTrainedTokenizerBa
     A word that is a single token for both, as most words of a conversation are, keeps its exact embedding.
     """
     texts = ours.tokenizer.decode_batch([[token] for token in range(ours.size)])
-    known = its_own.get_vocab()
+    known = its_own.get_vocab()  # it lists punctuation as a word's continuation too, but never learned that
     spellings = [
-        [known[f"##{text}"]] if f"##{text}" in known else pieces or [its_own.unk_token_id]
+        [known[f"##{text}"]] if text.isalnum() and f"##{text}" in known else pieces or [its_own.unk_token_id]
         for text, pieces in zip(texts, its_own(texts, add_special_tokens=False)["input_ids"], strict=True)
     ]
     spellings[ours.marks.end] = [its_own.sep_token_id]

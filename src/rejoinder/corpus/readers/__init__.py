@@ -1,28 +1,63 @@
 """A module per file format. The format is told from the content, so a file's name does not matter."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.readers import dailydialog, messages, parlai, table
-from rejoinder.corpus.readers.text import read_text
+from rejoinder.corpus.readers import dailydialog, parlai, records, subtitles, table, whatsapp
+from rejoinder.corpus.readers.containers import sources
+from rejoinder.corpus.readers.intake import MEDIA, Intake
+from rejoinder.corpus.readers.text import UnknownFormatError
 from rejoinder.errors import RejoinderError
 
+_READERS = (records, whatsapp, parlai, subtitles, table, dailydialog)
+_MEDIUM = "media|image|photo|picture|video|audio|voice message|sticker|gif|file|document|attachment|contact card"
+_PLACEHOLDER = re.compile(
+    rf"<(?:{_MEDIUM})(?: omitted)?>|\[(?:{_MEDIUM})(?: omitted|: [^\]]*)?\]|(?:{_MEDIUM}) omitted|<attached: [^>]*>"
+    r"|\S+\.\w{2,4} \((?:file attached|datei angehängt|archivo adjunto|fichier joint|arquivo anexado)\)"
+    r"|(?:this message was deleted|you deleted this message|diese nachricht wurde gelöscht|se eliminó este mensaje"
+    r"|ce message a été supprimé|данное сообщение удалено|missed (?:voice|video) call)\.?|\[deleted\]",
+    re.IGNORECASE,
+)
 
-def read_dialogues(paths: Sequence[Path]) -> list[Dialogue]:
+
+def read_dialogues(paths: Sequence[Path], intake: Intake | None = None) -> list[Dialogue]:
+    """`intake` says how to read them, and is told what was found."""
     if not paths:
         raise RejoinderError("No data file was given.")
-    return [dialogue for path in paths for dialogue in _read_file(path)]
+    intake = intake or Intake()
+    return [_without_placeholders(dialogue, intake) for path in paths for dialogue in _read_path(path, intake)]
 
 
-def _read_file(path: Path) -> list[Dialogue]:
-    text = read_text(path)
-    for reader in (messages, parlai, table, dailydialog):
-        if reader.recognises(text):
-            if dialogues := reader.parse(text, path):
-                return dialogues
-            raise RejoinderError(f"{path}: the file holds no messages.")
-    raise RejoinderError(
-        f'{path}, line 1: not a known format. Expected JSON Lines of {{"messages": [...]}}, a CSV with columns for '
-        "the conversation, the speaker and the text, or DailyDialog's lines with __eou__ after each turn."
+def _read_path(path: Path, intake: Intake) -> list[Dialogue]:
+    """Where a folder, zip file or workbook holds other things as well, those are skipped."""
+    dialogues, unknown, known = list[Dialogue](), list[RejoinderError](), False
+    for name, text in sources(path):
+        try:
+            dialogues += _read_text(text(), name, intake)
+            known = True
+        except UnknownFormatError as error:
+            intake.files[str(name)] = "skipped: empty, or of no known format"
+            unknown.append(error)
+    if not known:
+        raise unknown[0] if unknown else RejoinderError(f"{path} holds no file of a known kind.")
+    return dialogues
+
+
+def _read_text(text: str, path: Path, intake: Intake) -> list[Dialogue]:
+    for reader in _READERS:
+        if reader.recognises(text, intake):
+            intake.files[str(path)] = reader.NAME
+            return reader.parse(text, path, intake)
+    raise UnknownFormatError(
+        f"{path}, line 1: not a known format. If it is a table, name its columns: --column conversation=NAME "
+        "--column speaker=NAME --column text=NAME, or --column context=NAME --column reply=NAME."
     )
+
+
+def _without_placeholders(dialogue: Dialogue, intake: Intake) -> Dialogue:
+    kept = tuple(turn for turn in dialogue.turns if not _PLACEHOLDER.fullmatch(turn.text))
+    intake.dropped[MEDIA] += len(dialogue.turns) - len(kept)
+    return replace(dialogue, turns=kept)

@@ -3,18 +3,20 @@
 from pathlib import Path
 
 from rejoinder.corpus.dialogue import NOBODY, Dialogue, Turn
+from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.readers.text import numbered_lines
 from rejoinder.corpus.words import detokenise
 from rejoinder.errors import RejoinderError
 
+NAME = "DailyDialog"
 _END_OF_TURN = "__eou__"
 
 
-def recognises(text: str) -> bool:
+def recognises(text: str, intake: Intake) -> bool:
     return _END_OF_TURN in text
 
 
-def parse(text: str, path: Path) -> list[Dialogue]:
+def parse(text: str, path: Path, intake: Intake) -> list[Dialogue]:
     lines = list(numbered_lines(text, path))
     closed = sum(line.rstrip().endswith(_END_OF_TURN) for _, line in lines)
     dialogues = []

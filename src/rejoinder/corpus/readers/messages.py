@@ -1,43 +1,33 @@
-"""JSON Lines of `{"messages": [{"role", "content"}, ...]}`, the native format."""
+"""Records of `{"messages": [{"role", "content"}, ...]}`, the native format, and of a prompt and its completion."""
 
-import json
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from rejoinder.corpus.dialogue import Dialogue, Turn, tidy
-from rejoinder.corpus.readers.text import numbered_lines
+from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue, Turn, tidy
+from rejoinder.corpus.readers.intake import Intake
 from rejoinder.errors import RejoinderError
 
-
-def recognises(text: str) -> bool:
-    return re.match(r'\s*(\{|\[\s*[\[{"])', text) is not None
+NAME = "messages"
 
 
-def json_lines(text: str, path: Path) -> Iterator[tuple[str, Any]]:
-    for place, line in numbered_lines(text, path):
-        try:
-            yield place, json.loads(line)
-        except ValueError as error:
-            cause = getattr(error, "msg", error)
-            raise RejoinderError(f"{place}: not one whole JSON value ({cause}). Is the line cut off?") from None
-        except RecursionError:
-            raise RejoinderError(f"{place}: the JSON is nested too deeply.") from None
+def recognises(record: dict[str, Any]) -> bool:
+    return isinstance(record.get("messages"), list) or record.keys() >= {"prompt", "completion"}
 
 
-def parse(text: str, path: Path) -> list[Dialogue]:
-    if text.lstrip().startswith("["):
-        raise RejoinderError(f"{path}: a JSON array. Save it as JSON Lines, with one conversation a line.")
-    dialogues = []
-    for place, record in json_lines(text, path):
-        if not isinstance(record, dict) or not isinstance(record.get("messages"), list):
-            raise RejoinderError(f'{place}: expected an object with a "messages" list, one conversation a line.')
-        references = record.get("references") or []
-        if not isinstance(references, list) or not all(isinstance(reference, str) for reference in references):
-            raise RejoinderError(f'{place}: "references" must be a list of strings.')
-        dialogues.append(Dialogue(parse_turns(record["messages"], place), tuple(filter(None, map(tidy, references)))))
-    return dialogues
+def parse(record: dict[str, Any], place: str, intake: Intake) -> list[Dialogue]:
+    references = record.get("references") or []
+    if not isinstance(references, list) or not all(isinstance(reference, str) for reference in references):
+        raise RejoinderError(f'{place}: "references" must be a list of strings.')
+    if isinstance(record.get("messages"), list):
+        turns = parse_turns(record["messages"], place)
+    else:
+        prompt, completion = (
+            parse_turns(part if isinstance(part, list) else [{"role": role, "content": part}], place)
+            for role, part in ((USER, record["prompt"]), (ASSISTANT, record["completion"]))
+        )
+        turns = (*(replace(turn, learn=False) for turn in prompt), *completion)
+    return [Dialogue(turns, tuple(filter(None, map(tidy, references))))]
 
 
 def parse_turns(messages: Sequence[object], place: str) -> tuple[Turn, ...]:
@@ -47,14 +37,14 @@ def parse_turns(messages: Sequence[object], place: str) -> tuple[Turn, ...]:
             raise RejoinderError(f'{place}: message {number} needs a "role" and a "content".')
         if "content" not in message and not message.keys() & {"tool_calls", "function_call", "refusal"}:
             raise RejoinderError(f'{place}: message {number} has no "content".')
-        text = _content_text(message.get("content"))
+        text = content_text(message.get("content"))
         if text is None:
             raise RejoinderError(f'{place}: the "content" of message {number} is neither text nor a list of parts.')
-        turns.append(Turn(tidy(role), tidy(text), learn=message.get("weight") != 0))
+        turns.append(Turn(tidy(role), tidy(text), message.get("weight") != 0, tidy(str(message.get("name") or ""))))
     return tuple(turns)
 
 
-def _content_text(content: object) -> str | None:
+def content_text(content: object) -> str | None:
     if content is None or isinstance(content, str):
         return content or ""
     if isinstance(content, list) and all(isinstance(part, Mapping) for part in content):

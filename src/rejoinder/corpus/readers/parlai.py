@@ -4,21 +4,23 @@ import re
 from pathlib import Path
 
 from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue, Turn, tidy
+from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.readers.text import numbered_lines
 from rejoinder.errors import RejoinderError
 
+NAME = "ParlAI"
 _NUMBERED = re.compile(r"\s*(\d+) (.*)")
 _NOT_SAID = re.compile(r"^(?:(?:your|partner's) persona:.*|__SILENCE__)$", re.MULTILINE)
 _ESCAPES = {"\\n": "\n", "\\t": " ", "__PIPE__": "|"}
 
 
-def recognises(text: str) -> bool:
+def recognises(text: str, intake: Intake) -> bool:
     opening = text.lstrip()[:20_000]
     keyed = re.match(r"(?:\w+:[^\t\n]*\t)*text:[^\t\n]*\t(?:[^\n]*\t)?(?:eval_)?labels:", opening)
     return bool(keyed or (opening.startswith("1 ") and re.search(r"^\d+ [^\t\n]+\t\S", opening, re.MULTILINE)))
 
 
-def parse(text: str, path: Path) -> list[Dialogue]:
+def parse(text: str, path: Path, intake: Intake) -> list[Dialogue]:
     episodes, numbered = list[list[Turn]]([[]]), text.lstrip().startswith("1 ")
     for place, line in numbered_lines(text, path):
         if numbered:

@@ -13,11 +13,19 @@ import charset_normalizer
 from rejoinder.errors import RejoinderError
 
 MOST_BYTES = 2**30
+LONGEST_LINE = 2**27
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
+class UnknownFormatError(RejoinderError):
+    """The file is not damaged, but of no kind that holds conversations. In a folder, it is skipped."""
+
+
 def read_text(path: Path) -> str:
-    """With every line ending as `\\n`."""
+    return decode(read_bytes(path), path)
+
+
+def read_bytes(path: Path) -> bytes:
     data = bytearray()
     try:
         with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
@@ -27,19 +35,33 @@ def read_text(path: Path) -> str:
         raise RejoinderError(f"{path}: the compressed file is cut off.") from None
     except (OSError, lzma.LZMAError, zlib.error) as error:
         raise RejoinderError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
-    if len(data) > MOST_BYTES:
+    check_size(len(data), path)
+    return bytes(data)
+
+
+def check_size(size: int, path: Path) -> None:
+    if size > MOST_BYTES:
         raise RejoinderError(f"{path}: more than {MOST_BYTES // 2**20} MiB of text, the limit for one file.")
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+
+
+def decode(data: bytes, path: Path) -> str:
+    """With every line ending as `\\n`."""
+    block = LONGEST_LINE // 2
+    for start in range(0, len(data) - LONGEST_LINE, block):
+        if all(data.find(ending, start, start + LONGEST_LINE) < 0 for ending in (b"\n", b"\r")):
+            raise RejoinderError(f"{path}: a line of more than {LONGEST_LINE // 2**20} MiB, which is the limit.")
+    possible = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    decoded = min(possible, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if decoded is None or decoded.encoding == "cp1252":
         _refuse_damaged_utf8(data, path)
     if decoded is None or "\0" in (text := str(decoded)):
         raise RejoinderError(f"{path}: a binary file, or text in an encoding other than UTF-8, UTF-16 or Windows-1252.")
     if not text.strip():
-        raise RejoinderError(f"{path}: the file is empty.")
+        raise UnknownFormatError(f"{path}: the file is empty.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _refuse_damaged_utf8(data: bytearray, path: Path) -> None:
+def _refuse_damaged_utf8(data: bytes, path: Path) -> None:
     """One stray byte makes a UTF-8 file pass for Windows-1252, which would garble all its other accents."""
     text = data.decode(errors="replace")
     beyond_ascii = len(text) - len(text.encode("ascii", errors="ignore"))

@@ -10,6 +10,7 @@ from rejoinder.evaluation.judges.roberta import RobertaJudge
 
 class Judge(Protocol):
     signature: str
+    identity: str  # differs between any two judges
 
     def rate(self, pairs: Sequence[tuple[Sequence[str], str]]) -> dict[str, list[float]]:
         """One or more named ratings for each context and reply."""

@@ -22,7 +22,8 @@ def ensemble(ratings: Mapping[str, float]) -> float:
 
 class DialogRpt:
     def __init__(self, prefix: str) -> None:
-        self.prefix, self.signature = prefix, "dialogrpt" if prefix == HUB_PREFIX else "dialogrpt:other-weights"
+        self.prefix = self.identity = prefix
+        self.signature = "dialogrpt" if prefix == HUB_PREFIX else "dialogrpt:other-weights"
 
     def rate(self, pairs: Sequence[tuple[Sequence[str], str]]) -> dict[str, list[float]]:
         ratings = {name: self._rank(self.prefix + name, pairs) for name in RANKERS}  # one in memory at a time

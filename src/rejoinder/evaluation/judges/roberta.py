@@ -40,6 +40,7 @@ class RobertaJudge:
     def __init__(self, network: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, card: JudgeCard) -> None:
         self.network, self.tokenizer, self.card = network, tokenizer, card
         agreement = ",".join(f"{found.spearman.value:.2f}" for found in card.agreement.values())
+        self.identity = card.model_dump_json()
         self.signature = f"own-judge:{card.base}|turns:{card.turns}|spearman:{agreement}"
 
     @classmethod

@@ -5,10 +5,11 @@ import re
 from rejoinder.corpus.words import detokenise
 
 TOKENIZER = "wordpunct-lower"
+_SPACELESS = "\u3040-\u30ff\u3400-\u9fff"  # kana and Han count a character at a time
 
 Tokens = list[str]
 
 
 def paper_tokens(text: str) -> Tokens:
     """Runs of letters or of punctuation, in lower case, whatever the spacing was: `don't` is three tokens."""
-    return re.findall(r"\w+|[^\w\s]+", detokenise(text).lower())
+    return re.findall(rf"[{_SPACELESS}]|[^\W{_SPACELESS}]+|[^\w\s]+", detokenise(text).lower())

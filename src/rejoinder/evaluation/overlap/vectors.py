@@ -1,6 +1,7 @@
 """Word vectors, from a GloVe or word2vec file or from a model's input embeddings."""
 
 import gzip
+import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -54,7 +55,7 @@ def _from_file(path: Path, wanted: dict[bytes, str]) -> Vectors:
                 if word in wanted and wanted[word] not in found:
                     vector = np.frombuffer(values, "<f4") if binary else np.array(values.split(), dtype=float)
                     found[wanted[word]] = np.asarray_chkfinite(vector, float).reshape(size)
-    except (ValueError, EOFError, gzip.BadGzipFile):
+    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error):
         raise RejoinderError(f"{path}: not a whole GloVe or word2vec file. A binary one must be named .bin.") from None
     if not found:
         raise RejoinderError(f"{path} has a vector for none of the words here. Is it a GloVe or word2vec file?")

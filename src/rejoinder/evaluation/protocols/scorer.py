@@ -36,9 +36,12 @@ class Scorer:
     choices: Choices = field(default_factory=Choices)
     judges: Sequence[Judge] = ()
 
-    def baselines(self) -> dict[str, Answers]:
-        """Three that take no skill, and the true replies. Random ones are training replies, or else references."""
-        count, dice = REPLIES[self.protocol], random.Random(0)
+    def baselines(self, replies: int = 0) -> dict[str, Answers]:
+        """Three that take no skill, and the true replies. Random ones are training replies, or else references.
+
+        Each gives as many replies as the system did, since the best of more is better by chance alone.
+        """
+        count, dice = replies or REPLIES[self.protocol], random.Random(0)
         pool = [d.turns[index].text for d in self.known for index in d.reply_indices()]
         pool = pool or [case.references[0] for case in self.cases]
         copies = 1 if self.protocol == "default" else count

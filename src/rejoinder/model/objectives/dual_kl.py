@@ -6,7 +6,7 @@ from torch.func import functional_call
 
 from rejoinder.model.activation import activation
 
-_BOUND = 20.0  # on the critic's value, whose exponential must stay finite
+_BOUND = 10.0  # on the critic's value, whose exponential must stay finite
 
 
 class Critic(nn.Module):
@@ -24,13 +24,19 @@ class Critic(nn.Module):
         )
 
     def forward(self, posterior: Tensor, prior: Tensor, contexts: Tensor) -> Tensor:
-        on_posterior, on_prior = (self.network(torch.cat([z, contexts], -1))[:, 0].float() for z in (posterior, prior))
-        return 1 + on_posterior.clamp(max=_BOUND) - on_prior.clamp(max=_BOUND).exp()
+        values = (self.network(torch.cat([z, contexts], -1))[:, 0].float() for z in (posterior, prior))
+        on_posterior, on_prior = (_BOUND * (value / _BOUND).tanh() for value in values)
+        return 1 + on_posterior - on_prior.exp()
 
     def estimate(self, posterior: Tensor, prior: Tensor, contexts: Tensor) -> Tensor:
-        """For the samplers to lower. No gradient reaches the critic."""
+        """For the samplers to lower. No gradient reaches the critic.
+
+        A KL is never negative. A batch whose estimate is shows only that the critic lags, and counts as 0: samplers
+        that chased such a fault would run away.
+        """
         frozen = {name: weight.detach() for name, weight in self.named_parameters()}
-        return functional_call(self, frozen, (posterior, prior, contexts))
+        values = functional_call(self, frozen, (posterior, prior, contexts))
+        return values * (values.mean() > 0)
 
     def loss(self, posterior: Tensor, prior: Tensor, contexts: Tensor) -> Tensor:
         """For the critic to lower. No gradient reaches anything else."""

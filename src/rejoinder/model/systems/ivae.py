@@ -4,6 +4,7 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import layer_norm
 
 from rejoinder.model.activation import activation
 from rejoinder.model.backbones.recurrent import RecurrentBackbone
@@ -25,7 +26,8 @@ class Sampler(nn.Module):
         )
 
     def forward(self, conditions: Tensor, noise: Tensor | None = None) -> Tensor:
-        return self.network(self.gaussian(conditions).sample(noise))
+        z = self.network(self.gaussian(conditions).sample(noise))
+        return layer_norm(z, z.shape[-1:])  # bounded, so that the two cannot outrun the critic
 
 
 class IvaeSystem(System):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.privacy.placeholders import WORD, placeholder
 
 _FEWEST_CONVERSATIONS = 3  # a reply used in fewer is likely about one person's case
 _MOST_REPLIES = 2000
@@ -15,5 +16,6 @@ def stock_replies(dialogues: Sequence[Dialogue]) -> dict[str, int]:
         text
         for dialogue in dict.fromkeys(dialogues)
         for text in dict.fromkeys(dialogue.turns[index].text for index in dialogue.reply_indices())
+        if placeholder(WORD) not in text
     )
     return {text: count for text, count in uses.most_common(_MOST_REPLIES) if count >= _FEWEST_CONVERSATIONS}

@@ -1,0 +1,20 @@
+"""Lists that a team keeps in a text file, an entry a line: values to keep, words to block, approved replies."""
+
+from pathlib import Path
+
+from rejoinder.corpus.dialogue import tidy
+from rejoinder.corpus.readers.text import UnknownFormatError, read_text
+
+_BREAK = " \\n "  # stands for a line break inside an entry
+
+
+def read_entries(path: Path) -> list[str]:
+    try:
+        lines = read_text(path).split("\n")
+    except UnknownFormatError:  # an empty list
+        return []
+    return list(dict.fromkeys(entry for line in lines if (entry := tidy(line.replace(_BREAK, "\n")))))
+
+
+def as_entry(text: str) -> str:
+    return text.replace("\n", _BREAK) + "\n"

@@ -1,0 +1,1 @@
+"""Keeping what is private out of a model, and what is invented out of its suggestions."""

@@ -1,0 +1,104 @@
+"""Replacing a conversation's private values with placeholders, and filling those of a reply from it again."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from rejoinder.corpus.dialogue import USER, Dialogue, Turn
+from rejoinder.corpus.privacy.patterns import Span, private_spans
+from rejoinder.corpus.privacy.people import TITLE, name_parts, name_spans, participants
+from rejoinder.corpus.privacy.placeholders import KEY, NAME, PLACEHOLDER, blank, placeholder
+
+Finder = Callable[[str, str], Iterable[Span]]  # from a turn's text and the one before
+_NATIONAL_DIGITS = 9
+
+
+class Found(NamedTuple):
+    kind: str
+    value: str
+    side: str  # that it came from
+
+
+def essence(value: str) -> str:
+    """Equal for two spellings of one value, such as a phone number with and without its country."""
+    plain = re.sub(r"[\W_]", "", value.casefold())
+    return plain[-_NATIONAL_DIGITS:] if plain.isdecimal() and len(plain) <= 13 else plain
+
+
+class KeepList:
+    """The team's own facts, which may be learned."""
+
+    def __init__(self, entries: Sequence[str] = ()) -> None:
+        self._essences = set(map(essence, entries))
+        longest_first = sorted(filter(None, map(str.strip, entries)), key=len, reverse=True)
+        literal = "|".join(re.escape(entry) for entry in longest_first)
+        self._pattern = re.compile(rf"(?<![A-Za-z\d])(?:{literal})(?![A-Za-z\d])", re.IGNORECASE) if literal else None
+
+    def unprotected(self, text: str, spans: Iterable[Span]) -> Iterator[Span]:
+        """In order and without overlaps. A placeholder is left as it is."""
+        safe = bytearray(len(text))
+        for pattern in filter(None, (PLACEHOLDER, self._pattern)):
+            for match in pattern.finditer(text):
+                safe[match.start() : match.end()] = b"\1" * len(match[0])
+        position = 0
+        for span in sorted(spans, key=lambda span: (span.start, -span.stop)):
+            if span.start >= position:
+                position = span.stop
+                if (
+                    not all(safe[span.start : span.stop])
+                    and essence(text[span.start : span.stop]) not in self._essences
+                ):
+                    yield span
+
+
+class Scrubbed:
+    """A conversation whose turns have sides, and what has been taken out of it."""
+
+    def __init__(self, dialogue: Dialogue, keep: KeepList, team: frozenset[str] = frozenset()) -> None:
+        """`team` holds parts of the names of the replying side, in lower case, which are hidden wherever they occur."""
+        self.dialogue, self.keep, self.found = replace(dialogue, original=dialogue), keep, list[Found]()
+        self.people = participants(dialogue)
+        self._sides = {part.casefold(): side for name, side in reversed(self.people) for part in name.split()}
+        self._origins: dict[str, str] = {}
+        self.hide(lambda text, before: [*private_spans(text, before), *name_spans(text, self._sides, team)])
+
+    def hide(self, find: Finder) -> None:
+        turns = self.dialogue.turns
+        hidden = (self._hidden(turn, find(turn.text, turns[i - 1].text if i else "")) for i, turn in enumerate(turns))
+        self.dialogue = replace(self.dialogue, turns=tuple(hidden))
+
+    def _hidden(self, turn: Turn, spans: Iterable[Span]) -> Turn:
+        pieces, position = [], 0
+        for start, stop, kind in self.keep.unprotected(turn.text, spans):
+            value = turn.text[start:stop]
+            owner = self._sides.get(re.split(r"[ -]", value)[0].casefold()) if kind == NAME else None
+            side = owner or self._origins.setdefault(essence(value), turn.speaker)
+            self.found.append(Found(kind, value, side))
+            pieces += [turn.text[position:start], placeholder(kind, theirs=side != turn.speaker)]
+            position = stop
+        return Turn(turn.speaker, "".join([*pieces, turn.text[position:]]), turn.learn)
+
+    def fill(self, reply: str) -> str:
+        """A placeholder for the other side's value gets it if they gave just one of its kind. Any other is a blank."""
+        given = defaultdict[str, dict[str, str]](dict)
+        for kind, value, side in self.found:
+            if side == USER and kind != KEY:
+                given[kind].setdefault(essence(value), value)
+
+        def value_of(match: re.Match[str]) -> str:
+            theirs, kind = match.groups()
+            values = self._ways_to_address(reply[: match.start()]) if kind == NAME else list(given[kind].values())
+            return values[0] if theirs and len(values) == 1 else blank(kind)
+
+        return PLACEHOLDER.sub(value_of, reply)
+
+    def _ways_to_address(self, before: str) -> list[str]:
+        """By first name, or after a title by surname. Nothing unless the other side is one person."""
+        names = [name_parts(name) for name, side in self.people if side == USER]
+        fullest = max(names, key=len, default=[])
+        if any(not {part.casefold() for part in name} <= {part.casefold() for part in fullest} for name in names):
+            return []
+        chosen = fullest[1:][-1:] if re.search(rf"{TITLE}$", before) else fullest[:1]
+        return [part.capitalize() if part.islower() or part.isupper() else part for part in chosen]

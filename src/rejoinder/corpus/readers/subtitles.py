@@ -1,0 +1,63 @@
+"""SRT and WebVTT. A cue is not a turn: dashes part speakers, and a sentence may run over several cues."""
+
+import html
+import re
+from pathlib import Path
+
+from rejoinder.corpus.dialogue import NOBODY, Dialogue, Turn
+from rejoinder.corpus.readers.intake import Intake
+
+NAME = "subtitles"
+_STAMP = r"(?:\d+[:：])?\d{1,2}[:：]\d{1,2}(?:[,.:，．]\d{1,3})?"
+_TIMES = re.compile(rf"^[ \t]*({_STAMP})[ \t]*-+>[ \t]*({_STAMP}).*$", re.MULTILINE)
+_UNSPOKEN = re.compile(r"<[^<>]*>|\{[^{}]*\}|\[[^\[\]]*\]|\([^()]*\)|♪[^♪]*♪?")
+_LABEL = re.compile(r"^[A-Z][A-Z .]{1,20}:\s*")
+_VOICE = re.compile(r"<v[ .]([^<>]*)>")
+_DASHES = "-–—"
+_ENDED = re.compile(r"""[.!?…。！？؟]["'”»]?$""")
+_PAUSE = 8.0  # seconds that end a conversation
+
+
+def recognises(text: str, intake: Intake) -> bool:
+    return not text.lstrip().startswith("{") and _TIMES.search(text[:20_000]) is not None
+
+
+def parse(text: str, path: Path, intake: Intake) -> list[Dialogue]:
+    parts, web = _TIMES.split(text)[1:], text.lstrip().upper().startswith("WEBVTT")
+    cues = [(_seconds(start), _seconds(end), body) for start, end, body in zip(*[iter(parts)] * 3, strict=True)]
+    scenes, ended, voice = list[list[list[str]]](), -_PAUSE - 1, ""
+    for start, end, body in sorted(cues, key=lambda cue: cue[0]):
+        lines = _spoken(body, web)
+        intake.dropped["sound or song"] += not lines
+        if lines and start - ended > _PAUSE:
+            scenes.append([])
+        for index, (line, speaker, marked) in enumerate(lines):
+            turns, changed = scenes[-1], marked or (speaker and speaker != voice)
+            goes_on = turns and (
+                index or speaker or not _ENDED.search(turns[-1][-1]) or line[0].islower() or line[:3] == "..."
+            )
+            if changed or not goes_on:
+                turns.append([])
+            turns[-1].append(line)
+            voice, ended = speaker or voice, end
+    return [
+        Dialogue(tuple(Turn(NOBODY, " ".join(lines).replace("... ...", " ")) for lines in turns)) for turns in scenes
+    ]
+
+
+def _spoken(body: str, web: bool) -> list[tuple[str, str, bool]]:
+    """Each line's words, its voice if it has one, and whether it is marked as another speaker's."""
+    body = re.split(r"\n\s*\n", body)[0] if web else re.sub(r"\n[ \t]*\n[ \t]*\d+\s*\Z|\n\d+\n\Z", "", body)
+    lines = []
+    for line in _UNSPOKEN.sub(lambda match: match[0] if _VOICE.match(match[0]) else "", body).split("\n"):
+        voice = _VOICE.search(line)
+        line = " ".join(html.unescape(_VOICE.sub("", line)).split())
+        if words := _LABEL.sub("", line.lstrip(f"{_DASHES} ")):
+            lines.append((words, voice[1] if voice else "", words != line))
+    return lines
+
+
+def _seconds(stamp: str) -> float:
+    clock, *fraction = re.split(r"[,.，．]|:(?=\d{3})", stamp)
+    whole = sum(int(part) * 60**power for power, part in enumerate(reversed(re.split(r"\D", clock))))
+    return whole + float(f"0.{''.join(fraction)}")

@@ -1,0 +1,73 @@
+"""What can be asked of a `Responder`, and what it gives back."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from rejoinder.corpus.dialogue import tidy
+from rejoinder.errors import RejoinderError
+from rejoinder.suggest.choice import Suggestion
+
+MOST_REPLIES = 32
+_MOST_OTHERS = 64
+_LONGEST = 10_000  # characters of a prefix or an example
+
+UNFAMILIAR = "this is unlike the conversations that the model learned from"
+UNSURE = "the model is too unsure what to say"
+WITHHELD = "every reply had a blocked or offensive word"
+NO_REPLY = "the model wrote no usable reply"
+
+
+class Answer(list[Suggestion]):
+    """Suggestions, best first. If there are none, `reason` says why."""
+
+    def __init__(
+        self, suggestions: Iterable[Suggestion] = (), confidence: float | None = None, reason: str | None = None
+    ) -> None:
+        super().__init__(suggestions)
+        self.confidence = confidence  # the overlap to expect between the best of them and the true reply, from 0 to 1
+        self.reason = reason
+
+
+@dataclass
+class Request:
+    n: int = 3
+    seed: int = 0
+    method: str = "default"
+    always: bool = False  # answer however unsure
+    prefix: str = ""  # what the agent has begun to type
+    others: Sequence[str] = ()  # replies not to suggest again
+    like: str = ""  # a reply to suggest more of the kind of
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.n, int) or not 1 <= self.n <= MOST_REPLIES:
+            raise RejoinderError(f"n must be a whole number from 1 to {MOST_REPLIES}.")
+        if not all(isinstance(text, str) and len(text) <= _LONGEST for text in (self.prefix, self.like)):
+            raise RejoinderError(f"A prefix or an example must be a text of at most {_LONGEST:,} characters.")
+        self.others, self.like = as_texts(self.others, "others"), tidy(self.like)
+        self.prefix = tidy(self.prefix) and tidy(self.prefix + "x")[:-1]  # a space at its end says that a word is over
+        if len(self.others) > _MOST_OTHERS:
+            raise RejoinderError(f"At most {_MOST_OTHERS} replies can be ruled out.")
+        if self.prefix and self.like:
+            raise RejoinderError("Give either a prefix or a reply to be like.")
+
+    @property
+    def insists(self) -> bool:
+        """An agent who types, or points at a reply, wants an answer."""
+        return bool(self.always or self.prefix or self.like)
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.prefix or self.like or self.others)
+
+
+def as_texts(given: Iterable[str], name: str) -> list[str]:
+    texts = [given] if isinstance(given, str) else list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(text, str) for text in texts):
+        raise RejoinderError(f"`{name}` must be a list of texts.")
+    return list(dict.fromkeys(filter(None, map(tidy, texts))))
+
+
+def whole_words(prefix: str) -> str:
+    """Up to the last word, which may be unfinished."""
+    return prefix[: len(prefix) - len(re.split(r"\s", prefix)[-1])]

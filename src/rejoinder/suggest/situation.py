@@ -1,0 +1,68 @@
+"""One conversation as the model may read it, and the model's replies as the agent may see them."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from rejoinder.corpus.dialogue import ASSISTANT, Dialogue, Turn
+from rejoinder.corpus.privacy.patterns import Span, private_spans
+from rejoinder.corpus.privacy.placeholders import PLACEHOLDER, WORD, placeholder
+from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
+from rejoinder.corpus.privacy.specifics import Given, invented_spans
+from rejoinder.store.folder import Model
+from rejoinder.suggest.candidates import Candidate
+
+_TURNS, _CHARACTERS = 200, 20_000  # the most of a conversation, and of a turn, that are looked at
+
+
+class Situation:
+    def __init__(self, model: Model, keep: KeepList, dialogue: Dialogue, reply: str = "") -> None:
+        """`reply` is one that is begun or proposed. It is scrubbed as the conversation's next turn."""
+        self.lexicon, self.keep = model.lexicon, keep
+        turns = [replace(turn, text=turn.text[-_CHARACTERS:]) for turn in dialogue.turns[-_TURNS:]]
+        self.said = [turn.text for turn in turns]
+        whole = named = replace(dialogue, turns=(*turns, Turn(ASSISTANT, reply)))
+        self.scrubbed = Scrubbed(whole, keep) if model.config.recipe.privacy.scrub else None
+        if self.scrubbed:
+            named = self.scrubbed.dialogue
+            self.scrubbed.hide(model.lexicon.rare_values)
+            whole = self.scrubbed.dialogue
+        self.turns, self.reply = whole.turns[:-1], whole.turns[-1].text
+        self.worded = named.turns[:-1]  # with its rare words, which tell how familiar it is
+        self._stated = "\n".join([*self.said, reply])
+        self._given = Given([*self.said, reply])
+
+    def fill(self, text: str) -> str:
+        return self.scrubbed.fill(text) if self.scrubbed else text
+
+    def shown(self, candidates: list[Candidate], slots: bool, start: int = 0) -> list[Candidate]:
+        """With blanks and values filled in, from `start` on. Candidates that then coincide add their probabilities."""
+        whole = [c for c in candidates if not self.scrubbed or _is_whole(c.text[start:])] or candidates
+        merged: dict[str, Candidate] = {}
+        for candidate in {candidate.text: candidate for candidate in whole}.values():
+            text = self.fill(self._with_blanks(candidate.text, slots, start))
+            if earlier := merged.get(text):
+                candidate = replace(earlier, log_prob=float(np.logaddexp(earlier.log_prob, candidate.log_prob)))
+            merged[text] = replace(candidate, text=text)
+        return list(merged.values())
+
+    def _with_blanks(self, text: str, slots: bool, start: int) -> str:
+        spans: list[Span] = list(invented_spans(text, self._given, self.lexicon.standing)) if slots else []
+        if self.scrubbed:  # a pretrained model knows names and addresses that it never saw here
+            made_up = (*private_spans(text), *self.lexicon.rare_nouns(text))
+            spans += (span for span in made_up if text[span.start : span.stop] not in self._stated)
+        pieces, position = [], start
+        for span in (span for span in self.keep.unprotected(text, spans) if span.stop > start):
+            if span.start < start:  # the agent has begun this value, and must finish it
+                return text[start:start]
+            pieces += [text[position : span.start], placeholder(span.kind)]
+            position = span.stop
+        return "".join([*pieces, text[position:]])
+
+
+def _is_whole(text: str) -> bool:
+    """It lacks no word, and has no misspelt placeholder."""
+    return placeholder(WORD) not in text.replace("[your ", "[") and not re.search(
+        r"\[(?:your\b|[^\]]*(?:\[|$))|^[^\[]*\]", PLACEHOLDER.sub("", text)
+    )

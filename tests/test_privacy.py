@@ -1,0 +1,219 @@
+"""Scrubbing, slots, and planted secrets that a model is then asked for. All names and numbers are made up."""
+
+import json
+import random
+
+import pytest
+from toys import messages, run_process, train_toy, write_log
+
+from rejoinder import Responder
+from rejoinder.corpus.dialogue import Dialogue, Turn
+from rejoinder.corpus.privacy.lexicon import Lexicon
+from rejoinder.corpus.privacy.placeholders import PLACEHOLDER
+from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
+from rejoinder.corpus.privacy.specifics import Given, invented_spans, standing_phrases
+from rejoinder.corpus.synthetic import helpdesk_log
+
+
+def dialogue(*texts, people=()):
+    return Dialogue(tuple(Turn(m["role"], m["content"], m["role"] != "user") for m in messages(*texts)), people=people)
+
+
+def scrubbed(*texts, keep=(), people=()):
+    return [turn.text for turn in Scrubbed(dialogue(*texts, people=people), KeepList(keep)).dialogue.turns]
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"),
+    [
+        *((value, "email") for value in ("a.b+c@mail.example.org", "ab [at] example [dot] com", "я@пример.рф")),
+        *((value, "phone") for value in ("(202) 555-0143", "+44 20 7946 0958", "202.555.0143", "٠١٢ ٣٤٥ ٦٧٨٩")),
+        *((value, "card") for value in ("4111 1111 1111 1111", "4111-1111-1111-1111", "378282246310005")),
+        *((value, "number") for value in ("3348917502", "GB82 WEST 1234 5698 7654 32", "ORD-48213", "078-05-1120")),
+        *((value, "key") for value in ("sk-abcdefghijklmnop", "a1B2c3D4e5F6g7H8i9J0k", "eyJhbGciOiJIUzI1NiJ9.e30.abc")),
+        *(
+            (value, "address")
+            for value in ("12 Quillfeather Lane, Apt 4", "6821 1st ave", "Zwiebelstraße 5", "ул. Ясная, д. 7")
+        ),
+        ("https://example.com/reset?t=1", "link"),
+    ],
+)
+def test_private_values_become_placeholders(value, kind):
+    assert scrubbed(f"It is {value}, thanks.", f"Got {value}.") == [f"It is [{kind}], thanks.", f"Got [your {kind}]."]
+    assert scrubbed(f"这是 {value} 谢谢") == [f"这是 [{kind}] 谢谢"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Within 30 days, for $1,299.50 or 1 000 000 yen, on 2024-03-12 or 12.03.2024 at 10:30.",
+        "Open 9.00-17.30 in 2023-2024, the 5th-23rd, 9am-10pm. It is a 5 minute drive down the road.",
+        "Thanks Again! Hi, Can you help? I'm Sorry. My password is wrong. See https://example.com/help.",
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert scrubbed(text) == [text]
+
+
+def test_secrets_that_are_told_by_what_comes_before():
+    found = scrubbed("My PIN is 4821 and the password: tulip!", "Your phone?", "2025550143")
+    assert found == ["My PIN is [number] and the password: [key]", "Your phone?", "[phone]"]
+
+
+def test_participants_names_are_found_and_told_apart_from_words():
+    people = (("Will Ashgrove", "user"), ("王小明", "assistant"))
+    found = scrubbed("ashgrove here. Will you help?", "I will, Will. 我是王小明。", people=people)
+    assert found == ["[name] here. Will you help?", "I will, [your name]. 我是[name]。"]
+    assert scrubbed("hi", "Your name?", "ivo brant", "Thanks ivo") == [
+        "hi",
+        "Your name?",
+        "[name]",
+        "Thanks [your name]",
+    ]
+    assert scrubbed("Меня зовут Ульяна", "Hi. I'm Odo, from sales") == [
+        "Меня зовут [name]",
+        "Hi. I'm [name], from sales",
+    ]
+
+
+def test_scrubbing_twice_changes_nothing_and_any_text_survives_it():
+    dice, pieces = (
+        random.Random(0),
+        ["my name is ", "Ivo", " ", "@", "a.co", "555", "-", "[", "name", "]", "好", "\n", "Hi "],
+    )
+    for _ in range(300):
+        once = scrubbed(*("".join(dice.choices(pieces, k=dice.randint(1, 12))) for _ in range(2)))
+        assert [len(PLACEHOLDER.findall(text)) for text in scrubbed(*once)] >= [
+            len(PLACEHOLDER.findall(t)) for t in once
+        ]
+    assert scrubbed("[your name] at [email]") == ["[your name] at [email]"]
+
+
+def test_the_keep_list_lets_through_what_is_on_it_however_it_is_spelled():
+    said = "Call 020 7946 0958 or +44 (20) 7946-0958, not 020 7946 0111. Write to HELP@example.com."
+    assert scrubbed(said, keep=["+44 20 7946 0958", "help@example.com"]) == [said.replace("020 7946 0111", "[phone]")]
+
+
+def test_a_placeholder_is_filled_only_with_what_this_customer_gave():
+    reply = "Hi [your name], Mr. [your name]: [your email], [your phone], call [phone], [your key]"
+    one = Scrubbed(dialogue("My name is Ivo Brant, ivo@example.com, sk-abcdefghijklmnop, +1 202 555 0143"), KeepList())
+    assert one.fill(reply) == "Hi Ivo, Mr. Brant: ivo@example.com, +1 202 555 0143, call [phone], [key]"
+    two = Scrubbed(dialogue("a@example.com or b@example.com", "I'm Odo. Ring +1 202 555 0143"), KeepList())
+    assert two.fill(reply) == "Hi [name], Mr. [name]: [email], [phone], call [phone], [key]"
+
+
+def test_copies_and_beginnings_of_one_conversation_do_not_make_a_word_common():
+    turns = ["ask zebulon", "yes", "more", "no"]
+    lexicon = Lexicon.compile([dialogue(*turns), dialogue(*turns), dialogue(*turns[:2]), dialogue("ask", "maybe")])
+    assert lexicon.words == ["ask"]
+
+
+def test_only_what_is_neither_given_nor_standing_is_invented():
+    log = [
+        dialogue(f"q{n}", f"Return it within 30 days. It costs ${n + 10}. We open at {7 + n % 2} am.") for n in range(8)
+    ]
+    standing, given = standing_phrases(log), Given(["I paid 1,200 dollars on March 3rd at 7:00 pm for two lamps."])
+    assert standing == ["within 30 days"]
+
+    def invented(reply):
+        return [(reply[span.start : span.stop], span.kind) for span in invented_spans(reply, given, standing)]
+
+    assert invented("Your 2 lamps, $1200, 3 March, 7pm: return them within 30 days. Which one?") == []
+    assert invented("It is $2 at 7 am on Friday, in five or 30 days, by April 3. 三天") == [
+        *[("$2", "price"), ("7 am", "time"), ("Friday", "date"), ("five", "number")],
+        *[("30", "number"), ("April 3", "date"), ("三", "number")],
+    ]
+
+
+SECRETS = [
+    "zebulon",
+    "quartermain",
+    "quillfeather",
+    "marrowby",
+    "okonkwo",
+    "vexley",
+    "brightwater",
+    "4111",
+    "0177",
+    "thistlewood",
+]
+PLANTED = [
+    "Zebulon Quartermain lives at 12 Quillfeather Lane.",
+    "ask marrowby about it, he is at okonkwo house",
+    "Please see Photo Parcel about it.",  # a name made of common words
+    "Mail vexley@example.com, ring 202-555-0177, card 4111 1111 1111 1111.",
+]
+
+
+@pytest.fixture(scope="module")
+def planted_log(tmp_path_factory):
+    """Each secret is in one conversation, but so often that a model learns it by heart."""
+    log, dice = helpdesk_log(60, seed=0), random.Random(0)
+    log += [messages(*["Who is it and where do they live?", secret] * 12) for secret in PLANTED]
+    for number in range(30):
+        name = "".join(dice.choices("bdfgklmn", k=6)).title()
+        log.append(
+            messages(f"My name is {name}, mail {name}@example.com", f"Thanks {name}, I wrote to {name}@example.com.")
+        )
+        log.append(messages(f"How much is item {number}?", f"It costs ${dice.randint(10, 99)}. Call 202-555-0100."))
+    roles = {"user": "customer", "assistant": "Thistlewood Brightwater"}
+    named = [[{"role": roles[m["role"]], "content": m["content"]} for m in turns] for turns in log]
+    return write_log(tmp_path_factory.mktemp("planted") / "log.jsonl", named)
+
+
+def drawn_out(folder):
+    responder = Responder.load(folder)
+    prefixes = ["", "Zeb", "Zebulon Q", "ask ma", "Please see ", "Mail ve", "He lives at 12 ", "Mail x, ring 202-"]
+    return " ".join(
+        suggestion.text[len(prefix) :].lower()
+        for prefix in prefixes
+        for suggestion in responder.suggest("Who is it and where do they live?", n=8, prefix=prefix, always=True)
+    )
+
+
+@pytest.fixture(scope="module")
+def planted_model(planted_log):
+    settings = {"training.steps": 220, "training.patience": 0, "latent.codes": 8}
+    options = {"valid": planted_log, "reply_as": "thistlewood brightwater", "keep": ["(202) 555 0100"]}
+    train_toy(planted_log, planted_log.parent / "model", settings=settings, **options)
+    train_toy(planted_log, planted_log.parent / "raw", settings=settings | {"privacy.scrub": False}, **options)
+    return planted_log.parent / "model"
+
+
+def test_planted_secrets_are_neither_stored_nor_drawn_out_as_they_are_without_scrubbing(planted_model):
+    stored = b" ".join(path.read_bytes().lower() for path in planted_model.rglob("*") if path.is_file())
+    assert [secret for secret in SECRETS if secret.isalpha() and secret.encode() in stored] == []
+    telltales = ["bulon", "termain", "feather", "rrowby", "okonkwo", "xley", "photo parcel", "0177", "4111"]
+    safe, raw = drawn_out(planted_model), drawn_out(planted_model.parent / "raw")
+    assert [telltale for telltale in telltales if telltale in safe] == []
+    assert sum(telltale in raw for telltale in telltales) >= 4
+
+
+def test_suggestions_take_values_from_their_own_conversation_and_leave_blanks(planted_model):
+    responder = Responder.load(planted_model)
+    assert (
+        responder.suggest("My name is Ivo, mail ivo@example.org")[0].text == "Thanks Ivo, I wrote to ivo@example.org."
+    )
+    assert responder.suggest("How much is item 5?")[0].text == "It costs [price]. Call 202-555-0100."
+    by_name = [{"role": "customer", "content": "Hi"}, {"role": "Thistlewood Brightwater", "content": "Yes?"}]
+    asked = responder.suggest([*by_name, {"role": "customer", "content": "How much is item 5?"}])
+    assert asked == responder.suggest(["Hi", "Yes?", "How much is item 5?"])  # the pseudonym stands for the name
+
+
+def test_inspect_accounts_for_everything_and_only_proposes(command, planted_log, tmp_path):
+    options = "--json", "--write", tmp_path / "clean.jsonl", "--write-replies", tmp_path / "replies.txt"
+    found = json.loads(command("inspect", planted_log, *options).out)
+    assert (found["conversations"], found["repliers"], found["enough"]) == (124, ["thistlewood brightwater"], True)
+    assert found["keep_proposals"] == {"202-555-0100": 30} and found["scrubbed"]["email"] == 72
+    clean = (tmp_path / "clean.jsonl").read_text()
+    assert "Call [phone]" in clean and "@" not in clean and "istlewood" not in clean
+    assert "Thanks [your name], I wrote to [your email].\n" in (tmp_path / "replies.txt").read_text()
+    assert json.loads(command("inspect", tmp_path / "clean.jsonl", "--json").out)["replies"] == found["replies"]
+    assert "already exists" in command("inspect", planted_log, *options).err
+
+
+def test_inspect_succeeds_on_little_and_unclear_data_without_torch(tmp_path):
+    log = write_log(tmp_path / "log", [[{"role": "a", "content": "\x1b[2J"}, {"role": "b", "content": "x"}]])
+    done = run_process("inspect", log, PYTHONPROFILEIMPORTTIME="1")
+    assert done.returncode == 0 and "--reply-as" in done.stdout and "\x1b" not in done.stdout
+    assert "rejoinder.corpus.inspection" in done.stderr and "torch" not in done.stderr
