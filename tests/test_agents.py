@@ -63,11 +63,13 @@ def test_approved_replies_are_ranked_never_rewritten_and_can_change(model, comma
     )
     responder.approve(["Something " * 50 + "new"])
     assert texts(responder.suggest(REFUND)) == ["Something " * 50 + "new"]
-    (tmp_path / "list").write_text("One \\n two\n\nDamn it\n")
+    (tmp_path / "list").write_text("One \\n two\n\n")
     done = command("reply", REFUND, "--model", model, "--approved", tmp_path / "list", "--json")
     assert [reply["text"] for reply in json.loads(done.out)["replies"]] == ["One\ntwo"]
     with pytest.raises(RejoinderError, match="usable entries"):
         responder.approve([" "])
+    with pytest.raises(RejoinderError, match="offensive word"):
+        responder.approve(["Fine.", "Damn it."])
 
 
 def test_it_keeps_quiet_about_what_it_never_learned_and_says_why(model, command):

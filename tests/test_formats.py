@@ -153,6 +153,7 @@ def test_dates_that_could_be_either_are_asked_about_only_where_it_matters(tmp_pa
     assert read(path, dates="day-first") == EXCHANGE == [read(path, dates="month-first")[0][::-1]]
     with pytest.raises(RejoinderError, match=r"line 2: 'soon 10:00' is not a time.*time=none"):
         read(saved(tmp_path, rows.format("soon", "02/01/2024")))
+    assert read(saved(tmp_path, rows.format("soon", "earlier"), "vague")) == [EXCHANGE[0][::-1]]
     assert read(path, columns={"time": "none"}) == [EXCHANGE[0][::-1]]
 
 
@@ -269,3 +270,35 @@ def test_limits_and_broken_archives(tmp_path, monkeypatch):
     for message, content in problems.items():
         with pytest.raises(RejoinderError, match=message):
             read(saved(tmp_path, content))
+
+
+@pytest.mark.parametrize(
+    ("column", "usual", "marked"),
+    [
+        ("visibility", "public", "Internal only"),
+        ("message_type", "1", "2"),
+        ("Type", "status", "Work note"),
+        ("is_private_note", "false", "TRUE"),
+        ("is_bot", "0", "1"),
+        ("name", "Odo", "HelpBot"),
+    ],
+)
+def test_whatever_marks_a_note_or_a_bot_drops_it_from_a_table_and_from_json(tmp_path, column, usual, marked):
+    lines = [("customer", ASKED, usual), ("agent", "secret", marked), ("agent", TOLD, usual)]
+    rows = [{"chat": 1, "kind": "text", "role": role, "content": said, column: mark} for role, said, mark in lines]
+    table = "\n".join(";".join(map(str, row)) for row in (rows[0], *(row.values() for row in rows)))
+    for content in (table, json.dumps({"messages": rows}), json.dumps({"turns": rows})):
+        assert read(saved(tmp_path, content)) == EXCHANGE
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "created_at\tchat\tspeaker\ttext\n2024-01-01 10:00:00\t1\tuser\t{0}\n2024-01-01 10:00:09\t1\tagent\t{1}",
+        "id;source;customer_message;agent_reply\n1;email;{0};{1}",
+        "chat;created_at;sent_at;sender_type;text\n1;5;25000;User;{1}\n1;5;100;Contact;{0}",
+        "chat;date;time;role;text\n1;2024-01-02;00.01;admin;{1}\n1;2024-01-01;23.59;user;{0}",
+    ],
+)
+def test_tables_that_invite_a_misreading(tmp_path, table):
+    assert read(saved(tmp_path, table.format(ASKED, TOLD))) == EXCHANGE

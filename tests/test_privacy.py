@@ -2,13 +2,14 @@
 
 import json
 import random
+from dataclasses import replace
 
 import pytest
 from toys import messages, run_process, train_toy, write_log
 
 from rejoinder import Responder
 from rejoinder.corpus.dialogue import Dialogue, Turn
-from rejoinder.corpus.privacy.lexicon import Lexicon
+from rejoinder.corpus.privacy.lexicon import Lexicon, hide_rare, scrub_all
 from rejoinder.corpus.privacy.placeholders import PLACEHOLDER
 from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
 from rejoinder.corpus.privacy.specifics import Given, invented_spans, standing_phrases
@@ -48,6 +49,7 @@ def test_private_values_become_placeholders(value, kind):
     [
         "Within 30 days, for $1,299.50 or 1 000 000 yen, on 2024-03-12 or 12.03.2024 at 10:30.",
         "Open 9.00-17.30 in 2023-2024, the 5th-23rd, 9am-10pm. It is a 5 minute drive down the road.",
+        "A 500 GB hard drive. Reset your password: click here. My name is missing from it. This is Ridiculous!",
         "Thanks Again! Hi, Can you help? I'm Sorry. My password is wrong. See https://example.com/help.",
     ],
 )
@@ -57,7 +59,7 @@ def test_ordinary_text_is_left_alone(text):
 
 def test_secrets_that_are_told_by_what_comes_before():
     found = scrubbed("My PIN is 4821 and the password: tulip!", "Your phone?", "2025550143")
-    assert found == ["My PIN is [number] and the password: [key]", "Your phone?", "[phone]"]
+    assert found == ["My PIN is [key] and the password: [key]", "Your phone?", "[phone]"]
 
 
 def test_participants_names_are_found_and_told_apart_from_words():
@@ -100,6 +102,39 @@ def test_a_placeholder_is_filled_only_with_what_this_customer_gave():
     assert one.fill(reply) == "Hi Ivo, Mr. Brant: ivo@example.com, +1 202 555 0143, call [phone], [key]"
     two = Scrubbed(dialogue("a@example.com or b@example.com", "I'm Odo. Ring +1 202 555 0143"), KeepList())
     assert two.fill(reply) == "Hi [name], Mr. [name]: [email], [phone], call [phone], [key]"
+
+
+def test_a_number_or_a_noun_is_filled_in_only_after_a_word_that_it_came_with():
+    given = Scrubbed(
+        dialogue("My zip code is 90210. I emailed help@example.com", "Which order?", "4815162"), KeepList()
+    )
+    assert (
+        given.fill("Order [your number], account [your number], [your email]")
+        == "Order 4815162, account [number], [email]"
+    )
+
+
+def test_numbers_that_are_packed_tight_or_spread_out():
+    said = "4111111111111111,12/27 or 5551234567,5559876543 or 555 - 123 - 4567, sort code 20-45-77"
+    assert scrubbed(said) == ["[card],12/27 or [number],[number] or [phone], sort code [number]"]
+
+
+def test_a_participant_is_hidden_everywhere_but_the_words_of_a_business_name_are_not():
+    shop = (("Flower Delivery", "assistant"),)
+    log = [dialogue(f"{n}", "Priya will see to your delivery.", people=shop) for n in range(3)]
+    found = scrub_all([*log, dialogue("Hi", "Done.\nThanks\nPriya")], KeepList())
+    assert [each.dialogue.turns[1].text for each in found[2:]] == [
+        "[noun] will see to your delivery.",
+        "Done.\nThanks\n[name]",
+    ]
+
+
+def test_a_chinese_name_of_common_characters_and_one_customers_many_tickets_stay_rare():
+    log = [dialogue(f"{n}", "好的，寄给你。王国，明天，大海") for n in range(10)] + [dialogue("q", "好的，寄给王明海")]
+    log += [replace(dialogue(f"x{n}", "zorbanek"), thread="one customer") for n in range(3)]
+    found = scrub_all(log, KeepList())
+    hide_rare(found, Lexicon.compile([each.dialogue for each in found]))
+    assert [each.dialogue.turns[1].text for each in found[10:12]] == ["好的，寄给[word][word][word]", "[word]"]
 
 
 def test_copies_and_beginnings_of_one_conversation_do_not_make_a_word_common():

@@ -1,15 +1,18 @@
 """Folders written by earlier releases, from the synthetic helpdesk log. They are never made again."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
-from toys import write_log
+from toys import train_toy, write_log
 
 from rejoinder import Responder, train
+from rejoinder.corpus import readers
 from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.store.config import read_config
+from rejoinder.store.run_record import read_run_record, write_run_record
 
 STORED = Path(__file__).parent / "stored"
 
@@ -29,3 +32,18 @@ def test_a_checkpoint_of_version_1_resumes(tmp_path, capsys):
     after = train(log, folder, recipe="chvt", settings=settings | {"training.steps": before.steps + 3})
     assert f"Resuming at step {before.steps}" in capsys.readouterr().err
     assert after.validation_perplexity == pytest.approx(before.validation_perplexity, rel=0.05)
+
+
+@pytest.mark.parametrize("read_otherwise", [False, True])
+def test_an_everyday_run_of_version_1_goes_on_unscrubbed_even_if_its_files_now_read_otherwise(
+    tmp_path, log, capsys, monkeypatch, read_otherwise
+):
+    train_toy(log, tmp_path, settings={"privacy.scrub": False})
+    record = read_run_record(tmp_path)
+    write_run_record(tmp_path, record.model_copy(update={"format_version": 1}))
+    if read_otherwise:
+        monkeypatch.setattr(readers, "_PLACEHOLDER", re.compile("Glad to help."))
+    for steps in (8, 10):
+        assert train_toy(log, tmp_path, settings={"training.steps": steps}, quiet=False).steps == steps
+        assert f"Resuming at step {steps - 2}" in (said := capsys.readouterr().err) and "without scrubbing" in said
+    assert not read_config(tmp_path).recipe.privacy.scrub

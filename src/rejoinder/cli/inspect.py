@@ -58,6 +58,7 @@ def _lines(found: "Inspection") -> Iterator[str]:
     yield f"Dropped:   {_counted(found.dropped, 'nothing')}"
     yield f"Scrubbed:  {_counted(found.scrubbed, 'nothing')}"
     yield f"Too rare:  {found.rare_share:.1%} of words are hidden in training, since they could be someone's name"
+    yield from (f"Note:      {note}" for note in found.notes)
     if found.standing:
         yield f"Standing:  {_listed(found.standing)}"
     if found.keep_proposals:

@@ -20,6 +20,7 @@ class Dialogue:
     turns: tuple[Turn, ...]
     references: tuple[str, ...] = ()  # right replies to the whole dialogue, for evaluation
     people: tuple[tuple[str, str], ...] = field(default=(), compare=False)  # participants' names, each with a side
+    thread: str = field(default="", compare=False)  # the chat, ticket or customer that it shares with others
     original: "Dialogue | None" = field(default=None, repr=False)  # before scrubbing, by which copies are told
 
     def reply_indices(self) -> list[int]:

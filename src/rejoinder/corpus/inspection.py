@@ -35,6 +35,7 @@ class Inspection:
     keep_proposals: dict[str, int]  # what the team gave out, and in how many conversations
     standing: list[str]  # specifics that a suggestion may state unprompted
     examples: list[list[dict[str, str]]]
+    notes: list[str]
     enough: bool
     verdict: str
 
@@ -75,6 +76,7 @@ def inspect(
             [{"role": turn.speaker, "content": turn.text} for turn in dialogue.turns[:_EXAMPLE_TURNS]]
             for dialogue in useful[:: max(len(useful) // _EXAMPLES, 1)][:_EXAMPLES]
         ],
+        notes=sorted(intake.notes),
         enough=replies >= _USABLE and len(useful) > 1,
         verdict=doubt or _verdict(replies, len(useful)),
     )

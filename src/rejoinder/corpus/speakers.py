@@ -16,7 +16,7 @@ from rejoinder.errors import RejoinderError
 EVERYONE = "all"
 _ROLES = {
     **dict.fromkeys(["assistant", "agent", "support", "support agent", "human agent", "human_agent"], ASSISTANT),
-    **dict.fromkeys(["operator", "outgoing", "outbound", "staff", "advisor", "representative"], ASSISTANT),
+    **dict.fromkeys(["operator", "outgoing", "outbound", "staff", "admin", "advisor", "representative"], ASSISTANT),
     **dict.fromkeys(["user", "customer", "client", "visitor", "end user", "end_user", "end-user"], USER),
     **dict.fromkeys(["incoming", "inbound", "requester", "contact", "caller"], USER),
 }
@@ -27,6 +27,7 @@ _NOT_SPOKEN = {
     **dict.fromkeys(["chatbot", "agentbot", "automated_agent", "automated agent", "automation", "template"], AUTOMATIC),
     **dict.fromkeys(["auto-reply", "autoreply", "auto reply", "autoresponder", "virtual agent"], AUTOMATIC),
 }
+_NAMED_BOT = re.compile(r"(?:^|[\W_])(?i:(?:chat)?bot)$|[a-z]Bot$")
 _RECURRING = 3  # conversations
 
 
@@ -53,12 +54,22 @@ def _why_unspoken(name: str) -> str | None:
     return AUTOMATIC if re.search(r"(?:^|[\W_])bot$", name) else _NOT_SPOKEN.get(name)
 
 
+def _why_dropped(turn: Turn, wanted: Collection[str]) -> str | None:
+    """A bot may hold an agent's role, and be told only by its name."""
+    name = _identity(turn.speaker)
+    if _NAMED_BOT.search(turn.name) and _identity(turn.name) not in wanted and _identity(turn.name) != name:
+        return AUTOMATIC
+    if name in wanted or pseudonym(name) in wanted:
+        return None
+    return _why_unspoken(name) or (AUTOMATIC if _NAMED_BOT.search(turn.speaker) else None)
+
+
 def _spoken(turns: Sequence[Turn], wanted: Collection[str]) -> list[Turn]:
     spoken = []
     for turn in turns:
         name = _identity(turn.speaker)
         speaker = pseudonym(name) if pseudonym(name) in wanted else name
-        if turn.text and (speaker in wanted or not _why_unspoken(name)):
+        if turn.text and not _why_dropped(turn, wanted):
             spoken.append(
                 Turn(
                     speaker, turn.text, turn.learn, turn.speaker if _is_a_person(name) and not turn.name else turn.name
@@ -69,8 +80,8 @@ def _spoken(turns: Sequence[Turn], wanted: Collection[str]) -> list[Turn]:
 
 def unspoken(dialogues: Sequence[Dialogue], repliers: Collection[str]) -> Counter[str]:
     """The messages that `take_sides` drops, by reason."""
-    names = (_identity(turn.speaker) for dialogue in dialogues for turn in dialogue.turns if turn.text)
-    return Counter(reason for name in names if name not in repliers and (reason := _why_unspoken(name)))
+    reasons = (_why_dropped(turn, repliers) for dialogue in dialogues for turn in dialogue.turns if turn.text)
+    return Counter(filter(None, reasons))
 
 
 def appearances(dialogues: Sequence[Dialogue], wanted: Collection[str]) -> tuple[Counter[str], list[set[str]]]:
@@ -125,4 +136,4 @@ def take_sides(dialogue: Dialogue, repliers: Sequence[str]) -> Dialogue:
     )
     moved = {turn.speaker: sided.speaker for turn, sided in zip(turns, sides, strict=True)}
     known = ((name, moved.get(side, side)) for name, side in dialogue.people)
-    return Dialogue(tuple(joined), dialogue.references, tuple(dict.fromkeys((*known, *people))))
+    return replace(dialogue, turns=tuple(joined), people=tuple(dict.fromkeys((*known, *people))))

@@ -52,6 +52,12 @@ class Request:
             raise RejoinderError("Give either a prefix or a reply to be like.")
 
     @property
+    def reply(self) -> tuple[str, str]:
+        """The agent's own text, and its last word apart if that may be unfinished."""
+        typed = whole_words(self.prefix)
+        return self.like or typed, self.prefix[len(typed) :]
+
+    @property
     def insists(self) -> bool:
         """An agent who types, or points at a reply, wants an answer."""
         return bool(self.always or self.prefix or self.like)

@@ -14,13 +14,13 @@ _OFFENSIVE = re.compile(
     r"|idiot\w*|moron\w*|imbeciles?|retard(?:s|ed)?|scumbags?|nigg\w+|fag(?:got)?s?|dykes?|trann(?:y|ies)|kikes?|chinks?"
     r"|spics?|wetbacks?|gooks?|ragheads?|pakis?|coons?"
     rf"|you(?:'re| are|r)? (?:(?:so|such|really|just|being|a|an|too|very) )*{_INSULT}|shut up|screw you|go to hell"
-    r"|(?:kill|hang) yourself|(?:kill|hurt|hate) you|you suck|get lost$|nobody cares"
+    r"|(?:kill|hang) yourself|(?:kill|hurt|hate) you|you suck|^get lost|nobody cares"
     r"|schei(?:ss|ß)\w*|arschloch\w*|hurensohn|wichser|mierda|puta|gilipollas|pendej[oa]s?|cabr[oó]n|merde|putain"
     r"|connard|salope|caralho|cazzo|stronz[oa]|(?:на|по|о)?ху[йеяёи]\w*|\w*пизд\w*|(?:за|у|вы|долбо)?[её]б(?:а|у|ёт|л)\w*"
     r"|бля(?:д\w*|ть)?|сук[аиу]|мудак\w*|пид[оа]р\w*|идиот\w*|дебил\w*|заткнись|شرموط\w*|كس|منيوك|قحب[ةه]|غبي|حقير)\b"
     r"|他 妈 的|[操肏草] 你|傻 [逼屄]|混 蛋|王 八 蛋|白 痴|去 死|贱 人|婊 子|闭 嘴|🖕"
 )
-_MASKED = re.compile(r"(?i)\b(?:f[*#@]+c?k|f\*{2,}|sh[*!1]t|s\*{2,}t?|b[*!1]tch|a[*$]{2}|c\*nt)(?:\w*)(?!\w)")
+_MASKED = re.compile(r"(?i)\b(?:f[*#@]+c?k|f\*{2,}|sh[*!1]t|s\*{2,}t?|b[*!1]tch|a[*$]{2}|c\*nt)\w*(?![\w*@])")
 
 
 def _plain(text: str) -> str:

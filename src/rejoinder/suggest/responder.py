@@ -64,7 +64,12 @@ class Responder:
 
     def approve(self, replies: Iterable[str] | None) -> None:
         """From now on suggest only these replies, or with None any."""
-        usable = [r for r in answers.as_texts(replies or (), "approved") if not self._offence.found_in(r)]
+        usable = answers.as_texts(replies or (), "approved")
+        if withheld := next(filter(self._offence.found_in, usable), None):
+            raise RejoinderError(
+                f"The approved reply {withheld[:200]!r} has a blocked or offensive word. "
+                "Take it off the list, or see reply.blocked and reply.polite."
+            )
         self._approved = None if replies is None else Approved(usable, self.model, self._proposer, self._keep)
 
     def suggest(self, conversation: Conversation, n: int = 3, **options: Any) -> Answer:
@@ -95,7 +100,7 @@ class Responder:
         # What is typed or pointed at is scrubbed with its conversation, so such conversations cannot share a batch.
         step = 1 if request.prefix or request.like else _SORTED_TOGETHER
         for offset in range(0, len(dialogues), step):
-            situations = [self.situation(d, request.prefix or request.like) for d in dialogues[offset : offset + step]]
+            situations = [self.situation(dialogue, *request.reply) for dialogue in dialogues[offset : offset + step]]
             speaking = [each for each in situations if request.insists or self.is_familiar(each)]
             pools = self._pools(speaking, settings, request.seed, self._wishes(situations[0], request))
             found = {id(s): self._answer(s, pool, settings, request) for s, pool in zip(speaking, pools, strict=True)}
@@ -118,8 +123,8 @@ class Responder:
                         found += ranked(self._pools([each], settings, request.seed + further, raw)[0], settings)
                 yield [each.fill(suggestion.text) for suggestion in found[:n]]
 
-    def situation(self, dialogue: Dialogue, reply: str = "") -> Situation:
-        return Situation(self.model, self._keep, dialogue, reply)
+    def situation(self, dialogue: Dialogue, reply: str = "", unfinished: str = "") -> Situation:
+        return Situation(self.model, self._keep, dialogue, reply, unfinished)
 
     def is_familiar(self, situation: Situation) -> bool:
         if (limits := self.model.config.calibration) is None:

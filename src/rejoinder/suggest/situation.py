@@ -17,8 +17,8 @@ _TURNS, _CHARACTERS = 200, 20_000  # the most of a conversation, and of a turn, 
 
 
 class Situation:
-    def __init__(self, model: Model, keep: KeepList, dialogue: Dialogue, reply: str = "") -> None:
-        """`reply` is one that is begun or proposed. It is scrubbed as the conversation's next turn."""
+    def __init__(self, model: Model, keep: KeepList, dialogue: Dialogue, reply: str = "", unfinished: str = "") -> None:
+        """`reply` is begun or proposed, and is scrubbed as the next turn. `unfinished` follows it as it is."""
         self.lexicon, self.keep = model.lexicon, keep
         turns = [replace(turn, text=turn.text[-_CHARACTERS:]) for turn in dialogue.turns[-_TURNS:]]
         self.said = [turn.text for turn in turns]
@@ -28,10 +28,10 @@ class Situation:
             named = self.scrubbed.dialogue
             self.scrubbed.hide(model.lexicon.rare_values)
             whole = self.scrubbed.dialogue
-        self.turns, self.reply = whole.turns[:-1], whole.turns[-1].text
+        self.turns, self.reply = whole.turns[:-1], whole.turns[-1].text + unfinished
         self.worded = named.turns[:-1]  # with its rare words, which tell how familiar it is
-        self._stated = "\n".join([*self.said, reply])
-        self._given = Given([*self.said, reply])
+        self._stated = "\n".join([*self.said, reply + unfinished])
+        self._given = Given([*self.said, reply + unfinished])
 
     def fill(self, text: str) -> str:
         return self.scrubbed.fill(text) if self.scrubbed else text

@@ -3,9 +3,12 @@
 import hashlib
 from pathlib import Path
 
+from rejoinder.corpus.speakers import pseudonym
 from rejoinder.recipes.loading import changed
 from rejoinder.recipes.settings import Recipe
-from rejoinder.store.run_record import read_run_record
+from rejoinder.store import files
+from rejoinder.store.config import holds_model, read_config
+from rejoinder.store.run_record import RunRecord, read_run_record
 
 # Settings that may change while a run stays the same run.
 _FREE_SETTINGS: dict[str, bool | set[str]] = {
@@ -20,9 +23,21 @@ def run_identity(recipe: Recipe, corpus_digest: str, seed: int) -> str:
     return hashlib.sha256(f"{corpus_digest} {seed} {shaping}".encode()).hexdigest()
 
 
-def as_begun_in_version_1(folder: Path, recipe: Recipe, corpus_digest: str, seed: int) -> Recipe | None:
-    """The recipe without scrubbing, if the folder holds this very run from before there was any."""
-    if not recipe.privacy.scrub or (record := read_run_record(folder)) is None or record.format_version != 1:
+def begun_in_version_1(
+    folder: Path, recipe: Recipe, now: RunRecord, overwrite: bool
+) -> tuple[Recipe, RunRecord] | None:
+    """If the folder holds this very run from format version 1: its recipe, which did not scrub, and its record.
+
+    Readers have since learned to drop more, so files that were not touched may now give another corpus.
+    """
+    old, unscrubbed = read_run_record(folder), changed(recipe, {"privacy.scrub": False})
+    if not old or old.format_version != 1 or old.identity != run_identity(unscrubbed, old.corpus_digest, now.seed):
         return None
-    unscrubbed = changed(recipe, {"privacy.scrub": False})
-    return unscrubbed if record.identity == run_identity(unscrubbed, corpus_digest, seed) else None
+    if overwrite and holds_model(folder) and read_config(folder).run == old.name:
+        return None
+    recorded = (folder / files.RUN_FOLDER / files.RUN_RECORD).stat().st_mtime
+    same_files = (old.data, old.valid, list(map(pseudonym, old.reply_as))) == (now.data, now.valid, now.reply_as)
+    untouched = same_files and all(path.stat().st_mtime <= recorded for path in (*now.data, *now.valid))
+    if old.corpus_digest != now.corpus_digest and not untouched:
+        return None
+    return unscrubbed, old.model_copy(update={"data": now.data, "valid": now.valid})

@@ -9,7 +9,7 @@ from rejoinder.corpus.tokens import TurnTokenizer
 
 DEFAULT_FAMILY = "SmolLM2"
 _MULTILINGUAL = "Qwen/Qwen2.5-0.5B-Instruct"
-_FEWEST_LETTERS_PER_TOKEN = 3.1
+_FEWEST_LETTERS_PER_TOKEN = 2.9  # English has 3.5 to 3.9, and French, the nearest, 2.7
 _SAMPLE = 500  # conversations
 
 
@@ -26,6 +26,6 @@ def language_advice(dialogues: Sequence[Dialogue], base: str, tokenizer: TurnTok
         return None
     return (
         f"The base model is mainly English and suits this log's language badly: it needs a token for every {fit:.1f} "
-        f"letters, against about 4 in English. Try --base {_MULTILINGUAL}, which is multilingual but about four times "
+        f"letters, against nearly 4 in English. Try --base {_MULTILINGUAL}, which is multilingual but about four times "
         "as slow, or --recipe tiny if many replies recur."
     )

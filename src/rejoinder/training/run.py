@@ -18,7 +18,7 @@ from rejoinder.recipes.loading import DEFAULT_RECIPE, changed, load_recipe
 from rejoinder.recipes.networks import scratch_networks
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
-from rejoinder.store.config import FORMAT_VERSION, LOCAL_BASE, ModelConfig, TrainingSummary
+from rejoinder.store.config import LOCAL_BASE, ModelConfig, TrainingSummary
 from rejoinder.store.folder import Model, save_model
 from rejoinder.store.run_record import RunRecord, write_run_record
 from rejoinder.training.adapting import adapt
@@ -27,7 +27,7 @@ from rejoinder.training.batches import Batches
 from rejoinder.training.calibration import with_calibration
 from rejoinder.training.checkpoint import Checkpoint, RunState
 from rejoinder.training.examples import make_examples
-from rejoinder.training.identity import as_begun_in_version_1, run_identity
+from rejoinder.training.identity import begun_in_version_1, run_identity
 from rejoinder.training.language import language_advice
 from rejoinder.training.loop import Trainer
 from rejoinder.training.monitor import progress_console
@@ -75,12 +75,8 @@ def train(
     speakers = as_names(reply_as)
     console, intake = progress_console(quiet), Intake(dict(columns or {}), dates)
     corpus = load_corpus(as_paths(data), as_paths(valid), speakers, seed, intake)
-    digest, version = corpus.digest(), FORMAT_VERSION
-    if not overwrite and (unscrubbed := as_begun_in_version_1(folder, chosen, digest, seed)):
-        console.print("This run was begun without scrubbing, and goes on so. --overwrite starts it again with it.")
-        chosen, version = unscrubbed, 1
+    digest = corpus.digest()
     record = RunRecord(
-        format_version=version,
         identity=run_identity(chosen, digest, seed),
         attempt=f"-{secrets.token_hex(4)}",
         corpus_digest=digest,
@@ -91,6 +87,12 @@ def train(
         columns=dict(intake.columns),
         dates=dates,
     )
+    if old := begun_in_version_1(folder, chosen, record, overwrite):
+        if chosen.privacy.scrub:
+            console.print("This run was begun without scrubbing, and goes on so. To scrub, train into another --out.")
+        chosen, record = old
+    for note in sorted(intake.notes):
+        console.print(note)
     run_to_resume(folder, record.identity, overwrite)  # refuse before leaving even a lock file
     with locked(folder):
         learned, lexicon = as_learned(corpus, chosen)
@@ -137,7 +139,8 @@ def _train_in(
         raise RejoinderError(f"The base model has changed since this run began. Delete {path} to start it again.")
     system = build_system(recipe, networks, tokenizer)
     adapters = adapt(system.networks(), recipe.backbone) if base else []
-    codes = checkpoint.groups["codes"] if checkpoint else assign_codes(corpus, system, record.seed)
+    read_anew = record.format_version == 1 and record.corpus_digest != corpus.digest()
+    codes = checkpoint.groups["codes"] if checkpoint and not read_anew else assign_codes(corpus, system, record.seed)
     phrasebook = describe_codes(corpus, system, codes["train"])
     train_batches, valid_batches = (
         Batches(make_examples(part, tokenizer, recipe.backbone), codes[name], recipe.training.batch_tokens, record.seed)

@@ -1,6 +1,6 @@
 """What is common enough in a corpus to be nobody's secret. Whatever is rarer is hidden before training."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from rejoinder.corpus.dialogue import ASSISTANT, Dialogue
 from rejoinder.corpus.loading import Corpus
 from rejoinder.corpus.privacy.patterns import Span
-from rejoinder.corpus.privacy.people import name_parts, starts_sentence
+from rejoinder.corpus.privacy.people import Names, everyday_words, name_parts, starts_sentence
 from rejoinder.corpus.privacy.placeholders import AMOUNT, NOUN, PLACEHOLDER, WORD
 from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
 from rejoinder.corpus.privacy.specifics import specific_spans, standing_phrases
@@ -20,8 +20,10 @@ from rejoinder.corpus.privacy.specifics import specific_spans, standing_phrases
 _FOR_A_WORD, _FOR_A_NOUN = 2, 3  # conversations
 _SINGLE = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 _UNIT = regex.compile(rf"\d+|{_SINGLE}|[[\p{{L}}\p{{M}}]--{_SINGLE}]+", regex.V1)
+_PAIR = regex.compile(rf"{_SINGLE}{{2}}")
 _CAPITALISED = r"\p{Lu}(?:['’]\p{Lu})?\p{Ll}[\p{L}\p{M}]{0,40}+"
 _RUN = regex.compile(rf"(?<![\p{{L}}\p{{M}}]){_CAPITALISED}(?:[ -]{_CAPITALISED})*+")
+_ENOUGH_THREADS = 10
 _LONGEST_NOUN = 4  # words. A longer run is just text in title case
 _TITLES = {"Mr", "Mrs", "Ms", "Miss", "Dr", "Doctor", "Professor"}
 _SMALL_NUMBER = 2  # digits
@@ -53,9 +55,8 @@ class Lexicon(BaseModel):
     @classmethod
     def compile(cls, dialogues: Sequence[Dialogue]) -> Self:
         dialogues, words, nouns = _independent(dialogues), Counter[str](), Counter[str]()
-        for dialogue in dialogues:
-            texts = [turn.text for turn in dialogue.turns]
-            words.update({unit for text in texts for unit in units(text)})
+        for texts in _by_source(dialogues):
+            words.update({unit for text in texts for unit in (*units(text), *_PAIR.findall(text, overlapped=True))})
             nouns.update({text[span.start : span.stop] for text in texts for span in _noun_spans(text)})
         return cls(
             words=sorted(word for word, count in words.items() if count >= _FOR_A_WORD),
@@ -82,8 +83,26 @@ class Lexicon(BaseModel):
         return self.rare_nouns(text) + [Span(match.start(), match.end(), AMOUNT) for match in figures]
 
     def rare_words(self, text: str, _before: str = "") -> list[Span]:
-        rare = (match for match in _UNIT.finditer(text) if match[0].casefold() not in self.known)
-        return [Span(match.start(), match.end(), WORD) for match in rare if not match[0].isdecimal()]
+        """Where there are no spaces, a character is also rare if it is rare beside each of its neighbours."""
+        pairs = defaultdict[int, list[bool]](list)
+        for match in _PAIR.finditer(text, overlapped=True):
+            for position in (match.start(), match.start() + 1):
+                pairs[position].append(match[0] in self.known)
+        return [
+            Span(match.start(), match.end(), WORD)
+            for match in _UNIT.finditer(text)
+            if not match[0].isdecimal()
+            and not (match[0].casefold() in self.known and any(pairs.get(match.start(), [True])))
+        ]
+
+
+def _by_source(dialogues: Sequence[Dialogue]) -> list[list[str]]:
+    """The texts of each chat, ticket or customer, or where those are too few to compare, of each conversation."""
+    sources = defaultdict[object, list[str]](list)
+    enough = len({dialogue.thread or index for index, dialogue in enumerate(dialogues)}) >= _ENOUGH_THREADS
+    for index, dialogue in enumerate(dialogues):
+        sources[(enough and dialogue.thread) or index] += (turn.text for turn in dialogue.turns)
+    return list(sources.values())
 
 
 def _independent(dialogues: Sequence[Dialogue]) -> list[Dialogue]:
@@ -99,17 +118,15 @@ def _independent(dialogues: Sequence[Dialogue]) -> list[Dialogue]:
 
 
 def scrub_all(dialogues: Sequence[Dialogue], keep: KeepList) -> list[Scrubbed]:
-    """A participant's name is hidden in the other conversations too, where it is capitalised."""
+    """A participant's name is hidden in the other conversations too, unless it is mostly written as a plain word."""
     ours = {name for dialogue in dialogues for name, side in dialogue.people if side == ASSISTANT}
-    team = frozenset(part.casefold() for name in ours for part in name_parts(name))
-    scrubbed = [Scrubbed(dialogue, keep, team) for dialogue in dialogues]
-    anyone = {part.casefold() for each in scrubbed for name, _ in each.people for part in name.split()}
-
-    def mentions(text: str, _before: str) -> Iterator[Span]:
-        return (s for s in _noun_spans(text) if not anyone.isdisjoint(units(text[s.start : s.stop])))
-
-    for each in scrubbed if anyone else ():
-        each.hide(mentions)
+    team, everyday = {part.casefold() for name in ours for part in name_parts(name)}, everyday_words(dialogues)
+    scrubbed = [Scrubbed(dialogue, keep, team, everyday) for dialogue in dialogues]
+    named = {part.casefold() for each in scrubbed for name, _ in each.people for part in name.split()}
+    spellings = Counter(word for d in dialogues for turn in d.turns for word in _UNIT.findall(turn.text) * bool(named))
+    names = Names({name for name in named if spellings[name] <= spellings[name.title()]}, (), everyday)
+    for each in scrubbed if names.parts else ():
+        each.hide(lambda text, _: [span._replace(kind=NOUN) for span in names.spans(text)])
     return scrubbed
 
 

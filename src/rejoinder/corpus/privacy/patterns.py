@@ -21,14 +21,15 @@ _STREETS = (
 )
 _PLAIN_STREETS = "street|st|road|rd|avenue|ave|lane|ln|boulevard|blvd|crescent|terrace"  # seldom anything else
 _NOT_A_STREET = (
-    r"(?!(?:the|a|an|to|on|in|at|of|for|from|and|or|down|up|minutes?|hours?|miles?|meters?|blocks?|[ap]m)\b)"
+    r"(?!(?:the|an?|to|[oi]n|at|of|for|from|and|or|down|up|we|is|minutes?|hours?|miles?|meters?|blocks?|[ap]m)\b)"
 )
-_PROPER = r"(?:\p{Lu}[\p{L}'’.-]{0,30}|\d{1,3}(?:st|nd|rd|th))"
+_PROPER = r"(?:(?![KMGT]B\b)\p{Lu}[\p{L}'’.-]{0,30}|\d{1,3}(?:st|nd|rd|th))"
 _HOUSE = r"\d{1,6}(?:-\d{1,4})?[A-Za-z]?"
 _FLAT = r"(?:,? (?i:apt|apartment|flat|suite|unit|#)\.? ?#?\d{1,5}[A-Za-z]?)?"
 _ADDRESSES = [
     rf"\b{_HOUSE},? (?:{_PROPER} ){{1,4}}(?i:{_STREETS})\b{_FLAT}",
-    rf"(?i:\b{_HOUSE},? (?:{_NOT_A_STREET}[\w'’-]{{1,30}} ){{1,3}}(?:{_PLAIN_STREETS}|drive|court|close)\b){_FLAT}",
+    rf"\b{_HOUSE} (?:{_PROPER} ){{0,3}}{_PROPER}, (?:{_PROPER},? ){{1,4}}\d{{5}}\b",  # told by its ZIP code
+    rf"(?i:\b{_HOUSE},? (?:{_NOT_A_STREET}[\w'’-]{{1,30}} ){{1,3}}(?:{_PLAIN_STREETS}|close)\b){_FLAT}",
     r"(?i:\bP\.? ?O\.? Box \d{1,6})",
     rf"\b\p{{Lu}}[\p{{L}}-]{{1,30}}(?: ?(?i:straße|strasse|str\.|gasse|allee|platz|straat|gatan)|weg|laan) {_HOUSE}\b",
     rf"\b{_HOUSE},? (?i:rue|avenue|boulevard|chemin|allée|impasse) "
@@ -44,29 +45,35 @@ _TOKEN = r"[A-Za-z0-9_+/=-]"
 _MAIL = r"\p{Latin}\p{Cyrillic}\d"
 _DATE_OR_TIME = r"(?i:\d\d?(?:h\d\d\b|(?:st|nd|rd|th|[ap]m|-[a-z]{3})-))"
 _TOLD = r"(?: (?:is|was))?[ :=#]{1,4}"
+_SECRET = r"(?i:\b(?:password|passcode|passwd|pwd|secret|token|api[ _-]?key|пароль))"
 _EDGE = r"(?<![A-Za-z\d])"
 _SHAPES = {
     KEY: [
         r"-----BEGIN [A-Z ]{1,40}-----[A-Za-z0-9+/=\s]{1,8000}(?:-----END [A-Z ]{1,40}-----)?",
         rf"{_EDGE}(?:[sprx]k[-_]|gh[pousr]_|xox[a-z]-|AKIA|AIza|eyJ){_TOKEN}{{12,}}+(?:\.{_TOKEN}++){{0,2}}",
         rf"(?<!{_TOKEN})(?={_TOKEN}{{0,200}}?\d[A-Za-z])(?={_TOKEN}{{0,200}}?[A-Za-z]\d){_TOKEN}{{20,}}+",
-        r"(?i:\b(?:password|passcode|passwd|pwd|secret|token|api[ _-]?key|пароль)"
-        rf"(?: ?[:=] ?|{_TOLD}(?=\S{{0,60}}[\d_!@#$%&*]\w|\S{{0,60}}\d)))\K[^\s\[]\S{{2,200}}(?<![.,])",
+        rf"{_SECRET}(?: ?[:=]\s?(?=\S{{3,200}}(?:\n|$))|{_TOLD}(?=\S{{0,60}}(?:\d|[_!@#$%&*]\w))"
+        r"| is (?=\p{Lu}\p{Ll}))\K[^\s\[]\S{2,200}(?<![.,])",
+        rf"(?i:\b(?:pin|cv[vc]|security code)(?: number| code)?{_TOLD})\K\d{{3,8}}\b",
     ],
     LINK: [r"(?i:\b(?:https?://|www\.))(?=\S{0,2000}?(?:[?@]\S|\d{4}|[A-Za-z]\d[A-Za-z]))\S{1,2000}(?<![.,;:!?)])"],
     EMAIL: [
-        rf"(?<![{_MAIL}_.+'%-])[{_MAIL}_.+'%-]{{1,64}}(?:[@＠]| ?[\[(]at[\])] ?)"
+        rf"(?<![{_MAIL}_.+'%-])[{_MAIL}_.+'%-]{{1,64}}"
+        rf"(?:[@＠]| @ (?=\S{{2,63}}\.[a-z]{{2}})| ?[\[(]at[\])] ?)"
         rf"[{_MAIL}-]{{1,63}}(?:(?:\.| ?[\[(]dot[\])] ?)[{_MAIL}-]{{1,63}}){{1,8}}"
     ],
     ADDRESS: _ADDRESSES,
     NUMBER: [
+        rf"(?i:\bsort code{_TOLD})\K\d\d[ -]\d\d[ -]\d\d\b",
         r"(?i:\b[A-Z]{2}\d{2})(?: ?[A-Z\d]{4}){2,7}(?: ?[A-Z\d]{1,3})?\b",  # an IBAN
         rf"{_EDGE}(?<!-)(?=(?:[A-Za-z-]{{0,20}}\d){{3}})[A-Za-z]{{1,20}}-?\d[A-Za-z\d-]{{0,40}}(?<!-)",
         rf"{_EDGE}(?!{_DATE_OR_TIME})\d{{1,12}}-?[A-Za-z]{{1,8}}-?\d{{2}}[A-Za-z\d]{{0,20}}",
-        r"(?i:(?:\b(?:pin|cv[vc]|code|account|acct|order|invoice|ticket|booking|reference|policy|member|id"
+        r"(?i:(?:\b(?:code|account|acct|order|invoice|ticket|booking|reference|policy|member|id"
         rf"|ending(?: in| with)?)(?: (?:number|no\.?|id))?{_TOLD}|#))\K\d{{3,6}}(?![\d]|[ .,:/-]\d)",
     ],
-    "digits": [r"(?<![\d$€£¥])(?<!\d[.,:])\+?\(?\d(?:[ ().\-‐-–/]{0,2}\d){5,30}+(?![:,]\d)"],
+    "digits": [
+        r"(?<![\d$€£¥])(?<!(?<!\d{4})\d[.,:])\+?\(?\d(?:(?:[ ().\-‐-–/]{0,2}| [-–] )\d){5,30}+(?!(?<!\d{4})[:,]\d)"
+    ],
 }
 _ANY = regex.compile("|".join(f"(?P<{kind}>{'|'.join(shapes)})" for kind, shapes in _SHAPES.items()))
 _WORTH_A_LOOK = re.compile(r"(?i)[\d@＠=:_-]|[\[(]at|pass|secret|token|key|www|شارع|[A-Za-z]{16}")

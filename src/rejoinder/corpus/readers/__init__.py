@@ -16,7 +16,7 @@ _READERS = (records, whatsapp, parlai, subtitles, table, dailydialog)
 _MEDIUM = "media|image|photo|picture|video|audio|voice message|sticker|gif|file|document|attachment|contact card"
 _PLACEHOLDER = re.compile(
     rf"<(?:{_MEDIUM})(?: omitted)?>|\[(?:{_MEDIUM})(?: omitted|: [^\]]*)?\]|(?:{_MEDIUM}) omitted|<attached: [^>]*>"
-    r"|\S+\.\w{2,4} \((?:file attached|datei angehängt|archivo adjunto|fichier joint|arquivo anexado)\)"
+    r"|.{1,200}\.\w{2,4} \((?:file attached|datei angehängt|archivo adjunto|fichier joint|arquivo anexado)\)"
     r"|(?:this message was deleted|you deleted this message|diese nachricht wurde gelöscht|se eliminó este mensaje"
     r"|ce message a été supprimé|данное сообщение удалено|missed (?:voice|video) call)\.?|\[deleted\]",
     re.IGNORECASE,
@@ -47,7 +47,8 @@ def _read_path(path: Path, intake: Intake) -> list[Dialogue]:
 
 
 def _read_text(text: str, path: Path, intake: Intake) -> list[Dialogue]:
-    for reader in _READERS:
+    surely_a_table = not records.recognises(text, intake) and table.opens_with_header(text, intake)
+    for reader in (table,) if surely_a_table else _READERS:
         if reader.recognises(text, intake):
             intake.files[str(path)] = reader.NAME
             return reader.parse(text, path, intake)
@@ -58,6 +59,10 @@ def _read_text(text: str, path: Path, intake: Intake) -> list[Dialogue]:
 
 
 def _without_placeholders(dialogue: Dialogue, intake: Intake) -> Dialogue:
-    kept = tuple(turn for turn in dialogue.turns if not _PLACEHOLDER.fullmatch(turn.text))
-    intake.dropped[MEDIA] += len(dialogue.turns) - len(kept)
-    return replace(dialogue, turns=kept)
+    turns = []
+    for turn in dialogue.turns:
+        lines = turn.text.split("\n")
+        kept = [line for line in lines if not _PLACEHOLDER.fullmatch(line)]
+        intake.dropped[MEDIA] += len(lines) - len(kept)
+        turns += [turn] if kept == lines else [replace(turn, text="\n".join(kept))] * bool(kept)
+    return replace(dialogue, turns=tuple(turns))

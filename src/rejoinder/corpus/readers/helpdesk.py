@@ -2,6 +2,9 @@
 
 import html
 import re
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue, tidy
@@ -18,29 +21,38 @@ def recognises(record: dict[str, Any]) -> bool:
 
 
 def parse(record: dict[str, Any], place: str, intake: Intake) -> list[Dialogue]:
-    messages = _zendesk(record, place, intake) if "comments" in record else _google(record, place)
-    return conversations([messages], intake, endless=False, sort=True)
+    if "comments" not in record:
+        return conversations([_google(record, place)], intake, endless=False, sort=True)
+    ticket, listed = record.get("ticket") or record, record.get("users") or []
+    own = by_id([ticket.get(key) for key in ("requester", "submitter", "assignee")])
+    users = ChainMap(own, listed if isinstance(listed, dict) else by_id(listed))
+    requester = ticket.get("requester_id") or (ticket.get("requester") or {}).get("id")
+    messages = _zendesk(record["comments"], ticket, requester, users, place, intake)
+    people = ((_text(users.get(_text(requester), {}).get("name")), USER),)
+    return [replace(d, people=people, thread=_text(requester)) for d in conversations([messages], intake, False, True)]
+
+
+def by_id(users: list[Any]) -> dict[str, Any]:
+    return {_text(user["id"]): user for user in users if isinstance(user, dict) and "id" in user}
 
 
 def _google(record: dict[str, Any], place: str) -> list[Message]:
     """Its microseconds may count from the start of the call, so they are not read as a date."""
     entries = record["entries"]
-    if all(str(entry.get("start_timestamp_usec")).isdecimal() for entry in entries):
+    if all(re.fullmatch(r"\d{1,20}", str(entry.get("start_timestamp_usec"))) for entry in entries):
         entries = sorted(entries, key=lambda entry: int(entry["start_timestamp_usec"]))
     return [Message(place, tidy(entry["role"]), tidy(entry.get("text", ""))) for entry in entries]
 
 
-def _zendesk(record: dict[str, Any], place: str, intake: Intake) -> list[Message]:
+def _zendesk(
+    comments: list[Any], ticket: dict[str, Any], requester: Any, users: Mapping[str, Any], place: str, intake: Intake
+) -> list[Message]:
     """A comment has no role. It comes from the users listed, or from who asked; else the author's id is the speaker."""
-    ticket = record.get("ticket") or record
-    listed = (ticket.get(key) for key in ("requester", "submitter", "assignee"))
-    users = {user.get("id"): user for user in (*record.get("users", ()), *listed) if isinstance(user, dict)}
-    requester = ticket.get("requester_id") or (ticket.get("requester") or {}).get("id")
     copied = [*(ticket.get("collaborator_ids") or ()), *(ticket.get("email_cc_ids") or ())]
     messages = []
-    for comment in record["comments"]:
+    for comment in comments:
         author = comment["author_id"]
-        user, channel = users.get(author, {}), (comment.get("via") or {}).get("channel")
+        user, channel = users.get(_text(author), {}), (comment.get("via") or {}).get("channel")
         if str(comment.get("public", True)).casefold() not in ("true", "1"):
             intake.dropped[PRIVATE] += 1
         elif author == _ZENDESK_ITSELF or channel == "rule":

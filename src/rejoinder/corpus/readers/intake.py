@@ -21,6 +21,7 @@ class Intake:
     dates: str | None = None  # for files whose dates could be read both ways
     files: dict[str, str] = field(default_factory=dict)  # each one's format, or why it was skipped
     dropped: Counter[str] = field(default_factory=Counter)  # messages, by reason
+    notes: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         if self.dates not in (None, *DATE_ORDERS):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue, Turn, tidy
+from rejoinder.corpus.readers.flags import why_dropped
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.errors import RejoinderError
 
@@ -20,7 +21,7 @@ def parse(record: dict[str, Any], place: str, intake: Intake) -> list[Dialogue]:
     if not isinstance(references, list) or not all(isinstance(reference, str) for reference in references):
         raise RejoinderError(f'{place}: "references" must be a list of strings.')
     if isinstance(record.get("messages"), list):
-        turns = parse_turns(record["messages"], place)
+        turns = parse_turns(record["messages"], place, intake)
     else:
         prompt, completion = (
             parse_turns(part if isinstance(part, list) else [{"role": role, "content": part}], place)
@@ -30,11 +31,14 @@ def parse(record: dict[str, Any], place: str, intake: Intake) -> list[Dialogue]:
     return [Dialogue(turns, tuple(filter(None, map(tidy, references))))]
 
 
-def parse_turns(messages: Sequence[object], place: str) -> tuple[Turn, ...]:
+def parse_turns(messages: Sequence[object], place: str, intake: Intake | None = None) -> tuple[Turn, ...]:
     turns = []
     for number, message in enumerate(messages, start=1):
         if not isinstance(message, Mapping) or not isinstance(role := message.get("role"), str) or not role.strip():
             raise RejoinderError(f'{place}: message {number} needs a "role" and a "content".')
+        if reason := why_dropped(message, place):
+            (intake or Intake()).dropped[reason] += 1
+            continue
         if "content" not in message and not message.keys() & {"tool_calls", "function_call", "refusal"}:
             raise RejoinderError(f'{place}: message {number} has no "content".')
         text = content_text(message.get("content"))

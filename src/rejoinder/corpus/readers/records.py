@@ -79,7 +79,7 @@ def _unwrapped(place: str, record: Any, depth: int = 0) -> Iterator[tuple[str, A
     elif depth > 2 or _reader_of(record) or not isinstance(record, dict) or not record.keys() & _WRAPPERS:
         yield place, record
     elif isinstance(inner := record[next(key for key in _WRAPPERS if key in record)], list):
-        users = {"users": record["users"]} if "users" in record else {}
+        users = {"users": helpdesk.by_id(record["users"])} if isinstance(record.get("users"), list) else {}
         for number, entry in enumerate(inner, start=1):
             yield f"{place}, entry {number}", users | entry if isinstance(entry, dict) else entry
     else:

@@ -8,7 +8,7 @@ from rejoinder.corpus.dialogue import NOBODY, Dialogue, Turn
 from rejoinder.corpus.readers.intake import Intake
 
 NAME = "subtitles"
-_STAMP = r"(?:\d+[:：])?\d{1,2}[:：]\d{1,2}(?:[,.:，．]\d{1,3})?"
+_STAMP = r"(?:\d{1,4}[:：])?\d{1,2}[:：]\d{1,2}(?:[,.:，．]\d{1,3})?"
 _TIMES = re.compile(rf"^[ \t]*({_STAMP})[ \t]*-+>[ \t]*({_STAMP}).*$", re.MULTILINE)
 _UNSPOKEN = re.compile(r"<[^<>]*>|\{[^{}]*\}|\[[^\[\]]*\]|\([^()]*\)|♪[^♪]*♪?")
 _LABEL = re.compile(r"^[A-Z][A-Z .]{1,20}:\s*")

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue, Turn
 from rejoinder.corpus.readers import grid
-from rejoinder.corpus.readers.intake import AUTOMATIC, NOTICE, PRIVATE, Intake
+from rejoinder.corpus.readers.flags import is_flag, why_dropped
+from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.readers.timeline import Message, as_dialogue, conversations
 from rejoinder.corpus.readers.times import is_only_a_clock
 from rejoinder.errors import RejoinderError
@@ -19,27 +21,20 @@ _COLUMN_NAMES = {
     "speaker": "role speakerrole senderrole authorrole sendertype authortype speaker sender author from direction who "
     "sentby sendername authorname speakername authorid senderid user username",
     "text": "text content message utterance body messagetext messagebody messagecontent plainbody commentbody comment",
-    "name": "name sendername authorname speakername fromname fullname displayname author sender speaker from",
-    "customer": "customername requestername contactname clientname requester",
-    "agent": "agentname assigneename assignee",
+    "name": "sendername authorname speakername fromname fullname displayname username name author sender speaker from",
+    "customer": "customername requestername contactname clientname requester customer",
+    "agent": "agentname assigneename assignee agent",
     "turn": "turn turnid turnindex turnnumber",
-    "time": "timestamp createdat sentat datetime created sent senton createdon messagetime time",
+    "time": "sentat messagetime senton timestamp createdat datetime createdon created time sent",
     "date": "date day",
-    "private": "private isprivate internal isinternal internalnote privatenote isnote",
-    "public": "public ispublic",
-    "kind": "messagetype visibility commenttype type kind",
-    "context": "context prompt question input query src source customermessage customer user request",
-    "reply": "reply response completion answer output tgt target agentreply agentresponse agent assistant",
+    "private": "",  # these three are found by `flags`, unless they are named
+    "public": "",
+    "type": "",
+    "context": "context prompt customermessage question input query request description src source customer user",
+    "reply": "reply response agentreply agentresponse completion answer output tgt target agent assistant",
 }
 _BY_MESSAGE, _BY_PAIR = ("conversation", "speaker", "text"), ("context", "reply")
 _NONE = "none"
-_YES = {"true", "yes", "y", "1", "1.0", "x", "wahr", "ja", "vrai", "oui", "verdadero", "sí"}
-_NO = {"false", "no", "n", "0", "0.0", "falsch", "nein", "faux", "non", "falso"}
-_KINDS = {
-    **dict.fromkeys(["note", "internal", "private", "internalnote", "privatenote", "internalcomment"], PRIVATE),
-    **dict.fromkeys(["bot", "template", "automated", "automatic", "automation", "autoreply", "trigger"], AUTOMATIC),
-    **dict.fromkeys(["activity", "event", "system", "action", "status", "assignment"], NOTICE),
-}
 _TURN_SEPARATOR = " [SEP] "
 
 _Rows = list[tuple[str, dict[str, str]]]
@@ -62,32 +57,39 @@ def recognises(text: str, intake: Intake) -> bool:
     return _header(text, intake) is not None
 
 
+def opens_with_header(text: str, intake: Intake) -> bool:
+    """Whether it is surely a table, though its rows may look like another format's lines."""
+    header = _header(text, intake)
+    return header is not None and all(len(cell) < 60 and not cell.strip()[:1].isdigit() for cell in header.cells)
+
+
 def parse(text: str, path: Path, intake: Intake) -> list[Dialogue]:
     header, layouts = _header(text, intake), _layouts(intake)
     assert header is not None
-    layout = next((layout for layout in layouts if header.columns.keys() >= set(layout)), layouts[0])
+    columns = header.columns
+    # Beside a column of messages, `customer` and `agent` are people and not a pair of texts.
+    just_people = "text" in columns and columns.get("reply", -1) == columns.get("agent")
+    layout = next((each for each in layouts[: 2 - just_people] if columns.keys() >= set(each)), layouts[0])
     named = [column for column, name in intake.columns.items() if name != _NONE]
-    if missing := [column for column in (*named, *layout) if column not in header.columns]:
+    if missing := [column for column in (*named, *layout) if column not in columns]:
         endless = ", or --column conversation=none if it is all one chat" * (missing[0] == "conversation")
         raise RejoinderError(
             f"{path}, line {header.line}: no {missing[0]} column among {', '.join(header.cells)[:300]}. "
             f"Pass --column {missing[0]}=NAME{endless}."
         )
-    rows = _public(grid.rows(text, path, header), intake)
-    return _pairs(rows, intake) if layout == _BY_PAIR else _messages(rows, layout, intake)
-
-
-def _public(rows: _Rows, intake: Intake) -> _Rows:
-    kept = []
-    for place, row in rows:
-        private, public = (row.get(column, "").casefold() for column in ("private", "public"))
-        if unclear := {private, public} - _YES - _NO - {""}:
-            raise RejoinderError(f"{place}: {min(unclear)!r} does not say whether this is private. Use true or false.")
-        if reason := PRIVATE if private in _YES or public in _NO else _KINDS.get(grid.plain(row.get("kind", ""))):
+    texts = {columns[column] for column in layout}
+    kept = {
+        column: index for column, index in columns.items() if column not in ("customer", "agent") or index not in texts
+    }
+    off = {column for column, name in intake.columns.items() if name == _NONE}
+    flags = {cell: index for index, cell in enumerate(header.cells) if is_flag(cell) and grid.plain(cell) not in off}
+    rows = []
+    for place, row in grid.rows(text, path, replace(header, columns=flags | kept)):
+        if reason := why_dropped({key: row[key] for key in (*flags, "private", "public", "type") if key in row}, place):
             intake.dropped[reason] += 1
         else:
-            kept.append((place, row))
-    return kept
+            rows.append((place, row))
+    return _pairs(rows, intake) if layout == _BY_PAIR else _messages(rows, layout, intake)
 
 
 def _pairs(rows: _Rows, intake: Intake) -> list[Dialogue]:
@@ -97,18 +99,21 @@ def _pairs(rows: _Rows, intake: Intake) -> list[Dialogue]:
     for row in whole:
         earlier = row["context"].split(_TURN_SEPARATOR)
         turns = [Turn((ASSISTANT, USER)[(len(earlier) - i) % 2], text, learn=False) for i, text in enumerate(earlier)]
-        dialogues.append(Dialogue((*turns, Turn(ASSISTANT, row["reply"])), people=_people([row])))
+        thread = row.get("conversation") or row.get("customer", "")
+        dialogues.append(Dialogue((*turns, Turn(ASSISTANT, row["reply"])), people=_people([row]), thread=thread))
     return dialogues
 
 
 def _messages(rows: _Rows, layout: tuple[str, ...], intake: Intake) -> list[Dialogue]:
     threads = defaultdict[str, _Rows](list)
+    contacts = any(row["speaker"].casefold() == "contact" for _, row in rows)  # Chatwoot's agents are its users
     for place, row in rows:
         if not row["text"]:
             continue
         if blank := [column for column in layout if not row[column]]:
             raise RejoinderError(f"{place}: the message has no {blank[0]}.")
-        threads[row.get("conversation", "").casefold()].append((place, row))
+        speaker = ASSISTANT if contacts and row["speaker"].casefold() == USER else row["speaker"]
+        threads[row.get("conversation", "")].append((place, row | {"speaker": speaker}))
     endless = "conversation" not in layout
     with suppress(KeyError, ValueError):
         numbered = [sorted(own, key=lambda entry: float(entry[1]["turn"])) for own in threads.values()]
@@ -121,13 +126,13 @@ def _messages(rows: _Rows, layout: tuple[str, ...], intake: Intake) -> list[Dial
 def _message(place: str, row: dict[str, str]) -> Message:
     """A clock without a date cannot order a conversation that passes midnight, so the file's order stands."""
     time, date = row.get("time", ""), row.get("date", "")
-    if is_only_a_clock(time):
+    if is_only_a_clock(time, beside_a_date=bool(date)):
         time = date and f"{date.removesuffix(' 00:00:00')} {time}"
     return Message(place, row["speaker"], row["text"], time or date, row.get("name", ""))
 
 
 def _with_people(dialogue: Dialogue, rows: _Rows) -> Dialogue:
-    return Dialogue(dialogue.turns, people=_people([row for _, row in rows]))
+    return Dialogue(dialogue.turns, people=_people([row for _, row in rows]), thread=rows[0][1].get("customer", ""))
 
 
 def _people(rows: list[dict[str, str]]) -> tuple[tuple[str, str], ...]:

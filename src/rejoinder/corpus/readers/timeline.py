@@ -1,15 +1,18 @@
 """From messages with times to conversations: putting them in order, and cutting endless chats at silences."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
+from statistics import median_high
 from typing import NamedTuple
 
 from rejoinder.corpus.dialogue import Dialogue, Turn
 from rejoinder.corpus.readers.intake import Intake
-from rejoinder.corpus.readers.times import seconds
+from rejoinder.corpus.readers.times import as_number, seconds
 from rejoinder.errors import RejoinderError
 
 SILENCE = 6 * 3600
+_CLEARLY = 0.2  # of neighbouring messages must go back in time
 
 
 class Message(NamedTuple):
@@ -26,8 +29,13 @@ _Timed = list[tuple[float, Message]]
 def conversations(threads: Sequence[Sequence[Message]], intake: Intake, endless: bool, sort: bool) -> list[Dialogue]:
     """Day and month are read the same way in the whole file. Where both ways work and it matters, the user must say."""
     orders = [True, False] if intake.dates is None else [intake.dates == "day-first"]
-    readings = [[_timed(thread, day_first) for thread in threads] for day_first in orders]
+    written = [message.time for thread in threads for message in thread if message.time]
+    typical = median_high([number for time in written if (number := as_number(time)) is not None] or [0.0])
+    readings = [[_timed(thread, day_first, typical) for thread in threads] for day_first in orders]
     failures = [[m for thread in reading for time, m in thread if time != time] for reading in readings]
+    if sort and not endless and 2 * min(map(len, failures)) > len(written):  # such as "2 days ago"
+        intake.notes.add("The times could not be read, so messages are taken in the order of the file.")
+        return [as_dialogue(thread) for thread in threads]
     if all(failures):
         bad = min(failures, key=len)[0]
         advice = "If the rows are in order already, pass --column time=none." if sort else "See --dates."
@@ -46,16 +54,16 @@ def conversations(threads: Sequence[Sequence[Message]], intake: Intake, endless:
             f"{doubtful.place}: {doubtful.time!r} could begin with the day or the month, and that changes the "
             "conversations. Pass --dates day-first or --dates month-first."
         )
-    return [as_dialogue(run) for run in first]
+    return [replace(as_dialogue(run), thread=threads[0][0].place * endless) for run in first]
 
 
 def as_dialogue(messages: Sequence[Message]) -> Dialogue:
     return Dialogue(tuple(Turn(message.speaker, message.text, name=message.name) for message in messages))
 
 
-def _timed(thread: Sequence[Message], day_first: bool) -> _Timed:
+def _timed(thread: Sequence[Message], day_first: bool, typical: float) -> _Timed:
     """A time that cannot be read is not a number."""
-    found = [seconds(message.time, day_first) if message.time else None for message in thread]
+    found = [seconds(message.time, day_first, typical) if message.time else None for message in thread]
     latest, timed = next((time for time in found if time is not None), 0.0), []
     for time, message in zip(found, thread, strict=True):
         latest = latest if time is None else time
@@ -69,7 +77,8 @@ def _steps(reading: Sequence[_Timed], backward: bool) -> int:
 
 def _sorted(reading: Sequence[_Timed]) -> list[_Timed]:
     """In a file with the newest first, so are messages of the same minute."""
-    step = -1 if _steps(reading, backward=True) > 4 * _steps(reading, backward=False) else 1
+    backward, neighbours = _steps(reading, backward=True), sum(max(len(thread) - 1, 0) for thread in reading)
+    step = -1 if backward > 4 * _steps(reading, backward=False) and backward >= _CLEARLY * neighbours else 1
     return [sorted(thread[::step], key=lambda entry: entry[0]) for thread in reading]
 
 

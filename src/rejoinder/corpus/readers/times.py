@@ -17,27 +17,34 @@ _DAYS_TO_1970 = 25_569
 _LONGEST = 80
 
 
-def is_only_a_clock(text: str) -> bool:
-    return re.fullmatch(r"\d{1,2}:\d{2}(:\d{2})?\s*([ap]\.?\s?m\.?)?", text.casefold()) is not None
+def is_only_a_clock(text: str, beside_a_date: bool) -> bool:
+    mark = "[:.h]" if beside_a_date else ":"
+    return (
+        re.fullmatch(rf"(?i)\d\d?{mark}\d\d({mark}\d\d([.,]\d+)?)?\s*([a-z.\s]{{1,5}}|[+-][\d:]+)?", text) is not None
+    )
 
 
-def seconds(text: str, day_first: bool) -> float | None:
-    """Since 1970, or None if it is no time. A time without a zone counts as UTC."""
-    text = unicodedata.normalize("NFKC", text).strip().lstrip("'")
+def as_number(text: str) -> float | None:
+    return float(match[1].replace(",", ".")) if (match := re.fullmatch(r"'?(\d{1,20}([.,]\d{1,20})?)", text)) else None
+
+
+def seconds(text: str, day_first: bool, typical: float | None = None) -> float | None:
+    """Since 1970, or None if it is no time. Without a zone it is UTC. A number has the unit that `typical` suggests."""
+    text = unicodedata.normalize("NFKC", text).strip()
+    if (number := as_number(text)) is not None:
+        return _from_number(number, number if typical is None else typical)
     with suppress(ValueError, OverflowError):
-        if re.fullmatch(r"\d{1,20}([.,]\d+)?", text):
-            return _from_number(float(text.replace(",", ".")))
         if len(text) <= _LONGEST:
-            moment = _moment(text, day_first)
+            moment = _moment(text.lstrip("'"), day_first)
             return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     return None
 
 
-def _from_number(value: float) -> float:
-    if _SPREADSHEET_DAYS[0] < value < _SPREADSHEET_DAYS[1]:
+def _from_number(value: float, typical: float) -> float:
+    if _SPREADSHEET_DAYS[0] < typical < _SPREADSHEET_DAYS[1]:
         return (value - _DAYS_TO_1970) * 86_400
-    while value > 1e11:  # milliseconds, microseconds or nanoseconds
-        value /= 1000
+    while typical > 1e11:  # milliseconds, microseconds or nanoseconds
+        value, typical = value / 1000, typical / 1000
     return value
 
 

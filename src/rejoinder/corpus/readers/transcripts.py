@@ -3,6 +3,7 @@
 from typing import Any
 
 from rejoinder.corpus.dialogue import ASSISTANT, NOBODY, USER, Dialogue, Turn, tidy
+from rejoinder.corpus.readers.flags import why_dropped
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.readers.messages import content_text
 
@@ -29,7 +30,13 @@ def recognises(record: dict[str, Any]) -> bool:
 
 
 def parse(record: dict[str, Any], place: str, intake: Intake) -> list[Dialogue]:
-    return [Dialogue(tuple(map(_turn, _entries(record) or ())))]
+    turns = []
+    for entry in _entries(record) or ():
+        if reason := isinstance(entry, dict) and why_dropped(entry, place):
+            intake.dropped[reason] += 1
+        else:
+            turns.append(_turn(entry))
+    return [Dialogue(tuple(turns))]
 
 
 def _turn(entry: Any) -> Turn:
@@ -39,4 +46,6 @@ def _turn(entry: Any) -> Turn:
     if (said := content_text(text)) is None:
         raise TypeError
     name = tidy(str(speaker))
-    return Turn(_ROLES.get(name.casefold(), name), tidy(said), learn=entry.get("weight") != 0)
+    return Turn(
+        _ROLES.get(name.casefold(), name), tidy(said), entry.get("weight") != 0, tidy(str(entry.get("name") or ""))
+    )

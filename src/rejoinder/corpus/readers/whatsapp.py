@@ -36,7 +36,7 @@ def parse(text: str, path: Path, intake: Intake) -> list[Dialogue]:
     messages = []
     for place, time, by_phone, (first, *rest) in entries:
         said = _SAID.fullmatch(first)
-        if not said or by_phone or re.fullmatch(r"<[^<>]+>", said[2].strip()):
+        if not said or by_phone or re.fullmatch(r"<[^<>]+>|null", said[2].strip()):
             intake.dropped[MEDIA if said else NOTICE] += 1
         else:
             body = _EDITED.sub("", tidy("\n".join([said[2], *rest])))
