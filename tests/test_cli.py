@@ -51,7 +51,8 @@ def test_evaluate_prints_a_table_or_json(trained, log, command):
 
 
 def test_a_recipe_file_extends_a_built_in_one(tmp_path, log, command):
-    (recipe := tmp_path / "mine.toml").write_text('extends = "tiny"\n[latent]\ncodes = 5\n[training]\nsteps = 1\n')
+    recipe = tmp_path / "mine.toml"
+    recipe.write_text('extends = "tiny"\n[latent]\ncodes = 5\n[training]\nsteps = 1\nchecked_replies = 1\n')
     assert command("train", log, "--recipe", recipe, "--out", tmp_path / "model").status == 0
     stored = Responder.load(tmp_path / "model").model.config.recipe
     assert (stored.name, stored.latent.codes, stored.loss.contrastive > 0) == ("mine", 5, True)
@@ -61,7 +62,7 @@ def test_a_recipe_file_extends_a_built_in_one(tmp_path, log, command):
     ("arguments", "cause"),
     [
         ("train missing.csv --out m", "missing.csv: cannot be read: No such file"),
-        ("train . --out m", "cannot be read"),
+        ("train . --out m", "holds no file of a known kind"),
         ("train empty --out m", "empty: the file is empty"),
         ("train cut --out m", "cut, line 2"),
         ("train binary --out m", "binary: a binary file"),

@@ -60,7 +60,8 @@ def test_perplexity_cannot_beat_the_entropy_of_random_replies(tmp_path, recipe, 
     """The latent can name the reply, so a figure that was told the latent would come out near 1."""
     colours = ["red", "green", "blue", "black", "white", "pink", "grey", "brown"]
     log = write_log(tmp_path / "log", [messages("Pick one.", colour) for colour in colours * 25])
-    train_toy(log, tmp_path / "model", recipe, settings | {"training.steps": 150, "latent.codes": 8}, valid=log)
+    settings = settings | {"training.steps": 150, "latent.codes": 8, "privacy.scrub": False}
+    train_toy(log, tmp_path / "model", recipe, settings, valid=log)
     found = evaluate(
         write_log(tmp_path / "test", [messages("Pick one.", colour) for colour in colours]), tmp_path / "model", limit=0
     ).likelihood

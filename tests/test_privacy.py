@@ -252,3 +252,9 @@ def test_inspect_succeeds_on_little_and_unclear_data_without_torch(tmp_path):
     done = run_process("inspect", log, PYTHONPROFILEIMPORTTIME="1")
     assert done.returncode == 0 and "--reply-as" in done.stdout and "\x1b" not in done.stdout
     assert "rejoinder.corpus.inspection" in done.stderr and "torch" not in done.stderr
+
+
+def test_training_says_so_if_scrubbing_leaves_little(tmp_path, capsys):
+    log = write_log(tmp_path / "log", [messages("Pick one.", colour) for colour in ["red", "green", "blue"] * 9])
+    train_toy(log, tmp_path / "model", quiet=False)
+    assert "100% of the replies have a word that is in only one conversation" in capsys.readouterr().err

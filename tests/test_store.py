@@ -51,7 +51,7 @@ def test_a_cut_off_or_missing_file_is_named(folder, name):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 2}, "Upgrade Rejoinder"),
+        ({"format_version": 99}, "Upgrade Rejoinder"),
         ({"model_type": "llama"}, "not a Rejoinder model"),
         ({"marks": None}, "damaged: marks"),
         ({"architecture": {"model_type": "mine", "auto_map": {"AutoConfig": "code.Config"}}}, "damaged"),

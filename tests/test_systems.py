@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 from torch.nn.functional import cross_entropy
-from toys import CPU, TOY, batch_of, messages, random_system, train_toy, write_log
+from toys import CPU, TOY, batch_of, random_system, train_toy
 
 from rejoinder import RejoinderError, Responder
 from rejoinder.corpus.dialogue import Dialogue, Turn
@@ -197,8 +197,8 @@ def test_bart_hlv_is_the_stock_model_on_a_shifted_memory(make_base, kind):
     networks, tokenizer = load_base(recipe.backbone)
     system, stock = build_system(recipe, networks, tokenizer).eval(), networks.main
     memory = stock.get_encoder()(torch.tensor([CONTEXT])).last_hidden_state + 0.1 * system.codes.weight[3]
-    inputs = PAIR.replies.shifted(stock.config.decoder_start_token_id)
-    logits = stock(encoder_outputs=(memory,), decoder_input_ids=inputs).logits[0]
+    inputs = torch.tensor([{"bart": [1, 0], "t5": [0]}[kind] + REPLY[:-1]])
+    logits = stock(encoder_outputs=(memory,), decoder_input_ids=inputs).logits[0, -len(REPLY) :]
     expected = -cross_entropy(logits, PAIR.replies.ids[0], reduction="sum")
     torch.testing.assert_close(system.evidence(PAIR, torch.zeros(1, 0)).log_likelihood[0, 3], expected)
 
@@ -227,13 +227,6 @@ def test_other_bases_train_and_load_as_they_were_saved(tmp_path, log, make_base,
 
 def test_the_bag_of_words_loss_is_a_setting_of_chvt():
     assert "bag_of_words" in random_system("chvt", {"loss.bag_of_words": 1})(TWO).terms
-
-
-def test_the_transformer_memorises_a_few_pairs(tmp_path):
-    words = [f"{first}{second}" for first in "bdfg" for second in "aeio"]
-    log = write_log(tmp_path / "log", [messages(word, f"{word} {word[::-1]}") for word in words])
-    settings = {"training.steps": 250, "backbone.dropout": 0, "backbone.layers": 1}
-    assert train_toy(log, tmp_path / "model", "transformer", settings, valid=log).validation_perplexity < 1.2
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,9 @@ def _seq2seq_logits(network: PreTrainedModel, ids: torch.Tensor) -> tuple[torch.
     backbone, context = Seq2SeqBackbone(network), Padded(ids, torch.tensor([4]))
     decoder = Seq2SeqDecoder(backbone, backbone.encode(context), context.mask)
     decoder.advance(torch.tensor([0]), ids[:, -1])
-    return network(input_ids=ids, decoder_input_ids=torch.tensor([[backbone.start, 8]])).logits[:, -1], decoder.logits()
+    return network(input_ids=ids, decoder_input_ids=torch.tensor([[*backbone.opening, 8]])).logits[
+        :, -1
+    ], decoder.logits()
 
 
 def checksum(networks: Networks) -> int:

@@ -11,6 +11,7 @@ from torch import Tensor
 from rejoinder.corpus.loading import Corpus
 from rejoinder.corpus.phrasebook import Phrasebook
 from rejoinder.corpus.privacy.lexicon import Lexicon, scrub_corpus
+from rejoinder.corpus.privacy.placeholders import WORD
 from rejoinder.corpus.privacy.scrubbing import KeepList
 from rejoinder.corpus.tokens import SCRATCH_MARKS, TurnTokenizer
 from rejoinder.model.batch import NO_CODE
@@ -22,6 +23,7 @@ from rejoinder.training.checkpoint import Tensors
 from rejoinder.training.clustering import Clusters, exchanges
 from rejoinder.training.intents import group_into_intents
 
+_MUCH_HIDDEN = 0.3
 _PHRASEBOOK_REPLIES = 100_000  # about the most that are read for it
 
 
@@ -30,6 +32,18 @@ def as_learned(corpus: Corpus, recipe: Recipe) -> tuple[Corpus, Lexicon]:
     if recipe.privacy.scrub:
         return scrub_corpus(corpus, KeepList(recipe.privacy.keep))
     return corpus, Lexicon.compile(corpus.train) if recipe.reply.slots or recipe.training.checked_replies else Lexicon()
+
+
+def rarity_advice(corpus: Corpus) -> str | None:
+    replies = [dialogue.turns[index].text for dialogue in corpus.train for index in dialogue.reply_indices()]
+    share = sum(f"{WORD}]" in reply for reply in replies) / len(replies)
+    if share < _MUCH_HIDDEN:
+        return None
+    return (
+        f"{share:.0%} of the replies have a word that is in only one conversation (copies count once). Such a word could "
+        "be a name, so it is not learned. More conversations will help. If nothing in this log is private, "
+        "--set privacy.scrub=false learns everything."
+    )
 
 
 def scratch_tokenizer(corpus: Corpus, settings: BackboneSettings, run_folder: Path) -> TurnTokenizer:

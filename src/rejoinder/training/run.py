@@ -32,7 +32,7 @@ from rejoinder.training.language import language_advice
 from rejoinder.training.loop import Trainer
 from rejoinder.training.monitor import progress_console
 from rejoinder.training.output_folder import locked, run_to_resume, start_afresh
-from rejoinder.training.preparation import as_learned, assign_codes, describe_codes, scratch_tokenizer
+from rejoinder.training.preparation import as_learned, assign_codes, describe_codes, rarity_advice, scratch_tokenizer
 from rejoinder.training.stages import Stages
 from rejoinder.training.summary import closing_words, summarise
 
@@ -96,6 +96,8 @@ def train(
     run_to_resume(folder, record.identity, overwrite)  # refuse before leaving even a lock file
     with locked(folder):
         learned, lexicon = as_learned(corpus, chosen)
+        if advice := rarity_advice(learned):
+            console.print(advice)
         stages = Stages(learned, chosen, console, folder / files.RUN_FOLDER / files.STAGES, *as_paths(matchers))
         model = _train_in(folder, stages, lexicon, record, overwrite, time.monotonic() - began)
         if chosen.training.checked_replies:

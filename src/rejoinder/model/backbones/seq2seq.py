@@ -17,6 +17,10 @@ class Seq2SeqBackbone(nn.Module):
         self.network = network
         self.width: int = network.get_output_embeddings().in_features
         self.start: int = network.config.decoder_start_token_id
+        # Pretrained BART begins with its end token and then its start token, and stutters without the second.
+        config = network.config
+        in_two = self.start == config.eos_token_id and getattr(config, "bos_token_id", None) not in (None, self.start)
+        self.opening: list[int] = [self.start, config.bos_token_id] if in_two else [self.start]
         self.scale = self.width**-0.5 if _scales_outputs(network.config) else 1.0
         arguments = inspect.signature(network.get_decoder().forward).parameters
         self._cache_argument = "cache" if "cache" in arguments else "past_key_values"  # renamed after transformers 5.17
@@ -42,10 +46,14 @@ class Seq2SeqBackbone(nn.Module):
         )
 
     def inputs(self, replies: Padded) -> Tensor:
-        return self.embed(replies.shifted(self.start))
+        return self.embed(torch.cat([self.opening_ids(len(replies.ids)), replies.ids[:, :-1]], dim=1))
+
+    def opening_ids(self, rows: int) -> Tensor:
+        return torch.tensor(self.opening, device=self.network.device).expand(rows, -1)
 
     def nll(self, replies: Padded, memory: Tensor, mask: Tensor, inputs: Tensor | None = None) -> Tensor:
         states = self.decode(self.inputs(replies) if inputs is None else inputs, memory, mask)
+        states = states[:, len(self.opening) - 1 :]
         return replies.total(
             cross_entropy(self.logits(states[replies.mask]), replies.ids[replies.mask], reduction="none")
         )
@@ -62,7 +70,7 @@ class Seq2SeqDecoder(Decoder):
     def __init__(self, backbone: Seq2SeqBackbone, memory: Tensor, mask: Tensor, shift: Tensor | None = None) -> None:
         self.backbone, self.memory, self.mask = backbone, memory, mask
         self.cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
-        start = backbone.embed(torch.full((len(memory), 1), backbone.start, device=memory.device))
+        start = backbone.embed(backbone.opening_ids(len(memory)))
         self.feed(start if shift is None else start + shift[:, None])
 
     def logits(self) -> Tensor:
@@ -74,4 +82,4 @@ class Seq2SeqDecoder(Decoder):
         self.feed(self.backbone.embed(tokens[:, None]))
 
     def feed(self, inputs: Tensor) -> None:
-        self.states = self.backbone.decode(inputs, self.memory, self.mask, self.cache)[:, 0]
+        self.states = self.backbone.decode(inputs, self.memory, self.mask, self.cache)[:, -1]
