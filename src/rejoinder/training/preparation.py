@@ -40,8 +40,8 @@ def rarity_advice(corpus: Corpus) -> str | None:
     if share < _MUCH_HIDDEN:
         return None
     return (
-        f"{share:.0%} of the replies have a word that is in only one conversation (copies count once). Such a word could "
-        "be a name, so it is not learned. More conversations will help. If nothing in this log is private, "
+        f"{share:.0%} of the replies have a word that is in only one conversation (copies count once). Such a word "
+        "could be a name, so it is not learned. More conversations will help. If nothing in this log is private, "
         "--set privacy.scrub=false learns everything."
     )
 
