@@ -20,8 +20,9 @@ _READING = (
 _DECIDING = (
     "Each cell is the method's lead, with its 95% interval from a paired bootstrap over contexts. It is marked only if "
     "the interval excludes 0 and every pair of seeds agrees. With one seed that says nothing about another run, and "
-    "nothing is corrected for the number of cells. Log-likelihood is in nats per reply, importance-weighted; it "
-    "is left out between different tokenizers, and for iVAE, which has only a loose bound."
+    "nothing is corrected for the number of cells. Only `specific` and log-likelihood need a system to have learned "
+    "something: see the chance rows below. Log-likelihood is in nats per reply, importance-weighted. It is left out "
+    "between different tokenizers, and for iVAE, which has only a loose bound."
 )
 _OWN_COLUMNS = ("match", "specific", "sameness")
 _SWEEP = {"cvae": 0.0, "cvae-cl-0.1": 0.1, "cvae-cl-0.2": 0.2, "cvae-cl": 0.5, "cvae-cl-1": 1.0, "cvae-cl-2": 2.0}
@@ -83,7 +84,10 @@ def _table(rows: Mapping[str, RowResult], results: Results, paper: Paper) -> Tab
 
 
 def _cells(values: Mapping[str, float], columns: Sequence[str]) -> list[str]:
-    return [figure(values[column]) if column in values else "" for column in columns]
+    written = {
+        column: f"{value:.0f}" if column.endswith("_units") else figure(value) for column, value in values.items()
+    }
+    return [written.get(column, "") for column in columns]
 
 
 def _chance_plot(results: Results) -> plots.Picture:

@@ -14,6 +14,7 @@ from rejoinder.corpus.speakers import EVERYONE
 from rejoinder.evaluation import floors
 from rejoinder.evaluation.cases import make_cases
 from rejoinder.evaluation.metrics import Estimate, matches
+from rejoinder.evaluation.trial import texts_of
 from rejoinder.store.config import Calibration, Comparison
 from rejoinder.store.folder import Model
 from rejoinder.suggest.answers import Answer, Request
@@ -35,13 +36,14 @@ def with_calibration(model: Model, corpus: Corpus) -> Model:
     random.Random(0).shuffle(cases)
     deadline = math.inf if limits.steps else time.monotonic() + 60 * CHECKING_SHARE * limits.minutes
     rate, limit = _familiar_range(responder, cases)
-    answers: list[Answer] = []
-    while len(answers) < min(len(cases), limits.checked_replies) and (not answers or time.monotonic() < deadline):
+    cases = cases[: limits.checked_replies]
+    looked_up, answers = floors.lookup(corpus.train, cases, Request.n), list[Answer]()
+    while len(answers) < len(cases) and (not answers or time.monotonic() < deadline):
         answers += responder.answer(cases[len(answers) : len(answers) + _AT_ONCE], Request(always=True))
     checked = cases[: len(answers)]
     references = [case.references for case in checked]
-    ours = matches([[suggestion.text for suggestion in answer] for answer in answers], references)
-    theirs = matches(floors.lookup(corpus.train, checked, Request.n), references)
+    ours = matches(texts_of(answers), references)
+    theirs = matches(looked_up[: len(checked)], references)
     slope, intercept = _line([sum(suggestion.score for suggestion in answer) for answer in answers], ours / 100)
     lead = Estimate.of_mean(ours - theirs)
     calibration = Calibration(unknown_rate=rate, most_strangeness=limit, intercept=intercept, slope=slope)
