@@ -7,7 +7,7 @@ import numpy as np
 
 from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.evaluation.metrics import Estimate, matches
-from rejoinder.suggest.answers import Answer
+from rejoinder.suggest.answers import Answer, texts_of
 from rejoinder.suggest.responder import Responder
 
 _SHARES = (0.75, 0.5, 0.25)  # of the familiar conversations
@@ -25,7 +25,7 @@ def quality_by_share(responder: Responder, cases: Sequence[Dialogue], answers: S
     """From answers given however unsure. Empty for a model without calibration."""
     if all(answer.confidence is None for answer in answers):
         return []
-    quality = matches([[each.text for each in answer] for answer in answers], [case.references for case in cases])
+    quality = matches(texts_of(answers), [case.references for case in cases])
     confidence = np.array([answer.confidence or 0.0 for answer in answers])
     speaks = np.array(
         [bool(a) and responder.is_familiar(responder.situation(c)) for c, a in zip(cases, answers, strict=True)]

@@ -15,8 +15,8 @@ from rejoinder.evaluation.metrics import Answers, Estimate, matches, score
 from rejoinder.evaluation.protocols.common import Choices
 from rejoinder.evaluation.protocols.scorer import HEADLINES, Scorer
 from rejoinder.evaluation.report import PaperReport, Report, Sample, floor_verdicts, latent_verdicts
-from rejoinder.evaluation.trial import Contestant, Trial, texts_of
-from rejoinder.suggest.answers import Request
+from rejoinder.evaluation.trial import Contestant, Trial
+from rejoinder.suggest.answers import Request, texts_of
 from rejoinder.suggest.responder import Responder
 
 DEFAULT_LIMIT = 1000
@@ -62,6 +62,7 @@ def evaluate(
     contestant = Contestant(as_paths(model or replies)[0], responder)
     intake = Intake(dict(columns or {}), dates)
     trial = Trial.set_up(as_paths(data), [contestant], as_paths(train), as_names(reply_as), protocol, limit, intake)
+    answers: Answers
     if responder and protocol == "default":
         found = trial.suggestions(responder, Request(3 if n is None else n, seed, method, always=True), quiet)
         answers, coverage = texts_of(found), quality_by_share(responder, trial.cases, found)

@@ -17,7 +17,7 @@ from rejoinder.evaluation.cases import make_cases, read_answers
 from rejoinder.evaluation.metrics import Answers
 from rejoinder.evaluation.protocols.scorer import REPLIES, check_protocol
 from rejoinder.evaluation.training_data import given_training_data, recorded_training_data, unseen
-from rejoinder.suggest.answers import Answer, Request
+from rejoinder.suggest.answers import Answer, Request, texts_of
 from rejoinder.suggest.responder import Responder
 
 _Each = TypeVar("_Each")
@@ -102,10 +102,6 @@ class Trial:
             return ["Every conversation was used in training, so these figures flatter it and lookup is not measured."]
         fate = "are left out" if default else "count all the same, as in the paper"
         return [f"{repeated:,} conversations used in training {fate}."] * bool(repeated)
-
-
-def texts_of(answers: Iterable[Answer]) -> Answers:
-    return [[suggestion.text for suggestion in answer] for answer in answers]
 
 
 def _repliers(dialogues: Sequence[Dialogue], reply_as: Sequence[str]) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from rejoinder.experiments.plan import Row, key_of
 from rejoinder.store.config import TrainingSummary
 from rejoinder.store.files import replacing
 from rejoinder.store.folder import load_model
-from rejoinder.suggest.answers import Request
+from rejoinder.suggest.answers import Request, texts_of
 from rejoinder.suggest.responder import Responder
 from rejoinder.training.run import train
 
@@ -78,7 +78,7 @@ def train_and_answer(paper: str, row: Row, seed: int, dataset: Dataset, folder: 
         parameters=sum(weight.numel() for weight in model.system.parameters()),
         answering_minutes=(time.monotonic() - began) / 60,
         raw=raw,
-        suggestions=[[suggestion.text for suggestion in answer] for answer in suggested],
+        suggestions=texts_of(suggested),
         likelihood=summarise_likelihood(scored, model.system.code_count > 0, model.system.noise_size > 0),
         nats=[-log_marginal(each.evidence).item() for each in scored],
     )

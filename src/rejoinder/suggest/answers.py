@@ -67,6 +67,10 @@ class Request:
         return not (self.prefix or self.like or self.others)
 
 
+def texts_of(answers: Iterable[Answer]) -> list[list[str]]:
+    return [[suggestion.text for suggestion in answer] for answer in answers]
+
+
 def as_texts(given: Iterable[str], name: str) -> list[str]:
     texts = [given] if isinstance(given, str) else list(given) if isinstance(given, Iterable) else [given]
     if not all(isinstance(text, str) for text in texts):

@@ -14,10 +14,9 @@ from rejoinder.corpus.speakers import EVERYONE
 from rejoinder.evaluation import floors
 from rejoinder.evaluation.cases import make_cases
 from rejoinder.evaluation.metrics import Estimate, matches
-from rejoinder.evaluation.trial import texts_of
 from rejoinder.store.config import Calibration, Comparison
 from rejoinder.store.folder import Model
-from rejoinder.suggest.answers import Answer, Request
+from rejoinder.suggest.answers import Answer, Request, texts_of
 from rejoinder.suggest.familiarity import strangeness, unknown_words
 from rejoinder.suggest.responder import Responder
 from rejoinder.training.schedule import CHECKING_SHARE

@@ -12,15 +12,14 @@ from pydantic import BaseModel
 from rejoinder.corpus.dialogue import ASSISTANT, Dialogue
 from rejoinder.corpus.loading import Corpus
 from rejoinder.corpus.privacy.patterns import Span
-from rejoinder.corpus.privacy.people import Names, everyday_words, name_parts, starts_sentence
+from rejoinder.corpus.privacy.people import SPACELESS, Names, everyday_words, name_parts, starts_sentence
 from rejoinder.corpus.privacy.placeholders import AMOUNT, NOUN, PLACEHOLDER, WORD
 from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
 from rejoinder.corpus.privacy.specifics import specific_spans, standing_phrases
 
 _FOR_A_WORD, _FOR_A_NOUN = 2, 3  # conversations
-_SINGLE = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
-_UNIT = regex.compile(rf"\d+|{_SINGLE}|[[\p{{L}}\p{{M}}]--{_SINGLE}]+", regex.V1)
-_PAIR = regex.compile(rf"{_SINGLE}{{2}}")
+_UNIT = regex.compile(rf"\d+|{SPACELESS}|[[\p{{L}}\p{{M}}]--{SPACELESS}]+", regex.V1)
+_PAIR = regex.compile(rf"{SPACELESS}{{2}}")
 _CAPITALISED = r"\p{Lu}(?:['’]\p{Lu})?\p{Ll}[\p{L}\p{M}]{0,40}+"
 _RUN = regex.compile(rf"(?<![\p{{L}}\p{{M}}]){_CAPITALISED}(?:[ -]{_CAPITALISED})*+")
 _ENOUGH_THREADS = 10

@@ -28,8 +28,8 @@ ALSO_WORDS = frozenset(
     """art bill black brown chase dawn day don drew faith grace grant gray green guy hope house joy king lee long mark
     max may page park pat price ray rich rob rose sue summer van white will wood young""".split()
 )
-_SPACELESS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
-_PART = rf"[\p{{L}}--{_SPACELESS}](?:[[\p{{L}}\p{{M}}]--{_SPACELESS}]|['’](?=\p{{L}}{{3}})){{1,40}}+"
+SPACELESS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
+_PART = rf"[\p{{L}}--{SPACELESS}](?:[[\p{{L}}\p{{M}}]--{SPACELESS}]|['’](?=\p{{L}}{{3}})){{1,40}}+"
 _PROPER = r"\p{Lu}(?:['’]\p{Lu})?\p{Ll}[\p{L}-]{0,30}"
 _FULL, _ANY_CASE = rf"{_PROPER}(?: {_PROPER}){{0,2}}", r"\p{L}[\p{L}'’-]{1,30}"
 _ENDS = r"(?=[,.!?:;\n]|$| [-–])"
@@ -55,9 +55,9 @@ _ASKS_NAME = regex.compile(r"(?i)\byour (?:full |first |last )?name\b(?! or\b)")
 _ANSWER = regex.compile(
     rf"(?i:(?:sure|yes|ok|it['’]?s|it is),? ){{0,2}}({_ANY_CASE}(?: {_ANY_CASE}){{0,2}})(?:[.!]?(?:\n|$)|,? \S*\d)"
 )
-_WORD = regex.compile(rf"(?<![\p{{L}}--{_SPACELESS}]){_PART}", regex.V1)
+_WORD = regex.compile(rf"(?<![\p{{L}}--{SPACELESS}]){_PART}", regex.V1)
 _AFTER_ARTICLE = regex.compile(r"\b(?:[Tt]he|[Aa]n?|[Yy]our|[Oo]ur|[Mm]y) (\p{Ll}{2,30})\b")
-_HAS_NO_SPACES = regex.compile(rf"{_SPACELESS}{{2,8}}")
+_HAS_NO_SPACES = regex.compile(rf"{SPACELESS}{{2,8}}")
 
 
 def participants(dialogue: Dialogue) -> list[tuple[str, str]]:
