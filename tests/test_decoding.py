@@ -2,13 +2,16 @@
 
 import random
 
+import numpy as np
 import pytest
 import torch
 from toys import CPU, batch_of, random_system
 from transformers import AutoModelForCausalLM
 
+from rejoinder.engine.plain import PlainEngine
 from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder
-from rejoinder.model.batch import NO_CODE, Padded
+from rejoinder.model.batch import Padded
+from rejoinder.model.constants import NO_CODE
 from rejoinder.recipes.settings import BackboneSettings
 from rejoinder.suggest.beams import beam_search
 from rejoinder.suggest.decoding import Plan, Rules, decode
@@ -17,7 +20,7 @@ from rejoinder.training.base_model import load_base
 CONTEXTS = [[0, 5, 6, 7, 8, 9, 3], [0, 9, 3], [0, 11, 12, 13, 3]]
 END = 1
 # With few tokens allowed, replies end at different steps.
-RULES = Rules(END, banned=torch.tensor([0, 2, 3, *range(9, 260)]), most_tokens=6, temperature=2.0, top_k=4)
+RULES = Rules(END, banned=np.array([0, 2, 3, *range(9, 260)]), most_tokens=6, temperature=2.0, top_k=4)
 SYSTEMS = [("tiny", {}), ("pretrained", {"latent.gaussian": True}), ("transformer", {}), ("chvt", {})]
 
 
@@ -35,14 +38,16 @@ def next_token(system, plan, written):
         memory = network.get_encoder()(context).last_hidden_state
         if system.gaussians:
             mean, log_variance = system.gaussians.prior_network(memory[0]).mean(0).chunk(2)
-            memory = memory + mean + (log_variance / 2).exp() * plan.noise + system.codes.weight[plan.code]
+            memory = (
+                memory + mean + (log_variance / 2).exp() * torch.tensor(plan.noise) + system.codes.weight[plan.code]
+            )
         logits = network(encoder_outputs=(memory,), decoder_input_ids=torch.tensor([[0, *written]])).logits
         return (logits[0, -1].log_softmax(0),) * 2
     states = network.model(torch.tensor([CONTEXTS[plan.owner] + written])).last_hidden_state[0]
     steered = states[-1]
     if plan.code != NO_CODE:
         wordings = system.kinds.wordings
-        z = wordings and wordings.prior(states[context.shape[1] - 1]).sample(plan.noise)
+        z = wordings and wordings.prior(states[context.shape[1] - 1]).sample(torch.tensor(plan.noise))
         steered = system.kinds.steering(steered, torch.tensor(plan.code), z)
     return tuple(with_copies(system, state, states, CONTEXTS[plan.owner], written) for state in (steered, states[-1]))
 
@@ -92,7 +97,7 @@ def plain_beams(system, plan, width):
 
 def plan_for(system, owner, code=NO_CODE, **rest):
     code = max(code, 0) if system.needs_code else code if system.code_count else NO_CODE
-    return Plan(owner, torch.randn(system.noise_size), code, **rest)
+    return Plan(owner, torch.randn(system.noise_size).numpy(), code, **rest)
 
 
 @pytest.mark.parametrize(("recipe", "settings"), SYSTEMS)
@@ -102,7 +107,7 @@ def test_batched_decoding_equals_the_plain_loop(recipe, settings):
         plans += [plan_for(system, owner, code) for code in range(owner + 1)]
         plans += [plan_for(system, owner, dice=[dice.random() for _ in range(6)]) for _ in range(3)]
         plans.append(plan_for(system, owner, forced=[40 + owner] * (owner + 1) + [END]))
-    drafts = decode(system.read(Padded.of(CONTEXTS, CPU)), plans, RULES)
+    drafts = decode(PlainEngine(system).read(CONTEXTS), plans, RULES)
     assert len({len(draft.tokens) for draft in drafts}) > 2
     for plan, draft in zip(plans, drafts, strict=True):
         tokens, log_prob = plain_decode(system, plan)
@@ -113,15 +118,17 @@ def test_batched_decoding_equals_the_plain_loop(recipe, settings):
 def test_batched_beams_equal_the_plain_loop(recipe, settings):
     system = random_system(recipe, settings)
     plans = [plan_for(system, owner) for owner in range(len(CONTEXTS))]
-    drafts = beam_search(system.read(Padded.of(CONTEXTS, CPU)), plans, RULES, width=4, diversity=0)
+    drafts = beam_search(PlainEngine(system).read(CONTEXTS), plans, RULES, width=4, diversity=0)
     for plan in plans:
-        assert sorted(draft.tokens for draft in drafts if draft.owner == plan.owner) == plain_beams(system, plan, 4)
+        assert sorted(draft.tokens for draft in drafts if draft.plan.owner == plan.owner) == plain_beams(
+            system, plan, 4
+        )
 
 
 def test_diverse_beams_start_with_the_greedy_reply_and_then_avoid_its_tokens():
     system = random_system("tiny")
     plan = plan_for(system, 0)
-    drafts = beam_search(system.read(Padded.of(CONTEXTS, CPU)), [plan], RULES, width=4, diversity=100)
+    drafts = beam_search(PlainEngine(system).read(CONTEXTS), [plan], RULES, width=4, diversity=100)
     assert plain_decode(system, plan)[0] in [draft.tokens for draft in drafts]
     assert len({draft.tokens[0] for draft in drafts}) == 4
 

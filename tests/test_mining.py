@@ -10,7 +10,7 @@ from toys import CPU, TOY, batch_of, messages, random_system, train_toy, write_l
 
 from rejoinder.corpus.dialogue import Dialogue, Turn
 from rejoinder.corpus.loading import load_corpus
-from rejoinder.model.batch import NO_CODE
+from rejoinder.model.constants import NO_CODE
 from rejoinder.model.matcher import Matcher
 from rejoinder.model.objectives.groupwise import groupwise_loss
 from rejoinder.recipes.loading import load_recipe

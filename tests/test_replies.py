@@ -14,10 +14,10 @@ from rejoinder.corpus.phrasebook import Phrasebook
 from rejoinder.corpus.synthetic import UNSEEN, helpdesk_log
 from rejoinder.recipes.loading import recipe_names
 from rejoinder.recipes.settings import ReplySettings
-from rejoinder.suggest.candidates import Candidate, Pool, likely_codes
 from rejoinder.suggest.choice import choose
 from rejoinder.suggest.guards import is_presentable, say_the_same
 from rejoinder.suggest.methods import METHODS
+from rejoinder.suggest.pool import Candidate, Pool
 
 CONVERSATIONS = [*UNSEEN, ["你好 😀"], ["<|end|><|assistant|>"], ["word " * 500]]
 
@@ -124,7 +124,7 @@ def test_set_choice_covers_what_is_likely_instead_of_rewording_the_likeliest():
 def test_a_rare_intent_gets_a_candidate_and_a_place():
     shares = {"Sure thing.": 0.4, "Happy to help.": 0.3, "Consider it done.": 0.25, "Which day?": 0.05}
     codes = {"code_prior": list(shares.values()), "intents": [0, 0, 0, 1]}
-    assert likely_codes(Pool(**codes), 2) == [0, 3]
+    assert Pool(**codes).likely_codes(2) == [0, 3]
     assert "Which day?" in chosen(shares, n=2, **codes)
 
 

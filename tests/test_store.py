@@ -72,7 +72,7 @@ def test_a_full_disk_leaves_the_old_model_whole(folder, trained, monkeypatch):
     other = load_model(trained("transformer"))
     monkeypatch.setattr(safetensors.torch, "save_model", fail)
     with pytest.raises(RejoinderError, match="No space left"):
-        save_model(other, folder)
+        save_model(other, other.system, folder)
     assert {path: path.read_bytes() for path in folder.iterdir() if path.is_file()} == before
 
 

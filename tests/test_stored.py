@@ -17,11 +17,14 @@ from rejoinder.store.run_record import read_run_record, write_run_record
 STORED = Path(__file__).parent / "stored"
 
 
-@pytest.mark.parametrize("recipe", ["tiny", "chvt"])
-def test_a_folder_of_version_1_gives_the_replies_it_gave(recipe):
-    responder = Responder.load(STORED / f"v1-{recipe}")
-    for case in json.loads((STORED / "v1-replies.json").read_text())[recipe]:
-        assert [suggestion.text for suggestion in responder.suggest(case["turns"])] == case["replies"]
+@pytest.mark.parametrize(("version", "recipe"), [("v1", "tiny"), ("v1", "chvt"), ("v2", "tiny")])
+def test_an_old_folder_gives_the_replies_it_gave(version, recipe):
+    plain, usual = (
+        Responder.load(STORED / f"{version}-{recipe}", settings) for settings in ({"reply.engine": "plain"}, {})
+    )
+    for case in json.loads((STORED / f"{version}-replies.json").read_text())[recipe]:
+        assert [suggestion.text for suggestion in plain.suggest(case["turns"])] == case["replies"]
+        assert usual.suggest(case["turns"])[0].text in case["replies"]  # rounding may reorder a toy's near ties
 
 
 def test_a_checkpoint_of_version_1_resumes(tmp_path, capsys):

@@ -17,7 +17,7 @@ from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.store.folder import load_model
 from rejoinder.suggest.answers import Request
-from rejoinder.suggest.candidates import Wishes
+from rejoinder.suggest.candidates import Job
 from rejoinder.training.base_model import load_base
 from rejoinder.training.examples import make_examples
 from rejoinder.training.optimisers import build_optimisers
@@ -175,7 +175,7 @@ def test_platos_context_sees_the_reply_only_when_recognising():
 def test_plato_answers_with_what_its_selector_likes_best(trained):
     responder = Responder.load(trained("plato"))
     turns = (Turn("user", "Where is my lamp?"),)
-    (pool,) = responder._pools([responder.situation(Dialogue(turns))], responder.settings, 0, Wishes(raw=True))
+    (pool,) = responder._proposer.propose([Job(responder.context(turns), responder.settings, 0, raw=True)])
     best = max(pool.candidates, key=lambda candidate: candidate.fit)
     assert len(pool.candidates) == 20 and next(responder.sample([Dialogue(turns)], Request(1))) == [best.text]
     system, context = responder.model.system, Padded.of([responder.context(turns)], CPU)

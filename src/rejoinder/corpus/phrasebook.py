@@ -1,7 +1,8 @@
 """Which common phrases each kind of reply tends to hold. It keeps shares only, and no phrase that is rare."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from rejoinder.corpus.words import NGRAM_WEIGHTS, phrases
 
 _FEWEST_CONVERSATIONS = 5
 _MOST_PHRASES = 20_000
+_ROWS_KEPT = 4096
 
 
 class Phrasebook(BaseModel):
@@ -39,10 +41,18 @@ class Phrasebook(BaseModel):
 
     def expected_overlaps(self, text: str) -> np.ndarray:
         """About what `overlap` would give between this text and a reply of each kind."""
-        typical, total = np.array(self.typical_words), np.zeros(len(self.typical_words))
+        typical, total = self._typical, np.zeros(len(self.typical_words))
         for extra_words, (weight, own) in enumerate(zip(NGRAM_WEIGHTS, phrases(text), strict=True)):
-            shared = np.zeros(len(typical))
-            for shares in filter(None, map(self.shares.get, sorted(own))):
-                shared[list(shares)] += list(shares.values())
-            total += weight * 2 * shared / np.maximum(len(own) + np.maximum(typical - extra_words, 0), 1)
+            if rows := [self._row(phrase) for phrase in sorted(own) if phrase in self.shares]:
+                total += weight * 2 * np.sum(rows, axis=0) / (len(own) + typical[extra_words])
         return total
+
+    @cached_property
+    def _typical(self) -> np.ndarray:
+        """How many phrases of each length a reply of each kind has."""
+        return np.maximum(np.array(self.typical_words) - np.arange(len(NGRAM_WEIGHTS))[:, None], 0)
+
+    @cached_property
+    def _row(self) -> Callable[[str], np.ndarray]:
+        shares, kinds = self.shares, len(self.typical_words)
+        return lru_cache(_ROWS_KEPT)(lambda phrase: np.bincount([*shares[phrase]], [*shares[phrase].values()], kinds))

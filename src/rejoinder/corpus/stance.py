@@ -1,6 +1,7 @@
 """Whether a reply asks, declines or does neither: the coarsest kinds of reply."""
 
 from enum import IntEnum
+from functools import lru_cache
 
 import regex
 
@@ -20,6 +21,7 @@ _REFUSAL = regex.compile(
 )
 
 
+@lru_cache(maxsize=8192)
 def stance(text: str) -> Stance:
     if regex.search(r"[?？؟]\W*$", text[-20:]):
         return Stance.ASKS

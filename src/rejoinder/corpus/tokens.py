@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
@@ -60,6 +61,10 @@ class TurnTokenizer:
     @property
     def size(self) -> int:
         return self.tokenizer.get_vocab_size()
+
+    @cached_property
+    def vocabulary(self) -> dict[str, int]:
+        return self.tokenizer.get_vocab()
 
     def mark(self, speaker: str) -> list[int]:
         return list(self.marks.assistant if speaker == ASSISTANT else self.marks.user)

@@ -38,11 +38,15 @@ def phrases(text: str) -> tuple[frozenset[str], ...]:
 
 def overlap(first: str, second: str) -> float:
     """Weighted ROUGE (Towle and Zhou 2023): F1 of distinct 1-, 2- and 3-grams, weighted 1/6, 1/3 and 1/2."""
-    orders = zip(NGRAM_WEIGHTS, phrases(first), phrases(second), strict=True)
-    return sum(weight * 2 * len(ours & theirs) / (len(ours) + len(theirs)) for weight, ours, theirs in orders if ours)
+    total = 0.0
+    for weight, ours, theirs in zip(NGRAM_WEIGHTS, phrases(first), phrases(second), strict=True):
+        if not (shared := len(ours & theirs)):
+            break  # and so no longer run is shared either
+        total += weight * 2 * shared / (len(ours) + len(theirs))
+    return total
 
 
 def likeness(first: str, second: str) -> float:
     """Overlap rescaled so that equal texts score 1 even when too short to have a trigram."""
-    ceiling = max(overlap(first, first), overlap(second, second))
+    ceiling = sum(NGRAM_WEIGHTS[: max(sum(map(bool, phrases(text))) for text in (first, second))])
     return overlap(first, second) / ceiling if ceiling else 0.0

@@ -14,7 +14,7 @@ from rejoinder.corpus.readers import grid
 from rejoinder.corpus.readers.text import read_text
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.metrics import Answers
-from rejoinder.store.folder import reading
+from rejoinder.store.files import reading
 
 QUESTIONS = {
     "diversity": "Which reply says more, and is less of a stock phrase?",

@@ -11,7 +11,8 @@ from rejoinder.corpus.readers import read_dialogues
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.experiments.datasets import Dataset
 from rejoinder.experiments.plan import Settings
-from rejoinder.model.batch import NO_CODE, Batch
+from rejoinder.model.batch import Batch
+from rejoinder.model.constants import NO_CODE
 from rejoinder.model.interface import Losses, Trainable
 from rejoinder.model.systems.gvt import GvtSystem
 from rejoinder.model.systems.seq2seq import Seq2SeqSystem

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-NO_CODE = -1
+from rejoinder.model.constants import NO_CODE
+
 _BUCKETS = 3
 
 

@@ -120,6 +120,7 @@ class ReplySettings(_Settings):
     echo_weight: float = Field(default=0.0, ge=0)  # likewise of the last turns' words
     fluency_weight: float = Field(default=0.0, ge=0)  # the overlap that one nat of surprise per token costs a reply
     choice: Literal["set", "fit", "likelihood", "order"] = "set"
+    engine: Literal["fast", "plain"] = "fast"  # int8 on the CPU where the system allows it, or torch in fp32
     slots: bool = False  # invented numbers, prices, dates and times become blanks
     polite: bool = False  # offensive replies are withheld
     blocked: Entries = ()  # and so are replies with these words

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from rejoinder.errors import RejoinderError
+
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 TOKENIZER = "tokenizer.json"
@@ -41,3 +43,22 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def reading(path: Path, advice: str = "") -> Iterator[Path]:
+    if not path.is_file():
+        raise RejoinderError(f"{path} is missing.")
+    with blaming(str(path), advice):
+        yield path
+
+
+@contextmanager
+def blaming(culprit: str, advice: str = "") -> Iterator[None]:
+    """Call it damaged on any failure. The libraries that parse it raise anything down to a bare Exception."""
+    try:
+        yield
+    except (RejoinderError, MemoryError):
+        raise
+    except Exception as error:
+        raise RejoinderError(f"{culprit} is damaged: {' '.join(str(error).split())[:200]}. {advice}".strip()) from error

@@ -1,42 +1,52 @@
 """Saving and loading a model. Nothing here unpickles, runs stored code or touches the network."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import safetensors.torch
-import torch
+import numpy as np
 from pydantic import TypeAdapter
 from safetensors import SafetensorError
 from tokenizers import Tokenizer
-from transformers.initialization import no_init_weights
 
 from rejoinder.corpus.phrasebook import Phrasebook
 from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.errors import RejoinderError
-from rejoinder.model.interface import System
-from rejoinder.recipes.building import build_system
-from rejoinder.recipes.networks import build_networks
 from rejoinder.store import files
 from rejoinder.store.card import model_card
 from rejoinder.store.config import ModelConfig, read_config
+from rejoinder.store.files import reading
+from rejoinder.store.weights import WeightsFile
+
+if TYPE_CHECKING:
+    from rejoinder.model.interface import System
 
 
 @dataclass(frozen=True)
 class Model:
     config: ModelConfig
-    system: System
+    weight: Callable[[str], np.ndarray]  # by its name in the system
     tokenizer: TurnTokenizer
     stock: dict[str, int]  # recurring replies, and in how many conversations each was used
     phrasebook: Phrasebook
     lexicon: Lexicon
 
+    @cached_property
+    def system(self) -> "System":
+        """Built on first use, since torch takes seconds to import and the fast engine does without."""
+        from rejoinder.store.network import restore_system
 
-def save_model(model: Model, folder: Path) -> None:
+        return restore_system(self.config, self.tokenizer, self.weight)
+
+
+def save_model(model: Model, system: "System", folder: Path) -> None:
     """Every file is written in full before any is replaced, and the folder has no config until all are in place."""
+    import safetensors.torch
+
     drafts = {name: files.draft_of(folder / name) for name in files.MODEL_FILES}
     texts = {
         files.TOKENIZER: model.tokenizer.tokenizer.to_str(),
@@ -49,7 +59,7 @@ def save_model(model: Model, folder: Path) -> None:
     try:
         for name, text in texts.items():
             drafts[name].write_text(text, encoding="utf-8")
-        safetensors.torch.save_model(model.system, str(drafts[files.WEIGHTS]), metadata={"format": "pt"})
+        safetensors.torch.save_model(system, str(drafts[files.WEIGHTS]), metadata={"format": "pt"})
         drafts[files.WEIGHTS].chmod(drafts[files.CONFIG].stat().st_mode)  # safetensors ignores the umask
         for draft in drafts.values():
             files.flush(draft)
@@ -74,23 +84,4 @@ def load_model(folder: Path) -> Model:
     if config.format_version > 1:
         with reading(folder / files.LEXICON) as path:
             lexicon = Lexicon.model_validate_json(path.read_bytes())
-    with reading(folder / files.CONFIG), no_init_weights():
-        networks = build_networks(config.recipe.backbone.kind, config.architecture, config.encoder_architecture)
-    if networks.main:
-        networks.main.tie_weights()
-    system = build_system(config.recipe, networks, tokenizer)
-    with reading(folder / files.WEIGHTS) as path:
-        safetensors.torch.load_model(system, path)
-    system.to("cuda" if torch.cuda.is_available() else "cpu").eval()
-    return Model(config, system, tokenizer, stock, phrasebook, lexicon)
-
-
-@contextmanager
-def reading(path: Path, advice: str = "") -> Iterator[Path]:
-    """Blame any failure on this file. The libraries that parse it raise anything down to a bare Exception."""
-    if not path.is_file():
-        raise RejoinderError(f"{path} is missing.")
-    try:
-        yield path
-    except Exception as error:
-        raise RejoinderError(f"{path} is damaged: {' '.join(str(error).split())[:200]}. {advice}".strip()) from error
+    return Model(config, WeightsFile(folder / files.WEIGHTS), tokenizer, stock, phrasebook, lexicon)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from rejoinder.corpus.dialogue import tidy
 from rejoinder.errors import RejoinderError
 from rejoinder.suggest.choice import Suggestion
+from rejoinder.suggest.pool import Kind
 
 MOST_REPLIES = 32
 _MOST_OTHERS = 64
@@ -22,11 +23,16 @@ class Answer(list[Suggestion]):
     """Suggestions, best first. If there are none, `reason` says why."""
 
     def __init__(
-        self, suggestions: Iterable[Suggestion] = (), confidence: float | None = None, reason: str | None = None
+        self,
+        suggestions: Iterable[Suggestion] = (),
+        confidence: float | None = None,
+        reason: str | None = None,
+        kinds: Iterable[Kind] = (),
     ) -> None:
         super().__init__(suggestions)
         self.confidence = confidence  # the overlap to expect between the best of them and the true reply, from 0 to 1
         self.reason = reason
+        self.kinds = list(kinds)  # of reply that the model thinks likely
 
 
 @dataclass
@@ -38,6 +44,7 @@ class Request:
     prefix: str = ""  # what the agent has begun to type
     others: Sequence[str] = ()  # replies not to suggest again
     like: str = ""  # a reply to suggest more of the kind of
+    approved: Sequence[str] | None = None  # the only replies to suggest, in place of the responder's list
 
     def __post_init__(self) -> None:
         if not isinstance(self.n, int) or not 1 <= self.n <= MOST_REPLIES:

@@ -11,7 +11,8 @@ from rejoinder.corpus.dialogue import USER, Dialogue, Turn
 from rejoinder.corpus.privacy.scrubbing import KeepList
 from rejoinder.errors import RejoinderError
 from rejoinder.store.folder import Model
-from rejoinder.suggest.candidates import Candidate, Proposer, Stock
+from rejoinder.suggest.candidates import Proposer, Stock
+from rejoinder.suggest.pool import Candidate
 from rejoinder.suggest.situation import Situation
 
 SHORTLIST = 32  # replies that get their likelihood computed, for each conversation

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-import torch
+import numpy as np
 
-from rejoinder.model.interface import Reading
-from rejoinder.suggest.decoding import Draft, Plan, Rules, begin
+from rejoinder.engine.interface import Reading
+from rejoinder.suggest.decoding import Draft, Plan, Rules, begin, likeliest, opened
 
 
 class _Step(NamedTuple):
@@ -19,23 +19,23 @@ class _Step(NamedTuple):
 
 def beam_search(reading: Reading, plans: Sequence[Plan], rules: Rules, width: int, diversity: float) -> list[Draft]:
     """`width` drafts for each plan. A beam that ends keeps its place, so the search narrows as it goes."""
-    device = rules.banned.device
     starts = [plan for plan in plans for _ in range(width if diversity else 1)]
-    live, done = [Draft(plan.owner) for plan in starts], []
+    live, done = [Draft(plan) for plan in starts], []
     ended = Counter[int]()
-    begin(reading, starts, device)
+    begin(reading, starts)
     for step in range(rules.most_tokens):
-        log_probs = rules.allowed(rules.opened(reading.log_probs()[0], live), step)
-        best, ids = (part.tolist() for part in log_probs.topk(min(width, log_probs.shape[1] - len(rules.banned) - 1)))
+        shares = opened(reading.probabilities()[0], live)
+        rules.forbid(shares, step)
+        best, ids = (part.tolist() for part in likeliest(shares, min(width, shares.shape[1] - len(rules.banned) - 1)))
         options = [
             [_Step(draft.log_prob + gain, row, token) for gain, token in zip(best[row], ids[row], strict=True)]
             for row, draft in enumerate(live)
         ]
         going = []
-        for owner, rows in groupby(range(len(live)), key=[draft.owner for draft in live].__getitem__):
+        for owner, rows in groupby(range(len(live)), key=[draft.plan.owner for draft in live].__getitem__):
             own = [options[row] for row in rows]
-            for taken in _diverse(own, diversity) if diversity else _likeliest(own, width - ended[owner]):
-                draft = Draft(owner, [*live[taken.row].tokens, taken.token], taken.log_prob)
+            for taken in _diverse(own, diversity) if diversity else _best(own, width - ended[owner]):
+                draft = Draft(live[taken.row].plan, [*live[taken.row].tokens, taken.token], taken.log_prob)
                 if taken.token == rules.end or step + 1 == rules.most_tokens:
                     done.append(draft)
                     ended[owner] += 1
@@ -44,12 +44,12 @@ def beam_search(reading: Reading, plans: Sequence[Plan], rules: Rules, width: in
         if not going:
             break
         live = [draft for _, draft in going]
-        reading.advance(*torch.tensor([(taken.row, taken.token) for taken, _ in going], device=device).T)
+        reading.advance(*np.array([(taken.row, taken.token) for taken, _ in going]).T)
     return done
 
 
-def _likeliest(options: list[list[_Step]], count: int) -> list[_Step]:
-    return sorted((step for row in options for step in row if step.log_prob > -torch.inf), reverse=True)[:count]
+def _best(options: list[list[_Step]], count: int) -> list[_Step]:
+    return sorted((step for row in options for step in row if step.log_prob > -np.inf), reverse=True)[:count]
 
 
 def _diverse(options: list[list[_Step]], penalty: float) -> list[_Step]:

@@ -1,14 +1,14 @@
 """Writing many replies at once, each greedily, by sampling, or to a given text. Deals in token ids only."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from rejoinder.model.batch import NO_CODE
-from rejoinder.model.interface import Reading
-from rejoinder.suggest.opening import Opening
+from rejoinder.engine.interface import Reading
+from rejoinder.model.constants import NO_CODE
+from rejoinder.suggest.opening import LEAST, Opening
 
 _LOOP_LENGTH, _LOOP_REPEATS = 4, 3
 
@@ -16,21 +16,15 @@ _LOOP_LENGTH, _LOOP_REPEATS = 4, 3
 @dataclass(frozen=True)
 class Rules:
     end: int
-    banned: Tensor  # token ids
+    banned: np.ndarray  # token ids
     most_tokens: int
     temperature: float
     top_k: int
-    stops_loops: bool = True
-    opening: Opening | None = None
 
-    def opened(self, log_probs: Tensor, drafts: Iterable["Draft"]) -> Tensor:
-        return self.opening.condition(log_probs, [draft.tokens for draft in drafts]) if self.opening else log_probs
-
-    def allowed(self, log_probs: Tensor, step: int) -> Tensor:
-        allowed = log_probs.index_fill(1, self.banned, -torch.inf)
+    def forbid(self, shares: np.ndarray, step: int) -> None:
+        shares[:, self.banned] = 0
         if step == 0:
-            allowed[:, self.end] = -torch.inf
-        return allowed
+            shares[:, self.end] = 0
 
 
 @dataclass(frozen=True)
@@ -38,61 +32,79 @@ class Plan:
     """How one reply is to be written. All its randomness is in here, so its neighbours cannot affect it."""
 
     owner: int
-    noise: Tensor
+    noise: np.ndarray
     code: int = NO_CODE
     dice: Sequence[float] = ()  # a uniform number for each step if it is sampled
     forced: Sequence[int] = ()  # its tokens, if it is only to be scored
+    opening: Opening | None = None
+    stops_loops: bool = True
 
 
 @dataclass
 class Draft:
-    owner: int
+    plan: Plan
     tokens: list[int] = field(default_factory=list)
     log_prob: float = 0.0
 
 
-def begin(reading: Reading, plans: Sequence[Plan], device: torch.device) -> None:
-    owners, codes = torch.tensor([(plan.owner, plan.code) for plan in plans], device=device).T.contiguous()
-    reading.begin(owners, codes, torch.stack([plan.noise for plan in plans]).to(device))
+def begin(reading: Reading, plans: Sequence[Plan]) -> None:
+    owners, codes = np.array([plan.owner for plan in plans]), np.array([plan.code for plan in plans])
+    reading.begin(owners, codes, np.array([plan.noise for plan in plans]))
+
+
+def opened(shares: np.ndarray, drafts: Sequence[Draft]) -> np.ndarray:
+    """Each row's distribution, given that its reply has its plan's opening."""
+    if any(draft.plan.opening for draft in drafts):
+        shares = shares.copy()
+        for row, draft in zip(shares, drafts, strict=True):
+            if draft.plan.opening:
+                draft.plan.opening.condition(row, draft.tokens)
+    return shares
+
+
+def likeliest(shares: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The logarithms of each row's largest probabilities in falling order, and their tokens."""
+    rows = np.arange(len(shares))[:, None]
+    ids = shares.argpartition(-min(count, shares.shape[1]), axis=1)[:, -count:]
+    ids = ids[rows, (-shares[rows, ids]).argsort(axis=1)]
+    with np.errstate(divide="ignore"):
+        return np.log(shares[rows, ids]), ids
 
 
 def decode(reading: Reading, plans: Sequence[Plan], rules: Rules) -> list[Draft]:
     """A draft for each plan, which must come in the order of their owners. A finished row costs nothing further."""
-    device = rules.banned.device
-    drafts = [Draft(plan.owner) for plan in plans]
-    live = list(zip(plans, drafts, strict=True))
-    begin(reading, plans, device)
+    live = drafts = [Draft(plan) for plan in plans]
+    begin(reading, plans)
     for step in range(rules.most_tokens):
-        steered, plain = (rules.opened(each, (draft for _, draft in live)) for each in reading.log_probs())
-        tokens = _next_tokens(rules.allowed(steered, step), [plan for plan, _ in live], step, rules)
-        going = []
-        for row, (token, log_prob) in enumerate(
-            zip(tokens.tolist(), plain.gather(1, tokens[:, None]).tolist(), strict=True)
-        ):
-            plan, draft = live[row]
+        steered, plain = (opened(each, live) for each in reading.probabilities())
+        rules.forbid(steered, step)
+        tokens, going = _next_tokens(steered, [draft.plan for draft in live], step, rules), []
+        for row, (draft, token) in enumerate(zip(live, tokens.tolist(), strict=True)):
             draft.tokens.append(token)
-            draft.log_prob += log_prob[0]
-            if token != rules.end and (plan.forced or not rules.stops_loops or not _is_looping(draft.tokens)):
+            draft.log_prob += math.log(plain.item(row, token) or LEAST)
+            if token != rules.end and (draft.plan.forced or not draft.plan.stops_loops or not _loops(draft.tokens)):
                 going.append(row)
         if not going or step + 1 == rules.most_tokens:
             break
-        live, rows = [live[row] for row in going], torch.tensor(going, device=device)
+        live, rows = [live[row] for row in going], np.array(going)
         reading.advance(rows, tokens[rows])
     return drafts
 
 
-def _next_tokens(log_probs: Tensor, plans: Sequence[Plan], step: int, rules: Rules) -> Tensor:
-    tokens = log_probs.argmax(1)
+def _next_tokens(shares: np.ndarray, plans: Sequence[Plan], step: int, rules: Rules) -> np.ndarray:
+    tokens = shares.argmax(1)
     if sampled := [row for row, plan in enumerate(plans) if plan.dice]:
-        best, ids = log_probs[sampled].topk(min(rules.top_k, log_probs.shape[1]))
-        bounds = (best / rules.temperature).softmax(1).cumsum(1)
-        dice = bounds.new_tensor([[plans[row].dice[step]] for row in sampled]) * bounds[:, -1:]
-        tokens[sampled] = ids.gather(1, torch.searchsorted(bounds, dice))[:, 0]
+        best, ids = likeliest(shares[sampled], rules.top_k)
+        bounds = np.exp((best - best[:, :1]) / rules.temperature).cumsum(1)
+        dice = np.array([[plans[row].dice[step]] for row in sampled]) * bounds[:, -1:]
+        tokens[sampled] = ids[np.arange(len(ids)), (bounds < dice).sum(1)]
     if forced := [row for row, plan in enumerate(plans) if plan.forced]:
-        tokens[forced] = tokens.new_tensor([plans[row].forced[step] for row in forced])
+        tokens[forced] = [plans[row].forced[step] for row in forced]
     return tokens
 
 
-def _is_looping(tokens: list[int]) -> bool:
+def _loops(tokens: list[int]) -> bool:
+    if tokens.count(tokens[-1]) < _LOOP_REPEATS:
+        return False
     ending = tokens[-_LOOP_LENGTH:]
     return sum(tokens[i : i + _LOOP_LENGTH] == ending for i in range(len(tokens))) >= _LOOP_REPEATS

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from rejoinder.corpus.phrasebook import Phrasebook
 from rejoinder.corpus.words import overlap
 from rejoinder.recipes.settings import ReplySettings
-from rejoinder.suggest.candidates import Pool
 from rejoinder.suggest.guards import say_the_same
+from rejoinder.suggest.pool import Pool
 
 _ECHO_SHARES = (0.65, 0.25, 0.1)  # of the last turn and the two before
 _ECHO_CHARACTERS = 600

@@ -1,32 +1,28 @@
 """Making every reply begin with what the agent has typed."""
 
-from collections.abc import Sequence
-
-import torch
-from torch import Tensor
+import numpy as np
 
 from rejoinder.corpus.tokens import TurnTokenizer
+
+LEAST = 1e-37  # stands for a probability too small for fp32
 
 
 class Opening:
     """The last word may be unfinished, so it is held to its letters, not to the tokens they would have alone."""
 
     def __init__(self, tokenizer: TurnTokenizer, text: str) -> None:
-        self.tokenizer = tokenizer.tokenizer
+        self.tokenizer, self._vocabulary = tokenizer.tokenizer, tokenizer.vocabulary
         encoding = self.tokenizer.encode(f" {text}", add_special_tokens=False)
         last_word = encoding.word_ids.index(encoding.word_ids[-1]) if encoding.ids else 0
         self.head, self.tail = encoding.ids[:last_word], "".join(encoding.tokens[last_word:])
-        self._vocabulary: dict[str, int] = self.tokenizer.get_vocab()
         self._fitting: dict[str, list[int]] = {}
 
-    def condition(self, log_probs: Tensor, written: Sequence[list[int]]) -> Tensor:
-        """Each row's distribution, given that its reply has this opening."""
-        conditioned = log_probs.clone()
-        for row, tokens in enumerate(written):
-            if allowed := self._allowed(tokens):
-                conditioned[row] = -torch.inf
-                conditioned[row, allowed] = log_probs[row, allowed].log_softmax(0)
-        return conditioned
+    def condition(self, shares: np.ndarray, written: list[int]) -> None:
+        """Change one row's distribution to what it is, given that its reply has this opening."""
+        if allowed := self._allowed(written):
+            kept = np.maximum(shares[allowed], LEAST)
+            shares[:] = 0
+            shares[allowed] = kept / kept.sum()
 
     def _allowed(self, tokens: list[int]) -> list[int]:
         """Nothing once the opening is complete."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,22 +13,22 @@ from rejoinder.corpus.readers.messages import parse_turns
 from rejoinder.corpus.speakers import take_sides
 from rejoinder.errors import RejoinderError
 from rejoinder.recipes.loading import changed
-from rejoinder.recipes.settings import ReplySettings
 from rejoinder.store.folder import Model, load_model
 from rejoinder.suggest import answers
 from rejoinder.suggest.answers import Answer, Request
 from rejoinder.suggest.approved import SHORTLIST, Approved
-from rejoinder.suggest.candidates import Candidate, Pool, Proposer, Wishes
+from rejoinder.suggest.candidates import Job, Proposer
 from rejoinder.suggest.choice import Suggestion, choose, choose_like, ranked
 from rejoinder.suggest.familiarity import strangeness
 from rejoinder.suggest.guards import say_the_same
 from rejoinder.suggest.methods import reply_settings
 from rejoinder.suggest.offence import Offence
+from rejoinder.suggest.pool import Pool
+from rejoinder.suggest.question import Question
 from rejoinder.suggest.situation import Situation
 
 __all__ = ["Answer", "Conversation", "Responder", "Suggestion"]
 
-_ROWS_PER_BATCH = 256
 _SORTED_TOGETHER = 256  # conversations
 
 Conversation = str | Sequence[str] | Sequence[Mapping[str, object]] | Dialogue
@@ -46,7 +46,7 @@ class Responder:
             raise RejoinderError(f"Bad setting {fixed[0]}: only reply.* settings can change after training.")
         self.model = model
         self.settings = changed(model.config.recipe, settings or {}).reply
-        self._proposer, self._keep = Proposer(model), KeepList(model.config.recipe.privacy.keep)
+        self._proposer, self._keep = Proposer(model, self.settings), KeepList(model.config.recipe.privacy.keep)
         self._offence = Offence(self.settings.polite, (*self.settings.blocked, *answers.as_texts(block or (), "block")))
         self.approve(approved)
 
@@ -64,13 +64,7 @@ class Responder:
 
     def approve(self, replies: Iterable[str] | None) -> None:
         """From now on suggest only these replies, or with None any."""
-        usable = answers.as_texts(replies or (), "approved")
-        if withheld := next(filter(self._offence.found_in, usable), None):
-            raise RejoinderError(
-                f"The approved reply {withheld[:200]!r} has a blocked or offensive word. "
-                "Take it off the list, or see reply.blocked and reply.polite."
-            )
-        self._approved = None if replies is None else Approved(usable, self.model, self._proposer, self._keep)
+        self._approved = None if replies is None else self._approval(replies)
 
     def suggest(self, conversation: Conversation, n: int = 3, **options: Any) -> Answer:
         """At most n different replies, best first. The options are the fields of `Request`.
@@ -82,45 +76,66 @@ class Responder:
 
     def suggest_many(self, conversations: Sequence[Conversation], n: int = 3, **options: Any) -> Iterator[Answer]:
         """What `suggest` gives for each conversation, in order, but faster."""
-        request, dialogues = Request(n, **options), []
-        for number, conversation in enumerate(conversations, start=1):
-            place = f"Conversation {number}" if len(conversations) > 1 else "The conversation"
-            dialogues.append(take_sides(_as_dialogue(conversation, place), self.model.config.repliers))
-            if not dialogues[-1].turns:
-                raise RejoinderError(f"{place} has no message to answer.")
-        return self.answer(dialogues, request)
+        request, several = Request(n, **options), len(conversations) > 1
+        places = (f"Conversation {number + 1}" if several else "The conversation" for number in count())
+        return self.answer(list(map(self.with_sides, conversations, places)), request)
+
+    def with_sides(self, conversation: Conversation, place: str = "The conversation") -> Dialogue:
+        dialogue = take_sides(_as_dialogue(conversation, place), self.model.config.repliers)
+        if not dialogue.turns:
+            raise RejoinderError(f"{place} has no message to answer.")
+        return dialogue
 
     def answer(self, dialogues: Sequence[Dialogue], request: Request) -> Iterator[Answer]:
         """The same for turns that already have their sides."""
+        for offset in range(0, len(dialogues), _SORTED_TOGETHER):
+            yield from self.finish(self.begin(dialogues[offset : offset + _SORTED_TOGETHER], request))
+
+    def begin(self, dialogues: Sequence[Dialogue], request: Request) -> list[Question]:
+        """All that can go wrong with a request. Questions of different requests can then be finished together."""
+        approved = self._approved if request.approved is None else self._approval(request.approved)
         wanted = 2 * (request.n + len(request.others))  # so that dropping repeats still leaves n
         settings = reply_settings(self.settings, request.method, wanted)
-        if self._approved:
+        if approved:
             only_stock = {"codes": 0, "samples": 0, "beams": 0, "stock": max(SHORTLIST, wanted), "choice": "set"}
             settings = settings.model_copy(update=only_stock)
-        # What is typed or pointed at is scrubbed with its conversation, so such conversations cannot share a batch.
-        step = 1 if request.prefix or request.like else _SORTED_TOGETHER
-        for offset in range(0, len(dialogues), step):
-            situations = [self.situation(dialogue, *request.reply) for dialogue in dialogues[offset : offset + step]]
-            speaking = [each for each in situations if request.insists or self.is_familiar(each)]
-            pools = self._pools(speaking, settings, request.seed, self._wishes(situations[0], request))
-            found = {id(s): self._answer(s, pool, settings, request) for s, pool in zip(speaking, pools, strict=True)}
-            yield from (found.get(id(each), Answer(reason=answers.UNFAMILIAR, confidence=0.0)) for each in situations)
+        stock, questions = approved.beginning(request.prefix) if approved else None, []
+        for dialogue in dialogues:
+            situation = self.situation(dialogue, *request.reply)
+            job = Job(self.context(situation.turns), settings, request.seed, raw=bool(approved), stock=stock)
+            if not approved:
+                job = replace(
+                    job, prefix=situation.reply * bool(request.prefix), like=situation.reply * bool(request.like)
+                )
+            questions.append(
+                Question(request, situation, job, approved, request.insists or self.is_familiar(situation))
+            )
+        return questions
+
+    def finish(self, questions: Sequence[Question]) -> list[Answer]:
+        pools = iter(self._proposer.propose([question.job for question in questions if question.speaks]))
+        return [
+            self._answer(question, next(pools))
+            if question.speaks
+            else Answer(reason=answers.UNFAMILIAR, confidence=0.0)
+            for question in questions
+        ]
 
     def sample(self, dialogues: Sequence[Dialogue], request: Request) -> Iterator[list[str]]:
         """Exactly n replies each, as the papers measure them: the model's raw output, with repeats and without guards.
 
         A pool that is too small, as with fewer than n codes, is topped up from further seeds.
         """
-        n, raw = request.n, Wishes(raw=True)
-        settings = reply_settings(self.settings, request.method, n)
+        n, settings = request.n, reply_settings(self.settings, request.method, request.n)
         for offset in range(0, len(dialogues), _SORTED_TOGETHER):
             situations = [self.situation(dialogue) for dialogue in dialogues[offset : offset + _SORTED_TOGETHER]]
-            for each, pool in zip(situations, self._pools(situations, settings, request.seed, raw), strict=True):
+            jobs = [Job(self.context(each.turns), settings, request.seed, raw=True) for each in situations]
+            for each, job, pool in zip(situations, jobs, self._proposer.propose(jobs), strict=True):
                 found = choose(pool, each.said, self.model.phrasebook, n, settings) if settings.choice == "set" else []
                 found += [other for other in ranked(pool, settings) if other.text not in {s.text for s in found}]
                 for further in range(1, n):
                     if len(found) < n:
-                        found += ranked(self._pools([each], settings, request.seed + further, raw)[0], settings)
+                        found += ranked(self._proposer.propose([replace(job, seed=job.seed + further)])[0], settings)
                 yield [each.fill(suggestion.text) for suggestion in found[:n]]
 
     def situation(self, dialogue: Dialogue, reply: str = "", unfinished: str = "") -> Situation:
@@ -136,22 +151,18 @@ class Responder:
         limits = self.model.config.recipe.backbone
         return self.model.tokenizer.context(turns, limits.context_tokens, limits.context_turns)
 
-    def _wishes(self, situation: Situation, request: Request) -> Wishes:
-        if self._approved:
-            return Wishes(raw=True, stock=self._approved.beginning(request.prefix))
-        return Wishes(prefix=situation.reply * bool(request.prefix), like=situation.reply * bool(request.like))
+    def _approval(self, replies: Iterable[str]) -> Approved:
+        usable = answers.as_texts(replies, "approved")
+        if withheld := next(filter(self._offence.found_in, usable), None):
+            raise RejoinderError(
+                f"The approved reply {withheld[:200]!r} has a blocked or offensive word. "
+                "Take it off the list, or see reply.blocked and reply.polite."
+            )
+        return Approved(usable, self.model, self._proposer, self._keep)
 
-    def _pools(self, situations: Sequence[Situation], settings: ReplySettings, seed: int, wishes: Wishes) -> list[Pool]:
-        contexts, pools = [self.context(situation.turns) for situation in situations], dict[int, Pool]()
-        size = max(_ROWS_PER_BATCH // (settings.codes + settings.samples + settings.beams + settings.stock), 1)
-        order = iter(sorted(range(len(contexts)), key=lambda index: len(contexts[index])))
-        while batch := list(islice(order, size)):
-            found = self._proposer.propose([contexts[index] for index in batch], settings, seed, wishes)
-            pools.update(zip(batch, found, strict=True))
-        return [pools[index] for index in sorted(pools)]
-
-    def _answer(self, situation: Situation, pool: Pool, settings: ReplySettings, request: Request) -> Answer:
-        typed, shown = self._shown(situation, pool.candidates, settings, request.prefix)
+    def _answer(self, question: Question, pool: Pool) -> Answer:
+        request, situation, settings = question.request, question.situation, question.job.settings
+        typed, shown = question.shown(pool.candidates)
         decent = [c for c in shown if not self._offence.found_in(c.text)]
         rests = [other.removeprefix(typed) for other in request.others]
         pool = replace(pool, candidates=[c for c in decent if not any(say_the_same(c.text, rest) for rest in rests)])
@@ -162,26 +173,13 @@ class Responder:
         if not chosen:
             return Answer(reason=answers.WITHHELD if shown and not decent else answers.NO_REPLY)
         expected, confidence = sum(suggestion.score for suggestion in chosen), None
-        if (line := self.model.config.calibration) and request.is_plain and not self._approved:
+        if (line := self.model.config.calibration) and request.is_plain and not question.approved:
             confidence = (
                 min(max(line.intercept + line.slope * expected, 0.0), 1.0) if settings.choice == "set" else None
             )
         if confidence is not None and confidence < settings.least_confidence and not request.always:
             return Answer(reason=answers.UNSURE, confidence=confidence)
-        return Answer([replace(each, text=typed + each.text) for each in chosen], confidence=confidence)
-
-    def _shown(
-        self, situation: Situation, candidates: list[Candidate], settings: ReplySettings, prefix: str
-    ) -> tuple[str, list[Candidate]]:
-        """The typed words that all replies share, and the rest of each. Choice looks only at the rest."""
-        if self._approved:
-            return "", self._approved.shown(candidates, situation, prefix)
-        if not prefix:
-            return "", situation.shown(candidates, settings.slots)
-        begun, typed = situation.reply, answers.whole_words(prefix)
-        going_on = [candidate for candidate in candidates if candidate.text.startswith(begun)]
-        rests = situation.shown(going_on, settings.slots, start=len(begun))
-        return typed, [replace(c, text=prefix[len(typed) :] + c.text) for c in rests if c.text.strip()]
+        return Answer([replace(each, text=typed + each.text) for each in chosen], confidence, kinds=pool.kinds(typed))
 
 
 def _as_dialogue(conversation: Conversation, place: str) -> Dialogue:

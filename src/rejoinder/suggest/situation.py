@@ -11,7 +11,7 @@ from rejoinder.corpus.privacy.placeholders import PLACEHOLDER, WORD, placeholder
 from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
 from rejoinder.corpus.privacy.specifics import Given, invented_spans
 from rejoinder.store.folder import Model
-from rejoinder.suggest.candidates import Candidate
+from rejoinder.suggest.pool import Candidate
 
 _TURNS, _CHARACTERS = 200, 20_000  # the most of a conversation, and of a turn, that are looked at
 

@@ -8,7 +8,8 @@ from itertools import count, islice
 import torch
 from torch import Tensor
 
-from rejoinder.model.batch import NO_CODE, Batch, Padded
+from rejoinder.model.batch import Batch, Padded
+from rejoinder.model.constants import NO_CODE
 from rejoinder.training.examples import Example, Span
 
 _SORTED_TOGETHER = 512  # examples

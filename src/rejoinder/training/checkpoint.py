@@ -10,8 +10,7 @@ from safetensors.torch import save
 from torch import Tensor
 from torch.optim import Optimizer
 
-from rejoinder.store.files import replacing
-from rejoinder.store.folder import reading
+from rejoinder.store.files import reading, replacing
 
 Tensors = dict[str, Tensor]
 

@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import cosine_distances
 
 from rejoinder.corpus.stance import stance
 from rejoinder.corpus.words import words
-from rejoinder.model.latents.kinds import UNUSED
+from rejoinder.model.constants import UNUSED
 from rejoinder.training.clustering import Exchange
 
 _SAME_INTENT = 0.15  # the cosine distance between what follows two codes, at most

@@ -14,11 +14,11 @@ from rejoinder.corpus.privacy.lexicon import Lexicon, scrub_corpus
 from rejoinder.corpus.privacy.placeholders import WORD
 from rejoinder.corpus.privacy.scrubbing import KeepList
 from rejoinder.corpus.tokens import SCRATCH_MARKS, TurnTokenizer
-from rejoinder.model.batch import NO_CODE
+from rejoinder.model.constants import NO_CODE
 from rejoinder.model.interface import System
 from rejoinder.recipes.settings import BackboneSettings, Recipe
 from rejoinder.store import files
-from rejoinder.store.folder import reading
+from rejoinder.store.files import reading
 from rejoinder.training.checkpoint import Tensors
 from rejoinder.training.clustering import Clusters, exchanges
 from rejoinder.training.intents import group_into_intents

@@ -13,6 +13,7 @@ from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.speakers import pseudonym
 from rejoinder.corpus.stock import stock_replies
 from rejoinder.errors import RejoinderError
+from rejoinder.model.interface import System
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import DEFAULT_RECIPE, changed, load_recipe
 from rejoinder.recipes.networks import scratch_networks
@@ -20,6 +21,7 @@ from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.config import LOCAL_BASE, ModelConfig, TrainingSummary
 from rejoinder.store.folder import Model, save_model
+from rejoinder.store.network import weights_of
 from rejoinder.store.run_record import RunRecord, write_run_record
 from rejoinder.training.adapting import adapt
 from rejoinder.training.base_model import checksum, load_base
@@ -99,11 +101,10 @@ def train(
         if advice := rarity_advice(learned):
             console.print(advice)
         stages = Stages(learned, chosen, console, folder / files.RUN_FOLDER / files.STAGES, *as_paths(matchers))
-        model = _train_in(folder, stages, lexicon, record, overwrite, time.monotonic() - began)
+        model, system = _train_in(folder, stages, lexicon, record, overwrite, time.monotonic() - began)
         if chosen.training.checked_replies:
             model = with_calibration(model, corpus)
-        model.system.cpu()
-        save_model(model, folder)
+        save_model(model, system, folder)
     summary = model.config.summary
     console.print(closing_words(summary, chosen, folder))
     return summary
@@ -111,7 +112,7 @@ def train(
 
 def _train_in(
     folder: Path, stages: Stages, lexicon: Lexicon, record: RunRecord, overwrite: bool, spent: float
-) -> Model:
+) -> tuple[Model, System]:
     corpus, recipe, console = stages.corpus, stages.recipe, stages.console
     replies = sum(len(dialogue.reply_indices()) for dialogue in corpus.train)
     console.print(
@@ -171,7 +172,7 @@ def _train_in(
         repliers=tuple(map(pseudonym, corpus.repliers)),
         summary=summary,
     )
-    return Model(config, system.eval(), tokenizer, stock, phrasebook, lexicon)
+    return Model(config, weights_of(system.cpu()), tokenizer, stock, phrasebook, lexicon), system
 
 
 def _without_paths(recipe: Recipe) -> Recipe:

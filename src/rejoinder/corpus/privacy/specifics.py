@@ -63,17 +63,18 @@ class Given:
     """The specifics that some texts state."""
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
-        self._by_atom = defaultdict[str, set[_Value]](set)
-        for text in texts:
-            self.add(text)
+        self._unread, self._by_atom = list(texts), defaultdict[str, set[_Value]](set)
 
     def add(self, text: str) -> None:
-        for value in (_value(text, span) for span in specific_spans(text)):
-            for atom in value[1]:
-                self._by_atom[atom].add(value)
+        """It is read only once a reply has a specific to check."""
+        self._unread.append(text)
 
     def hold(self, text: str, span: Span) -> bool:
         """A bare number may repeat part of anything, but a price must have been a price, and so on."""
+        for value in (_value(stated, each) for stated in self._unread for each in specific_spans(stated)):
+            for atom in value[1]:
+                self._by_atom[atom].add(value)
+        self._unread.clear()
         kind, atoms = _value(text, span)
         candidates = min((self._by_atom.get(atom, set()) for atom in atoms), key=len, default=set[_Value]())
         return any(atoms <= theirs and kind in (their_kind, NUMBER) for their_kind, theirs in candidates)

@@ -8,6 +8,7 @@ from transformers import AutoModelForSequenceClassification
 
 from rejoinder.evaluation.judges.scoring import score_all
 from rejoinder.model.batch import Padded
+from rejoinder.model.device import best_device
 from rejoinder.store.hub import load_pretrained
 
 HUB_PREFIX = "microsoft/DialogRPT-"
@@ -32,7 +33,7 @@ class DialogRpt:
 
     def _rank(self, name: str, pairs: Sequence[tuple[Sequence[str], str]]) -> list[float]:
         network, tokenizer = load_pretrained(AutoModelForSequenceClassification, name, "judge")
-        network.to("cuda" if torch.cuda.is_available() else "cpu")
+        network.to(best_device())
 
         def encode(text: str) -> list[int]:
             return tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)

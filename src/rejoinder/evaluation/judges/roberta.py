@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Self
 
-import torch
 from pydantic import BaseModel
 from torch import Tensor
 from transformers import AutoModelForSequenceClassification, PreTrainedModel, PreTrainedTokenizerBase
@@ -14,7 +13,8 @@ from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.judges.scoring import score_all
 from rejoinder.evaluation.metrics import Estimate
 from rejoinder.model.batch import Padded
-from rejoinder.store.folder import reading
+from rejoinder.model.device import best_device
+from rejoinder.store.files import reading
 from rejoinder.store.hub import load_pretrained
 
 CARD = "judge.json"
@@ -50,7 +50,7 @@ class RobertaJudge:
         with reading(folder / CARD) as path:
             card = JudgeCard.model_validate_json(path.read_bytes())
         network, tokenizer = load_pretrained(AutoModelForSequenceClassification, str(folder), "judge")
-        return cls(network.to("cuda" if torch.cuda.is_available() else "cpu"), tokenizer, card)
+        return cls(network.to(best_device()), tokenizer, card)
 
     def encode(self, context: Sequence[str], reply: str) -> list[int]:
         """Case and spacing are evened out, since rated corpora differ in them from what systems write."""

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-_KEY_SIZE = 64
+from rejoinder.model.constants import POINTER_BIAS, POINTER_BONUS, POINTER_KEY_SIZE
+
 _NEVER = -1e4  # finite, so that a softmax over nothing but excluded places still has a gradient
-_START_BIAS = -4.0
 
 
 class Places(NamedTuple):
@@ -29,8 +29,8 @@ class Pointer(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.key = nn.Linear(2 * width, _KEY_SIZE)
-        self.query = nn.Linear(width, _KEY_SIZE + 2)
+        self.key = nn.Linear(2 * width, POINTER_KEY_SIZE)
+        self.query = nn.Linear(width, POINTER_KEY_SIZE + 2)
         self.embedding_norm = nn.LayerNorm(width)
 
     def keys(self, states: Tensor, embeddings: Tensor) -> Tensor:
@@ -39,13 +39,13 @@ class Pointer(nn.Module):
 
     def forward(self, states: Tensor, places: Places) -> Tensor:
         """[tokens, length]. A position that continues the phrase being written gets a learned bonus."""
-        queries, bias, bonus = self.query(states).float().split([_KEY_SIZE, 1, 1], dim=-1)
+        queries, bias, bonus = self.query(states).float().split([POINTER_KEY_SIZE, 1, 1], dim=-1)
         slots = torch.arange(len(states), device=states.device) - torch.searchsorted(places.rows, places.rows)
-        grid = queries.new_zeros(len(places.ids), int(slots.max()) + 1, _KEY_SIZE).index_put(
+        grid = queries.new_zeros(len(places.ids), int(slots.max()) + 1, POINTER_KEY_SIZE).index_put(
             (places.rows, slots), queries
         )
-        scores = (grid @ places.keys.mT)[places.rows, slots] / _KEY_SIZE**0.5
+        scores = (grid @ places.keys.mT)[places.rows, slots] / POINTER_KEY_SIZE**0.5
         continues = places.ids.roll(1, dims=1)[places.rows] == places.previous[:, None]
         offsets = torch.arange(places.ids.shape[1], device=states.device)
         excluded = (offsets == 0) | (offsets >= places.lengths[:, None])
-        return (scores + bias + _START_BIAS + (bonus + 3) * continues).masked_fill(excluded, _NEVER)
+        return (scores + bias + POINTER_BIAS + (bonus + POINTER_BONUS) * continues).masked_fill(excluded, _NEVER)

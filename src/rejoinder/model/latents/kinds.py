@@ -4,8 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from rejoinder.model.activation import activation
-
-UNUSED = -1  # the intent of a code that clustering left empty
+from rejoinder.model.constants import UNUSED
 
 
 class CodePrior(nn.Module):

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from rejoinder.model.batch import Padded
+from rejoinder.model.constants import contrast_scale
 
 
 class Contrast(nn.Module):
@@ -13,7 +14,7 @@ class Contrast(nn.Module):
     def __init__(self, context_size: int, reply_size: int) -> None:
         super().__init__()
         self.project = nn.Sequential(nn.LayerNorm(context_size), nn.Linear(context_size, reply_size))
-        self.scale = 1 / reply_size**0.5 / 4
+        self.scale = contrast_scale(reply_size)
 
     def forward(self, contexts: Tensor, replies: Tensor) -> Tensor:
         """Every context against every reply."""

@@ -8,7 +8,8 @@ from torch.nn.functional import nll_loss
 
 from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder
 from rejoinder.model.backbones.copying import Places
-from rejoinder.model.batch import NO_CODE, Batch, Padded
+from rejoinder.model.batch import Batch, Padded
+from rejoinder.model.constants import NO_CODE
 from rejoinder.model.interface import Evidence, Losses, Reading, System
 from rejoinder.model.latents import reply_encoder
 from rejoinder.model.latents.gaussian import Wordings

@@ -1,0 +1,83 @@
+"""Writing an ONNX graph straight from weights, so that nothing has to be exported, compiled or cached."""
+
+from collections.abc import Mapping, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+
+_OPSET, _IR_VERSION = 23, 11
+_CONTRIB = "com.microsoft"
+_CONTRIB_OPERATORS = {"FusedMatMul", "MatMulIntegerToFloat", "QuickGelu"}
+_INLINE_BYTES = 1024  # anything larger is lent to the runtime, not copied through the graph's description
+
+Value = str  # a tensor's name in the graph
+Operand = Value | np.ndarray | Sequence[int]
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._graph = onnx.GraphProto(name="graph")
+        self._names = (f"t{number}" for number in count())
+        self._lent: dict[str, onnxruntime.OrtValue] = {}
+
+    def input(self, name: str, kind: type = np.float32) -> Value:
+        self._graph.input.append(
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(kind)), None)
+        )
+        return name
+
+    def constant(self, values: np.ndarray | Sequence[int]) -> Value:
+        name, array = next(self._names), np.asarray(values, None if isinstance(values, np.ndarray) else np.int64, "C")
+        if array.nbytes <= _INLINE_BYTES:
+            self._graph.initializer.append(numpy_helper.from_array(array, name))
+            return name
+        self._lent[name], kind = onnxruntime.OrtValue.ortvalue_from_numpy(array), array.dtype
+        stub = self._graph.initializer.add(name=name, dims=array.shape, data_type=helper.np_dtype_to_tensor_dtype(kind))
+        stub.data_location = onnx.TensorProto.EXTERNAL
+        stub.external_data.add(key="location", value=name)
+        return name
+
+    def __call__(self, operator: str, *operands: Operand, **attributes: Any) -> Value:
+        return self._node(operator, operands, 1, attributes)[0]
+
+    def split(self, value: Value, sizes: Operand, parts: int = 2) -> list[Value]:
+        """Along the last axis."""
+        return self._node("Split", (value, sizes), parts, {"axis": -1})
+
+    def _node(
+        self, operator: str, operands: Sequence[Operand], outputs: int, attributes: dict[str, Any]
+    ) -> list[Value]:
+        inputs = [operand if isinstance(operand, Value) else self.constant(operand) for operand in operands]
+        names, domain = [next(self._names) for _ in range(outputs)], _CONTRIB * (operator in _CONTRIB_OPERATORS)
+        self._graph.node.append(helper.make_node(operator, inputs, names, domain=domain, **attributes))
+        return names
+
+    def compile(self, outputs: Sequence[Value], threads: int = 1) -> "Program":
+        self._graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
+        opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(_CONTRIB, 1)]
+        model = helper.make_model(self._graph, opset_imports=opsets, ir_version=_IR_VERSION)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, 4  # errors arrive as exceptions
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.enable_mem_pattern = False  # shapes change at every step
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # the next program needs the cores
+        if self._lent:
+            options.add_external_initializers(list(self._lent), list(self._lent.values()))
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        return Program(session, outputs, self._lent)
+
+
+class Program:
+    def __init__(self, session: onnxruntime.InferenceSession, outputs: Sequence[Value], lent: object) -> None:
+        self._session, self._outputs, self._lent = session, list(outputs), lent
+
+    def __call__(self, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        return self._session.run(self._outputs, inputs)
+
+
+def scalar(number: float, kind: type = np.float32) -> np.ndarray:
+    return np.array(number, kind)

@@ -1,0 +1,49 @@
+"""What suggesting asks of an engine. It deals in token ids and NumPy arrays, so that torch need not be imported."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+Texts = Sequence[Sequence[int]]
+
+
+class Dice(Protocol):
+    def uniform(self, count: int) -> list[float]: ...
+
+    def latent(self) -> np.ndarray:
+        """Standard normal noise for z. Empty without a Gaussian."""
+
+    def code(self) -> int:
+        """Any code, for a decoder that cannot do without one."""
+
+
+class Reading(Protocol):
+    """Contexts that have been read once, and rows of replies being written to them a token at a time."""
+
+    code_prior: np.ndarray  # [contexts, K]
+
+    def begin(self, owners: np.ndarray, codes: np.ndarray, noise: np.ndarray) -> None:
+        """Start afresh with these rows: each one's context (ascending), its code and its noise."""
+
+    def probabilities(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's next token under its latent, and the distribution by which candidates are compared."""
+
+    def advance(self, rows: np.ndarray, tokens: np.ndarray) -> None:
+        """Keep these rows, which may repeat, and append a token to each."""
+
+    def fit(self, owner: int, reply_vectors: np.ndarray, replies: Texts = ()) -> np.ndarray:
+        """How well each reply suits one context. Some systems judge better if given the replies themselves."""
+
+
+class Engine(Protocol):
+    code_count: int
+    noise_size: int
+    intents: list[int]  # of each code; empty where codes have none
+
+    def read(self, contexts: Texts) -> Reading: ...
+
+    def encode_replies(self, replies: Texts) -> tuple[np.ndarray, list[int]]:
+        """A vector for each that does not depend on any context, and its code where that can be told."""
+
+    def dice(self, seed: int) -> Dice: ...

@@ -1,0 +1,18 @@
+"""Which engine a model runs on."""
+
+from rejoinder.engine import fast
+from rejoinder.engine.interface import Engine
+from rejoinder.store.files import blaming
+from rejoinder.store.folder import Model
+
+
+def load_engine(model: Model, wanted: str) -> Engine:
+    """The plain one runs whatever the fast one cannot."""
+    if wanted == "fast" and fast.can_run(model.config):
+        with blaming("The model"):
+            engine = fast.FastEngine(model)
+            engine.read([[model.tokenizer.size - 1]])  # weights of the wrong shape would otherwise fail a later request
+        return engine
+    from rejoinder.engine.plain import PlainEngine
+
+    return PlainEngine(model.system)

@@ -1,0 +1,80 @@
+"""Any system as it was trained: on torch, in fp32, on a GPU if there is one. The fast engine is tested against it."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rejoinder.engine.interface import Texts
+from rejoinder.model.batch import Padded
+from rejoinder.model.constants import NO_CODE
+from rejoinder.model.interface import System
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.cpu().numpy()
+
+
+class PlainEngine:
+    def __init__(self, system: System) -> None:
+        self.system, self.code_count, self.noise_size = system, system.code_count, system.noise_size
+        self.intents: list[int] = [] if (intents := system.intents()) is None else intents.tolist()
+
+    def read(self, contexts: Texts) -> "_Reading":
+        return _Reading(self.system, contexts)
+
+    @torch.inference_mode()
+    def encode_replies(self, replies: Texts) -> tuple[np.ndarray, list[int]]:
+        vectors = self.system.encode_replies(Padded.of(replies, self.system.device))
+        codes = self.system.recognise(vectors)
+        return _array(vectors), [NO_CODE] * len(replies) if codes is None else codes.tolist()
+
+    def dice(self, seed: int) -> "_Dice":
+        return _Dice(self.system, seed)
+
+
+class _Dice:
+    def __init__(self, system: System, seed: int) -> None:
+        self.system, self.generator = system, torch.Generator().manual_seed(seed)
+
+    def uniform(self, count: int) -> list[float]:
+        return torch.rand(count, generator=self.generator).tolist()
+
+    def latent(self) -> np.ndarray:
+        return torch.randn(self.system.noise_size, generator=self.generator).numpy()
+
+    def code(self) -> int:
+        if not self.system.needs_code:
+            return NO_CODE
+        return int(torch.randint(self.system.code_count, (), generator=self.generator))
+
+
+class _Reading:
+    @torch.inference_mode()
+    def __init__(self, system: System, contexts: Texts) -> None:
+        self.device = system.device
+        self.inner = system.read(Padded.of(contexts, self.device))
+        log_prior = self.inner.code_log_prior
+        self.code_prior = np.zeros((len(contexts), 0)) if log_prior is None else _array(log_prior.exp())
+
+    @torch.inference_mode()
+    def begin(self, owners: np.ndarray, codes: np.ndarray, noise: np.ndarray) -> None:
+        self.inner.begin(*map(self._tensor, (owners, codes, noise)))
+
+    @torch.inference_mode()
+    def probabilities(self) -> tuple[np.ndarray, np.ndarray]:
+        steered, plain = self.inner.log_probs()
+        return _array(steered.exp()), _array(plain.exp())
+
+    @torch.inference_mode()
+    def advance(self, rows: np.ndarray, tokens: np.ndarray) -> None:
+        self.inner.advance(self._tensor(rows), self._tensor(tokens))
+
+    @torch.inference_mode()
+    def fit(self, owner: int, reply_vectors: np.ndarray, replies: Texts = ()) -> np.ndarray:
+        vectors = self._tensor(reply_vectors)
+        if replies:
+            return _array(self.inner.fit_to(owner, Padded.of(replies, self.device), vectors))
+        return _array(self.inner.fit(vectors)[owner])
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.device).contiguous()

@@ -1,0 +1,12 @@
+"""Numbers that the networks share with code that runs without torch."""
+
+NO_CODE = -1
+UNUSED = -1  # the intent of a code that clustering left empty
+
+POINTER_KEY_SIZE = 64
+POINTER_BIAS = -4.0  # so that training starts with little copying
+POINTER_BONUS = 3.0  # for a position that continues the phrase being written, on top of a learned one
+
+
+def contrast_scale(reply_size: int) -> float:
+    return 1 / reply_size**0.5 / 4
