@@ -10,7 +10,7 @@ _FEWEST_CONVERSATIONS = 3  # a reply used in fewer is likely about one person's 
 _MOST_REPLIES = 2000
 
 
-def stock_replies(dialogues: Sequence[Dialogue]) -> dict[str, int]:
+def stock_replies(dialogues: Sequence[Dialogue], fewest: int = _FEWEST_CONVERSATIONS) -> dict[str, int]:
     """Each with the number of conversations it was used in. Copies of one conversation count once."""
     uses = Counter(
         text
@@ -18,4 +18,4 @@ def stock_replies(dialogues: Sequence[Dialogue]) -> dict[str, int]:
         for text in dict.fromkeys(dialogue.turns[index].text for index in dialogue.reply_indices())
         if placeholder(WORD) not in text
     )
-    return {text: count for text, count in uses.most_common(_MOST_REPLIES) if count >= _FEWEST_CONVERSATIONS}
+    return {text: count for text, count in uses.most_common(_MOST_REPLIES) if count >= fewest}

@@ -112,6 +112,7 @@ class ReplySettings(_Settings):
     samples: int = Field(default=0, ge=0, le=256)
     beams: int = Field(default=0, ge=0, le=256)
     stock: int = Field(default=0, ge=0, le=256)  # replies that recur in the training data
+    precedents: int = Field(default=0, ge=0, le=12)  # on a small log, those that followed similar conversations
     temperature: float = Field(default=0.7, gt=0)
     top_k: int = Field(default=40, ge=1)
     diversity: float = Field(default=0.0, ge=0)  # if set, what a beam pays for taking the same token as another

@@ -12,7 +12,7 @@ from rejoinder.recipes.loading import describe
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 
-FORMAT_VERSION = 2  # version 1 lacks some keys, whose defaults are its behaviour
+FORMAT_VERSION = 3  # earlier ones lack some files and keys, whose defaults are their behaviour
 MODEL_TYPE = "rejoinder"
 LOCAL_BASE = "local:"  # stands for the path of a base model that came from a folder
 

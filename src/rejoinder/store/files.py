@@ -12,9 +12,11 @@ WEIGHTS = "model.safetensors"
 TOKENIZER = "tokenizer.json"
 STOCK = "replies.json"
 PHRASES = "phrases.json"
-LEXICON = "lexicon.json"  # since format version 2
+LEXICON = "lexicon.json"
+PRECEDENTS = "precedents.safetensors"
 CARD = "README.md"
-MODEL_FILES = (WEIGHTS, TOKENIZER, STOCK, PHRASES, LEXICON, CARD, CONFIG)  # the config, last, marks it as complete
+MODEL_FILES = (WEIGHTS, TOKENIZER, STOCK, PHRASES, LEXICON, PRECEDENTS, CARD, CONFIG)  # the config marks it as complete
+SINCE_VERSION = {LEXICON: 2, PRECEDENTS: 3}
 
 RUN_FOLDER = "training"  # what resuming needs; a model answers without it
 RUN_RECORD = "run.json"

@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 from tokenizers import Tokenizer
 
 from rejoinder.corpus.phrasebook import Phrasebook
+from rejoinder.corpus.precedents import Precedents
 from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.errors import RejoinderError
@@ -34,6 +35,7 @@ class Model:
     stock: dict[str, int]  # recurring replies, and in how many conversations each was used
     phrasebook: Phrasebook
     lexicon: Lexicon
+    precedents: Precedents
 
     @cached_property
     def system(self) -> "System":
@@ -59,6 +61,7 @@ def save_model(model: Model, system: "System", folder: Path) -> None:
     try:
         for name, text in texts.items():
             drafts[name].write_text(text, encoding="utf-8")
+        drafts[files.PRECEDENTS].write_bytes(model.precedents.to_bytes())
         safetensors.torch.save_model(system, str(drafts[files.WEIGHTS]), metadata={"format": "pt"})
         drafts[files.WEIGHTS].chmod(drafts[files.CONFIG].stat().st_mode)  # safetensors ignores the umask
         for draft in drafts.values():
@@ -80,8 +83,11 @@ def load_model(folder: Path) -> Model:
         stock = TypeAdapter(dict[str, int]).validate_json(path.read_bytes())
     with reading(folder / files.PHRASES) as path:
         phrasebook = Phrasebook.model_validate_json(path.read_bytes())
-    lexicon = Lexicon()
-    if config.format_version > 1:
+    lexicon, precedents = Lexicon(), Precedents()
+    if config.format_version >= files.SINCE_VERSION[files.PRECEDENTS]:
+        with reading(folder / files.PRECEDENTS) as path:
+            precedents = Precedents.load(path)
+    if config.format_version >= files.SINCE_VERSION[files.LEXICON]:
         with reading(folder / files.LEXICON) as path:
             lexicon = Lexicon.model_validate_json(path.read_bytes())
-    return Model(config, WeightsFile(folder / files.WEIGHTS), tokenizer, stock, phrasebook, lexicon)
+    return Model(config, WeightsFile(folder / files.WEIGHTS), tokenizer, stock, phrasebook, lexicon, precedents)

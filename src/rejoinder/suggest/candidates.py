@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 import numpy as np
@@ -44,6 +44,7 @@ class Job:
     prefix: str = ""  # that every reply begins with
     like: str = ""  # a reply whose kind the samples are to have
     stock: Stock | None = None  # in place of the model's own
+    guesses: Mapping[str, float] = field(default_factory=dict)  # by precedent, best first, each with its share
 
     @property
     def rows(self) -> int:
@@ -85,7 +86,9 @@ class Proposer:
         plans, searches = list[Plan](), defaultdict[tuple[int, float], list[Plan]](list)
         for owner, job in enumerate(jobs):
             own, plain = self._plans(owner, job, pools[owner])
-            plans += own + [replace(plain, forced=tokens) for tokens in self._likely_stock(reading, owner, job)]
+            guessed = map(self.tokenizer.encode, list(job.guesses)[: job.settings.precedents])
+            ready = self._likely_stock(reading, owner, job) + [t for t in guessed if len(t) <= self.most_tokens]
+            plans += own + [replace(plain, forced=tokens) for tokens in ready]
             if job.settings.beams:
                 searches[job.settings.beams, job.settings.diversity].append(plain)
         drafts = decode(reading, plans, self.rules) if plans else []
@@ -95,6 +98,7 @@ class Proposer:
             own_drafts = [draft for draft in drafts if draft.plan.owner == owner and draft.log_prob > -math.inf]
             written = [(self.tokenizer.decode(draft.tokens), draft) for draft in own_drafts]
             pool.candidates = self._candidates(reading, owner, written if job.raw else self._presentable(written))
+            pool.mix_in(job.guesses)
         return pools
 
     def _plans(self, owner: int, job: Job, pool: Pool) -> tuple[list[Plan], Plan]:

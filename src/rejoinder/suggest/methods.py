@@ -11,14 +11,20 @@ def reply_settings(own: ReplySettings, method: str, candidates: int) -> ReplySet
     """Settings under which the method writes at least that many candidates."""
     if method not in METHODS:
         raise RejoinderError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
-    nothing = {"codes": 0, "samples": 0, "beams": 0}
+    nothing, written_only = {"codes": 0, "samples": 0, "beams": 0}, {"stock": 0, "precedents": 0}
     written = own.codes + own.samples + own.beams
     source = "codes" if own.codes else "samples" if own.samples else "beams"
     changes: dict[str, dict[str, object]] = {
         "default": {source: getattr(own, source) + max(candidates - written, 0)},
-        "beams": {**nothing, "stock": 0, "beams": candidates, "diversity": 0.0, "choice": "likelihood"},
-        "diverse-beams": {**nothing, "stock": 0, "beams": candidates, "diversity": _DIVERSITY, "choice": "likelihood"},
-        "sampling": {**nothing, "stock": 0, "samples": candidates, "choice": "order"},
+        "beams": {**nothing, **written_only, "beams": candidates, "diversity": 0.0, "choice": "likelihood"},
+        "diverse-beams": {
+            **nothing,
+            **written_only,
+            "beams": candidates,
+            "diversity": _DIVERSITY,
+            "choice": "likelihood",
+        },
+        "sampling": {**nothing, **written_only, "samples": candidates, "choice": "order"},
         "sampling-set": {**nothing, "samples": max(written, candidates), "choice": "set"},
     }
     return own.model_copy(update=changes[method])

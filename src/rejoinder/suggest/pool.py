@@ -1,7 +1,9 @@
 """The candidate replies to one conversation, with the model's view of each."""
 
+import math
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from rejoinder.model.constants import NO_CODE
 
@@ -28,6 +30,13 @@ class Pool:
     candidates: list[Candidate] = field(default_factory=list)
     code_prior: list[float] = field(default_factory=list)
     intents: list[int] = field(default_factory=list)  # of each code
+
+    def mix_in(self, guesses: Mapping[str, float]) -> None:
+        """Give texts these further probabilities, and scale the model's own down to make room."""
+        rest = 1 - sum(guesses.values())
+        for place, candidate in enumerate(self.candidates if guesses else ()):
+            share = rest * math.exp(max(candidate.log_prob, -700)) + guesses.get(candidate.text, 0.0)
+            self.candidates[place] = replace(candidate, log_prob=math.log(share))
 
     def intent_prior(self) -> defaultdict[int, float]:
         """The prior summed over each intent's codes. Empty where codes have no intents."""

@@ -107,6 +107,8 @@ class Responder:
                 job = replace(
                     job, prefix=situation.reply * bool(request.prefix), like=situation.reply * bool(request.like)
                 )
+            if settings.precedents and not request.prefix:
+                job = replace(job, guesses=self.model.precedents.guess(situation.turns))
             questions.append(
                 Question(request, situation, job, approved, request.insists or self.is_familiar(situation))
             )

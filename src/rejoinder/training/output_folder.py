@@ -69,7 +69,8 @@ def _refuse_name_clashes(folder: Path, has_record: bool, has_model: bool) -> Non
     """A file under one of our names is ours if our config vouches for it, or if our run was cut off while saving."""
     was_saving = has_record and files.draft_of(folder / files.CONFIG).exists()
     doubtful = [] if has_model or was_saving else [folder / name for name in files.MODEL_FILES]
-    doubtful += [folder / files.LEXICON] * (has_model and not was_saving and stored_version(folder) == 1)
+    if has_model and not was_saving:
+        doubtful += (folder / n for n, since in files.SINCE_VERSION.items() if stored_version(folder) in range(since))
     doubtful += [] if has_record else [folder / files.RUN_FOLDER / name for name in files.RUN_FILES]
     if clash := next((path for path in doubtful if path.exists()), None):
         raise RejoinderError(f"{clash} is not Rejoinder's, and training would replace it. Choose another --out.")

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from rejoinder.corpus.loading import PathLike, as_names, as_paths, load_corpus
+from rejoinder.corpus.precedents import Precedents
 from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.speakers import pseudonym
@@ -34,6 +35,7 @@ from rejoinder.training.language import language_advice
 from rejoinder.training.loop import Trainer
 from rejoinder.training.monitor import progress_console
 from rejoinder.training.output_folder import locked, run_to_resume, start_afresh
+from rejoinder.training.precedents import fit_precedents
 from rejoinder.training.preparation import as_learned, assign_codes, describe_codes, rarity_advice, scratch_tokenizer
 from rejoinder.training.stages import Stages
 from rejoinder.training.summary import closing_words, summarise
@@ -150,6 +152,7 @@ def _train_in(
         for name, part in (("train", corpus.train), ("valid", corpus.valid))
     )
     stock = stock_replies(corpus.train) if recipe.reply.stock else {}
+    precedents = fit_precedents(corpus.train) if recipe.reply.precedents else Precedents()
 
     trainer = Trainer(
         *stages.prepare(system, train_batches, valid_batches), train_batches, valid_batches, codes, run_folder
@@ -172,7 +175,7 @@ def _train_in(
         repliers=tuple(map(pseudonym, corpus.repliers)),
         summary=summary,
     )
-    return Model(config, weights_of(system.cpu()), tokenizer, stock, phrasebook, lexicon), system
+    return Model(config, weights_of(system.cpu()), tokenizer, stock, phrasebook, lexicon, precedents), system
 
 
 def _without_paths(recipe: Recipe) -> Recipe:

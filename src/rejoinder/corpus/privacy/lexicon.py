@@ -53,7 +53,7 @@ class Lexicon(BaseModel):
 
     @classmethod
     def compile(cls, dialogues: Sequence[Dialogue]) -> Self:
-        dialogues, words, nouns = _independent(dialogues), Counter[str](), Counter[str]()
+        dialogues, words, nouns = independent(dialogues), Counter[str](), Counter[str]()
         for texts in _by_source(dialogues):
             words.update({unit for text in texts for unit in (*units(text), *_PAIR.findall(text, overlapped=True))})
             nouns.update({text[span.start : span.stop] for text in texts for span in _noun_spans(text)})
@@ -104,7 +104,7 @@ def _by_source(dialogues: Sequence[Dialogue]) -> list[list[str]]:
     return list(sources.values())
 
 
-def _independent(dialogues: Sequence[Dialogue]) -> list[Dialogue]:
+def independent(dialogues: Sequence[Dialogue]) -> list[Dialogue]:
     """Without copies, and without those that are only the beginning of another."""
     beginnings, whole = set[int](), dict[int, Dialogue]()
     for dialogue in dialogues:
