@@ -50,7 +50,7 @@ def test_only_the_code_with_the_least_loss_is_trained():
 def test_dropout_does_not_pick_the_winners():
     system = random_system("chvt", {"latent.gaussian": False, "backbone.dropout": 0.5}).train()
     memory, replies = torch.randn(3, 4, 32), batch_of(PAIRS).replies
-    first, second = (system.nll_per_code(replies, memory, torch.ones(3, 4)) for _ in range(2))
+    first, second = (system.nll_per_code(replies, memory, torch.ones(3, 4).bool()) for _ in range(2))
     assert torch.equal(first, second) and system.backbone.training
 
 
@@ -108,7 +108,7 @@ def test_a_copy_of_the_right_reply_is_no_negative():
     torch.manual_seed(0)
     contrast, contexts, vectors = Contrast(4, 4), torch.randn(3, 4), torch.randn(3, 4)
     scores = contrast(contexts, vectors)
-    loss = contrast.loss(contexts, vectors, Padded.of([[5, 1], [5, 1], [6, 1]], CPU))
+    loss = contrast.loss(contexts, vectors, batch_of([([0], reply) for reply in ([5, 1], [5, 1], [6, 1])]))
     torch.testing.assert_close(loss[0], -scores[0, [0, 2]].log_softmax(0)[0])
     torch.testing.assert_close(loss[2], -scores[2].log_softmax(0)[2])
 

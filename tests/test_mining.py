@@ -17,10 +17,10 @@ from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.batches import Batches
 from rejoinder.training.contrasting import GroupContrast
 from rejoinder.training.examples import Example, Span
-from rejoinder.training.loop import Trainer
 from rejoinder.training.monitor import progress_console
 from rejoinder.training.pair_table import PairTable, common_words
 from rejoinder.training.stages import Stages
+from rejoinder.training.stepping import Stepper
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +69,7 @@ def test_bm25_by_hand():
     rarity, damping = math.log(1 + 2.5 / 2.5), 1.2 * (0.25 + 0.75 * 3 / 1.25)  # four rows, the empty one included
     found = table.search(torch.tensor([2]), torch.tensor([1, 3]))
     assert found.tolist() == [[pytest.approx(rarity * 2 * 2.2 / (2 + damping)), 0]]
-    assert table.context_rows.tolist() == [[0, 1], [1, 2]]
+    assert table.context_rows(torch.arange(2)).tolist() == [[0, 1], [1, 2]]
 
 
 def test_the_groupwise_loss():
@@ -97,7 +97,7 @@ def test_gcl_starts_level_with_its_reference_and_never_changes_it(mined):
 
 @pytest.mark.parametrize(("recipe", "stop_at"), [("gcl", 3), ("gcl", 9), ("gcl", 15), ("cvae-cl", 9), ("ivae", 3)])
 def test_a_run_stopped_in_any_stage_resumes_to_the_same_weights(tmp_path, log, monkeypatch, recipe, stop_at):
-    settings, updates, update = {"backbone.base": "", "training.checkpoint_seconds": 0}, [], Trainer._update
+    settings, updates, update = {"backbone.base": "", "training.checkpoint_seconds": 0}, [], Stepper.update
     train_toy(log, tmp_path / "whole", recipe, settings)
 
     def stopping(*arguments):
@@ -106,7 +106,7 @@ def test_a_run_stopped_in_any_stage_resumes_to_the_same_weights(tmp_path, log, m
             raise KeyboardInterrupt
         update(*arguments)
 
-    monkeypatch.setattr(Trainer, "_update", stopping)
+    monkeypatch.setattr(Stepper, "update", stopping)
     with pytest.raises(KeyboardInterrupt):
         train_toy(log, tmp_path / "broken", recipe, settings)
     train_toy(log, tmp_path / "broken", recipe, settings)

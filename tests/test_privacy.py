@@ -122,7 +122,7 @@ def test_numbers_that_are_packed_tight_or_spread_out():
 def test_a_participant_is_hidden_everywhere_but_the_words_of_a_business_name_are_not():
     shop = (("Flower Delivery", "assistant"),)
     log = [dialogue(f"{n}", "Priya will see to your delivery.", people=shop) for n in range(3)]
-    found = scrub_all([*log, dialogue("Hi", "Done.\nThanks\nPriya")], KeepList())
+    found = list(scrub_all([*log, dialogue("Hi", "Done.\nThanks\nPriya")], KeepList()))
     assert [each.dialogue.turns[1].text for each in found[2:]] == [
         "[noun] will see to your delivery.",
         "Done.\nThanks\n[name]",
@@ -132,8 +132,10 @@ def test_a_participant_is_hidden_everywhere_but_the_words_of_a_business_name_are
 def test_a_chinese_name_of_common_characters_and_one_customers_many_tickets_stay_rare():
     log = [dialogue(f"{n}", "好的，寄给你。王国，明天，大海") for n in range(10)] + [dialogue("q", "好的，寄给王明海")]
     log += [replace(dialogue(f"x{n}", "zorbanek"), thread="one customer") for n in range(3)]
-    found = scrub_all(log, KeepList())
-    hide_rare(found, Lexicon.compile([each.dialogue for each in found]))
+    found = list(scrub_all(log, KeepList()))
+    lexicon = Lexicon.compile([each.dialogue for each in found])
+    for each in found:
+        hide_rare(each, lexicon)
     assert [each.dialogue.turns[1].text for each in found[10:12]] == ["好的，寄给[word][word][word]", "[word]"]
 
 

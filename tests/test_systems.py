@@ -9,15 +9,18 @@ from toys import CPU, TOY, batch_of, random_system, train_toy
 
 from rejoinder import RejoinderError, Responder
 from rejoinder.corpus.dialogue import Dialogue, Turn
+from rejoinder.model.backbones import shifted_memory
 from rejoinder.model.backbones.hierarchical import split_turns
 from rejoinder.model.backbones.stack import StackDecoder
 from rejoinder.model.batch import Padded
 from rejoinder.model.objectives.dual_kl import Critic
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import load_recipe
+from rejoinder.recipes.settings import BackboneSettings
 from rejoinder.store.folder import load_model
 from rejoinder.suggest.answers import Request
 from rejoinder.suggest.candidates import Job
+from rejoinder.training.adapting import adapt
 from rejoinder.training.base_model import load_base
 from rejoinder.training.examples import make_examples
 from rejoinder.training.optimisers import build_optimisers
@@ -243,3 +246,17 @@ def test_the_bag_of_words_loss_is_a_setting_of_chvt():
 def test_a_setting_that_a_system_would_ignore_is_refused(recipe, settings, message):
     with pytest.raises(RejoinderError, match=message):
         load_recipe(recipe, settings)
+
+
+@pytest.mark.parametrize("adapted", [False, True])
+def test_scoring_all_codes_with_shared_keys_equals_a_pass_for_each(adapted, monkeypatch):
+    system = random_system("chvt")
+    if adapted:
+        adapt(system.networks(), BackboneSettings(frozen_share=0))
+    for weight in system.eval().parameters():
+        weight.data += 0.1 * torch.randn_like(weight)
+    monkeypatch.setattr(shifted_memory, "_TOKENS_AT_ONCE", 7 * system.code_count)
+    batch = batch_of([([0, *range(5, 7 + n)], [*range(20, 20 + 3 * n % 5), 1]) for n in range(6)])
+    memory, mask = system.backbone.encode(batch.contexts), batch.contexts.mask
+    each = [system.backbone.nll(batch.replies, memory + system.scale * code, mask) for code in system.codes.weight]
+    torch.testing.assert_close(system.nll_per_code(batch.replies, memory, mask), torch.stack(each, dim=1))

@@ -15,9 +15,9 @@ from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.model.systems.causal import CausalSystem
 from rejoinder.recipes.settings import TrainingSettings
 from rejoinder.training.checkpoint import Checkpoint
-from rejoinder.training.loop import Trainer
 from rejoinder.training.output_folder import locked
 from rejoinder.training.schedule import Budget, rate_factor
+from rejoinder.training.stepping import Stepper
 
 CHECKPOINT = "training/checkpoint.safetensors"
 
@@ -35,14 +35,14 @@ def snapshot(folder):
 
 
 def press_ctrl_c_at(step, monkeypatch):
-    update = Trainer._update
+    update = Stepper.update
 
-    def update_then_signal(trainer, *arguments):
-        update(trainer, *arguments)
-        if trainer.state.step == step:
+    def update_then_signal(stepper, losses, is_finite, number, progress):
+        update(stepper, losses, is_finite, number, progress)
+        if number == step:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(Trainer, "_update", update_then_signal)
+    monkeypatch.setattr(Stepper, "update", update_then_signal)
 
 
 @pytest.mark.parametrize("recipe", ["tiny", "pretrained", "chvt-rkl"])
@@ -75,14 +75,14 @@ def test_a_killed_run_resumes_and_equals_an_unbroken_one(tmp_path, log, command)
 
 
 def test_weights_that_give_a_non_finite_loss_never_replace_a_checkpoint(tmp_path, log, monkeypatch):
-    update = Trainer._update
+    update = Stepper.update
 
-    def explode(trainer, *arguments):
-        update(trainer, *arguments)
-        if trainer.state.step == 3:
-            trainer.system.backbone.network.model.norm.weight.data.fill_(math.inf)
+    def explode(stepper, losses, is_finite, number, progress):
+        update(stepper, losses, is_finite, number, progress)
+        if number == 3:
+            stepper.system.backbone.network.model.norm.weight.data.fill_(math.inf)
 
-    monkeypatch.setattr(Trainer, "_update", explode)
+    monkeypatch.setattr(Stepper, "update", explode)
     with pytest.raises(RejoinderError, match="stopped being finite"):
         train_toy(log, tmp_path, settings={"training.steps": 200, "training.checkpoint_seconds": 0})
     kept = Checkpoint.load(tmp_path / CHECKPOINT)

@@ -1,5 +1,6 @@
 """What every reader produces."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 USER = "user"
@@ -14,6 +15,9 @@ class Turn:
     learn: bool = True  # False keeps a turn as context only
     name: str = field(default="", compare=False)  # of the person, where the speaker is a role or an id
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Turn, (self.speaker, self.text, self.learn, self.name)  # several times as fast to spool as the default
+
 
 @dataclass(frozen=True, slots=True)
 class Dialogue:
@@ -26,6 +30,14 @@ class Dialogue:
     def reply_indices(self) -> list[int]:
         """Where the turns to learn are. An opening turn answers nothing."""
         return [index for index, turn in enumerate(self.turns) if index and turn.learn]
+
+
+def without_copies(dialogues: Iterable[Dialogue]) -> Iterator[Dialogue]:
+    seen: set[int] = set()
+    for dialogue in dialogues:
+        if (key := hash(dialogue)) not in seen:
+            seen.add(key)
+            yield dialogue
 
 
 def tidy(text: str) -> str:

@@ -52,10 +52,10 @@ def inspect(
             raise
         repliers, doubt = (EVERYONE,), str(error)
     sided = [dialogue for dialogue in (take_sides(each, repliers) for each in dialogues) if dialogue.turns]
-    scrubbed = scrub_all(sided, KeepList(keep))
+    scrubbed = list(scrub_all(sided, KeepList(keep)))
     clean, counts = [each.dialogue for each in scrubbed], Counter(f.kind for each in scrubbed for f in each.found)
     proposals, lexicon = _proposals(scrubbed), Lexicon.compile(clean)
-    hide_rare(scrubbed, lexicon)
+    learned = [hide_rare(each, lexicon) for each in scrubbed]
     rare = sum(found.kind in (NOUN, AMOUNT, WORD) for each in scrubbed for found in each.found)
     useful = [dialogue for dialogue in clean if dialogue.reply_indices()]
     replies = 0 if doubt else sum(len(dialogue.reply_indices()) for dialogue in useful)
@@ -80,7 +80,7 @@ def inspect(
         enough=replies >= _USABLE and len(useful) > 1,
         verdict=doubt or _verdict(replies, len(useful)),
     )
-    return found, clean, list(stock_replies([each.dialogue for each in scrubbed]))
+    return found, clean, list(stock_replies(learned))
 
 
 def _proposals(scrubbed: Sequence[Scrubbed]) -> dict[str, int]:

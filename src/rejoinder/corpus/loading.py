@@ -4,13 +4,15 @@ import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.readers import read_dialogues
+from rejoinder.corpus.readers import stream_dialogues
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.speakers import choose_repliers, take_sides
 from rejoinder.corpus.splitting import split
+from rejoinder.corpus.spool import Spool
 from rejoinder.errors import RejoinderError
 
 PathLike = str | os.PathLike[str]
@@ -18,13 +20,13 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Corpus:
-    train: list[Dialogue]
-    valid: list[Dialogue]
+    train: Sequence[Dialogue]
+    valid: Sequence[Dialogue]
     repliers: tuple[str, ...]
 
     def digest(self) -> str:
         checksum = hashlib.sha256(repr(len(self.train)).encode())
-        for dialogue in self.train + self.valid:
+        for dialogue in chain(self.train, self.valid):
             checksum.update(ascii([(turn.speaker, turn.text, turn.learn) for turn in dialogue.turns]).encode())
         return checksum.hexdigest()
 
@@ -40,16 +42,16 @@ def as_names(given: PathLike | Sequence[PathLike]) -> list[str]:
 def load_corpus(
     data: Sequence[Path], valid: Sequence[Path], reply_as: Sequence[str], seed: int, intake: Intake | None = None
 ) -> Corpus:
-    dialogues = read_dialogues(data, intake)
+    dialogues = Spool(stream_dialogues(data, intake))
     repliers = choose_repliers(dialogues, reply_as)
     train = _with_replies(dialogues, repliers, data)
     if valid:
-        return Corpus(train, _with_replies(read_dialogues(valid, intake), repliers, valid), repliers)
+        return Corpus(train, _with_replies(Spool(stream_dialogues(valid, intake)), repliers, valid), repliers)
     return Corpus(*split(train, seed), repliers)
 
 
-def _with_replies(dialogues: Sequence[Dialogue], repliers: Sequence[str], paths: Sequence[Path]) -> list[Dialogue]:
-    kept = [sided for dialogue in dialogues if (sided := take_sides(dialogue, repliers)).reply_indices()]
+def _with_replies(dialogues: Sequence[Dialogue], repliers: Sequence[str], paths: Sequence[Path]) -> Spool[Dialogue]:
+    kept = Spool(sided for dialogue in dialogues if (sided := take_sides(dialogue, repliers)).reply_indices())
     names = ", ".join(map(str, paths))
     if not dialogues:
         raise RejoinderError(f"{names}: there are no messages.")

@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
@@ -84,10 +84,14 @@ def unspoken(dialogues: Sequence[Dialogue], repliers: Collection[str]) -> Counte
     return Counter(filter(None, reasons))
 
 
-def appearances(dialogues: Sequence[Dialogue], wanted: Collection[str]) -> tuple[Counter[str], list[set[str]]]:
-    """In how many conversations each speaker is, and the speakers of each."""
-    casts = [cast for d in dialogues if (cast := {turn.speaker for turn in _spoken(d.turns, wanted)} - {NOBODY})]
-    return Counter(speaker for cast in casts for speaker in sorted(cast)), casts
+def appearances(dialogues: Iterable[Dialogue], wanted: Collection[str]) -> tuple[Counter[str], Counter[frozenset[str]]]:
+    """In how many conversations each speaker is, and each set of speakers."""
+    seen, casts = Counter[str](), Counter[frozenset[str]]()
+    for dialogue in dialogues:
+        if cast := frozenset(turn.speaker for turn in _spoken(dialogue.turns, wanted)) - {NOBODY}:
+            seen.update(sorted(cast))
+            casts[cast] += 1
+    return seen, casts
 
 
 def choose_repliers(dialogues: Sequence[Dialogue], reply_as: Sequence[str] = ()) -> tuple[str, ...]:
@@ -104,7 +108,7 @@ def choose_repliers(dialogues: Sequence[Dialogue], reply_as: Sequence[str] = ())
     if ASSISTANT in seen:
         return (ASSISTANT,)
     regulars = {name for name, count in seen.items() if count >= _RECURRING and name != USER}
-    exchanges = [cast for cast in casts if len(cast) > 1]
+    exchanges = [cast for cast in casts.elements() if len(cast) > 1]
     with_one_regular = sum(len(cast & regulars) == 1 for cast in exchanges)
     if regulars and with_one_regular >= 0.8 * len(exchanges) and not any(cast <= regulars for cast in exchanges):
         return tuple(sorted(regulars))

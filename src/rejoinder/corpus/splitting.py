@@ -8,6 +8,7 @@ from zlib import crc32
 import numpy as np
 
 from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.spool import Spool
 from rejoinder.corpus.words import ngrams, words
 from rejoinder.errors import RejoinderError
 
@@ -20,7 +21,7 @@ _LEAK_WORDS, _LEAKED_SHARE = 6, 0.1
 _COPY_THRESHOLDS = (0.5, 0.8, 1.0)
 
 
-def split(dialogues: Sequence[Dialogue], seed: int) -> tuple[list[Dialogue], list[Dialogue]]:
+def split(dialogues: Sequence[Dialogue], seed: int) -> tuple[Sequence[Dialogue], Sequence[Dialogue]]:
     """Training and validation conversations, with each group of near copies wholly on one side."""
     if len(dialogues) < 2:
         raise RejoinderError("Training needs at least two conversations with a reply to learn, or a --valid file.")
@@ -37,24 +38,27 @@ def split(dialogues: Sequence[Dialogue], seed: int) -> tuple[list[Dialogue], lis
             break
     else:
         held_out = set(random.Random(seed).sample(range(len(dialogues)), wanted))
-    return [d for i, d in enumerate(dialogues) if i not in held_out], [dialogues[i] for i in sorted(held_out)]
+    return Spool(d for i, d in enumerate(dialogues) if i not in held_out), [dialogues[i] for i in sorted(held_out)]
 
 
 def _signatures(dialogues: Sequence[Dialogue]) -> np.ndarray:
     """MinHash: two rows agree in about the share of phrases that their conversations have in common."""
     scales, shifts = np.random.default_rng(0).integers(2**64, size=(2, _HASHES, 1), dtype=np.uint64)
-    rows = []
-    for dialogue in dialogues:
+    rows = np.empty((len(dialogues), _HASHES), np.uint32)
+    for index, dialogue in enumerate(dialogues):
         run = words(" ".join(turn.text for turn in dialogue.turns))
         phrases = ngrams(run, _PHRASE_WORDS) or [" ".join(run)]
         hashes = np.array([crc32(phrase.encode()) for phrase in phrases], dtype=np.uint64)
-        rows.append((scales * hashes + shifts).min(axis=1))
-    return np.stack(rows)
+        rows[index] = (scales * hashes + shifts).min(axis=1)  # the lower half of the bits tells them apart
+    return rows
 
 
 def _near_copies(signatures: np.ndarray, threshold: float) -> list[list[int]]:
     """Connected groups of similar rows. Only rows that share a band are compared, which keeps the time linear."""
-    parents = list(range(len(signatures)))
+    parents, mixers = (
+        list(range(len(signatures))),
+        np.random.default_rng(0).integers(2**64, size=_HASHES, dtype=np.uint64),
+    )
 
     def root(index: int) -> int:
         while parents[index] != index:
@@ -63,10 +67,13 @@ def _near_copies(signatures: np.ndarray, threshold: float) -> list[list[int]]:
         return index
 
     for columns in [*(slice(start, start + _BAND) for start in range(0, _HASHES, _BAND)), slice(None)]:
-        _, firsts, buckets = np.unique(signatures[:, columns], axis=0, return_index=True, return_inverse=True)
-        partners = firsts[buckets.ravel()]
-        for index in np.flatnonzero((signatures == signatures[partners]).mean(axis=1) >= threshold).tolist():
-            parents[root(index)] = root(int(partners[index]))
+        keys = np.einsum("rh,h->r", signatures[:, columns], mixers[columns])
+        _, firsts, buckets = np.unique(keys, return_index=True, return_inverse=True)
+        partners = firsts[buckets]
+        for index in np.flatnonzero(partners != np.arange(len(partners))).tolist():
+            ours, theirs = root(index), root(partner := int(partners[index]))
+            if ours != theirs and np.count_nonzero(signatures[index] == signatures[partner]) >= threshold * _HASHES:
+                parents[ours] = theirs
     groups = defaultdict(list)
     for index in range(len(parents)):
         groups[root(index)].append(index)

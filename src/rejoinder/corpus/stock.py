@@ -1,9 +1,11 @@
 """Replies that a team uses again and again, which join the candidates as they are."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from rejoinder.corpus.dialogue import Dialogue
+import numpy as np
+
+from rejoinder.corpus.dialogue import Dialogue, without_copies
 from rejoinder.corpus.privacy.placeholders import WORD, placeholder
 
 _FEWEST_CONVERSATIONS = 3  # a reply used in fewer is likely about one person's case
@@ -12,10 +14,12 @@ _MOST_REPLIES = 2000
 
 def stock_replies(dialogues: Sequence[Dialogue], fewest: int = _FEWEST_CONVERSATIONS) -> dict[str, int]:
     """Each with the number of conversations it was used in. Copies of one conversation count once."""
-    uses = Counter(
-        text
-        for dialogue in dict.fromkeys(dialogues)
-        for text in dict.fromkeys(dialogue.turns[index].text for index in dialogue.reply_indices())
-        if placeholder(WORD) not in text
-    )
-    return {text: count for text, count in uses.most_common(_MOST_REPLIES) if count >= fewest}
+    hashes, counts = np.unique(np.fromiter(map(hash, _uses(dialogues)), np.int64), return_counts=True)
+    recurring = set(hashes[counts >= fewest].tolist())  # so that the many one-off replies are never held
+    return dict(Counter(text for text in _uses(dialogues) if hash(text) in recurring).most_common(_MOST_REPLIES))
+
+
+def _uses(dialogues: Sequence[Dialogue]) -> Iterator[str]:
+    for dialogue in without_copies(dialogues):
+        texts = dict.fromkeys(dialogue.turns[index].text for index in dialogue.reply_indices())
+        yield from (text for text in texts if placeholder(WORD) not in text)

@@ -22,7 +22,7 @@ def recorded_training_data(folder: Path, run: str, moved_to: Sequence[Path]) -> 
         )
     except RejoinderError:
         return []
-    return corpus.train if corpus.digest() == record.corpus_digest else []
+    return list(corpus.train) if corpus.digest() == record.corpus_digest else []
 
 
 def given_training_data(paths: Sequence[Path], repliers: Sequence[str], intake: Intake) -> list[Dialogue]:

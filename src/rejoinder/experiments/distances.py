@@ -57,7 +57,7 @@ def posterior_distances(dataset: Dataset, settings: Settings, count: int, folder
     for way, name in _WAYS.items():
         recipe = load_recipe(name, settings | _RECONSTRUCT_ONLY)
         tokenizer = TurnTokenizer.learn((turn.text for d in dialogues for turn in d.turns), recipe.backbone.vocabulary)
-        examples = make_examples(dialogues, tokenizer, recipe.backbone)
+        examples = list(make_examples(dialogues, tokenizer, recipe.backbone))
         codes, size = torch.full((len(examples),), NO_CODE), recipe.training.batch_tokens
         pairs, one = Batches(examples, codes, size, seed=0), Batches(examples[:1], codes, size, seed=0)
         torch.manual_seed(0)

@@ -41,9 +41,9 @@ def mined_negatives(dataset: Dataset, settings: Settings, matchers: Path, consol
     replies = {"true": numbers[:, None], "mined": mined, "random": torch.randint(len(table), mined.shape)}
     examples = [
         MinedExample(
-            context=[table.texts[row] for row in table.context_rows[number, -2:] if row],
-            reference=table.texts[table.reply_rows[number]],
-            negatives=[table.texts[row] for row in table.reply_rows[own]],
+            context=[table.texts[row] for row in table.context_rows(number)[-2:].tolist() if row],
+            reference=table.texts[int(table.reply_rows[number])],
+            negatives=[table.texts[row] for row in table.reply_rows[own].tolist()],
         )
         for number, own in zip(numbers[:_EXAMPLES], mined, strict=False)
     ]

@@ -1,12 +1,13 @@
 """Token ids as the networks take them."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from rejoinder.model.collective import summed
 from rejoinder.model.constants import NO_CODE
 
 _BUCKETS = 3
@@ -65,8 +66,16 @@ class Padded(NamedTuple):
         return values.new_zeros(self.ids.shape).masked_scatter(self.mask, values).sum(1)
 
 
+class Share(NamedTuple):
+    """Where one process's part stands in a batch that several have divided among them."""
+
+    replies: Padded  # of the whole
+    first: int
+    is_spare: bool  # there was too little to go round, so it repeats another's work and counts for nothing
+
+
 class Batch(NamedTuple):
-    """Stretches of dialogue, and the replies to learn in them. All but the first field have an entry per reply."""
+    """Stretches of dialogue, and the replies to learn in them. Each plain tensor has an entry per reply."""
 
     dialogues: Padded
     replies: Padded
@@ -74,7 +83,9 @@ class Batch(NamedTuple):
     starts: Tensor  # where in it the reply begins
     codes: Tensor  # the reply's cluster, or NO_CODE
     numbers: Tensor  # its place among the replies of the corpus
+    reply_tokens: int  # in all
     negatives: Padded | None = None  # mined wrong replies, equally many for each in turn
+    share: Share | None = None
 
     @classmethod
     def of_pairs(cls, pairs: Sequence[tuple[list[int], list[int]]], device: torch.device) -> "Batch":
@@ -87,6 +98,7 @@ class Batch(NamedTuple):
             starts=torch.tensor([len(context) for context, _ in pairs], device=device),
             codes=torch.full_like(rows, NO_CODE),
             numbers=rows,
+            reply_tokens=sum(len(reply) for _, reply in pairs),
         )
 
     @property
@@ -101,4 +113,41 @@ class Batch(NamedTuple):
         """A batch of one reply, that many times over."""
         first = self.rows.new_zeros(times)
         rows, starts, codes, numbers = (field[first] for field in (self.rows, self.starts, self.codes, self.numbers))
-        return Batch(self.dialogues, self.replies.select(first), rows, starts, codes, numbers)
+        return Batch(
+            self.dialogues, self.replies.select(first), rows, starts, codes, numbers, times * self.reply_tokens
+        )
+
+    def to(self, device: torch.device) -> "Batch":
+        return _moved(self, device)
+
+    @property
+    def whole_replies(self) -> Padded:
+        return self.share.replies if self.share else self.replies
+
+    @property
+    def own(self) -> slice:
+        """These replies' places among the whole batch's."""
+        first = self.share.first if self.share else 0
+        return slice(first, first + len(self.rows))
+
+    @property
+    def weight(self) -> int:
+        return int(not (self.share and self.share.is_spare))
+
+    def gathered(self, rows: Tensor) -> Tensor:
+        """From a row for each of these replies to one for each of the whole batch's, with gradients."""
+        if not self.share:
+            return rows
+        return summed(
+            pad(rows.float() * self.weight, (0, 0, self.own.start, len(self.share.replies.ids) - self.own.stop))
+        )
+
+    def drawn(self, draw: Callable[..., Tensor], *shape: int) -> Tensor:
+        """Random numbers for each reply, which do not depend on how the batch was divided."""
+        return draw(len(self.whole_replies.ids), *shape, device=self.rows.device)[self.own]
+
+
+def _moved(value: Any, device: torch.device) -> Any:
+    if isinstance(value, tuple):
+        return type(value)(*(_moved(field, device) for field in value))
+    return value.to(device, non_blocking=True) if isinstance(value, Tensor) else value

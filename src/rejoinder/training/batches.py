@@ -1,73 +1,80 @@
 """Batches of similar length, in an order fixed by the seed."""
 
 import random
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
 
 import torch
 from torch import Tensor
 
-from rejoinder.model.batch import Batch, Padded
+from rejoinder.model.batch import Batch, Padded, Share
 from rejoinder.model.constants import NO_CODE
-from rejoinder.training.examples import Example, Span
+from rejoinder.training.examples import Example, Examples, Span
 
 _SORTED_TOGETHER = 512  # examples
+_CPU = torch.device("cpu")
 
 
 class Batches:
-    def __init__(self, examples: Sequence[Example], codes: Tensor, batch_tokens: int, seed: int) -> None:
+    def __init__(self, examples: Iterable[Example], codes: Tensor, batch_tokens: int, seed: int) -> None:
         """`codes` has an entry for each reply of the examples."""
-        self.examples, self.codes, self.batch_tokens, self.seed = examples, codes, batch_tokens, seed
+        self.examples, self.codes, self.batch_tokens, self.seed = Examples(examples), codes, batch_tokens, seed
         self.per_epoch = len(self._epoch(0))
 
     @classmethod
     def of_texts(cls, texts: Sequence[list[int]], batch_tokens: int, seed: int) -> "Batches":
         """For learning something about each text as a whole. Its first token stands in for a reply."""
-        examples = [Example(tokens, [Span(0, 1, number)]) for number, tokens in enumerate(texts)]
+        examples = (Example(tokens, [Span(0, 1, number)]) for number, tokens in enumerate(texts))
         return cls(examples, torch.full((len(texts),), NO_CODE), batch_tokens, seed)
 
     def context(self, number: int) -> list[int]:
-        example, span = self._places[number]
-        return example.tokens[: span.start]
+        tokens, span = self.examples.holding(number)
+        return tokens[: span.start]
 
     def reply(self, number: int) -> list[int]:
-        example, span = self._places[number]
-        return example.tokens[span.start : span.stop]
+        tokens, span = self.examples.holding(number)
+        return tokens[span.start : span.stop]
 
-    @cached_property
-    def _places(self) -> list[tuple[Example, Span]]:
-        return [(example, span) for example in self.examples for span in example.replies]
-
-    def endless(self, first_step: int, device: torch.device) -> Iterator[Batch]:
+    def endless(self, first_step: int, device: torch.device, part: int = 0, parts: int = 1) -> Iterator[Batch]:
+        """Several processes each take their part of the very batches that one would take."""
         groups = (group for epoch in count() for group in self._epoch(epoch))
-        return (self._collate(group, device) for group in islice(groups, first_step, None))
+        return (self._part(group, part, parts).to(device) for group in islice(groups, first_step, None))
 
     def sample(self, tokens: int, device: torch.device) -> list[Batch]:
         """Always the same batches, of about this many tokens in all."""
-        return [self._collate(group, device) for group in self._epoch(0)[: max(tokens // self.batch_tokens, 1)]]
+        return [self._collate(group).to(device) for group in self._epoch(0)[: max(tokens // self.batch_tokens, 1)]]
 
-    def _epoch(self, epoch: int) -> list[list[Example]]:
-        shuffler = random.Random(f"{self.seed}/{epoch}")
-        order = shuffler.sample(self.examples, len(self.examples))
-        groups: list[list[Example]] = []
+    def _epoch(self, epoch: int) -> list[list[int]]:
+        shuffler, lengths = random.Random(f"{self.seed}/{epoch}"), self.examples.lengths.tolist()
+        order = shuffler.sample(range(len(lengths)), len(lengths))
+        groups: list[list[int]] = []
         for offset in range(0, len(order), _SORTED_TOGETHER):
             groups.append([])
-            for example in sorted(order[offset : offset + _SORTED_TOGETHER], key=lambda e: len(e.tokens)):
-                if groups[-1] and (len(groups[-1]) + 1) * len(example.tokens) > self.batch_tokens:
+            for index in sorted(order[offset : offset + _SORTED_TOGETHER], key=lengths.__getitem__):
+                if groups[-1] and (len(groups[-1]) + 1) * lengths[index] > self.batch_tokens:
                     groups.append([])
-                groups[-1].append(example)
+                groups[-1].append(index)
         shuffler.shuffle(groups)
         return groups
 
-    def _collate(self, group: list[Example], device: torch.device) -> Batch:
+    def _part(self, group: list[int], part: int, parts: int) -> Batch:
+        whole = self._collate(group)
+        if parts == 1:
+            return whole
+        start, stop = (len(group) * end // parts for end in (part, part + 1))
+        share = Share(whole.replies, int((whole.rows < start).sum()), is_spare=start == stop)
+        return self._collate(group[start : max(stop, start + 1)])._replace(share=share)
+
+    def _collate(self, indices: list[int]) -> Batch:
+        group = [self.examples[index] for index in indices]
         spans = [(row, span) for row, example in enumerate(group) for span in example.replies]
         numbers = torch.tensor([span.number for _, span in spans])
         return Batch(
-            dialogues=Padded.of([example.tokens for example in group], device),
-            replies=Padded.of([group[row].tokens[span.start : span.stop] for row, span in spans], device),
-            rows=torch.tensor([row for row, _ in spans], device=device),
-            starts=torch.tensor([span.start for _, span in spans], device=device),
-            codes=self.codes[numbers].to(device),
-            numbers=numbers.to(device),
+            dialogues=Padded.of([example.tokens for example in group], _CPU),
+            replies=Padded.of([group[row].tokens[span.start : span.stop] for row, span in spans], _CPU),
+            rows=torch.tensor([row for row, _ in spans]),
+            starts=torch.tensor([span.start for _, span in spans]),
+            codes=self.codes[numbers],
+            numbers=numbers,
+            reply_tokens=sum(span.stop - span.start for _, span in spans),
         )

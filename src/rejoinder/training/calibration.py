@@ -22,6 +22,7 @@ from rejoinder.suggest.responder import Responder
 from rejoinder.training.schedule import CHECKING_SHARE
 
 _MOST_CASES = 2000
+_LOOKED_AMONG = 100_000  # replies, at most
 _ANSWERED = 0.96  # of familiar conversations
 _FEW_CASES = 30
 _LEAST_LIMIT, _LEAST_LIMIT_IF_FEW = 1.0, 6.0
@@ -36,7 +37,7 @@ def with_calibration(model: Model, corpus: Corpus) -> Model:
     deadline = math.inf if limits.steps else time.monotonic() + 60 * CHECKING_SHARE * limits.minutes
     rate, limit = _familiar_range(responder, cases)
     cases = cases[: limits.checked_replies]
-    looked_up, answers = floors.lookup(corpus.train, cases, Request.n), list[Answer]()
+    looked_up, answers = floors.lookup(_for_lookup(corpus.train), cases, Request.n), list[Answer]()
     while len(answers) < len(cases) and (not answers or time.monotonic() < deadline):
         answers += responder.answer(cases[len(answers) : len(answers) + _AT_ONCE], Request(always=True))
     checked = cases[: len(answers)]
@@ -51,6 +52,11 @@ def with_calibration(model: Model, corpus: Corpus) -> Model:
     )
     summary = model.config.summary.model_copy(update={"comparison": found})
     return replace(model, config=model.config.model_copy(update={"calibration": calibration, "summary": summary}))
+
+
+def _for_lookup(dialogues: Sequence[Dialogue]) -> Sequence[Dialogue]:
+    replies = sum(len(dialogue.reply_indices()) for dialogue in dialogues)
+    return dialogues[:: math.ceil(replies / _LOOKED_AMONG)]
 
 
 def _familiar_range(responder: Responder, cases: Sequence[Dialogue]) -> tuple[float, float]:

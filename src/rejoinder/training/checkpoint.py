@@ -10,7 +10,7 @@ from safetensors.torch import save
 from torch import Tensor
 from torch.optim import Optimizer
 
-from rejoinder.store.files import reading, replacing
+from rejoinder.store.files import CHECKPOINT, reading, replacing
 
 Tensors = dict[str, Tensor]
 
@@ -41,6 +41,10 @@ class Checkpoint:
         }
         with replacing(path) as draft:
             draft.write_bytes(save(flat, metadata={"state": self.state.model_dump_json()}))
+
+    @classmethod
+    def found_in(cls, folder: Path) -> "Checkpoint | None":
+        return cls.load(path) if (path := folder / CHECKPOINT).exists() else None
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":

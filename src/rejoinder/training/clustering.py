@@ -2,7 +2,8 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,12 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.spool import Spool
 from rejoinder.corpus.stance import stance
 from rejoinder.corpus.words import words
 
 _FITTED_ON = 30_000  # replies; the rest are only assigned
+_ASSIGNED_AT_ONCE = 10_000
 _FEATURES, _DIMENSIONS = 4000, 128
 _OPENING_WORDS = 12
 _ECHO = 0.3  # how much likelier than chance a topic word is to have stood in the turn before
@@ -28,13 +31,14 @@ class Exchange(NamedTuple):
     after: str  # empty where the conversation ended
 
 
-def exchanges(dialogues: Sequence[Dialogue]) -> list[Exchange]:
+def exchanges(dialogues: Iterable[Dialogue]) -> Sequence[Exchange]:
     """One for each reply to learn, in order."""
-    found = []
-    for dialogue in dialogues:
+
+    def of(dialogue: Dialogue) -> list[Exchange]:
         texts = [*(turn.text for turn in dialogue.turns), ""]
-        found += [Exchange(*texts[index - 1 : index + 2]) for index in dialogue.reply_indices()]
-    return found
+        return [Exchange(*texts[index - 1 : index + 2]) for index in dialogue.reply_indices()]
+
+    return Spool(chain.from_iterable(map(of, dialogues)))
 
 
 class Clusters:
@@ -51,6 +55,10 @@ class Clusters:
 
     def assign(self, replies: Sequence[Exchange], among: np.ndarray | None = None) -> np.ndarray:
         """The nearest code to each reply, of all or of those given."""
+        starts = range(0, len(replies), _ASSIGNED_AT_ONCE)
+        return np.concatenate([self._nearest(replies[i : i + _ASSIGNED_AT_ONCE], among) for i in starts])
+
+    def _nearest(self, replies: Sequence[Exchange], among: np.ndarray | None) -> np.ndarray:
         counts = normalize(self.vectoriser.transform([exchange.reply for exchange in replies]))
         distances = self.means.transform(normalize(self.reducer.transform(counts)))
         return distances.argmin(1) if among is None else among[distances[:, among].argmin(1)]

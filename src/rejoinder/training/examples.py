@@ -1,12 +1,17 @@
 """Cutting dialogues into stretches of tokens that fit the backbone."""
 
-from collections.abc import Iterator, Sequence
+from array import array
+from bisect import bisect
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple
 from zlib import crc32
 
+import numpy as np
+
 from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue, Turn
+from rejoinder.corpus.spool import mapped
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.recipes.settings import BackboneSettings
 
@@ -23,10 +28,42 @@ class Example:
     replies: list[Span]
 
 
-def make_examples(dialogues: Sequence[Dialogue], tokenizer: TurnTokenizer, limits: BackboneSettings) -> list[Example]:
+class Examples:
+    """Tokenised once, into a memory-mapped file. Their replies must be numbered in order."""
+
+    def __init__(self, examples: Iterable[Example]) -> None:
+        token_ends, reply_ends, spans = array("q", [0]), array("q", [0]), array("H")
+
+        def tokens_of(example: Example) -> list[int]:
+            token_ends.append(token_ends[-1] + len(example.tokens))
+            reply_ends.append(reply_ends[-1] + len(example.replies))
+            spans.extend(end for span in example.replies for end in (span.start, span.stop))
+            return example.tokens
+
+        self._tokens = mapped(map(tokens_of, examples), np.int32)
+        self._token_ends, self._reply_ends, self._spans = token_ends, reply_ends, spans
+        self.lengths = np.diff(token_ends)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, index: int) -> Example:
+        tokens = self._tokens[self._token_ends[index] : self._token_ends[index + 1]].tolist()
+        numbers = range(self._reply_ends[index], self._reply_ends[index + 1])
+        return Example(tokens, [Span(self._spans[2 * n], self._spans[2 * n + 1], n) for n in numbers])
+
+    def holding(self, number: int) -> tuple[list[int], Span]:
+        """The tokens of a reply's example, and its place in them."""
+        example = self[bisect(self._reply_ends, number) - 1]
+        return example.tokens, example.replies[number - example.replies[0].number]
+
+
+def make_examples(
+    dialogues: Iterable[Dialogue], tokenizer: TurnTokenizer, limits: BackboneSettings
+) -> Iterator[Example]:
     """Each reply is learned exactly once. One over `reply_tokens` is learned as far as that, with no end token."""
     numbers = count()
-    return [example for dialogue in dialogues for example in _cut(dialogue, tokenizer, limits, numbers)]
+    return (example for dialogue in dialogues for example in _cut(dialogue, tokenizer, limits, numbers))
 
 
 def _cut(

@@ -82,7 +82,7 @@ def train_judge(
     judge = RobertaJudge(network, tokenizer, JudgeCard(base=base, turns=settings.turns))
 
     dice = random.Random(settings.seed)
-    next_turns = [_true_and_random(part, dice) for part in (corpus.train, corpus.valid)]
+    next_turns = [_true_and_random(list(part), dice) for part in (corpus.train, corpus.valid)]
     by_people = [[pair for parts in rated.values() for pair in parts[part]] for part in range(2)]
     for name, pairs, share in (("next turns", next_turns, _FIRST_SHARE), ("ratings", by_people, 1 - _FIRST_SHARE)):
         console.print(f"Learning from {name}.")

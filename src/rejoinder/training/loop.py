@@ -3,14 +3,13 @@
 import math
 import time
 from pathlib import Path
+from threading import Event
 
 import torch
-from accelerate import Accelerator
 from rich.console import Console
 
 from rejoinder.errors import RejoinderError
-from rejoinder.model.batch import Batch
-from rejoinder.model.interface import Losses, Trainable
+from rejoinder.model.interface import Trainable
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.config import Ending
@@ -18,73 +17,43 @@ from rejoinder.training.batches import Batches
 from rejoinder.training.checkpoint import Checkpoint, RunState, Tensors, optimiser_tensors, restore_optimisers
 from rejoinder.training.interruption import deferred_interruption
 from rejoinder.training.monitor import Monitor, Tally
-from rejoinder.training.optimisers import build_optimisers
-from rejoinder.training.schedule import Budget, kl_weight, loss_weights, rate_factor
+from rejoinder.training.schedule import Budget, kl_weight, loss_weights
+from rejoinder.training.stepping import Stepper
+from rejoinder.training.team import the_team
 
 VALIDATIONS = 12  # per run
 _LOG_EVERY = 20  # steps
 _MOST_BAD_STEPS = 5  # in a row
 _SAVING_SECONDS = 3.0
-_CRITIC_STEPS = 5  # for each step of the system
 
 
 class Trainer:
     def __init__(
         self, system: Trainable, recipe: Recipe, train: Batches, valid: Batches, codes: Tensors, folder: Path
     ) -> None:
-        self.system, self.recipe, self.batches, self.folder = system, recipe, train, folder
-        self.accelerator = Accelerator(cpu=not torch.cuda.is_available())
-        self.wrapped = self.accelerator.prepare(system)
-        self.optimisers = build_optimisers(system, recipe.training)
-        self.budget = Budget(recipe.training, train.per_epoch)
+        self.recipe, self.batches, self.folder, self.team = recipe, train, folder, the_team()
+        self.system = system.to(self.team.device)
+        self.stepper, self.budget = Stepper(system, recipe), Budget(recipe.training, train.per_epoch)
         self.validation = valid.sample(recipe.training.validation_tokens, system.device)
         self.codes = codes
-        self.bf16 = _use_bf16(recipe.training.precision, system.device)
         self.state = RunState()
         self.best: Tensors = {}
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.state, self.best = checkpoint.state, checkpoint.groups.get("best", {})
         self._load_weights(checkpoint.groups["weights"])
-        restore_optimisers(self.optimisers, checkpoint.groups.get("optimisers", {}))
+        restore_optimisers(self.stepper.optimisers, checkpoint.groups.get("optimisers", {}))
 
     def run(self, console: Console) -> Ending:
         """Train to the end, leave the best weights in the system, and say what ended the run."""
-        monitor = Monitor(self.folder / files.LOG, self.state.log_bytes, console)
-        with monitor, deferred_interruption() as interrupted:
-            state, tally, bad_steps = self.state, Tally(), 0
-            saved_at = time.monotonic()
-            began, validated = saved_at - state.seconds, int(self._progress() * VALIDATIONS)
-            for batch in self.batches.endless(state.step, self.system.device):
-                if (progress := self._progress()) >= 1 or self._out_of_patience():
-                    break
-                losses = self._backward(batch, progress)
-                bad_steps = bad_steps + 1 if losses is None else 0
-                if bad_steps >= _MOST_BAD_STEPS:
-                    raise self._divergence()
-                if losses is not None:
-                    # Saved before the update, so that a checkpoint's weights are known to give a finite loss.
-                    stopping = interrupted.is_set()
-                    if stopping or time.monotonic() - saved_at >= self.recipe.training.checkpoint_seconds:
-                        self._save(monitor)
-                        saved_at = time.monotonic()
-                    if stopping:
-                        raise KeyboardInterrupt
-                    self._update(losses, progress)
-                    tally.add(losses, int(batch.replies.lengths.sum()))
-                state.step, state.seconds = state.step + 1, time.monotonic() - began
-                progress = self._progress()
-                monitor.show(state.step, state.seconds, progress)
-                if tally.replies and (state.step % _LOG_EVERY == 0 or progress >= 1):
-                    annealing = {"kl_weight": kl_weight(self.recipe.loss, progress)} if "kl" in tally.totals else {}
-                    monitor.record("train", state.step, state.seconds, tally.figures() | annealing)
-                    tally = Tally()
-                if int(progress * VALIDATIONS) > validated:
-                    validated = int(progress * VALIDATIONS)
-                    self._validate(monitor)
-            if state.validated_step != state.step:
-                self._validate(monitor)
-            self._save(monitor)
+        self.state = self.team.from_leader(lambda: self.state)
+        self.team.follow(self._weights().values())
+        log = self.folder / files.LOG if self.team.leads else None
+        with Monitor(log, self.state.log_bytes, console) as monitor, deferred_interruption() as interrupted:
+            self._take_steps(monitor, interrupted)
+            if self.state.validated_step != self.state.step:
+                self.state = self.team.from_leader(lambda: self._validate(monitor))
+            self.team.from_leader(lambda: self._save(monitor))
         self.keep_best()
         shares = self._shares()
         return "patience" if self._out_of_patience() else max(shares, key=shares.__getitem__)
@@ -92,41 +61,45 @@ class Trainer:
     def keep_best(self) -> None:
         if self.best:
             self._load_weights(self.best)
+        self.team.follow(self._weights().values())
 
-    def _backward(self, batch: Batch, progress: float) -> Losses | None:
-        """Leave the batch's gradients on the weights. None if the loss or a gradient is not finite."""
-        torch.manual_seed(hash((self.batches.seed, self.state.step)))
-        self.wrapped.train().zero_grad()
-        losses, weights = self._forward(batch), loss_weights(self.recipe.loss, progress)
-        weighted = torch.stack([weights[name] * values.sum() for name, values in losses.terms.items()])
-        loss = weighted.sum() / batch.replies.lengths.sum()
-        self.accelerator.backward(loss)
-        norm = self.accelerator.clip_grad_norm_(self.wrapped.parameters(), 1.0)
-        return losses if (loss + norm).isfinite() else None
-
-    def _forward(self, batch: Batch) -> Losses:
-        # No cast cache: self-separation's gradient-free pass would leave detached weights in it.
-        with torch.autocast(self.system.device.type, torch.bfloat16, enabled=self.bf16, cache_enabled=False):
-            return self.wrapped(batch)
-
-    def _update(self, losses: Losses, progress: float) -> None:
-        for optimiser in self.optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = group["peak_lr"] * rate_factor(self.state.step, progress)
-            optimiser.step()  # which leaves a critic alone, since it has no gradients yet
-        if losses.critic:
-            for _ in range(_CRITIC_STEPS):
-                self.accelerator.backward(losses.critic())
-                self.optimisers[-1].step()
-                self.optimisers[-1].zero_grad()
+    def _take_steps(self, monitor: Monitor, interrupted: Event) -> None:
+        team, tally, bad_steps = self.team, Tally(), torch.zeros((), device=self.system.device)
+        began, saved_at = time.monotonic() - self.state.seconds, self.state.seconds
+        validated = int(self._progress() * VALIDATIONS)
+        for batch in self.batches.endless(self.state.step, self.system.device, team.rank, team.size):
+            if (progress := self._progress()) >= 1 or self._out_of_patience():
+                break
+            state = self.state
+            torch.manual_seed(hash((self.batches.seed, state.step)))
+            losses, is_finite = self.stepper.backward(batch, progress)
+            bad_steps, (stopping,) = (bad_steps + 1) * ~is_finite, team.largest(interrupted.is_set())
+            # Saved before the update, so that a checkpoint's weights are known to give a finite loss.
+            if (stopping or state.seconds - saved_at >= self.recipe.training.checkpoint_seconds) and is_finite:
+                team.from_leader(lambda: self._save(monitor))
+                saved_at = state.seconds
+            if stopping:
+                raise KeyboardInterrupt
+            self.stepper.update(losses, is_finite, state.step, progress)
+            tally.add(losses, batch.reply_tokens)
+            state.step, (state.seconds,) = state.step + 1, team.largest(time.monotonic() - began)
+            monitor.show(state.step, state.seconds, progress := self._progress())
+            if state.step % _LOG_EVERY == 0 or progress >= 1:
+                if bad_steps >= _MOST_BAD_STEPS:
+                    raise self._divergence()
+                annealing = {"kl_weight": kl_weight(self.recipe.loss, progress)} if "kl" in tally.totals else {}
+                monitor.record("train", state.step, state.seconds, tally.figures() | annealing)
+                tally = Tally()
+            if int(progress * VALIDATIONS) > validated:
+                validated, self.state = int(progress * VALIDATIONS), team.from_leader(lambda: self._validate(monitor))
 
     @torch.no_grad()
-    def _validate(self, monitor: Monitor) -> None:
+    def _validate(self, monitor: Monitor) -> RunState:
         state, began, tally = self.state, time.monotonic(), Tally()
-        self.wrapped.eval()
+        self.system.eval()
         torch.manual_seed(self.batches.seed)
         for batch in self.validation:
-            tally.add(self._forward(batch), int(batch.replies.lengths.sum()))
+            tally.add(self.stepper.forward(batch), batch.reply_tokens)
         if not math.isfinite(loss := tally.loss(loss_weights(self.recipe.loss, progress=1.0))):
             raise self._divergence()
         keeps_best = self.recipe.training.patience > 0
@@ -141,6 +114,7 @@ class Trainer:
         state.validated_step = state.step
         state.validation_seconds = state.validation_seconds or time.monotonic() - began
         monitor.record("valid", state.step, state.seconds, tally.figures())
+        return state
 
     def _shares(self) -> dict[Ending, float]:
         overhead = self.state.preparation_seconds + self.state.validation_seconds + _SAVING_SECONDS
@@ -154,7 +128,7 @@ class Trainer:
 
     def _divergence(self) -> RejoinderError:
         return RejoinderError(
-            f"The loss stopped being finite at step {self.state.step}. Any checkpoint is from before that. "
+            f"The loss stopped being finite by step {self.state.step}. Any checkpoint is from before that. "
             "Start again with --overwrite and lower rates, such as --set training.learning_rate=1e-4."
         )
 
@@ -168,13 +142,9 @@ class Trainer:
 
     def _save(self, monitor: Monitor) -> None:
         self.state.log_bytes = monitor.log.tell()
-        groups = {"weights": self._weights(), "best": self.best, "optimisers": optimiser_tensors(self.optimisers)}
+        groups = {
+            "weights": self._weights(),
+            "best": self.best,
+            "optimisers": optimiser_tensors(self.stepper.optimisers),
+        }
         Checkpoint(self.state, groups | {"codes": self.codes}).save(self.folder / files.CHECKPOINT)
-
-
-def _use_bf16(precision: str, device: torch.device) -> bool:
-    if precision != "auto":
-        return precision == "bf16"
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -61,15 +61,14 @@ class Miner:
     def hard_negatives(self, numbers: Tensor, count: int) -> Tensor:
         """[pairs, count]: the pairs whose replies score highest for each context without being its own."""
         table = self.table
-        candidates = self._candidates(numbers, table.context_rows[numbers, -1], table.reply_rows)
+        candidates = self._candidates(numbers, table.reply_rows[numbers] - 1, turns_back=0)
         return candidates.gather(1, self.scores(numbers, candidates).topk(count).indices)
 
     def groups(self, numbers: Tensor, size: int) -> Group:
         """For each pair, a draw from the best and worst matches that swap its reply or its context."""
         table, own = self.table, numbers[:, None].expand(-1, self.pool)
-        last_turns = table.context_rows[:, -1]
-        replies = self._candidates(numbers, last_turns[numbers], last_turns)
-        contexts = self._candidates(numbers, table.reply_rows[numbers], table.reply_rows)
+        replies = self._candidates(numbers, table.reply_rows[numbers] - 1, turns_back=1)
+        contexts = self._candidates(numbers, table.reply_rows[numbers], turns_back=0)
         scores = self.scores(numbers, replies), self.scores(contexts.flatten(), own.reshape(-1, 1)).view_as(own)
         extremes = [*range(_GROUP_SIDE), *range(-_GROUP_SIDE, 0)]
         members = torch.cat([side.argsort(1)[:, extremes] + i * self.pool for i, side in enumerate(scores)], dim=1)
@@ -85,12 +84,20 @@ class Miner:
         )
         return torch.cat([self.matcher(ours.to(device), theirs.to(device)) for ours, theirs in parts]).cpu()
 
-    def _candidates(self, numbers: Tensor, queries: Tensor, documents: Tensor) -> Tensor:
-        """Half by BM25 and half at random. Never from the same conversation or with the same reply, if avoidable."""
+    def _candidates(self, numbers: Tensor, queries: Tensor, turns_back: int) -> Tensor:
+        """Half at random, and half by BM25 on their reply or the turn before it.
+
+        Never from the same conversation or with the same reply, if avoidable.
+        """
         table, searched = self.table, torch.randint(len(self.table), (max(_SEARCHED, self.pool),))
         own = (table.wording[numbers, None] == table.wording[searched]) | (
             table.dialogue_of[numbers, None] == table.dialogue_of[searched]
         )
-        found = table.search(queries, documents[searched]).masked_fill(own, -1).topk(self.pool // 2).indices
+        found = (
+            table.search(queries, table.reply_rows[searched] - turns_back)
+            .masked_fill(own, -1)
+            .topk(self.pool // 2)
+            .indices
+        )
         by_chance = torch.rand(own.shape).masked_fill(own, -1).scatter(1, found, -0.5).topk(self.pool - self.pool // 2)
         return searched[torch.cat([found, by_chance.indices], dim=1)]

@@ -1,13 +1,15 @@
 """What a run shows and logs as it goes."""
 
+import io
 import json
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
 from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from torch import Tensor
 
 from rejoinder.model.interface import Losses
 
@@ -24,39 +26,39 @@ def progress_console(quiet: bool) -> Console:
 
 
 class Tally:
-    """Loss terms and code use, summed over some batches."""
+    """Loss terms and code use, summed over some batches. They stay on the device until they are asked for."""
 
     def __init__(self) -> None:
-        self.totals: dict[str, float] = defaultdict(float)
-        self.codes = Counter[int]()
+        self.totals: dict[str, Tensor] = {}
+        self.codes, self.nlls = list[Tensor](), list[Tensor]()
         self.replies = self.tokens = 0
-        self.nll = 0.0
 
     def add(self, losses: Losses, tokens: int) -> None:
         for name, values in losses.terms.items():
-            self.totals[name] += values.sum().item()
-        self.codes.update([] if losses.codes is None else losses.codes.tolist())
-        self.nll += 0.0 if losses.nll is None else losses.nll.sum().item()
+            self.totals[name] = self.totals.get(name, 0) + values.detach().sum()
+        self.codes += [] if losses.codes is None else [losses.codes]
+        self.nlls += [] if losses.nll is None else [losses.nll.detach().sum()]
         self.replies += len(values)
         self.tokens += tokens
 
     def loss(self, weights: dict[str, float]) -> float:
-        return sum(weights[name] * total for name, total in self.totals.items()) / self.tokens
+        return sum(weights[name] * total.item() for name, total in self.totals.items()) / self.tokens
 
     def figures(self) -> dict[str, float]:
         """Terms are in nats per reply."""
-        figures = {name: total / self.replies for name, total in self.totals.items()}
-        if self.codes:
-            entropy = -sum(n / self.replies * math.log(n / self.replies) for n in self.codes.values())
-            figures |= {"codes_used": len(self.codes), "effective_codes": math.exp(entropy)}
-        return figures | ({"perplexity": math.exp(min(self.nll / self.tokens, 50))} if self.nll else {})
+        figures = {name: total.item() / self.replies for name, total in self.totals.items()}
+        if codes := Counter(code for part in self.codes for code in part.tolist()):
+            entropy = -sum(n / self.replies * math.log(n / self.replies) for n in codes.values())
+            figures |= {"codes_used": len(codes), "effective_codes": math.exp(entropy)}
+        nll = float(sum(self.nlls))
+        return figures | ({"perplexity": math.exp(min(nll / self.tokens, 50))} if nll else {})
 
 
 class Monitor:
     """A progress bar on a terminal, a line per validation anywhere, and a log of JSON lines."""
 
-    def __init__(self, log: Path, log_bytes: int, console: Console) -> None:
-        self.console, self.log = console, log.open("ab")
+    def __init__(self, log: Path | None, log_bytes: int, console: Console) -> None:
+        self.console, self.log = console, log.open("ab") if log else io.BytesIO()
         self.log.truncate(min(log_bytes, self.log.tell()))  # steps after the checkpoint will be taken again
         self.log.seek(0, 2)
         columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}")

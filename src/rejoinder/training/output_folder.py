@@ -51,14 +51,23 @@ def locked(folder: Path) -> Iterator[None]:
         raise RejoinderError(f"Another run is writing to {folder} right now.") from None
 
 
-def start_afresh(folder: Path, record: RunRecord) -> None:
+def claim(folder: Path, record: RunRecord, overwrite: bool) -> RunRecord:
+    """Make the folder this run's, and give the record under which it goes on."""
+    if earlier := run_to_resume(folder, record.identity, overwrite):
+        record = record.model_copy(update={"attempt": earlier.attempt})
+    else:
+        _start_afresh(folder)
+    write_run_record(folder, record)  # the data may have moved
+    return record
+
+
+def _start_afresh(folder: Path) -> None:
     """Drop an earlier run's state. Its model stays usable until the new one replaces it."""
     (folder / files.RUN_FOLDER).mkdir(exist_ok=True)
     for name in (files.CHECKPOINT, files.TOKENIZER, files.LOG):
         (folder / files.RUN_FOLDER / name).unlink(missing_ok=True)
     if (stages := folder / files.RUN_FOLDER / files.STAGES).exists():
         shutil.rmtree(stages)
-    write_run_record(folder, record)
 
 
 def _contents(folder: Path) -> Iterator[Path]:

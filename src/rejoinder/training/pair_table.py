@@ -1,8 +1,9 @@
 """Contexts and replies as the matcher reads them, and BM25 search among them."""
 
+from array import array
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from scipy import sparse
 from torch import Tensor
 
 from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.spool import Spool, mapped
 from rejoinder.corpus.words import words
 from rejoinder.model.matcher import PADDING
 
@@ -32,41 +34,52 @@ class PairTable:
 
     def __init__(self, dialogues: Sequence[Dialogue], vocabulary: dict[str, int], turns: int, length: int) -> None:
         self.vocabulary_size = len(vocabulary) + _UNKNOWN + 1
-        self.texts, firsts, replies = [""], list[int](), list[int]()  # row 0 stands for no turn
+        self.texts = Spool(chain([""], (turn.text for d in dialogues for turn in d.turns)))  # row 0 stands for no turn
+        self.turns, firsts, replies, first = turns, array("q"), array("q"), 1
         for dialogue in dialogues:
-            replies += (len(self.texts) + index for index in dialogue.reply_indices())
-            firsts += [len(self.texts)] * (len(replies) - len(firsts))
-            self.texts += (turn.text for turn in dialogue.turns)
-        ids = np.full((len(self.texts), length), PADDING)
-        for row, text in enumerate(self.texts):
+            replies.extend(first + index for index in dialogue.reply_indices())
+            firsts.extend([first] * (len(replies) - len(firsts)))
+            first += len(dialogue.turns)
+        self.reply_rows, self.dialogue_of = (torch.from_numpy(np.asarray(rows)) for rows in (replies, firsts))
+        wordings, holding = array("q"), Counter[int]()
+
+        def ids_of(text: str) -> list[int]:
             found = [vocabulary.get(word, _UNKNOWN) for word in _units(text)[:length]]
-            ids[row, : len(found)] = found
-        self.ids, self.reply_rows, self.dialogue_of = torch.from_numpy(ids), torch.tensor(replies), torch.tensor(firsts)
-        earlier = self.reply_rows[:, None] - torch.arange(turns, 0, -1)
-        self.context_rows = earlier * (earlier >= self.dialogue_of[:, None])
-        self.wording = self.ids[self.reply_rows].unique(dim=0, return_inverse=True)[1]  # equal for copies of a reply
+            wordings.append(hash(tuple(found)))
+            holding.update(set(found))
+            self._words += sum(word > _UNKNOWN for word in found)
+            return found + [PADDING] * (length - len(found))
+
+        self._words = 0
+        self._ids = mapped(map(ids_of, self.texts), np.int16).reshape(-1, length)
+        self.wording = torch.from_numpy(np.asarray(wordings))[self.reply_rows]  # equal for copies of a reply
+        held = np.array([holding[word] for word in range(self.vocabulary_size)])
+        self._rarity = np.log1p((len(self._ids) - held + 0.5) / (held + 0.5))
 
     def __len__(self) -> int:
         return len(self.reply_rows)
 
+    def context_rows(self, numbers: Tensor) -> Tensor:
+        earlier = self.reply_rows[numbers][..., None] - torch.arange(self.turns, 0, -1)
+        return earlier * (earlier >= self.dialogue_of[numbers][..., None])
+
     def contexts(self, numbers: Tensor) -> Tensor:
-        return self.ids[self.context_rows[numbers]]
+        return torch.tensor(self._ids[self.context_rows(numbers).numpy()], dtype=torch.long)
 
     def replies(self, numbers: Tensor) -> Tensor:
-        return self.ids[self.reply_rows[numbers]]
+        return torch.tensor(self._ids[self.reply_rows[numbers].numpy()], dtype=torch.long)
 
     def search(self, queries: Tensor, documents: Tensor) -> Tensor:
         """[queries, documents]: BM25 scores, both being rows of the table."""
-        asked = self._bm25[queries.numpy()].sign()
-        return torch.from_numpy((asked @ self._bm25[documents.numpy()].T).toarray())
+        return torch.from_numpy((self._bm25(queries).sign() @ self._bm25(documents).T).toarray())
 
-    @cached_property
-    def _bm25(self) -> sparse.csr_array:
-        rows, places = (self.ids > _UNKNOWN).numpy().nonzero()
-        shape = len(self.ids), self.vocabulary_size
-        counts = sparse.csr_array((np.ones(len(rows)), (rows, self.ids.numpy()[rows, places])), shape).tocoo()
-        lengths, holding = np.bincount(rows, minlength=shape[0]), np.bincount(counts.col, minlength=shape[1])
-        rarity = np.log1p((shape[0] - holding + 0.5) / (holding + 0.5))
-        damping = _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * lengths / max(lengths.mean(), 1e-9))
-        counts.data = rarity[counts.col] * counts.data * (_SATURATION + 1) / (counts.data + damping[counts.row])
+    def _bm25(self, chosen: Tensor) -> sparse.csr_array:
+        ids = self._ids[chosen.numpy()]
+        rows, places = (ids > _UNKNOWN).nonzero()
+        counts = sparse.csr_array(
+            (np.ones(len(rows)), (rows, ids[rows, places])), (len(ids), self.vocabulary_size)
+        ).tocoo()
+        lengths = np.bincount(rows, minlength=len(ids)) / max(self._words / len(self._ids), 1e-9)
+        damping = _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * lengths)
+        counts.data = self._rarity[counts.col] * counts.data * (_SATURATION + 1) / (counts.data + damping[counts.row])
         return counts.tocsr()

@@ -27,7 +27,7 @@ def fit_precedents(dialogues: Sequence[Dialogue]) -> Precedents:
     """Empty for a large log, or one whose replies seldom recur."""
     if sum(len(dialogue.reply_indices()) for dialogue in dialogues) > _MOST_LEARNED:
         return Precedents()
-    dialogues = independent(dialogues)
+    dialogues = list(independent(dialogues))
     places = [(dialogue, index) for dialogue in dialogues for index in dialogue.reply_indices()]
     texts = [dialogue.turns[index].text for dialogue, index in places]
     replies = list(stock_replies(dialogues, _FEWEST_CONVERSATIONS))[:_MOST_REPLIES]

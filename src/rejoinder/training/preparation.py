@@ -1,7 +1,9 @@
 """The stages before the first step: scrubbing, a tokenizer, and a code for every reply."""
 
 import math
+from itertools import islice
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -22,9 +24,10 @@ from rejoinder.store.files import reading
 from rejoinder.training.checkpoint import Tensors
 from rejoinder.training.clustering import Clusters, exchanges
 from rejoinder.training.intents import group_into_intents
+from rejoinder.training.team import the_team
 
 _MUCH_HIDDEN = 0.3
-_PHRASEBOOK_REPLIES = 100_000  # about the most that are read for it
+_PHRASEBOOK_REPLIES = 80_000  # about the most that are read for it
 
 
 def as_learned(corpus: Corpus, recipe: Recipe) -> tuple[Corpus, Lexicon]:
@@ -35,8 +38,8 @@ def as_learned(corpus: Corpus, recipe: Recipe) -> tuple[Corpus, Lexicon]:
 
 
 def rarity_advice(corpus: Corpus) -> str | None:
-    replies = [dialogue.turns[index].text for dialogue in corpus.train for index in dialogue.reply_indices()]
-    share = sum(f"{WORD}]" in reply for reply in replies) / len(replies)
+    replies = (dialogue.turns[index].text for dialogue in corpus.train for index in dialogue.reply_indices())
+    share = fmean(f"{WORD}]" in reply for reply in replies)
     if share < _MUCH_HIDDEN:
         return None
     return (
@@ -49,13 +52,18 @@ def rarity_advice(corpus: Corpus) -> str | None:
 def scratch_tokenizer(corpus: Corpus, settings: BackboneSettings, run_folder: Path) -> TurnTokenizer:
     """Learned once per run and kept beside the checkpoint."""
     path = run_folder / files.TOKENIZER
-    if path.exists():
-        with reading(path):
-            return TurnTokenizer(Tokenizer.from_file(str(path)), SCRATCH_MARKS)
-    tokenizer = TurnTokenizer.learn((turn.text for d in corpus.train for turn in d.turns), settings.vocabulary)
-    with files.replacing(path) as draft:
-        draft.write_text(tokenizer.tokenizer.to_str(), encoding="utf-8")
-    return tokenizer
+
+    def kept_or_learned() -> Tokenizer:
+        if path.exists():
+            with reading(path):
+                return Tokenizer.from_file(str(path))
+        texts = (turn.text for dialogue in corpus.train for turn in dialogue.turns)
+        learned = TurnTokenizer.learn(texts, settings.vocabulary).tokenizer
+        with files.replacing(path) as draft:
+            draft.write_text(learned.to_str(), encoding="utf-8")
+        return learned
+
+    return TurnTokenizer(the_team().from_leader(kept_or_learned), SCRATCH_MARKS)
 
 
 def assign_codes(corpus: Corpus, system: System, seed: int) -> Tensors:
@@ -73,7 +81,7 @@ def describe_codes(corpus: Corpus, system: System, codes: Tensor) -> Phrasebook:
     """Give each code its intent, and list its phrases. Without given codes, all replies are of one kind."""
     if (intents := system.intents()) is not None:
         intents.copy_(torch.from_numpy(group_into_intents(exchanges(corpus.train), codes.numpy(), len(intents))))
-    kinds = iter(codes.clamp(min=0).tolist())
-    replies = {d: [(d.turns[index].text, next(kinds)) for index in d.reply_indices()] for d in corpus.train}
-    step = math.ceil(len(codes) / _PHRASEBOOK_REPLIES)
-    return Phrasebook.compile(list(replies.values())[::step], 1 if intents is None else len(intents))
+    kinds, step = map(int, codes.clamp(min=0).numpy()), math.ceil(len(codes) / _PHRASEBOOK_REPLIES)
+    coded = ((d, tuple((d.turns[index].text, next(kinds)) for index in d.reply_indices())) for d in corpus.train)
+    replies = {hash(dialogue): own for dialogue, own in islice(coded, 0, None, step)}  # copies count once
+    return Phrasebook.compile(list(replies.values()), 1 if intents is None else len(intents))

@@ -3,11 +3,12 @@
 import secrets
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import torch
 
-from rejoinder.corpus.loading import PathLike, as_names, as_paths, load_corpus
+from rejoinder.corpus.loading import Corpus, PathLike, as_names, as_paths, load_corpus
 from rejoinder.corpus.precedents import Precedents
 from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.readers.intake import Intake
@@ -23,7 +24,7 @@ from rejoinder.store import files
 from rejoinder.store.config import LOCAL_BASE, ModelConfig, TrainingSummary
 from rejoinder.store.folder import Model, save_model
 from rejoinder.store.network import weights_of
-from rejoinder.store.run_record import RunRecord, write_run_record
+from rejoinder.store.run_record import RunRecord
 from rejoinder.training.adapting import adapt
 from rejoinder.training.base_model import checksum, load_base
 from rejoinder.training.batches import Batches
@@ -34,11 +35,12 @@ from rejoinder.training.identity import begun_in_version_1, run_identity
 from rejoinder.training.language import language_advice
 from rejoinder.training.loop import Trainer
 from rejoinder.training.monitor import progress_console
-from rejoinder.training.output_folder import locked, run_to_resume, start_afresh
+from rejoinder.training.output_folder import claim, locked, run_to_resume
 from rejoinder.training.precedents import fit_precedents
 from rejoinder.training.preparation import as_learned, assign_codes, describe_codes, rarity_advice, scratch_tokenizer
 from rejoinder.training.stages import Stages
 from rejoinder.training.summary import closing_words, summarise
+from rejoinder.training.team import the_team
 
 
 def train(
@@ -77,7 +79,8 @@ def train(
         raise RejoinderError(f"The seed must be from 0 to {2**32 - 1}.")
     began, folder = time.monotonic(), Path(out)
     speakers = as_names(reply_as)
-    console, intake = progress_console(quiet), Intake(dict(columns or {}), dates)
+    team = the_team()
+    console, intake = progress_console(quiet or not team.leads), Intake(dict(columns or {}), dates)
     corpus = load_corpus(as_paths(data), as_paths(valid), speakers, seed, intake)
     digest = corpus.digest()
     record = RunRecord(
@@ -91,25 +94,34 @@ def train(
         columns=dict(intake.columns),
         dates=dates,
     )
-    if old := begun_in_version_1(folder, chosen, record, overwrite):
-        if chosen.privacy.scrub:
-            console.print("This run was begun without scrubbing, and goes on so. To scrub, train into another --out.")
-        chosen, record = old
-    for note in sorted(intake.notes):
-        console.print(note)
-    run_to_resume(folder, record.identity, overwrite)  # refuse before leaving even a lock file
-    with locked(folder):
+    with team.together(), ExitStack() as lock:
+        if team.largest(record.identity != team.from_leader(lambda: record.identity))[0]:
+            raise RejoinderError("The processes of this run do not all have the same data, recipe and seed.")
+        if old := team.from_leader(lambda: begun_in_version_1(folder, chosen, record, overwrite)):
+            if chosen.privacy.scrub:
+                console.print(
+                    "This run was begun without scrubbing, and goes on so. To scrub, train into another --out."
+                )
+            chosen, record = old
+        for note in sorted(intake.notes):
+            console.print(note)
+        team.from_leader(lambda: run_to_resume(folder, record.identity, overwrite))  # before leaving even a lock file
+        team.from_leader(lambda: lock.enter_context(locked(folder)))
         learned, lexicon = as_learned(corpus, chosen)
         if advice := rarity_advice(learned):
             console.print(advice)
         stages = Stages(learned, chosen, console, folder / files.RUN_FOLDER / files.STAGES, *as_paths(matchers))
         model, system = _train_in(folder, stages, lexicon, record, overwrite, time.monotonic() - began)
-        if chosen.training.checked_replies:
-            model = with_calibration(model, corpus)
-        save_model(model, system, folder)
-    summary = model.config.summary
+        summary = team.from_leader(lambda: _finish(model, system, corpus, folder))
     console.print(closing_words(summary, chosen, folder))
     return summary
+
+
+def _finish(model: Model, system: System, corpus: Corpus, folder: Path) -> TrainingSummary:
+    if model.config.recipe.training.checked_replies:
+        model = with_calibration(model, corpus)
+    save_model(model, system, folder)
+    return model.config.summary
 
 
 def _train_in(
@@ -120,15 +132,11 @@ def _train_in(
     console.print(
         f"Learning {replies:,} replies from {len(corpus.train):,} conversations, with {len(corpus.valid):,} held out."
     )
-    earlier, run_folder = run_to_resume(folder, record.identity, overwrite), folder / files.RUN_FOLDER
+    team, run_folder = the_team(), folder / files.RUN_FOLDER
     base = load_base(recipe.backbone) if recipe.backbone.base else None  # a download is not charged to the budget
     began = time.monotonic() - spent
-    if earlier:
-        record = record.model_copy(update={"attempt": earlier.attempt})
-        write_run_record(folder, record)  # the data may have moved
-    else:
-        start_afresh(folder, record)
-    checkpoint = Checkpoint.load(path) if (path := run_folder / files.CHECKPOINT).exists() else None
+    record = team.from_leader(lambda: claim(folder, record, overwrite))
+    checkpoint = team.from_leader(lambda: Checkpoint.found_in(run_folder))
 
     torch.manual_seed(record.seed)
     if base:
@@ -141,11 +149,13 @@ def _train_in(
     tokenizer = tokenizer if recipe.backbone.speaker_marks else tokenizer.without_speakers()
     base_checksum = checksum(networks) if base else 0
     if checkpoint and checkpoint.state.base_checksum != base_checksum:
+        path = run_folder / files.CHECKPOINT
         raise RejoinderError(f"The base model has changed since this run began. Delete {path} to start it again.")
     system = build_system(recipe, networks, tokenizer)
     adapters = adapt(system.networks(), recipe.backbone) if base else []
     read_anew = record.format_version == 1 and record.corpus_digest != corpus.digest()
-    codes = checkpoint.groups["codes"] if checkpoint and not read_anew else assign_codes(corpus, system, record.seed)
+    kept = checkpoint.groups["codes"] if checkpoint and not read_anew else {}
+    codes = kept or team.from_leader(lambda: assign_codes(corpus, system, record.seed))
     phrasebook = describe_codes(corpus, system, codes["train"])
     train_batches, valid_batches = (
         Batches(make_examples(part, tokenizer, recipe.backbone), codes[name], recipe.training.batch_tokens, record.seed)

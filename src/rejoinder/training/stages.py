@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,13 +15,13 @@ from rejoinder.model.interface import System, Trainable
 from rejoinder.model.matcher import Matcher
 from rejoinder.recipes.loading import changed
 from rejoinder.recipes.settings import Recipe, TrainingSettings
-from rejoinder.store import files
 from rejoinder.training.batches import Batches
 from rejoinder.training.checkpoint import Checkpoint
 from rejoinder.training.contrasting import GroupContrast, WithHardNegatives
 from rejoinder.training.loop import Trainer
 from rejoinder.training.mining import MatcherTraining, Miner
 from rejoinder.training.pair_table import PairTable, common_words
+from rejoinder.training.team import the_team
 
 _MATCHER_SHARE, _REFERENCE_SHARE = 0.15, 0.55  # of the minutes
 _MATCHER_BATCH = 32
@@ -33,16 +34,19 @@ def run_stage(
     trainable: Trainable, recipe: Recipe, train: Batches, valid: Batches, folder: Path, console: Console
 ) -> None:
     """Leave the stage's final weights in `trainable`. A finished stage stays as it is, whatever its budget becomes."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
+    team = the_team()
+    with ExitStack() as lock:
+        team.from_leader(lambda: folder.mkdir(parents=True, exist_ok=True))
+        if team.leads:
+            lock.enter_context(FileLock(folder / ".lock"))
         trainer = Trainer(trainable, recipe, train, valid, {}, folder)
-        if (folder / files.CHECKPOINT).exists():
-            trainer.restore(Checkpoint.load(folder / files.CHECKPOINT))
-        if (folder / _FINISHED).exists():
+        if checkpoint := team.from_leader(lambda: Checkpoint.found_in(folder)):
+            trainer.restore(checkpoint)
+        if team.from_leader((folder / _FINISHED).exists):
             trainer.keep_best()
         else:
             trainer.run(console)
-            (folder / _FINISHED).write_text(json.dumps({"steps": trainer.state.step}))
+            team.from_leader(lambda: (folder / _FINISHED).write_text(json.dumps({"steps": trainer.state.step})))
 
 
 @dataclass(frozen=True)

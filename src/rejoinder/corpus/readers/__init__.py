@@ -1,7 +1,7 @@
 """A module per file format. The format is told from the content, so a file's name does not matter."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,25 +25,28 @@ _PLACEHOLDER = re.compile(
 
 def read_dialogues(paths: Sequence[Path], intake: Intake | None = None) -> list[Dialogue]:
     """`intake` says how to read them, and is told what was found."""
+    return list(stream_dialogues(paths, intake))
+
+
+def stream_dialogues(paths: Sequence[Path], intake: Intake | None = None) -> Iterator[Dialogue]:
     if not paths:
         raise RejoinderError("No data file was given.")
     intake = intake or Intake()
-    return [_without_placeholders(dialogue, intake) for path in paths for dialogue in _read_path(path, intake)]
+    return (_without_placeholders(dialogue, intake) for path in paths for dialogue in _read_path(path, intake))
 
 
-def _read_path(path: Path, intake: Intake) -> list[Dialogue]:
+def _read_path(path: Path, intake: Intake) -> Iterator[Dialogue]:
     """Where a folder, zip file or workbook holds other things as well, those are skipped."""
-    dialogues, unknown, known = list[Dialogue](), list[RejoinderError](), False
-    for name, text in sources(path):
+    unknown, known = list[RejoinderError](), False
+    for name, text, line in sources(path):
         try:
-            dialogues += _read_text(text(), name, intake)
+            yield from records.parse_block(text(), name, intake, line) if line else _read_text(text(), name, intake)
             known = True
         except UnknownFormatError as error:
             intake.files[str(name)] = "skipped: empty, or of no known format"
             unknown.append(error)
     if not known:
         raise unknown[0] if unknown else RejoinderError(f"{path} holds no file of a known kind.")
-    return dialogues
 
 
 def _read_text(text: str, path: Path, intake: Intake) -> list[Dialogue]:

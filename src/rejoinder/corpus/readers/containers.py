@@ -7,7 +7,9 @@ import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path, PurePath
+from typing import NamedTuple
 
+from rejoinder.corpus.readers.blocks import blocks, is_long_json_lines
 from rejoinder.corpus.readers.text import check_size, decode, read_bytes
 from rejoinder.errors import RejoinderError
 
@@ -17,15 +19,20 @@ _WORKBOOK = "xl/workbook.xml"
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _MOST_COLUMNS = 1000
 
-Source = tuple[Path, Callable[[], str]]  # a name for messages, and how to get the text
+
+class Source(NamedTuple):
+    name: Path  # for messages
+    text: Callable[[], str]
+    first_line: int | None = None  # if it is one block of a long file of JSON Lines
 
 
 def sources(path: Path) -> Iterator[Source]:
-    if not path.is_dir():
-        yield from _in_file(read_bytes(path), path)
-        return
-    for file in sorted(path.rglob("*")):
-        if file.is_file() and _may_hold_text(file.relative_to(path), _SUFFIXES | _PACKED):
+    files = sorted(path.rglob("*")) if path.is_dir() else []
+    readable = (f for f in files if f.is_file() and _may_hold_text(f.relative_to(path), _SUFFIXES | _PACKED))
+    for file in readable if path.is_dir() else [path]:
+        if file.is_file() and is_long_json_lines(file):  # a pipe can be read only once
+            yield from (Source(file, partial(decode, block, file, line), line) for line, block in blocks(file))
+        else:
             yield from _in_file(read_bytes(file), file)
 
 
@@ -37,7 +44,7 @@ def _in_file(data: bytes, path: Path) -> Iterator[Source]:
     if data.startswith(_OLD_WORKBOOK):
         raise RejoinderError(f"{path}: an old or password-protected workbook. Save it as .xlsx or CSV.")
     if not data.startswith(b"PK\x03\x04"):
-        yield path, partial(decode, data, path)
+        yield Source(path, partial(decode, data, path))
         return
     try:
         archive = zipfile.ZipFile(io.BytesIO(data))
@@ -51,7 +58,7 @@ def _in_file(data: bytes, path: Path) -> Iterator[Source]:
             return
         for member in sorted(members, key=lambda member: member.filename):
             name = path / member.filename.lstrip("/")
-            yield name, partial(decode, archive.read(member), name)
+            yield Source(name, partial(decode, archive.read(member), name))
     except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
         raise RejoinderError(f"{path}: a damaged or encrypted zip file ({error}).") from None
 
@@ -70,7 +77,7 @@ def _sheets(data: bytes, path: Path) -> list[Source]:
             csv.writer(text, lineterminator="\n").writerows(
                 [*row, *[""] * (width - len(row))] if row else [] for row in rows
             )
-            found.append((path / sheet.title if len(sheets) > 1 else path, text.getvalue))
+            found.append(Source(path / sheet.title if len(sheets) > 1 else path, text.getvalue))
     except Exception as error:  # openpyxl passes on whatever its parsers raise
         raise RejoinderError(f"{path}: a damaged workbook ({str(error)[:200]}).") from None
     return found

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,22 @@ def json_records(text: str, path: Path) -> Iterator[tuple[str, Any]]:
         entries = enumerate(whole, start=1) if isinstance(whole, list) else ()
         yield from ((f"{path}, entry {n}", entry) for n, entry in entries) if entries else [(str(path), whole)]
     else:
-        yield from ((place, _decode(line, place, "line")) for place, line in numbered_lines(text, path))
+        yield from _by_line(text, path, 1)
+
+
+def _by_line(text: str, path: Path, first_line: int) -> Iterator[tuple[str, Any]]:
+    return ((place, _decode(line, place, "line")) for place, line in numbered_lines(text, path, first_line))
+
+
+def is_a_whole_record(line: bytes) -> bool:
+    try:
+        return bool(_reader_of(record := json.loads(line.decode("utf-8-sig")))) and not _is_a_message(record)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _is_a_message(record: Any) -> bool:
+    return isinstance(record, dict) and record.keys() >= {"role", "content"}
 
 
 def _is_one_value(text: str) -> bool:
@@ -52,12 +67,21 @@ def _decode(text: str, place: str, unit: str) -> Any:
 
 
 def parse(text: str, path: Path, intake: Intake) -> list[Dialogue]:
-    records, dialogues = list(json_records(text, path)), list[Dialogue]()
-    if records and all(isinstance(record, dict) and record.keys() >= {"role", "content"} for _, record in records):
+    records = list(json_records(text, path))
+    if records and all(_is_a_message(record) for _, record in records):
         records = [(str(path), {"messages": [record for _, record in records]})]  # one conversation's messages
+    return _dialogues(records, path, intake, is_alone=len(records) == 1)
+
+
+def parse_block(text: str, path: Path, intake: Intake, first_line: int) -> list[Dialogue]:
+    return _dialogues(_by_line(text, path, first_line), path, intake, is_alone=False)
+
+
+def _dialogues(records: Iterable[tuple[str, Any]], path: Path, intake: Intake, is_alone: bool) -> list[Dialogue]:
+    dialogues: list[Dialogue] = []
     for place, record in (inner for entry in records for inner in _unwrapped(*entry)):
         if not (reader := _reader_of(record)):
-            problem = RejoinderError if dialogues or len(records) > 1 else UnknownFormatError
+            problem = UnknownFormatError if is_alone and not dialogues else RejoinderError
             raise problem(f'{place}: expected an object with a "messages" list, or another known kind of record.')
         try:
             dialogues += reader.parse(record, place, intake)

@@ -19,6 +19,7 @@ class Places(NamedTuple):
     rows: Tensor  # [tokens]  which context, ascending
     lengths: Tensor  # [tokens]  how much of it precedes the reply
     previous: Tensor  # [tokens]  the token before
+    most: int = 0  # tokens that one context has, if that is known without asking the device
 
     def select(self, tokens: Tensor) -> "Places":
         return Places(self.keys, self.ids, self.rows[tokens], self.lengths[tokens], self.previous[tokens])
@@ -41,7 +42,7 @@ class Pointer(nn.Module):
         """[tokens, length]. A position that continues the phrase being written gets a learned bonus."""
         queries, bias, bonus = self.query(states).float().split([POINTER_KEY_SIZE, 1, 1], dim=-1)
         slots = torch.arange(len(states), device=states.device) - torch.searchsorted(places.rows, places.rows)
-        grid = queries.new_zeros(len(places.ids), int(slots.max()) + 1, POINTER_KEY_SIZE).index_put(
+        grid = queries.new_zeros(len(places.ids), places.most or int(slots.max()) + 1, POINTER_KEY_SIZE).index_put(
             (places.rows, slots), queries
         )
         scores = (grid @ places.keys.mT)[places.rows, slots] / POINTER_KEY_SIZE**0.5

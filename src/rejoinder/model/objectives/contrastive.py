@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from rejoinder.model.batch import Padded
+from rejoinder.model.batch import Batch
 from rejoinder.model.constants import contrast_scale
 
 
@@ -20,15 +20,18 @@ class Contrast(nn.Module):
         """Every context against every reply."""
         return (self.project(contexts) @ replies.T).float() * self.scale
 
-    def loss(self, contexts: Tensor, reply_vectors: Tensor, replies: Padded) -> Tensor:
-        return contrastive_loss(self(contexts, reply_vectors), replies)
+    def loss(self, contexts: Tensor, reply_vectors: Tensor, batch: Batch) -> Tensor:
+        return contrastive_loss(self(contexts, batch.gathered(reply_vectors)), batch)
 
 
-def contrastive_loss(scores: Tensor, replies: Padded, mined_scores: Tensor | None = None) -> Tensor:
-    """From every context's score for every reply, and for its own mined ones. A copy of the right one is not wrong."""
-    own = torch.arange(len(scores), device=scores.device)
-    texts = replies.ids.unique(dim=0, return_inverse=True)[1]
-    scores = scores.masked_fill((texts[:, None] == texts) & (own[:, None] != own), -torch.inf)
-    return cross_entropy(
-        scores if mined_scores is None else torch.cat([scores, mined_scores], 1), own, reduction="none"
-    )
+def contrastive_loss(scores: Tensor, batch: Batch, mined_scores: Tensor | None = None) -> Tensor:
+    """From each context's score for the whole batch's replies, and for its own mined ones.
+
+    A copy of the right reply is not wrong.
+    """
+    ids = batch.whole_replies.ids
+    places = torch.arange(len(ids), device=scores.device)
+    is_copy = (ids[batch.own, None] == ids).all(-1) & (places[batch.own, None] != places)
+    scores = scores.masked_fill(is_copy, -torch.inf)
+    everything = scores if mined_scores is None else torch.cat([scores, mined_scores], 1)
+    return cross_entropy(everything, places[batch.own], reduction="none")

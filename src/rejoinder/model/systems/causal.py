@@ -26,6 +26,8 @@ class _Pass(NamedTuple):
     during: Tensor
     after: Tensor
     places: Places
+    owners: Tensor  # the reply that each token belongs to
+    targets: Tensor
 
 
 class Kinds(nn.Module):
@@ -53,34 +55,34 @@ class CausalSystem(System):
         self.reply_encoder = reply_encoder.ReplyEncoder(backbone.width) if codes or contrastive else None
 
     def forward(self, batch: Batch) -> Losses:
-        replies, seen, vectors = batch.replies, self._run(batch), self.encode_replies(batch.replies)
-        terms = self._terms_with_codes(self.kinds, batch, seen) if self.kinds else {"reply": self._nll(seen, replies)}
+        seen, vectors = self._run(batch), self.encode_replies(batch.replies)
+        terms = self._terms_with_codes(self.kinds, batch, seen) if self.kinds else {"reply": self._nll(seen)}
         if self.kinds:
             terms["prior"] = nll_loss(self.kinds.prior(seen.before), batch.codes, reduction="none")
             terms["recognition"] = nll_loss(self.kinds.recognise(vectors), batch.codes, reduction="none")
         if self.contrast:
-            terms["contrastive"] = self.contrast.loss(seen.before, vectors, replies)
+            terms["contrastive"] = self.contrast.loss(seen.before, vectors, batch)
         return Losses(terms, nll=terms["reply"], codes=batch.codes if self.kinds else None)
 
     def _terms_with_codes(self, kinds: Kinds, batch: Batch, seen: _Pass) -> dict[str, Tensor]:
-        replies, terms = batch.replies, {}
-        reply_of_token, z = replies.mask.nonzero()[:, 0], None
+        terms, z = {}, None
         if kinds.wordings:
             posterior = kinds.wordings.posterior(seen.before, seen.after)
-            terms["kl"], z = posterior.kl(kinds.wordings.prior(seen.before)), posterior.sample()[reply_of_token]
-        steered = kinds.steering(seen.during, batch.codes[reply_of_token], z)
+            terms["kl"] = posterior.kl(kinds.wordings.prior(seen.before))
+            z = posterior.sample(batch.drawn(torch.randn, self.noise_size))[seen.owners]
+        steered = kinds.steering(seen.during, batch.codes[seen.owners], z)
         if not self.training:
-            return terms | {"reply": self._nll(seen, replies), "coded_reply": self._nll(seen, replies, steered)}
+            return terms | {"reply": self._nll(seen), "coded_reply": self._nll(seen, steered)}
         # The output layer is the dearest part, so each reply trains one of the two terms, at twice the weight.
-        coded = torch.rand(len(replies.ids), device=self.device) < 0.5
-        twice = 2 * self._nll(seen, replies, torch.where(coded[reply_of_token, None], steered, seen.during))
+        coded = batch.drawn(torch.rand) < 0.5
+        twice = 2 * self._nll(seen, torch.where(coded[seen.owners, None], steered, seen.during))
         return terms | {"reply": twice * ~coded, "coded_reply": twice * coded}
 
     def evidence(self, pair: Batch, noise: Tensor) -> Evidence:
         seen = self._run(pair)
         log_ratio, kl = seen.before.new_zeros(1), seen.before.new_zeros(())
         if not self.kinds:
-            return Evidence(-self._nll(seen, pair.replies)[None], seen.before.new_zeros(1), log_ratio, kl)
+            return Evidence(-self._nll(seen)[None], seen.before.new_zeros(1), log_ratio, kl)
         draws: list[Tensor | None] = [None]
         means = None
         if wordings := self.kinds.wordings:
@@ -115,18 +117,22 @@ class CausalSystem(System):
     def _run(self, batch: Batch) -> _Pass:
         ids = batch.dialogues.ids
         states = self.backbone.states(ids)
-        reply, offset = batch.replies.mask.nonzero().unbind(1)
+        reply, offset = batch.replies.mask.nonzero_static(size=batch.reply_tokens).unbind(1)
         rows, starts = batch.rows[reply], batch.starts[reply]
         return _Pass(
             before=states[batch.rows, batch.starts - 1],
             during=states[rows, starts - 1 + offset],
             after=states[batch.rows, batch.starts - 1 + batch.replies.lengths],
-            places=Places(self.backbone.keys(ids, states), ids, rows, starts, ids[rows, starts - 1 + offset]),
+            places=Places(
+                self.backbone.keys(ids, states), ids, rows, starts, ids[rows, starts - 1 + offset], ids.shape[1]
+            ),
+            owners=reply,
+            targets=ids[rows, starts + offset],
         )
 
-    def _nll(self, seen: _Pass, replies: Padded, steered: Tensor | None = None) -> Tensor:
-        states = seen.during if steered is None else steered
-        return replies.total(self.backbone.nll(states, seen.places, replies.ids[replies.mask]))
+    def _nll(self, seen: _Pass, steered: Tensor | None = None) -> Tensor:
+        each = self.backbone.nll(seen.during if steered is None else steered, seen.places, seen.targets)
+        return each.new_zeros(len(seen.before)).index_add(0, seen.owners, each)
 
 
 class _CausalReading(Reading):

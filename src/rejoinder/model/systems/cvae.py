@@ -43,11 +43,12 @@ class CvaeSystem(VariationalSystem):
         if self.bag_of_words:
             terms["bag_of_words"] = self.bag_of_words(torch.cat([contexts, z], dim=-1), batch.replies)
         if self.predictor:  # equation 7: z comes from the prior, which has not seen the reply
-            predicted, mined = self.predictor(encoded.prior.sample()).float() / replies.shape[1] ** 0.5, None
+            from_prior = encoded.prior.sample(batch.drawn(torch.randn, self.noise_size))
+            predicted, mined = self.predictor(from_prior).float() / replies.shape[1] ** 0.5, None
             if batch.negatives is not None:
                 negatives = self.backbone.encode_turns(batch.negatives).unflatten(0, (len(replies), -1))
                 mined = (negatives * predicted[:, None]).sum(-1)
-            terms["contrastive"] = contrastive_loss((predicted @ replies.T).float(), batch.replies, mined)
+            terms["contrastive"] = contrastive_loss((predicted @ batch.gathered(replies).T).float(), batch, mined)
         return terms
 
     def read(self, contexts: Padded) -> Reading:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone, Seq2SeqDecoder
+from rejoinder.model.backbones.shifted_memory import nll_per_shift
 from rejoinder.model.batch import Batch, Padded
 from rejoinder.model.interface import Evidence, Losses, Reading, System
 from rejoinder.model.latents.gaussian import Gaussian, TokenGaussians
@@ -41,8 +42,9 @@ class Seq2SeqSystem(System):
             prior, posterior = self.gaussians.prior(memory, contexts), self.infer(batch)
             terms["kl"] = posterior.kl(prior)
             if self.relaxed_kl_replies:
-                terms["relaxed_kl"] = relaxed_kl(terms["kl"], posterior, self.relaxed_kl_replies)
-            memory = memory + self.scale * posterior.sample()[:, None]
+                of_all = Gaussian(*(batch.gathered(part.detach()) for part in posterior))
+                terms["relaxed_kl"] = relaxed_kl(terms["kl"], of_all, self.relaxed_kl_replies)
+            memory = memory + self.scale * posterior.sample(batch.drawn(torch.randn, self.noise_size))[:, None]
         if self.codes:
             winners = self.nll_per_code(batch.replies, memory, contexts.mask).argmin(1)  # self-separation, equation 10
             memory = memory + self.scale * self.codes(winners)[:, None]
@@ -55,8 +57,8 @@ class Seq2SeqSystem(System):
     def nll_per_code(self, replies: Padded, memory: Tensor, mask: Tensor) -> Tensor:
         """[replies, K]. Without dropout, whose noise would pick winners at random."""
         self.backbone.eval()
-        shifts = self.scale * self.codes.weight if self.codes else memory.new_zeros(1, 1)
-        scores = torch.stack([self.backbone.nll(replies, memory + shift, mask) for shift in shifts], dim=1)
+        shifts = self.scale * self.codes.weight if self.codes else memory.new_zeros(1, memory.shape[-1])
+        scores = nll_per_shift(self.backbone, replies, memory, mask, shifts)
         self.backbone.train(self.training)
         return scores
 

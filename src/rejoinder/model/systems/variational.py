@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from rejoinder.model.batch import Batch
@@ -31,7 +32,8 @@ class VariationalSystem(System):
 
     def forward(self, batch: Batch) -> Losses:
         encoded = self.encode(batch)
-        z, kl = encoded.posterior.sample(), encoded.posterior.kl(encoded.prior)
+        noise = batch.drawn(torch.randn, encoded.posterior.mean.shape[1])
+        z, kl = encoded.posterior.sample(noise), encoded.posterior.kl(encoded.prior)
         nll = self.nll(batch, encoded.states, z)
         return Losses({"reply": nll, "kl": kl} | self.further_terms(batch, encoded, z), nll=nll + kl)
 

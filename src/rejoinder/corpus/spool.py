@@ -1,0 +1,50 @@
+"""Keeping a large corpus out of memory, in temporary files that have no name and so cannot outlive the process."""
+
+import pickle
+import weakref
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from tempfile import SpooledTemporaryFile, TemporaryFile
+from typing import TypeVar, overload
+
+import numpy as np
+
+_IN_MEMORY = 2**23  # bytes
+_Item = TypeVar("_Item")
+
+
+class Spool(Sequence[_Item]):
+    """A list that moves to disk once it is large. Reading an item gives a copy."""
+
+    def __init__(self, items: Iterable[_Item] = ()) -> None:
+        self._file, self._ends = SpooledTemporaryFile(_IN_MEMORY), array("q", [0])  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        for item in items:
+            self._ends.append(self._ends[-1] + self._file.write(pickle.dumps(item)))
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def __iter__(self) -> Iterator[_Item]:
+        return (self[index] for index in range(len(self)))
+
+    @overload
+    def __getitem__(self, index: int) -> _Item: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[_Item]: ...
+
+    def __getitem__(self, index: int | slice) -> _Item | list[_Item]:
+        if isinstance(chosen := range(len(self))[index], range):
+            return [self[place] for place in chosen]
+        self._file.seek(self._ends[chosen])
+        return pickle.loads(self._file.read(self._ends[chosen + 1] - self._ends[chosen]))
+
+
+def mapped(rows: Iterable[Sequence[int] | np.ndarray], kind: type) -> np.ndarray:
+    """All the rows' numbers, one after another, in a memory-mapped file."""
+    with TemporaryFile() as file:
+        for row in rows:
+            file.write(np.asarray(row, kind).tobytes())
+        file.flush()
+        return np.asarray(np.memmap(file, kind, "r")) if file.tell() else np.zeros(0, kind)

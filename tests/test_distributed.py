@@ -1,0 +1,66 @@
+"""Two CPU processes on loopback, and what a GPU needs of a step."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+from gradients import gradients
+from safetensors.torch import load_file
+from toys import TOY, batch_of, random_system, toy_options, train_toy
+
+from rejoinder import Responder
+from rejoinder.recipes.loading import load_recipe
+from rejoinder.training.monitor import Tally
+from rejoinder.training.stepping import Stepper
+
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
+TORCHRUN += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+LOOPBACK = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", "CUDA_VISIBLE_DEVICES": ""}
+
+
+def test_two_processes_find_the_gradients_of_one_with_the_whole_batch(tmp_path):
+    subprocess.run(
+        [*TORCHRUN, Path(__file__).with_name("gradients.py"), tmp_path], env=LOOPBACK, check=True, timeout=300
+    )
+    alone = gradients()
+    for rank in range(2):
+        torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), alone, atol=1e-6, rtol=1e-3)
+
+
+def test_one_process_writes_and_the_run_resumes_after_the_other_is_killed(tmp_path, log):
+    settings, folder = {"training.steps": 60, "training.checkpoint_seconds": 0.1}, tmp_path / "two"
+    command = [*TORCHRUN, "-m", "rejoinder", "train", log, "--recipe=tiny", "--out", folder, *toy_options(settings)]
+    with subprocess.Popen(command, env=LOOPBACK, stderr=subprocess.DEVNULL) as launcher:
+        while launcher.poll() is None and not (folder / "training/checkpoint.safetensors").exists():
+            time.sleep(0.01)
+        workers = {child.environ()["RANK"]: child for child in psutil.Process(launcher.pid).children()}
+        writers = {rank for rank, worker in workers.items() if str(folder) in str(worker.open_files())}
+        workers["1"].kill()
+    assert launcher.returncode and writers == {"0"} and not (folder / "config.json").exists()
+    said = subprocess.run(command, env=LOOPBACK, check=True, capture_output=True, text=True, timeout=300).stderr
+    assert said.count("Resuming at step") == said.count("Saved") == 1 and Responder.load(folder).suggest("Hello")
+    train_toy(log, tmp_path / "one", settings=settings)
+    ours, theirs = (load_file(tmp_path / name / "model.safetensors") for name in ("two", "one"))
+    torch.testing.assert_close(
+        ours["backbone.network.lm_head.weight"], theirs["backbone.network.lm_head.weight"], atol=0.02, rtol=0
+    )
+
+
+@pytest.mark.parametrize("recipe", ["tiny", "pretrained"])
+def test_a_step_never_reads_a_value_from_its_device(recipe):
+    """Tensors on the meta device have no values, so any attempt raises."""
+    system, batch = random_system(recipe), batch_of([([0, 5, 3], [7, 8, 1]), ([0, 3], [9, 1])]).to(torch.device("meta"))
+    stepper = Stepper(system.to("meta"), load_recipe(recipe, TOY))
+    for group in stepper.optimisers[0].param_groups:
+        group["fused"] = False  # which has no meta kernel
+    losses, is_finite = stepper.backward(batch, progress=0.5)
+    stepper.update(losses, is_finite, step=0, progress=0.5)
+    Tally().add(losses, batch.reply_tokens)
+    assert all(weight.grad.is_meta for weight in system.parameters())
+    with pytest.raises(RuntimeError, match="meta"):
+        bool(is_finite)

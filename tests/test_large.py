@@ -1,0 +1,58 @@
+"""Corpora that are kept out of memory give what small ones do."""
+
+import gzip
+import random
+import re
+
+import pytest
+from toys import write_log
+
+from rejoinder import RejoinderError
+from rejoinder.corpus import spool
+from rejoinder.corpus.loading import load_corpus
+from rejoinder.corpus.privacy.lexicon import scrub_corpus
+from rejoinder.corpus.privacy.scrubbing import KeepList
+from rejoinder.corpus.readers import blocks, read_dialogues, text
+from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.training.examples import Example, Examples, Span
+
+
+def test_blocks_and_spools_change_nothing(tmp_path, log, monkeypatch):
+    (path := tmp_path / "log.gz").write_bytes(
+        gzip.compress(b"\xef\xbb\xbf" + log.read_bytes().replace(b"\n", b"\r\n\n"))
+    )
+    whole, lexicon = scrub_corpus(load_corpus([path], [], [], 0), KeepList())
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(spool, "_IN_MEMORY", 1)
+    assert blocks.is_long_json_lines(path)
+    parted, its_lexicon = scrub_corpus(load_corpus([path], [], [], 0), KeepList())
+    assert (parted.digest(), its_lexicon) == (whole.digest(), lexicon) and len(parted.train) > 200
+
+
+@pytest.mark.parametrize(("line", "cause"), [(b'{"messages": [', "not one whole"), (b'{"a": 1}', "expected an object")])
+def test_a_bad_line_in_a_late_block_is_named(tmp_path, monkeypatch, line, cause):
+    path = write_log(tmp_path / "log", helpdesk_log(40, seed=0))
+    path.write_bytes(path.read_bytes() + b"\n" * 3000 + line)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
+    with pytest.raises(RejoinderError, match=re.escape(f"line 3041: {cause}")):
+        read_dialogues([path])
+
+
+def test_only_compressed_json_lines_have_a_size_limit(tmp_path, log, monkeypatch):
+    (packed := tmp_path / "log.gz").write_bytes(gzip.compress(log.read_bytes()))
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(text, "MOST_BYTES", 5000)
+    assert len(read_dialogues([log])) == 300
+    with pytest.raises(RejoinderError, match="the limit for one file"):
+        read_dialogues([packed])
+
+
+def test_the_token_cache_gives_back_what_it_was_given():
+    dice, examples, number = random.Random(0), [], 0
+    for _ in range(50):
+        spans = [Span(start, start + 2, number + start - 1) for start in range(1, dice.randint(2, 5))]
+        examples.append(Example([dice.randrange(2**18) for _ in range(dice.randint(6, 30))], spans))
+        number += len(spans)
+    cache = Examples(examples)
+    assert [cache[index] for index in range(len(cache))] == examples
+    assert all(cache.holding(span.number) == (each.tokens, span) for each in examples for span in each.replies)
