@@ -120,6 +120,14 @@ def trained(tmp_path_factory, log, stand_ins):
     return train
 
 
+@pytest.fixture(scope="session")
+def model(tmp_path_factory, log):
+    """A toy that is calibrated, and good enough for its replies to be checked."""
+    folder = tmp_path_factory.mktemp("calibrated")
+    train_toy(log, folder, settings={"training.steps": 300, "training.checked_replies": 100, "latent.codes": 16})
+    return folder
+
+
 @pytest.fixture
 def command(monkeypatch, capsys):
     """Run the command line in this process. An exception that would print a traceback fails the test."""

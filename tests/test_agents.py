@@ -20,13 +20,6 @@ def texts(answer):
     return [suggestion.text for suggestion in answer]
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory, log):
-    folder = tmp_path_factory.mktemp("calibrated")
-    train_toy(log, folder, settings={"training.steps": 300, "training.checked_replies": 100, "latent.codes": 16})
-    return folder
-
-
 @pytest.mark.parametrize("method", ["default", "beams", "diverse-beams"])
 def test_a_prefix_is_completed_even_in_the_middle_of_a_word(model, method):
     responder, whole = Responder.load(model), "Of course, I have started your refund."

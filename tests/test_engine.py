@@ -46,7 +46,7 @@ def everything(engine):
     ],
     scope="module",
 )
-def model(request, tmp_path_factory, log, make_base):
+def disturbed(request, tmp_path_factory, log, make_base):
     """With every weight disturbed, so that none is idle as it is early in training."""
     (recipe, kind, settings), folder = request.param, tmp_path_factory.mktemp("model")
     train_toy(log, folder, recipe, settings | {"training.steps": 1}, base=kind and make_base(kind))
@@ -57,7 +57,8 @@ def model(request, tmp_path_factory, log, make_base):
     return replace(loaded, weight=weights_of(loaded.system))
 
 
-def test_the_graphs_compute_what_torch_does(model):
+def test_the_graphs_compute_what_torch_does(disturbed):
+    model = disturbed
     plain = everything(PlainEngine(model.system))
     for found, expected in zip(everything(FastEngine(model, rounded=False)), plain, strict=True):
         np.testing.assert_allclose(found, expected, rtol=2e-3, atol=1e-5)

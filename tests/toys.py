@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import torch
 
@@ -79,3 +81,16 @@ def random_system(recipe, settings=None):
 def batch_of(pairs, code=0):
     """From (context, reply) lists of token ids."""
     return Batch.of_pairs(pairs, CPU)._replace(codes=torch.full((len(pairs),), code))
+
+
+@contextmanager
+def serving(*options, **environment):
+    """The real command on a free loopback port."""
+    command = [*COMMAND, "serve", "--port=0", *map(str, options)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | environment) as process:
+        try:
+            said = process.stderr.readline()
+            assert said.startswith("Serving on "), said
+            yield SimpleNamespace(url=said.split()[-1], process=process)
+        finally:
+            process.terminate()

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from rejoinder.cli import chat, compare, demo, evaluate, inspect, judge, reply, reproduce, sheets, train
+from rejoinder.cli import chat, compare, demo, evaluate, inspect, judge, reply, reproduce, serve, sheets, starter, train
 from rejoinder.cli.terminal import printable
 from rejoinder.errors import RejoinderError
 
@@ -17,9 +17,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_EVERYDAY = demo.demo, inspect.inspect, train.train, reply.reply, chat.chat, evaluate.evaluate
+_EVERYDAY = demo.demo, inspect.inspect, train.train, reply.reply, chat.chat, serve.serve, evaluate.evaluate
 _RESEARCH = reproduce.reproduce, reproduce.prepare, compare.compare, judge.train_judge, sheets.sheets, sheets.tally
-for command in (*_EVERYDAY, *_RESEARCH):
+for command in (*_EVERYDAY, *_RESEARCH, starter.train_starter):
     app.command()(command)
 
 

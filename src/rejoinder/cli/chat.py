@@ -12,7 +12,7 @@ _MOST_RULED_OUT = 30
 
 
 def chat(
-    model: ModelFolder,
+    model: ModelFolder = None,
     n: Count = 3,
     seed: Seed = 0,
     always: Always = False,

@@ -8,7 +8,9 @@ import typer
 from rejoinder.errors import RejoinderError
 
 Data = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Files or folders of conversations.")]
-ModelFolder = Annotated[Path, typer.Option("--model", metavar="DIR", help="A folder made by `train`.")]
+ModelFolder = Annotated[
+    Path | None, typer.Option("--model", metavar="DIR", help="A folder made by `train`. Otherwise the bundled model.")
+]
 Count = Annotated[int, typer.Option("-n", min=1, help="The most replies to give.")]
 Seed = Annotated[int, typer.Option(help="Fixes everything that is random.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -25,10 +25,10 @@ from rejoinder.errors import RejoinderError
 
 
 def reply(
-    model: ModelFolder,
     turns: Annotated[
         list[str] | None, typer.Argument(metavar="[TURN]...", help="The conversation, ending with the turn to answer.")
     ] = None,
+    model: ModelFolder = None,
     n: Count = 3,
     input_file: Annotated[
         Path | None, typer.Option("--input", metavar="FILE.jsonl", help="Answer each conversation in a file.")

@@ -6,8 +6,7 @@ import numpy as np
 
 from rejoinder.engine.graph import Program, Value, scalar
 from rejoinder.engine.layers import Layers
-from rejoinder.engine.llama import NETWORK
-from rejoinder.model.constants import POINTER_BIAS, POINTER_BONUS, POINTER_KEY_SIZE, UNUSED
+from rejoinder.model.constants import NETWORK, POINTER_BIAS, POINTER_BONUS, POINTER_KEY_SIZE, UNUSED
 
 _POINTER = "backbone.pointer"
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from rejoinder.engine.graph import Value
 from rejoinder.engine.layers import Layers
+from rejoinder.model.constants import NETWORK
 
-NETWORK = "backbone.network"
 EMBEDDINGS = f"{NETWORK}.model.embed_tokens.weight"
 
 Cache = list[np.ndarray]  # keys, then values, for each layer in turn: [key heads, rows, tokens, size]

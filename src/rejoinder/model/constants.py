@@ -3,6 +3,9 @@
 NO_CODE = -1
 UNUSED = -1  # the intent of a code that clustering left empty
 
+NETWORK = "backbone.network"  # where a system keeps its stock model
+ADAPTER_SCALE = 2  # LoRA's alpha over its rank
+
 POINTER_KEY_SIZE = 64
 POINTER_BIAS = -4.0  # so that training starts with little copying
 POINTER_BONUS = 3.0  # for a position that continues the phrase being written, on top of a learned one

@@ -10,8 +10,8 @@ from rejoinder.suggest.choice import Suggestion
 from rejoinder.suggest.pool import Kind
 
 MOST_REPLIES = 32
-_MOST_OTHERS = 64
-_LONGEST = 10_000  # characters of a prefix or an example
+MOST_OTHERS = 64
+LONGEST = 10_000  # characters of a prefix or an example
 
 UNFAMILIAR = "this is unlike the conversations that the model learned from"
 UNSURE = "the model is too unsure what to say"
@@ -49,12 +49,12 @@ class Request:
     def __post_init__(self) -> None:
         if not isinstance(self.n, int) or not 1 <= self.n <= MOST_REPLIES:
             raise RejoinderError(f"n must be a whole number from 1 to {MOST_REPLIES}.")
-        if not all(isinstance(text, str) and len(text) <= _LONGEST for text in (self.prefix, self.like)):
-            raise RejoinderError(f"A prefix or an example must be a text of at most {_LONGEST:,} characters.")
+        if not all(isinstance(text, str) and len(text) <= LONGEST for text in (self.prefix, self.like)):
+            raise RejoinderError(f"A prefix or an example must be a text of at most {LONGEST:,} characters.")
         self.others, self.like = as_texts(self.others, "others"), tidy(self.like)
         self.prefix = tidy(self.prefix) and tidy(self.prefix + "x")[:-1]  # a space at its end says that a word is over
-        if len(self.others) > _MOST_OTHERS:
-            raise RejoinderError(f"At most {_MOST_OTHERS} replies can be ruled out.")
+        if len(self.others) > MOST_OTHERS:
+            raise RejoinderError(f"At most {MOST_OTHERS} replies can be ruled out.")
         if self.prefix and self.like:
             raise RejoinderError("Give either a prefix or a reply to be like.")
 

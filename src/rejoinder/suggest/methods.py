@@ -1,9 +1,12 @@
 """The model's own way of answering, and the usual baselines, which work on any model."""
 
+from typing import Literal, get_args
+
 from rejoinder.errors import RejoinderError
 from rejoinder.recipes.settings import ReplySettings
 
-METHODS = ("default", "beams", "diverse-beams", "sampling", "sampling-set")
+Method = Literal["default", "beams", "diverse-beams", "sampling", "sampling-set"]
+METHODS: tuple[str, ...] = get_args(Method)
 _DIVERSITY = 1.0
 
 

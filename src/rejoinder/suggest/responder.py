@@ -14,6 +14,7 @@ from rejoinder.corpus.speakers import take_sides
 from rejoinder.errors import RejoinderError
 from rejoinder.recipes.loading import changed
 from rejoinder.store.folder import Model, load_model
+from rejoinder.store.starter import load_starter
 from rejoinder.suggest import answers
 from rejoinder.suggest.answers import Answer, Request
 from rejoinder.suggest.approved import SHORTLIST, Approved
@@ -53,14 +54,17 @@ class Responder:
     @classmethod
     def load(
         cls,
-        folder: PathLike,
+        folder: PathLike | None = None,
         settings: Mapping[str, object] | None = None,
         *,
         approved: Iterable[str] | None = None,
         block: Iterable[str] | None = None,
     ) -> Self:
-        """`settings` changes how it answers, as in `{"reply.samples": 8}`. `block` lists words to withhold."""
-        return cls(load_model(Path(folder)), settings, approved, block)
+        """Without a folder, the bundled model.
+
+        `settings` changes how it answers, as in `{"reply.samples": 8}`. `block` lists words to withhold.
+        """
+        return cls(load_starter() if folder is None else load_model(Path(folder)), settings, approved, block)
 
     def approve(self, replies: Iterable[str] | None) -> None:
         """From now on suggest only these replies, or with None any."""

@@ -7,6 +7,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
+from rejoinder.model.constants import ADAPTER_SCALE
 from rejoinder.recipes.settings import BackboneSettings
 
 
@@ -35,7 +36,7 @@ def _add_adapters(network: nn.Module, settings: BackboneSettings) -> PeftModel:
     lowest = _lowest_trained(network, settings.frozen_share)
     config = LoraConfig(
         r=settings.adapter_rank,
-        lora_alpha=2 * settings.adapter_rank,
+        lora_alpha=ADAPTER_SCALE * settings.adapter_rank,
         target_modules=[
             name
             for name, module in network.named_modules()

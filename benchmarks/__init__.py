@@ -1,0 +1,1 @@
+"""Rejoinder beside its peers, in one run. See docs/benchmarks.md."""

@@ -1,0 +1,100 @@
+"""How time and memory grow with the corpus, in each stage before the first step. It needs Linux."""
+
+import json
+import multiprocessing
+import random
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from rejoinder.corpus.loading import Corpus, load_corpus
+from rejoinder.corpus.readers import read_dialogues
+from rejoinder.corpus.speakers import EVERYONE
+from rejoinder.corpus.splitting import split
+from rejoinder.corpus.stock import stock_replies
+from rejoinder.model.matcher import Matcher
+from rejoinder.recipes.building import build_system
+from rejoinder.recipes.loading import load_recipe
+from rejoinder.recipes.networks import scratch_networks
+from rejoinder.training.batches import Batches
+from rejoinder.training.examples import make_examples
+from rejoinder.training.mining import Miner
+from rejoinder.training.pair_table import PairTable, common_words
+from rejoinder.training.preparation import as_learned, assign_codes, describe_codes, scratch_tokenizer
+
+_TURNS = 10  # of a conversation
+_MINED_BATCHES = 5
+
+Figures = dict[str, tuple[float, float]]  # each stage's seconds of CPU, and the process's peak in MB
+
+
+def growth(data: Path, sizes: list[int]) -> None:
+    """Each size gets a new process, and a corpus spliced from halves of the given turns so that few are copies."""
+    texts = [turn.text.split() for dialogue in read_dialogues([data]) for turn in dialogue.turns]
+    found: list[Figures] = []
+    for turns in sizes:
+        with TemporaryDirectory() as scratch, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            _write(texts, turns, Path(scratch, "log.jsonl"))
+            _write(texts, _TURNS, Path(scratch, "valid.jsonl"))
+            found.append(process.submit(_measure, Path(scratch)).result())
+    print("\n| Stage | " + " | ".join(f"{turns:,} turns: seconds | peak MB" for turns in sizes) + " |")
+    print("|---" * (1 + 2 * len(sizes)) + "|")
+    for stage in found[0]:
+        print(f"| {stage} | " + " | ".join(f"{each[stage][0]:.1f} | {each[stage][1]:.0f}" for each in found) + " |")
+
+
+def _write(texts: list[list[str]], turns: int, path: Path) -> None:
+    dice = random.Random(0)
+
+    def spliced() -> str:
+        first, second = dice.choices(texts, k=2)
+        return " ".join(first[: len(first) // 2] + second[len(second) // 2 :])
+
+    with path.open("w", encoding="utf-8") as file:
+        for _ in range(turns // _TURNS):
+            messages = [{"role": ("user", "assistant")[i % 2], "content": spliced()} for i in range(_TURNS)]
+            file.write(json.dumps({"messages": messages}) + "\n")
+
+
+def _measure(folder: Path) -> Figures:
+    figures, recipe = Figures(), load_recipe("tiny")
+
+    @contextmanager
+    def stage(name: str) -> Iterator[None]:
+        Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
+        began = time.process_time()
+        yield
+        peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
+        figures[name] = time.process_time() - began, int(peak) / 1000
+
+    with stage("Nothing but imports"):
+        pass
+    with stage("Reading"):
+        whole = load_corpus([folder / "log.jsonl"], [folder / "valid.jsonl"], [EVERYONE], seed=0)
+    with stage("Splitting by near copies"):
+        corpus = Corpus(*split(whole.train, seed=0), whole.repliers)
+    with stage("Scrubbing"):
+        corpus, _ = as_learned(corpus, recipe)
+    with stage("Learning a tokenizer"):
+        tokenizer = scratch_tokenizer(corpus, recipe.backbone, folder)
+    with stage("Clustering"):
+        system = build_system(recipe, scratch_networks(recipe, tokenizer), tokenizer)
+        codes = assign_codes(corpus, system, seed=0)["train"]
+    with stage("Phrases and stock replies"):
+        describe_codes(corpus, system, codes)
+        stock_replies(corpus.train)
+    with stage("Tokenising"):
+        Batches(make_examples(corpus.train, tokenizer, recipe.backbone), codes, recipe.training.batch_tokens, seed=0)
+    sizes = recipe.stages
+    with stage("Indexing for negatives"):
+        table = PairTable(corpus.train, common_words(corpus.train), sizes.matcher_turns, sizes.matcher_words)
+    with stage(f"Mining for {_MINED_BATCHES} batches"):
+        miner = Miner(Matcher(table.vocabulary_size, 32, sizes.matcher_words), table, sizes.pool)
+        for _ in range(_MINED_BATCHES):
+            miner.hard_negatives(torch.randint(len(table), (4,)), count=3)
+    return figures

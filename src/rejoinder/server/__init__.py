@@ -1,0 +1,1 @@
+"""HTTP: the OpenAI protocol, our own endpoint, and the page."""

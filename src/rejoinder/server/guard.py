@@ -1,0 +1,69 @@
+"""Who may call, and with how much: checked before a request's body is parsed."""
+
+import secrets
+from dataclasses import dataclass
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from rejoinder.server.errors import RefusedError, response_to
+from rejoinder.server.limits import MOST_BODY_BYTES
+from rejoinder.server.page import FILES
+
+_OPEN_PATHS = {*FILES, "/health", "/openapi.json"}  # they say nothing of the model
+
+
+@dataclass(frozen=True)
+class Access:
+    api_key: str | None = None
+    hosts: tuple[str, ...] | None = ("localhost", "127.0.0.1", "[::1]")  # names that it answers to; None for any
+    origins: tuple[str, ...] = ()  # of other sites' pages that may call it
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self.app, self.access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        try:
+            self._check(Headers(scope=scope), scope["path"])
+            unread = [await _whole_body(receive)]
+        except RefusedError as error:
+            return await response_to(error)(scope, receive, send)
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        await self.app(scope, replay, send)
+
+    def _check(self, headers: Headers, path: str) -> None:
+        access, host = self.access, headers.get("host", "").lower()
+        name, _, port = host.rpartition(":")
+        # A web page can make its own name resolve to this machine, and would then pass for the same origin.
+        if access.hosts is not None and (name if port.isdecimal() else host) not in access.hosts:
+            raise RefusedError(400, f"This server answers only to {', '.join(access.hosts)}.", code="invalid_host")
+        if headers.get("origin") not in (None, f"http://{host}", f"https://{host}", *access.origins):
+            raise RefusedError(403, "Pages of other sites may not call this server. See --allow-origin.")
+        if access.api_key and path not in _OPEN_PATHS:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not secrets.compare_digest(given.encode(), access.api_key.encode()):
+                challenge = {"WWW-Authenticate": "Bearer"}
+                raise RefusedError(401, "The API key is missing or wrong.", code="invalid_api_key", headers=challenge)
+        _check_size(int(headers.get("content-length", 0)))
+
+
+async def _whole_body(receive: Receive) -> Message:
+    body = bytearray()
+    while (message := await receive())["type"] == "http.request":
+        body += message.get("body", b"")
+        _check_size(len(body))
+        if not message.get("more_body"):
+            return {"type": "http.request", "body": bytes(body)}
+    return message
+
+
+def _check_size(size: int) -> None:
+    if size > MOST_BODY_BYTES:
+        raise RefusedError(413, f"The body may have at most {MOST_BODY_BYTES // 1024} KiB. Send only the latest turns.")

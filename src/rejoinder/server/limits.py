@@ -1,0 +1,5 @@
+"""The most that the server takes. docs/serving.md states these."""
+
+MOST_BODY_BYTES = 2**18
+MOST_WAITING = 64  # requests, with those being answered
+MOST_APPROVED = 1000  # in one request

@@ -1,0 +1,50 @@
+"""Taking an address, and serving on it until told to stop."""
+
+import ipaddress
+import re
+import signal
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import uvicorn
+from fastapi import FastAPI
+
+from rejoinder.errors import RejoinderError
+from rejoinder.server.guard import Access
+
+_GRACE_SECONDS = 120  # for open requests, after SIGTERM or Ctrl-C
+
+
+@dataclass(frozen=True)
+class Listener:
+    socket: socket.socket
+    url: str
+    access: Access
+
+    @classmethod
+    def at(cls, host: str, port: int, api_key: str | None, origins: Sequence[str]) -> "Listener":
+        if api_key is not None and not re.fullmatch(r"[!-~]+", api_key):
+            raise RejoinderError("The API key must be of ASCII letters, digits and punctuation, without spaces.")
+        if odd := [origin for origin in origins if not re.fullmatch(r"[a-z-]+://[^/\sA-Z*]+", origin)]:
+            raise RejoinderError(f"--allow-origin takes an origin such as https://help.example.com, not {odd[0]!r}.")
+        try:
+            found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+            family, *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+            is_local = ipaddress.ip_address(address[0]).is_loopback
+            if not is_local and not api_key:
+                raise RejoinderError(f"Other machines could reach {host}, so it needs a key: set REJOINDER_API_KEY.")
+            bound = socket.create_server(address, family=family)
+        except (OSError, UnicodeError) as error:
+            raise RejoinderError(f"Cannot listen on {host}, port {port}: {error}") from None
+        bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms for an acknowledgement
+        name = f"[{host}]" if ":" in host else host.lower()
+        hosts = tuple(dict.fromkeys([*(Access.hosts or ()), name])) if is_local else None
+        return cls(bound, f"http://{name}:{bound.getsockname()[1]}", Access(api_key, hosts, tuple(origins)))
+
+    def serve(self, app: FastAPI) -> None:
+        options = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=_GRACE_SECONDS)
+        server = uvicorn.Server(options)
+        for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises them again after it has stopped cleanly
+            signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+        server.run([self.socket])

@@ -1,0 +1,76 @@
+"""`/v1/suggest`: all that `Responder` offers."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from rejoinder.server.batching import Batcher
+from rejoinder.server.errors import Refusal
+from rejoinder.server.limits import MOST_APPROVED
+from rejoinder.suggest.answers import LONGEST, MOST_OTHERS, MOST_REPLIES, Request, as_texts
+from rejoinder.suggest.choice import Suggestion
+from rejoinder.suggest.methods import Method
+from rejoinder.suggest.pool import Kind
+
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {
+        "model": Refusal,
+        "description": "400 bad input, 401 wrong key, 403 another site's page, 413 too large, 429 too busy.",
+    }
+}
+_FILLED = {"type": "string", "minLength": 1}
+_NOT_BOTH: dict[str, Any] = {
+    "not": {"required": ["prefix", "like"], "properties": {"prefix": _FILLED, "like": _FILLED}}
+}
+
+Text = Annotated[str, Field(max_length=LONGEST)]
+# JSON Schema counts 3.0 as an integer.
+Whole = Annotated[
+    int, BeforeValidator(lambda given: int(given) if isinstance(given, float) and given.is_integer() else given)
+]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    role: Literal["user", "assistant", "system"] = Field(description="The replies are the assistant's.")
+    content: str
+
+
+class SuggestRequest(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", json_schema_extra=_NOT_BOTH)
+
+    messages: list[Message] = Field(min_length=1, description="The conversation so far.")
+    n: Whole = Field(default=Request.n, ge=1, le=MOST_REPLIES, description="The most replies to give.")
+    seed: Whole = Field(default=0, description="Fixes everything that is random.")
+    method: Method = Field(default="default", description="The others are baselines.")
+    always: bool = Field(default=False, description="Answer however unsure.")
+    prefix: Text = Field(default="", description="What the agent has begun to type.")
+    others: list[str] = Field(default=[], max_length=MOST_OTHERS, description="Replies not to suggest again.")
+    like: Text = Field(default="", description="A reply to suggest more of the kind of. Not with a prefix.")
+    approved: list[str] | None = Field(default=None, max_length=MOST_APPROVED, description="Suggest only these.")
+
+
+class Suggestions(BaseModel):
+    replies: list[Suggestion] = Field(default=[], description="Best first. Blanks to fill look like [name].")
+    reason: str | None = Field(default=None, description="Why there is none.")
+    confidence: float | None = Field(default=None, description="The overlap to expect with the true reply, 0 to 1.")
+    kinds: list[Kind] = Field(default=[], description="The likely kinds of reply, each with an example.")
+
+
+def suggestion_routes(batcher: Batcher) -> APIRouter:
+    router = APIRouter(prefix="/v1")
+
+    @router.post("/suggest", responses=_REFUSALS, operation_id="suggest")
+    async def suggest(body: SuggestRequest) -> Suggestions:
+        """Several replies that differ and fit, or the reason why there are none."""
+        request = Request(**{name: value for name, value in body if name != "messages"})
+        if not as_texts([message.content for message in body.messages if message.role != "system"], "messages"):
+            return Suggestions(reason="there is no message to answer")
+        if body.approved is not None and not as_texts(body.approved, "approved"):
+            return Suggestions(reason="no reply is approved")
+        answer = await batcher.answer(batcher.responder.with_sides(list(map(dict, body.messages))), request)
+        return Suggestions(replies=list(answer), reason=answer.reason, confidence=answer.confidence, kinds=answer.kinds)
+
+    return router
