@@ -34,3 +34,8 @@ def test_bert_reads_gpt2s_tokens_as_it_reads_its_own():
 def test_the_default_word_vectors_know_related_words():
     vectors = load_vectors(DEFAULT_VECTORS, ["tea", "coffee", "truck"]).of
     assert cosine(vectors["tea"], vectors["coffee"]) > cosine(vectors["tea"], vectors["truck"]) + 0.1
+
+
+def test_the_bundled_model_answers_without_being_named(command):
+    done = command("reply", "Could you cover my shift on Friday?")
+    assert done.status == 0 and len(done.out.splitlines()) == 3 and len(done.out.split()) > 12

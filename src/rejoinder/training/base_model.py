@@ -12,6 +12,8 @@ from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone, Seq2SeqDecoder
 from rejoinder.model.batch import Padded
 from rejoinder.recipes.networks import FAMILIES, Networks
 from rejoinder.recipes.settings import BackboneSettings
+from rejoinder.store import starter
+from rejoinder.store.config import read_config
 from rejoinder.store.hub import load_pretrained
 from rejoinder.training.vocabulary_transfer import transfer_vocabulary
 
@@ -92,3 +94,13 @@ def checksum(networks: Networks) -> int:
     for weight in (weight for network in networks if network for weight in network.parameters()):
         total = crc32(weight.detach().contiguous().numpy(), total)
     return total
+
+
+@torch.no_grad()
+def start_from_starter(network: PreTrainedModel, base: str) -> None:
+    """Merge the bundled adapters into the base that they were made for. Any other is left as it is."""
+    if base == read_config(starter.BUNDLED).recipe.backbone.base:
+        adapter = starter.Adapter(starter.BUNDLED)
+        for name, weight in network.named_parameters():
+            if (change := adapter.change_to(name)) is not None:
+                weight += torch.from_numpy(change)

@@ -14,7 +14,15 @@ from rejoinder.store.run_record import RunRecord, read_run_record
 _FREE_SETTINGS: dict[str, bool | set[str]] = {
     "name": True,
     "reply": True,
-    "training": {"minutes", "steps", "most_epochs", "checkpoint_seconds", "precision", "checked_replies"},
+    "training": {
+        "minutes",
+        "steps",
+        "most_epochs",
+        "checkpoint_seconds",
+        "precision",
+        "checked_replies",
+        "from_starter",
+    },
 }
 
 

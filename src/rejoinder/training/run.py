@@ -26,7 +26,7 @@ from rejoinder.store.folder import Model, save_model
 from rejoinder.store.network import weights_of
 from rejoinder.store.run_record import RunRecord
 from rejoinder.training.adapting import adapt
-from rejoinder.training.base_model import checksum, load_base
+from rejoinder.training.base_model import checksum, load_base, start_from_starter
 from rejoinder.training.batches import Batches
 from rejoinder.training.calibration import with_calibration
 from rejoinder.training.checkpoint import Checkpoint, RunState
@@ -148,6 +148,10 @@ def _train_in(
         networks = scratch_networks(recipe, tokenizer)
     tokenizer = tokenizer if recipe.backbone.speaker_marks else tokenizer.without_speakers()
     base_checksum = checksum(networks) if base else 0
+    # A run goes on from what it began with, whatever the setting is now.
+    if base and (checkpoint.state.base_checksum != base_checksum if checkpoint else recipe.training.from_starter):
+        start_from_starter(networks.main, recipe.backbone.base)
+        base_checksum = checksum(networks)
     if checkpoint and checkpoint.state.base_checksum != base_checksum:
         path = run_folder / files.CHECKPOINT
         raise RejoinderError(f"The base model has changed since this run began. Delete {path} to start it again.")
