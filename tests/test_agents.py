@@ -116,6 +116,8 @@ def test_offence():
 def test_blocked_words_are_withheld_but_the_papers_protocols_see_them(model, vectors_file, tmp_path):
     assert "refund" in " ".join(texts(Responder.load(model).suggest(REFUND)))
     assert "refund" not in " ".join(texts(Responder.load(model, block=["REFUND"]).suggest(REFUND)))
+    completed = texts(Responder.load(model, block=["I have started"]).suggest(REFUND, prefix="Of course, I have "))
+    assert "started" not in " ".join(completed)
     data = write_log(tmp_path / "test", [messages(REFUND, "Yes.")])
     report = evaluate(data, model, protocol="dai", vectors=vectors_file, settings={"reply.blocked": "refund"})
     assert "refund" in " ".join(report.samples[0].replies)

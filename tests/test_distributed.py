@@ -52,12 +52,11 @@ def test_one_process_writes_and_the_run_resumes_after_the_other_is_killed(tmp_pa
 
 
 @pytest.mark.parametrize("recipe", ["tiny", "pretrained"])
-def test_a_step_never_reads_a_value_from_its_device(recipe):
+def test_a_step_never_reads_a_value_from_its_device(recipe, monkeypatch):
     """Tensors on the meta device have no values, so any attempt raises."""
     system, batch = random_system(recipe), batch_of([([0, 5, 3], [7, 8, 1]), ([0, 3], [9, 1])]).to(torch.device("meta"))
     stepper = Stepper(system.to("meta"), load_recipe(recipe, TOY))
-    for group in stepper.optimisers[0].param_groups:
-        group["fused"] = False  # which has no meta kernel
+    monkeypatch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda _: None)
     losses, is_finite = stepper.backward(batch, progress=0.5)
     stepper.update(losses, is_finite, step=0, progress=0.5)
     Tally().add(losses, batch.reply_tokens)

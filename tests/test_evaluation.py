@@ -1,3 +1,4 @@
+import csv
 import json
 import math
 import random
@@ -117,3 +118,12 @@ def test_another_systems_answers_are_scored_on_the_contexts_written_out(tmp_path
     with pytest.raises(RejoinderError, match="has 3 answers for 80 contexts"):
         evaluate(log, replies=write_answers(tmp_path / "short", right[:3]))
     assert "already exists" in command("evaluate", log, "--write-contexts", log).err
+
+
+def test_a_file_is_read_as_it_was_for_training(tmp_path, log):
+    rows = [(n, i, m["role"], m["content"]) for n, t in enumerate(helpdesk_log(60, 0)) for i, m in enumerate(t)]
+    with (path := tmp_path / "log.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("ticket", "nr", "speaker", "text"), *reversed(rows)])
+    train_toy(path, tmp_path / "model", columns={"turn": "nr"})
+    assert "used in training are left out" in " ".join(evaluate(path, tmp_path / "model").verdicts)
+    assert evaluate(log, tmp_path / "model", limit=3).contexts == 3

@@ -302,3 +302,11 @@ def test_whatever_marks_a_note_or_a_bot_drops_it_from_a_table_and_from_json(tmp_
 )
 def test_tables_that_invite_a_misreading(tmp_path, table):
     assert read(saved(tmp_path, table.format(ASKED, TOLD))) == EXCHANGE
+
+
+def test_a_time_column_of_any_name_orders_the_rows(tmp_path):
+    table = (
+        "ticket;Opened;Eingang;speaker;text\n"
+        f"1;13/01/2026 09:00;13/01/2026 09:05;agent;{TOLD}\n1;13/01/2026 09:00;13/01/2026 09:01;customer;{ASKED}\n"
+    )
+    assert read(saved(tmp_path, table)) == EXCHANGE

@@ -10,7 +10,7 @@ from toys import write_log
 from rejoinder import RejoinderError
 from rejoinder.corpus import spool
 from rejoinder.corpus.loading import load_corpus
-from rejoinder.corpus.privacy.lexicon import scrub_corpus
+from rejoinder.corpus.privacy.pipeline import scrub_corpus
 from rejoinder.corpus.privacy.scrubbing import KeepList
 from rejoinder.corpus.readers import blocks, read_dialogues, text
 from rejoinder.corpus.synthetic import helpdesk_log

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 from toys import messages, train_toy, write_log
@@ -43,3 +44,12 @@ def test_nothing_is_kept_of_one_conversation_or_its_copies():
 
 def test_open_chat_gets_none():
     assert not fit_precedents(dialogues((f"q {n}", f"a {n}") for n in range(50))).guess([Turn("user", "q 1")])
+
+
+def test_two_conversations_of_one_customer_count_as_one():
+    told = dialogues([("zebra one", "Mind the giraffe."), ("zebra two", "Mind the giraffe.")])
+    log, theirs = dialogues(exchanges(40)), [replace(dialogue, thread="7") for dialogue in told]
+    assert (
+        b"giraffe" in fit_precedents(log + told).to_bytes()
+        and b"giraffe" not in fit_precedents(log + theirs).to_bytes()
+    )

@@ -9,7 +9,8 @@ from toys import messages, run_process, train_toy, write_log
 
 from rejoinder import Responder
 from rejoinder.corpus.dialogue import Dialogue, Turn
-from rejoinder.corpus.privacy.lexicon import Lexicon, hide_rare, scrub_all
+from rejoinder.corpus.privacy.lexicon import Lexicon
+from rejoinder.corpus.privacy.pipeline import hide_rare, scrub_all
 from rejoinder.corpus.privacy.placeholders import PLACEHOLDER
 from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
 from rejoinder.corpus.privacy.specifics import Given, invented_spans, standing_phrases
@@ -135,7 +136,7 @@ def test_a_chinese_name_of_common_characters_and_one_customers_many_tickets_stay
     found = list(scrub_all(log, KeepList()))
     lexicon = Lexicon.compile([each.dialogue for each in found])
     for each in found:
-        hide_rare(each, lexicon)
+        hide_rare(each, lexicon, KeepList())
     assert [each.dialogue.turns[1].text for each in found[10:12]] == ["好的，寄给[word][word][word]", "[word]"]
 
 

@@ -18,6 +18,7 @@ from rejoinder import RejoinderError, Responder
 from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.server import batching, listening
 from rejoinder.server.errors import RefusedError
+from rejoinder.server.guard import Access, Guard
 from rejoinder.server.metrics import Metrics
 from rejoinder.server.transcript import unpack
 from rejoinder.suggest.answers import Request
@@ -97,6 +98,9 @@ def test_a_transcript_is_unpacked(client):
     ).format(*turns)
     ours, theirs = (complete(client, messages=sent, n=3) for sent in (messages(text), messages(*turns)))
     assert (contents(ours), ours.usage) == (contents(theirs), theirs.usage)
+    assert (
+        len(unpack("User: a\nContact Details: b\nAgent: c\nUser: d")) == 3 and unpack("Message History:\nhm?") is None
+    )
     assert unpack("My login says\nUser: unknown\nAgent: none") is None and unpack("User: what is this?") is None
 
 
@@ -245,3 +249,39 @@ def test_a_key_an_allowed_origin_and_sigterm_with_a_request_open(model):
             open_request.sendall(body.encode())
             assert b'"replies":[{' in open_request.makefile("rb").read()
         assert running.process.wait(60) == 0 and running.process.stderr.read() == ""
+
+
+def test_a_failure_spares_its_neighbours_and_a_caller_who_left_is_skipped(model, monkeypatch):
+    responder, seeds = Responder.load(model), []
+    finish, dialogue = responder.finish, responder.with_sides(REFUND)
+
+    def failing(questions):
+        seeds.extend(question.request.seed for question in questions)
+        return [
+            {0: answer}[question.request.seed] for question, answer in zip(questions, finish(questions), strict=True)
+        ]
+
+    async def crowd():
+        batcher = batching.Batcher(responder, Metrics())
+        tasks = [asyncio.create_task(batcher.answer(dialogue, Request(seed=seed))) for seed in range(3)]
+        await asyncio.sleep(0)
+        tasks[2].cancel()
+        return await asyncio.gather(*tasks[:2], return_exceptions=True)
+
+    monkeypatch.setattr(responder, "finish", failing)
+    fine, failed = asyncio.run(crowd())
+    assert fine[0].text and isinstance(failed, KeyError) and 2 not in seeds
+
+
+def test_hanging_up_cancels_the_request():
+    async def call():
+        sent, answer = [{"type": "http.disconnect"}, {"type": "http.request"}], asyncio.Future()
+
+        async def app(*_):
+            await answer
+
+        scope = {"type": "http", "path": "/", "headers": [(b"host", b"localhost")]}
+        await Guard(app, Access())(scope, lambda: asyncio.sleep(0.01, sent.pop()), None)
+        return answer.cancelled()
+
+    assert asyncio.run(call())

@@ -8,11 +8,12 @@ import time
 import pytest
 import torch
 from safetensors.torch import load, load_file
-from toys import COMMAND, messages, toy_options, train_toy, write_log
+from toys import COMMAND, TOY, batch_of, messages, random_system, toy_options, train_toy, write_log
 
 from rejoinder import RejoinderError, Responder
 from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.model.systems.causal import CausalSystem
+from rejoinder.recipes.loading import load_recipe
 from rejoinder.recipes.settings import TrainingSettings
 from rejoinder.training.checkpoint import Checkpoint
 from rejoinder.training.output_folder import locked
@@ -243,3 +244,12 @@ def test_two_runs_cannot_share_a_folder(tmp_path, log):
 def test_a_base_whose_attention_we_would_get_wrong_is_refused(tmp_path, log, make_base):
     with pytest.raises(RejoinderError, match="cannot be a base"):
         train_toy(log, tmp_path, "pretrained", base=make_base("gemma2", final_logit_softcapping=0.5))
+
+
+def test_a_skipped_step_changes_no_weight():
+    system = random_system("tiny")
+    stepper, batch = Stepper(system, load_recipe("tiny", TOY)), batch_of([([0, 5, 3], [7, 8, 1])])
+    stepper.update(*stepper.backward(batch, 0.1), step=30, progress=0.1)
+    before = {name: weight.clone() for name, weight in system.state_dict().items()}
+    stepper.update(stepper.backward(batch, 0.1)[0], torch.tensor(False), step=31, progress=0.1)
+    torch.testing.assert_close(dict(system.state_dict()), before, atol=0, rtol=0)

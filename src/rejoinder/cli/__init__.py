@@ -28,6 +28,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that cannot show every script
     try:
+        if "TORCHELASTIC_RUN_ID" in os.environ and sys.argv[1:2] != ["train"]:
+            raise RejoinderError("Only `train` can run under torchrun.")
         app(prog_name="rejoinder")
     except (RejoinderError, OSError) as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)

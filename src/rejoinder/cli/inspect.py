@@ -35,12 +35,15 @@ def inspect(
     from rejoinder.corpus.lists import as_entry
     from rejoinder.corpus.readers.intake import Intake
     from rejoinder.corpus.writing import as_line
+    from rejoinder.suggest.guards import gist
 
     if taken := [path for path in (write, write_replies) if path and path.exists()]:
         raise RejoinderError(f"{taken[0]} already exists. Choose another name.")
     intake = Intake(parse_columns(columns), dates)
     found, clean, recurring = inspection.inspect(data, reply_as or (), read_list(keep) or (), intake)
-    for path, lines in ((write, map(as_line, clean)), (write_replies, map(as_entry, recurring))):
+    commonest = {*{gist(reply): reply for reply in reversed(recurring)}.values()}  # of each reply's spellings
+    entries = (as_entry(reply) for reply in recurring if reply in commonest)
+    for path, lines in ((write, map(as_line, clean)), (write_replies, entries)):
         if path:
             with path.open("x", encoding="utf-8") as file:
                 file.writelines(lines)
@@ -60,7 +63,7 @@ def _lines(found: "Inspection") -> Iterator[str]:
     yield f"Too rare:  {found.rare_share:.1%} of words are hidden in training, since they could be someone's name"
     yield from (f"Note:      {note}" for note in found.notes)
     if found.standing:
-        yield f"Standing:  {_listed(found.standing)}"
+        yield f"Standing:  figures that a suggestion may state unprompted: {_listed(map(repr, found.standing))}"
     if found.keep_proposals:
         yield "\nYour side gave these out often. List those that are your own, one a line, in a file for --keep:"
         yield from (f"  {value}  ({count} conversations)" for value, count in found.keep_proposals.items())

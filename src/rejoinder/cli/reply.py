@@ -10,13 +10,16 @@ from rejoinder.cli.options import (
     Always,
     Approved,
     Block,
+    Columns,
     Count,
+    Dates,
     Json,
     Method,
     ModelFolder,
     Seed,
     Settings,
     given,
+    parse_columns,
     parse_settings,
     read_list,
 )
@@ -31,8 +34,10 @@ def reply(
     model: ModelFolder = None,
     n: Count = 3,
     input_file: Annotated[
-        Path | None, typer.Option("--input", metavar="FILE.jsonl", help="Answer each conversation in a file.")
+        Path | None, typer.Option("--input", metavar="FILE", help="Answer each conversation in a file.")
     ] = None,
+    columns: Columns = None,
+    dates: Dates = None,
     as_json: Json = False,
     seed: Seed = 0,
     always: Always = False,
@@ -48,10 +53,11 @@ def reply(
 ) -> None:
     """Suggest replies to a conversation."""
     from rejoinder.corpus.readers import read_dialogues
+    from rejoinder.corpus.readers.intake import Intake
 
     if bool(turns) == bool(input_file):
         raise RejoinderError("Give either the turns of a conversation or --input.")
-    dialogues = read_dialogues([input_file]) if input_file else []
+    dialogues = read_dialogues([input_file], Intake(parse_columns(columns), dates)) if input_file else []
     if input_file and not dialogues:
         raise RejoinderError(f"{input_file}: there are no messages.")
     responder = rejoinder.Responder.load(

@@ -1,1 +1,1 @@
-"""Dialogues as text: reading, speakers, splitting and tokens."""
+"""Dialogues as text: reading, speakers, scrubbing, splitting, tokens, and what is counted from them."""

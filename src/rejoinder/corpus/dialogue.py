@@ -32,12 +32,12 @@ class Dialogue:
         return [index for index, turn in enumerate(self.turns) if index and turn.learn]
 
 
-def without_copies(dialogues: Iterable[Dialogue]) -> Iterator[Dialogue]:
-    seen: set[int] = set()
-    for dialogue in dialogues:
-        if (key := hash(dialogue)) not in seen:
-            seen.add(key)
-            yield dialogue
+def reply_texts(dialogues: Iterable[Dialogue]) -> Iterator[str]:
+    return (dialogue.turns[index].text for dialogue in dialogues for index in dialogue.reply_indices())
+
+
+def reply_count(dialogues: Iterable[Dialogue]) -> int:
+    return sum(len(dialogue.reply_indices()) for dialogue in dialogues)
 
 
 def tidy(text: str) -> str:

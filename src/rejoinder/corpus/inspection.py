@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rejoinder.corpus.dialogue import ASSISTANT, Dialogue
-from rejoinder.corpus.privacy.lexicon import Lexicon, hide_rare, scrub_all, units
+from rejoinder.corpus.dialogue import ASSISTANT, Dialogue, reply_count
+from rejoinder.corpus.privacy.lexicon import Lexicon, units
+from rejoinder.corpus.privacy.pipeline import hide_rare, scrub_all
 from rejoinder.corpus.privacy.placeholders import ADDRESS, AMOUNT, EMAIL, LINK, NOUN, NUMBER, PHONE, WORD
 from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed, essence
 from rejoinder.corpus.readers import read_dialogues
@@ -52,13 +53,13 @@ def inspect(
             raise
         repliers, doubt = (EVERYONE,), str(error)
     sided = [dialogue for dialogue in (take_sides(each, repliers) for each in dialogues) if dialogue.turns]
-    scrubbed = list(scrub_all(sided, KeepList(keep)))
+    scrubbed = list(scrub_all(sided, kept := KeepList(keep)))
     clean, counts = [each.dialogue for each in scrubbed], Counter(f.kind for each in scrubbed for f in each.found)
     proposals, lexicon = _proposals(scrubbed), Lexicon.compile(clean)
-    learned = [hide_rare(each, lexicon) for each in scrubbed]
+    learned = [hide_rare(each, lexicon, kept) for each in scrubbed]
     rare = sum(found.kind in (NOUN, AMOUNT, WORD) for each in scrubbed for found in each.found)
     useful = [dialogue for dialogue in clean if dialogue.reply_indices()]
-    replies = 0 if doubt else sum(len(dialogue.reply_indices()) for dialogue in useful)
+    replies = 0 if doubt else reply_count(useful)
     idle = Counter({"conversation without a reply": len(dialogues) - len(useful)})
     found = Inspection(
         files=intake.files,

@@ -1,6 +1,6 @@
 """Which recurring reply followed conversations like this one, as a linear model of their words.
 
-On a few hundred conversations this is a better guide than a language model. It keeps weights, and no conversation.
+On a few hundred conversations this is a better guide than a language model. It keeps no conversation.
 """
 
 import json

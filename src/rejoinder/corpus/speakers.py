@@ -112,6 +112,10 @@ def choose_repliers(dialogues: Sequence[Dialogue], reply_as: Sequence[str] = ())
     with_one_regular = sum(len(cast & regulars) == 1 for cast in exchanges)
     if regulars and with_one_regular >= 0.8 * len(exchanges) and not any(cast <= regulars for cast in exchanges):
         return tuple(sorted(regulars))
+    if seen.keys() == {USER} and any(_identity(turn.speaker) == "system" for d in dialogues for turn in d.turns[1:]):
+        raise RejoinderError(
+            "Turns by `system` are dropped as prompts. If they are the replies, pass --reply-as system."
+        )
     raise RejoinderError(
         "It is unclear whose replies to learn. Pass --reply-as SPEAKER (once for each) or --reply-as all. "
         f"Speakers (conversations): {listing}. Turns by `system` or a bot are dropped unless --reply-as names it."

@@ -1,10 +1,10 @@
 """Whether a reply asks, declines or does neither: the coarsest kinds of reply."""
 
 from enum import IntEnum
-from functools import lru_cache
 
 import regex
 
+from rejoinder.corpus.caching import cached_by_text
 from rejoinder.corpus.words import words
 
 
@@ -21,7 +21,7 @@ _REFUSAL = regex.compile(
 )
 
 
-@lru_cache(maxsize=8192)
+@cached_by_text
 def stance(text: str) -> Stance:
     if regex.search(r"[?？؟]\W*$", text[-20:]):
         return Stance.ASKS

@@ -1,8 +1,8 @@
 """Words of a text in any script, and how far two texts share them."""
 
-from functools import lru_cache
-
 import regex
+
+from rejoinder.corpus.caching import cached_by_text
 
 # Scripts without spaces and emoji count one character at a time.
 _SINGLE = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Extended_Pictographic}]"
@@ -29,7 +29,7 @@ def ngrams(run: list[str], size: int) -> list[str]:
     return [" ".join(run[start : start + size]) for start in range(len(run) - size + 1)]
 
 
-@lru_cache(maxsize=8192)
+@cached_by_text
 def phrases(text: str) -> tuple[frozenset[str], ...]:
     """The distinct runs of one, two and three words."""
     run = words(text)

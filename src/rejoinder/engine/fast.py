@@ -9,8 +9,8 @@ import numpy as np
 from rejoinder.engine.heads import Parts, context_head, reply_head, token_head
 from rejoinder.engine.interface import Texts
 from rejoinder.engine.layers import Layers
-from rejoinder.engine.llama import EMBEDDINGS, Contexts, Llama, has_llama_shape
-from rejoinder.model.constants import NO_CODE, contrast_scale
+from rejoinder.engine.llama import Contexts, Llama, has_llama_shape
+from rejoinder.model.constants import EMBEDDINGS, INTENTS, NO_CODE, contrast_scale
 from rejoinder.store.config import ModelConfig
 from rejoinder.store.folder import Model
 
@@ -38,7 +38,7 @@ class FastEngine:
         recipe, architecture = model.config.recipe, model.config.architecture
         self.code_count = recipe.latent.codes
         self.parts = Parts(self.code_count > 0, recipe.loss.contrastive > 0, recipe.backbone.copying)
-        self.intents: list[int] = model.weight("kinds.prior.intents").tolist() if self.code_count else []
+        self.intents: list[int] = model.weight(INTENTS).tolist() if self.code_count else []
         layers = partial(Layers, model.weight, rounded, rotated=bool(recipe.backbone.base))
         threads = threads or usual_threads(architecture["hidden_size"])
         self.token_head = token_head(layers(), self.parts, threads)

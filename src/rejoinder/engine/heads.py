@@ -6,7 +6,7 @@ import numpy as np
 
 from rejoinder.engine.graph import Program, Value, scalar
 from rejoinder.engine.layers import Layers
-from rejoinder.model.constants import NETWORK, POINTER_BIAS, POINTER_BONUS, POINTER_KEY_SIZE, UNUSED
+from rejoinder.model.constants import INTENTS, NETWORK, POINTER_BIAS, POINTER_BONUS, POINTER_KEY_SIZE, UNUSED
 
 _POINTER = "backbone.pointer"
 
@@ -77,5 +77,5 @@ def reply_head(layers: Layers, parts: Parts) -> Program:
 
 
 def _of_used_codes(layers: Layers, logits: Value) -> Value:
-    is_used = layers.weight("kinds.prior.intents") != UNUSED
+    is_used = layers.weight(INTENTS) != UNUSED
     return layers.graph("Where", is_used, logits, scalar(-np.inf))

@@ -12,8 +12,6 @@ from rejoinder.engine.graph import Value
 from rejoinder.engine.layers import Layers
 from rejoinder.model.constants import NETWORK
 
-EMBEDDINGS = f"{NETWORK}.model.embed_tokens.weight"
-
 Cache = list[np.ndarray]  # keys, then values, for each layer in turn: [key heads, rows, tokens, size]
 
 

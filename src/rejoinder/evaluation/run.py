@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.dialogue import Dialogue, reply_texts
 from rejoinder.corpus.loading import PathLike, as_names, as_paths
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.errors import RejoinderError
@@ -120,7 +120,7 @@ def _samples(cases: Sequence[Dialogue], answers: Answers) -> list[Sample]:
 
 def _floors(cases: Sequence[Dialogue], answers: Answers, known: Sequence[Dialogue], n: int) -> dict[str, Answers]:
     """Without training data, the fixed replies are picked from the references themselves, which favours them."""
-    known_replies = [dialogue.turns[index].text for dialogue in known for index in dialogue.reply_indices()]
+    known_replies = list(reply_texts(known))
     fixed = floors.fixed(known_replies or [reference for case in cases for reference in case.references], n)
     rivals = {"fixed": [fixed] * len(cases), "parrot": floors.parrot(cases, n), "swapped": floors.swapped(answers)}
     return rivals | ({"lookup": floors.lookup(known, cases, n)} if known else {})

@@ -1,6 +1,7 @@
 """Finding what a system was trained on, to build floors from it and to keep it out of the test."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from rejoinder.corpus.dialogue import Dialogue
@@ -23,6 +24,15 @@ def recorded_training_data(folder: Path, run: str, moved_to: Sequence[Path]) -> 
     except RejoinderError:
         return []
     return list(corpus.train) if corpus.digest() == record.corpus_digest else []
+
+
+def read_as_in_training(paths: Sequence[Path], folders: Sequence[Path], intake: Intake) -> list[Dialogue]:
+    """With a run's --column and --dates, unless others are given or the files lack those columns."""
+    for record in filter(None, map(read_run_record, folders)):
+        if record.columns or record.dates:
+            with suppress(RejoinderError):
+                return read_dialogues(paths, Intake(intake.columns or record.columns, intake.dates or record.dates))
+    return read_dialogues(paths, intake)
 
 
 def given_training_data(paths: Sequence[Path], repliers: Sequence[str], intake: Intake) -> list[Dialogue]:

@@ -9,14 +9,13 @@ from rich.console import Console
 from rich.progress import track
 
 from rejoinder.corpus.dialogue import ASSISTANT, Dialogue
-from rejoinder.corpus.readers import read_dialogues
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.speakers import choose_repliers
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.cases import make_cases, read_answers
 from rejoinder.evaluation.metrics import Answers
 from rejoinder.evaluation.protocols.scorer import REPLIES, check_protocol
-from rejoinder.evaluation.training_data import given_training_data, recorded_training_data, unseen
+from rejoinder.evaluation.training_data import given_training_data, read_as_in_training, recorded_training_data, unseen
 from rejoinder.suggest.answers import Answer, Request, texts_of
 from rejoinder.suggest.responder import Responder
 
@@ -56,7 +55,7 @@ class Trial:
         """The default protocol leaves out conversations that a system was trained on. The papers' keep them."""
         check_protocol(protocol)
         intake = intake or Intake()
-        dialogues = read_dialogues(data, intake)
+        dialogues = read_as_in_training(data, [each.path for each in contestants if each.responder], intake)
         models = [(each.path, each.responder.model.config) for each in contestants if each.responder]
         repliers = models[0][1].repliers if models and not reply_as else _repliers(dialogues, reply_as)
         known: list[Dialogue] = []

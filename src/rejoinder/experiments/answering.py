@@ -9,6 +9,7 @@ from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.corpus.readers import read_dialogues
 from rejoinder.evaluation.cases import make_cases
 from rejoinder.evaluation.likelihood import Likelihood, log_marginal, score_references, summarise_likelihood
+from rejoinder.evaluation.protocols.scorer import REPLIES
 from rejoinder.experiments.datasets import REPLIERS, Dataset
 from rejoinder.experiments.plan import Row, key_of
 from rejoinder.store.config import TrainingSummary
@@ -17,9 +18,6 @@ from rejoinder.store.folder import load_model
 from rejoinder.suggest.answers import Request, texts_of
 from rejoinder.suggest.responder import Responder
 from rejoinder.training.run import train
-
-SAMPLES = {"sun": 1, "dai": 10}
-SUGGESTIONS = 3
 
 
 class RunOutput(BaseModel):
@@ -69,8 +67,8 @@ def train_and_answer(paper: str, row: Row, seed: int, dataset: Dataset, folder: 
     began, model = time.monotonic(), load_model(model_folder)
     test, clean = (cases_of(dataset, split, effort.contexts) for split in ("test", "clean"))
     usual, as_in_paper = Responder(model, row.entry.reply), Responder(model, row.entry.reply | row.entry.paper_reply)
-    raw = list(as_in_paper.sample(test, Request(SAMPLES[paper], seed)))
-    suggested = list(usual.answer(clean, Request(SUGGESTIONS, seed, always=True)))
+    raw = list(as_in_paper.sample(test, Request(REPLIES[paper], seed)))
+    suggested = list(usual.answer(clean, Request(REPLIES["default"], seed, always=True)))
     scored = score_references(usual, clean, seed, effort.likelihood_replies, effort.draws)
     output = RunOutput(
         plan=_plan_of(row),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.dialogue import Dialogue, reply_count
 from rejoinder.corpus.named import SOURCES, load_named
 from rejoinder.corpus.speakers import EVERYONE, take_sides
 from rejoinder.corpus.splitting import without_leaks
@@ -43,7 +43,7 @@ def prepare_dataset(paper: str, corpus: str, data: Path | None, folder: Path) ->
         }
         clean = list(dict.fromkeys(_pairs(clean)))
     parts["clean"] = clean
-    counts = {name: sum(len(dialogue.reply_indices()) for dialogue in part) for name, part in parts.items()}
+    counts = {name: reply_count(part) for name, part in parts.items()}
     if empty := [name for name, count in counts.items() if not count]:
         raise RejoinderError(f"Too little of {corpus} is at hand: its {empty[0]} split would have no replies.")
     texts = {

@@ -143,7 +143,7 @@ class Batch(NamedTuple):
         )
 
     def drawn(self, draw: Callable[..., Tensor], *shape: int) -> Tensor:
-        """Random numbers for each reply, which do not depend on how the batch was divided."""
+        """Random numbers for each reply, drawn for the whole batch so that no two processes use the same."""
         return draw(len(self.whole_replies.ids), *shape, device=self.rows.device)[self.own]
 
 

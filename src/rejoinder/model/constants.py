@@ -1,9 +1,11 @@
-"""Numbers that the networks share with code that runs without torch."""
+"""Names and numbers that the networks share with code that runs without torch."""
 
 NO_CODE = -1
 UNUSED = -1  # the intent of a code that clustering left empty
 
 NETWORK = "backbone.network"  # where a system keeps its stock model
+EMBEDDINGS = f"{NETWORK}.model.embed_tokens.weight"
+INTENTS = "kinds.prior.intents"
 ADAPTER_SCALE = 2  # LoRA's alpha over its rank
 
 POINTER_KEY_SIZE = 64

@@ -36,7 +36,7 @@ def _status_routes(metrics: Metrics) -> APIRouter:
 
     @router.get("/health", operation_id="health")
     async def health() -> dict[str, str]:
-        """It listens only once the model is loaded."""
+        """It answers only once the model is loaded."""
         return {"status": "ok"}
 
     @router.get("/metrics", include_in_schema=False)

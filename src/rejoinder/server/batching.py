@@ -2,11 +2,12 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import NamedTuple
 
 from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.errors import RejoinderError
 from rejoinder.server.errors import RefusedError
 from rejoinder.server.limits import MOST_WAITING
 from rejoinder.server.metrics import Metrics
@@ -46,12 +47,12 @@ class Batcher:
         return answer
 
     async def _work(self) -> None:
-        while batch := [self._queue.popleft() for _ in range(min(len(self._queue), _MOST_TOGETHER))]:
+        while self._queue:
+            taken = (self._queue.popleft() for _ in range(len(self._queue)))
+            if not (batch := list(islice((each for each in taken if not each.answer.cancelled()), _MOST_TOGETHER))):
+                continue
             self.metrics.batch.observe(len(batch))
-            try:
-                outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, self._outcomes, batch)
-            except Exception as error:  # the batch fails, and the server goes on
-                outcomes = [error] * len(batch)
+            outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, self._outcomes, batch)
             for waiting, outcome in zip(batch, outcomes, strict=True):
                 if waiting.answer.cancelled():
                     continue
@@ -62,11 +63,18 @@ class Batcher:
 
     def _outcomes(self, batch: list[_Waiting]) -> list[Answer | Exception]:
         begun = list(map(self._begin, batch))
-        answers = iter(self.responder.finish([each for each in begun if isinstance(each, Question)]))
+        answers = iter(self._finish([each for each in begun if isinstance(each, Question)]))
         return [next(answers) if isinstance(each, Question) else each for each in begun]
 
-    def _begin(self, waiting: _Waiting) -> Question | RejoinderError:
+    def _begin(self, waiting: _Waiting) -> Question | Exception:
         try:
             return self.responder.begin([waiting.dialogue], waiting.request)[0]
-        except RejoinderError as error:
+        except Exception as error:
             return error
+
+    def _finish(self, questions: list[Question]) -> Sequence[Answer | Exception]:
+        """A failure is left to the request that caused it."""
+        try:
+            return self.responder.finish(questions)
+        except Exception as error:
+            return [error] if len(questions) == 1 else [self._finish([each])[0] for each in questions]

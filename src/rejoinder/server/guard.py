@@ -1,5 +1,6 @@
 """Who may call, and with how much: checked before a request's body is parsed."""
 
+import asyncio
 import secrets
 from dataclasses import dataclass
 
@@ -29,14 +30,19 @@ class Guard:
             return await self.app(scope, receive, send)
         try:
             self._check(Headers(scope=scope), scope["path"])
-            unread = [await _whole_body(receive)]
+            body = await _whole_body(receive)
         except RefusedError as error:
             return await response_to(error)(scope, receive, send)
 
         async def replay() -> Message:
-            return unread.pop() if unread else await receive()
+            return body
 
-        await self.app(scope, replay, send)
+        answering = asyncio.ensure_future(self.app(scope, replay, send))
+        hanging_up = asyncio.ensure_future(receive())
+        await asyncio.wait([answering, hanging_up], return_when=asyncio.FIRST_COMPLETED)
+        hanging_up.cancel()
+        if not answering.cancel():  # a caller who has left gives up their place in the queue
+            answering.result()
 
     def _check(self, headers: Headers, path: str) -> None:
         access, host = self.access, headers.get("host", "").lower()

@@ -6,6 +6,7 @@ import signal
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 import uvicorn
 from fastapi import FastAPI
@@ -26,7 +27,7 @@ class Listener:
     def at(cls, host: str, port: int, api_key: str | None, origins: Sequence[str]) -> "Listener":
         if api_key is not None and not re.fullmatch(r"[!-~]+", api_key):
             raise RejoinderError("The API key must be of ASCII letters, digits and punctuation, without spaces.")
-        if odd := [origin for origin in origins if not re.fullmatch(r"[a-z-]+://[^/\sA-Z*]+", origin)]:
+        if odd := [origin for origin in origins if not re.fullmatch(r"[a-z-]+://[a-z\d.-]+(:\d+)?", origin)]:
             raise RejoinderError(f"--allow-origin takes an origin such as https://help.example.com, not {odd[0]!r}.")
         try:
             found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
@@ -39,7 +40,8 @@ class Listener:
             raise RejoinderError(f"Cannot listen on {host}, port {port}: {error}") from None
         bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms for an acknowledgement
         name = f"[{host}]" if ":" in host else host.lower()
-        hosts = tuple(dict.fromkeys([*(Access.hosts or ()), name])) if is_local else None
+        proxies = (urlsplit(origin).hostname or name for origin in origins)
+        hosts = tuple(dict.fromkeys([*(Access.hosts or ()), name, *proxies])) if is_local else None
         return cls(bound, f"http://{name}:{bound.getsockname()[1]}", Access(api_key, hosts, tuple(origins)))
 
     def serve(self, app: FastAPI) -> None:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from rejoinder.server.batching import Batcher
 from rejoinder.server.errors import Refusal
 from rejoinder.server.limits import MOST_APPROVED
-from rejoinder.suggest.answers import LONGEST, MOST_OTHERS, MOST_REPLIES, Request, as_texts
+from rejoinder.suggest.answers import LONGEST, MOST_OTHERS, MOST_REPLIES, Request
 from rejoinder.suggest.choice import Suggestion
 from rejoinder.suggest.methods import Method
 from rejoinder.suggest.pool import Kind
@@ -66,9 +66,9 @@ def suggestion_routes(batcher: Batcher) -> APIRouter:
     async def suggest(body: SuggestRequest) -> Suggestions:
         """Several replies that differ and fit, or the reason why there are none."""
         request = Request(**{name: value for name, value in body if name != "messages"})
-        if not as_texts([message.content for message in body.messages if message.role != "system"], "messages"):
+        if not any(message.content.strip() for message in body.messages if message.role != "system"):
             return Suggestions(reason="there is no message to answer")
-        if body.approved is not None and not as_texts(body.approved, "approved"):
+        if body.approved is not None and not any(map(str.strip, body.approved)):
             return Suggestions(reason="no reply is approved")
         answer = await batcher.answer(batcher.responder.with_sides(list(map(dict, body.messages))), request)
         return Suggestions(replies=list(answer), reason=answer.reason, confidence=answer.confidence, kinds=answer.kinds)

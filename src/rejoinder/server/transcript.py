@@ -12,8 +12,9 @@ _SPEAKER = re.compile(
 def unpack(text: str) -> list[dict[str, str]] | None:
     """None if it is no transcript. Private notes are left out."""
     *before, body = _HEADING.split(text, maxsplit=1)
-    opening, *fields = _SPEAKER.split(_AFTERWORD.split(body, maxsplit=1)[0])
-    turns = list(zip(fields[::3], fields[1::3], fields[2::3], strict=True))
-    if not before and (opening.strip() or len(turns) < 2):
+    opening, *fields = _SPEAKER.split(body)
+    if not fields or (not before and (opening.strip() or len(fields) == 3)):
         return None
+    fields[-1] = _AFTERWORD.split(fields[-1], maxsplit=1)[0]
+    turns = zip(fields[::3], fields[1::3], fields[2::3], strict=True)
     return [{"role": role, "content": said} for tags, role, said in turns if "private note" not in tags.lower()]

@@ -13,7 +13,7 @@ from rejoinder.corpus.precedents import Precedents
 from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.errors import RejoinderError
-from rejoinder.model.constants import ADAPTER_SCALE, NETWORK
+from rejoinder.model.constants import ADAPTER_SCALE, EMBEDDINGS, NETWORK
 from rejoinder.store import files
 from rejoinder.store.config import read_config
 from rejoinder.store.folder import Model
@@ -45,7 +45,10 @@ def load_starter() -> Model:
         if not name.startswith(NETWORK):
             return adapter.stored(name)
         own = name.removeprefix(f"{NETWORK}.")
-        found, change = base(own if own in base.names else "model.embed_tokens.weight"), adapter.change_to(own)  # tied
+        found, change = (
+            base(own if own in base.names else EMBEDDINGS.removeprefix(f"{NETWORK}.")),
+            adapter.change_to(own),
+        )  # tied
         return found if change is None else found + change
 
     with files.reading(_fetch(config.recipe.backbone.base, files.TOKENIZER)) as path:
@@ -55,14 +58,13 @@ def load_starter() -> Model:
     return Model(config, weight, tokenizer, {}, phrasebook, lexicon, Precedents())
 
 
-def save_starter(model: Model, trained: Mapping[str, np.ndarray], card: str, folder: Path) -> None:
+def save_starter(model: Model, trained: Mapping[str, np.ndarray], folder: Path) -> None:
     """`trained` holds the weights that are not the base model's."""
     halved = {name: array.astype(np.float16) if array.dtype.kind == "f" else array for name, array in trained.items()}
     contents = {
         ADAPTER: save(halved),
         _PHRASES: lzma.compress(model.phrasebook.model_dump_json().encode()),
         files.LEXICON: model.lexicon.model_dump_json().encode(),
-        files.CARD: card.encode(),
         files.CONFIG: model.config.model_dump_json(indent=2).encode(),
     }
     folder.mkdir(exist_ok=True)

@@ -11,7 +11,7 @@ from rejoinder.suggest.pool import Kind
 
 MOST_REPLIES = 32
 MOST_OTHERS = 64
-LONGEST = 10_000  # characters of a prefix or an example
+LONGEST = 10_000  # characters of a prefix or a listed reply
 
 UNFAMILIAR = "this is unlike the conversations that the model learned from"
 UNSURE = "the model is too unsure what to say"
@@ -80,8 +80,8 @@ def texts_of(answers: Iterable[Answer]) -> list[list[str]]:
 
 def as_texts(given: Iterable[str], name: str) -> list[str]:
     texts = [given] if isinstance(given, str) else list(given) if isinstance(given, Iterable) else [given]
-    if not all(isinstance(text, str) for text in texts):
-        raise RejoinderError(f"`{name}` must be a list of texts.")
+    if not all(isinstance(text, str) and len(text) <= LONGEST for text in texts):
+        raise RejoinderError(f"`{name}` must be a list of texts, each of at most {LONGEST:,} characters.")
     return list(dict.fromkeys(filter(None, map(tidy, texts))))
 
 

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from rejoinder.suggest.situation import Situation
 
 SHORTLIST = 32  # replies that get their likelihood computed, for each conversation
 MOST_APPROVED = 20_000
+_ALIKE = 4  # of the replies that the model reads as one, the most that are considered
 _TEMPERATURE = 1.5  # a model underrates wordings that it has not met
 _FLOOR = 0.01  # so that the least likely of a shortlist is still offered before nothing
 
@@ -47,8 +49,7 @@ class Approved:
         return [
             replace(candidate, text=situation.fill(reply), log_prob=math.log(share + _FLOOR / len(candidates)))
             for candidate, share in zip(candidates, shares, strict=True)
-            for reply in self._originals[candidate.text]
-            if _begins(reply, prefix)
+            for reply in islice((each for each in self._originals[candidate.text] if _begins(each, prefix)), _ALIKE)
         ]
 
 

@@ -1,4 +1,4 @@
-"""Filling each conversation's pool from codes, samples, beams and stock replies."""
+"""Filling each conversation's pool from codes, samples, beams, stock replies and precedents."""
 
 import hashlib
 import math
@@ -48,7 +48,8 @@ class Job:
 
     @property
     def rows(self) -> int:
-        return self.settings.codes + self.settings.samples + self.settings.beams + self.settings.stock
+        sources = self.settings.codes, self.settings.samples, self.settings.beams, self.settings.stock
+        return sum(sources) + min(self.settings.precedents, len(self.guesses))
 
 
 class Proposer:
@@ -88,7 +89,7 @@ class Proposer:
             own, plain = self._plans(owner, job, pools[owner])
             guessed = map(self.tokenizer.encode, list(job.guesses)[: job.settings.precedents])
             ready = self._likely_stock(reading, owner, job) + [t for t in guessed if len(t) <= self.most_tokens]
-            plans += own + [replace(plain, forced=tokens) for tokens in ready]
+            plans += own + [replace(plain, forced=tokens) for tokens in dict.fromkeys(map(tuple, ready))]
             if job.settings.beams:
                 searches[job.settings.beams, job.settings.diversity].append(plain)
         drafts = decode(reading, plans, self.rules) if plans else []

@@ -2,8 +2,8 @@
 
 import unicodedata
 from collections.abc import Iterable
-from functools import lru_cache
 
+from rejoinder.corpus.caching import cached_by_text
 from rejoinder.corpus.stance import stance
 from rejoinder.corpus.words import likeness, words
 
@@ -23,7 +23,7 @@ def is_presentable(text: str, special_tokens: Iterable[str]) -> bool:
     return bool(words(text)) and not broken and not any(token in text for token in special_tokens)
 
 
-@lru_cache(maxsize=8192)
+@cached_by_text
 def gist(text: str) -> str:
     """Equal for texts that differ only in case, punctuation or fillers."""
     plain = words(unicodedata.normalize("NFKC", text).casefold())
@@ -31,7 +31,7 @@ def gist(text: str) -> str:
     return "".join(word for word in run if word not in _FILLERS) or "ok" * bool(run)
 
 
-@lru_cache(maxsize=8192)
+@cached_by_text
 def _in_full(text: str) -> str:
     text = " ".join(words(text)).replace("can't", "can not").replace("won't", "will not")
     for short, full in _CONTRACTIONS.items():

@@ -8,7 +8,7 @@ from rejoinder.corpus.words import words
 
 _INSULT = "(?:stupid|dumb|useless|pathetic|worthless|ugly|clueless|incompetent|liar|loser|fool|jerk|disgrace)"
 _OFFENSIVE = re.compile(
-    r"\b(?:\w*f+u+c+k+\w*|f[ck]k?i?n?g?|wtf|stfu|(?:bull|dip|horse)?shit(?:s|ty|ting|head|hole)?|bitch\w*|cunts?|twats?"
+    r"\b(?:\w*fu+c+k+\w*|f[ck]k?i?n?g?|wtf|stfu|(?:bull|dip|horse)?shit(?:s|ty|ting|head|hole)?|bitch\w*|cunts?|twats?"
     r"|(?:dumb|jack)ass\w*|(?:ass|arse)holes?|(?:your|my|an|kick) (?:ass|arse)|bastards?|dickheads?|pricks?|wankers?"
     r"|bollocks|piss(?:ed)? off|goddamn\w*|damn(?:it)?|crap(?:py)?|sluts?|whores?|douche\w*|cocksuck\w*|blowjobs?"
     r"|idiot\w*|moron\w*|imbeciles?|retard(?:s|ed)?|scumbags?|nigg\w+|fag(?:got)?s?|dykes?|trann(?:y|ies)|kikes?|chinks?"

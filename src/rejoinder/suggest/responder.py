@@ -112,7 +112,8 @@ class Responder:
                     job, prefix=situation.reply * bool(request.prefix), like=situation.reply * bool(request.like)
                 )
             if settings.precedents and not request.prefix:
-                job = replace(job, guesses=self.model.precedents.guess(situation.turns))
+                guesses = self.model.precedents.guess(situation.turns).items()
+                job = replace(job, guesses={text: share for text, share in guesses if not stock or text in stock.texts})
             questions.append(
                 Question(request, situation, job, approved, request.insists or self.is_familiar(situation))
             )
@@ -169,7 +170,8 @@ class Responder:
     def _answer(self, question: Question, pool: Pool) -> Answer:
         request, situation, settings = question.request, question.situation, question.job.settings
         typed, shown = question.shown(pool.candidates)
-        decent = [c for c in shown if not self._offence.found_in(c.text)]
+        begun = "" if self._offence.found_in(typed) else typed  # a phrase may start in it, but its own words are free
+        decent = [c for c in shown if not self._offence.found_in(begun + c.text)]
         rests = [other.removeprefix(typed) for other in request.others]
         pool = replace(pool, candidates=[c for c in decent if not any(say_the_same(c.text, rest) for rest in rests)])
         if request.like:

@@ -26,7 +26,7 @@ class Situation:
         self.scrubbed = Scrubbed(whole, keep) if model.config.recipe.privacy.scrub else None
         if self.scrubbed:
             named = self.scrubbed.dialogue
-            self.scrubbed.hide(model.lexicon.rare_values)
+            self.scrubbed.hide(model.lexicon.rare_values, keep)
             whole = self.scrubbed.dialogue
         self.turns, self.reply = whole.turns[:-1], whole.turns[-1].text + unfinished
         self.worded = named.turns[:-1]  # with its rare words, which tell how familiar it is

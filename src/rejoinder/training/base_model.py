@@ -1,7 +1,5 @@
 """Starting from a pretrained model: fetching it, and checking that it suits."""
 
-from zlib import crc32
-
 import torch
 from transformers import AutoModel, PreTrainedModel
 
@@ -12,8 +10,6 @@ from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone, Seq2SeqDecoder
 from rejoinder.model.batch import Padded
 from rejoinder.recipes.networks import FAMILIES, Networks
 from rejoinder.recipes.settings import BackboneSettings
-from rejoinder.store import starter
-from rejoinder.store.config import read_config
 from rejoinder.store.hub import load_pretrained
 from rejoinder.training.vocabulary_transfer import transfer_vocabulary
 
@@ -87,20 +83,3 @@ def _seq2seq_logits(network: PreTrainedModel, ids: torch.Tensor) -> tuple[torch.
     return network(input_ids=ids, decoder_input_ids=torch.tensor([[*backbone.opening, 8]])).logits[
         :, -1
     ], decoder.logits()
-
-
-def checksum(networks: Networks) -> int:
-    total = 0
-    for weight in (weight for network in networks if network for weight in network.parameters()):
-        total = crc32(weight.detach().contiguous().numpy(), total)
-    return total
-
-
-@torch.no_grad()
-def start_from_starter(network: PreTrainedModel, base: str) -> None:
-    """Merge the bundled adapters into the base that they were made for. Any other is left as it is."""
-    if base == read_config(starter.BUNDLED).recipe.backbone.base:
-        adapter = starter.Adapter(starter.BUNDLED)
-        for name, weight in network.named_parameters():
-            if (change := adapter.change_to(name)) is not None:
-                weight += torch.from_numpy(change)

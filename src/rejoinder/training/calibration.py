@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.dialogue import Dialogue, reply_count
 from rejoinder.corpus.loading import Corpus
 from rejoinder.corpus.speakers import EVERYONE
 from rejoinder.evaluation import floors
@@ -55,7 +55,7 @@ def with_calibration(model: Model, corpus: Corpus) -> Model:
 
 
 def _for_lookup(dialogues: Sequence[Dialogue]) -> Sequence[Dialogue]:
-    replies = sum(len(dialogue.reply_indices()) for dialogue in dialogues)
+    replies = reply_count(dialogues)
     return dialogues[:: math.ceil(replies / _LOOKED_AMONG)]
 
 

@@ -28,6 +28,7 @@ class RunState(BaseModel):
     perplexity: float = 0.0  # on validation, of the weights that the run would keep
     log_bytes: int = 0
     base_checksum: int = 0  # adapters fit only the weights that they were trained on
+    from_starter: bool = False  # whether the bundled adapters were merged into those first
 
 
 @dataclass(frozen=True)

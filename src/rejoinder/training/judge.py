@@ -113,7 +113,8 @@ def train_judge(
 def _split(rated: Sequence[Rated], path: Path) -> tuple[list[Rated], list[Rated], list[Rated]]:
     """Seven, one and two tenths of the contexts, by their last turn, for training, validation and the final test."""
     keys = [crc32(" ".join(words(pair.context[-1])).encode()) for pair in rated]
-    tenths = {key: 10 * place // len(set(keys)) for place, key in enumerate(sorted(set(keys)))}
+    distinct = sorted(set(keys))
+    tenths = {key: 10 * place // len(distinct) for place, key in enumerate(distinct)}
     if len(tenths) < _FEWEST_CONTEXTS:
         raise RejoinderError(f"{path}: a judge needs ratings for at least {_FEWEST_CONTEXTS} different contexts.")
     train, valid, test = (

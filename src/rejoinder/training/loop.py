@@ -73,7 +73,9 @@ class Trainer:
             state = self.state
             torch.manual_seed(hash((self.batches.seed, state.step)))
             losses, is_finite = self.stepper.backward(batch, progress)
-            bad_steps, (stopping,) = (bad_steps + 1) * ~is_finite, team.largest(interrupted.is_set())
+            # A streak that has reached the limit stays there until it is looked at.
+            bad_steps = torch.where(bad_steps >= _MOST_BAD_STEPS, bad_steps, (bad_steps + 1) * ~is_finite)
+            (stopping,) = team.largest(interrupted.is_set())
             # Saved before the update, so that a checkpoint's weights are known to give a finite loss.
             if (stopping or state.seconds - saved_at >= self.recipe.training.checkpoint_seconds) and is_finite:
                 team.from_leader(lambda: self._save(monitor))

@@ -15,6 +15,7 @@ from rejoinder.model.matcher import Matcher
 from rejoinder.training.pair_table import PairTable
 
 _SEARCHED = 4096  # pairs
+_RECALLED = 1000  # contexts
 _DISTRACTORS = 2  # per context, in training the matcher
 _GROUP_SIDE = 3  # GCL's positives, and its negatives, on each side of a pair
 
@@ -34,10 +35,10 @@ class MatcherTraining(Trainable):
         return Losses({"matching": -logsigmoid(logits[:, 0]) - logsigmoid(-logits[:, 1:]).mean(1)})
 
     @torch.no_grad()
-    def recall(self, most: int = 1000) -> float:
+    def recall(self) -> float:
         """How often a held-out context's true reply is the best of ten."""
         self.eval()
-        parts = torch.randperm(len(self.tables[False]))[:most].split(50)
+        parts = torch.randperm(len(self.tables[False]))[:_RECALLED].split(50)
         logits = torch.cat([self._logits(self.tables[False], numbers, 9) for numbers in parts])
         return (logits[:, 0] > logits[:, 1:].amax(1)).float().mean().item()
 

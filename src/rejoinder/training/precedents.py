@@ -1,22 +1,23 @@
 """Fitting `Precedents` to a small, templated log, by ridge regression."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
+from statistics import fmean
 
 import numpy as np
 from scipy import linalg, sparse
 
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.copies import independent, sources
+from rejoinder.corpus.dialogue import Dialogue, reply_count, reply_texts
 from rejoinder.corpus.precedents import Precedents, terms
-from rejoinder.corpus.privacy.lexicon import independent
-from rejoinder.corpus.stock import stock_replies
+from rejoinder.corpus.privacy.placeholders import WORD, placeholder
 from rejoinder.corpus.words import overlap
 
 _MOST_LEARNED = 6000  # replies. From more, the language model learns better
 _MOST_REPLIES, _MOST_TERMS = 400, 10_000
-_FEWEST_CONVERSATIONS = 2
+_SOURCES_FOR_A_REPLY, _SOURCES_FOR_A_TERM = 2, 3
 _LEAST_RECURRING = 0.2  # the share of replies that makes a log templated
 _ALIKE = 0.3  # the overlap at which a one-off reply counts as a use of a recurring one
 _TRUST = 0.85  # if every reply recurred
@@ -25,17 +26,24 @@ _EARLIER_TURNS = 40
 
 def fit_precedents(dialogues: Sequence[Dialogue]) -> Precedents:
     """Empty for a large log, or one whose replies seldom recur."""
-    if sum(len(dialogue.reply_indices()) for dialogue in dialogues) > _MOST_LEARNED:
+    if reply_count(dialogues) > _MOST_LEARNED:
         return Precedents()
     dialogues = list(independent(dialogues))
-    places = [(dialogue, index) for dialogue in dialogues for index in dialogue.reply_indices()]
-    texts = [dialogue.turns[index].text for dialogue, index in places]
-    replies = list(stock_replies(dialogues, _FEWEST_CONVERSATIONS))[:_MOST_REPLIES]
-    if (recurring := float(np.isin(texts, replies).mean())) < _LEAST_RECURRING:
+    places = [
+        (d, index, source)
+        for d, source in zip(dialogues, sources(dialogues), strict=True)
+        for index in d.reply_indices()
+    ]
+    texts, origins = list(reply_texts(dialogues)), [int(source) for *_, source in places]
+    whole = [[text] * (placeholder(WORD) not in text) for text in texts]
+    replies = _widespread(whole, origins, _SOURCES_FOR_A_REPLY)[:_MOST_REPLIES]
+    if not replies or (recurring := fmean(map(set(replies).__contains__, texts))) < _LEAST_RECURRING:
         return Precedents()
     nearest = {text: _nearest(text, replies) for text in set(texts)}
-    views = [terms(dialogue.turns[max(index - _EARLIER_TURNS, 0) : index]) for dialogue, index in places]
-    found = _with_terms(Precedents(replies, trust=_TRUST * recurring), views, [id(dialogue) for dialogue, _ in places])
+    views = [terms(dialogue.turns[max(index - _EARLIER_TURNS, 0) : index]) for dialogue, index, _ in places]
+    kept = _widespread([chain(*each) for each in views], origins, _SOURCES_FOR_A_TERM)[:_MOST_TERMS]
+    uses = Counter(chain.from_iterable(chain(*views)))
+    found = Precedents(replies, kept, _TRUST * recurring, 1 + np.log([len(views) / uses[term] for term in kept]))
 
     usable = {row: place for row, text in enumerate(texts) if (place := nearest[text]) is not None}
     columns, values = zip(*(found.features(views[row]) for row in usable), strict=True)
@@ -55,11 +63,9 @@ def _nearest(text: str, replies: list[str]) -> int | None:
     return int(np.argmax(overlaps)) if max(overlaps) >= _ALIKE else None
 
 
-def _with_terms(found: Precedents, views: Sequence[list[set[str]]], conversations: Sequence[int]) -> Precedents:
-    """The commonest terms, and none that is in only one conversation."""
-    uses = Counter(chain.from_iterable(chain(*views)))
-    sightings = {(term, number) for each, number in zip(views, conversations, strict=True) for term in chain(*each)}
-    spread = Counter(term for term, _ in sightings)
-    common = sorted((term for term in spread if spread[term] >= _FEWEST_CONVERSATIONS), key=lambda t: (-spread[t], t))
-    kept = common[:_MOST_TERMS]
-    return replace(found, terms=kept, rarities=1 + np.log(len(views) / np.array([uses[term] for term in kept], float)))
+def _widespread(held: Sequence[Iterable[str]], origins: Sequence[int], fewest: int) -> list[str]:
+    """What comes from at least so many chats, tickets or customers, commonest first."""
+    spread = Counter(
+        text for text, _ in {(text, origin) for own, origin in zip(held, origins, strict=True) for text in own}
+    )
+    return sorted((text for text in spread if spread[text] >= fewest), key=lambda text: (-spread[text], text))

@@ -10,9 +10,11 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
+from rejoinder.corpus.dialogue import reply_texts
 from rejoinder.corpus.loading import Corpus
 from rejoinder.corpus.phrasebook import Phrasebook
-from rejoinder.corpus.privacy.lexicon import Lexicon, scrub_corpus
+from rejoinder.corpus.privacy.lexicon import Lexicon
+from rejoinder.corpus.privacy.pipeline import scrub_corpus
 from rejoinder.corpus.privacy.placeholders import WORD
 from rejoinder.corpus.privacy.scrubbing import KeepList
 from rejoinder.corpus.tokens import SCRATCH_MARKS, TurnTokenizer
@@ -38,8 +40,7 @@ def as_learned(corpus: Corpus, recipe: Recipe) -> tuple[Corpus, Lexicon]:
 
 
 def rarity_advice(corpus: Corpus) -> str | None:
-    replies = (dialogue.turns[index].text for dialogue in corpus.train for index in dialogue.reply_indices())
-    share = fmean(f"{WORD}]" in reply for reply in replies)
+    share = fmean(f"{WORD}]" in reply for reply in reply_texts(corpus.train))
     if share < _MUCH_HIDDEN:
         return None
     return (

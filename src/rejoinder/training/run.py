@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+from rejoinder.corpus.dialogue import reply_count
 from rejoinder.corpus.loading import Corpus, PathLike, as_names, as_paths, load_corpus
 from rejoinder.corpus.precedents import Precedents
 from rejoinder.corpus.privacy.lexicon import Lexicon
@@ -26,7 +27,7 @@ from rejoinder.store.folder import Model, save_model
 from rejoinder.store.network import weights_of
 from rejoinder.store.run_record import RunRecord
 from rejoinder.training.adapting import adapt
-from rejoinder.training.base_model import checksum, load_base, start_from_starter
+from rejoinder.training.base_model import load_base
 from rejoinder.training.batches import Batches
 from rejoinder.training.calibration import with_calibration
 from rejoinder.training.checkpoint import Checkpoint, RunState
@@ -39,6 +40,7 @@ from rejoinder.training.output_folder import claim, locked, run_to_resume
 from rejoinder.training.precedents import fit_precedents
 from rejoinder.training.preparation import as_learned, assign_codes, describe_codes, rarity_advice, scratch_tokenizer
 from rejoinder.training.stages import Stages
+from rejoinder.training.starting import set_base_up
 from rejoinder.training.summary import closing_words, summarise
 from rejoinder.training.team import the_team
 
@@ -128,7 +130,7 @@ def _train_in(
     folder: Path, stages: Stages, lexicon: Lexicon, record: RunRecord, overwrite: bool, spent: float
 ) -> tuple[Model, System]:
     corpus, recipe, console = stages.corpus, stages.recipe, stages.console
-    replies = sum(len(dialogue.reply_indices()) for dialogue in corpus.train)
+    replies = reply_count(corpus.train)
     console.print(
         f"Learning {replies:,} replies from {len(corpus.train):,} conversations, with {len(corpus.valid):,} held out."
     )
@@ -147,14 +149,8 @@ def _train_in(
         tokenizer = scratch_tokenizer(corpus, recipe.backbone, run_folder)
         networks = scratch_networks(recipe, tokenizer)
     tokenizer = tokenizer if recipe.backbone.speaker_marks else tokenizer.without_speakers()
-    base_checksum = checksum(networks) if base else 0
-    # A run goes on from what it began with, whatever the setting is now.
-    if base and (checkpoint.state.base_checksum != base_checksum if checkpoint else recipe.training.from_starter):
-        start_from_starter(networks.main, recipe.backbone.base)
-        base_checksum = checksum(networks)
-    if checkpoint and checkpoint.state.base_checksum != base_checksum:
-        path = run_folder / files.CHECKPOINT
-        raise RejoinderError(f"The base model has changed since this run began. Delete {path} to start it again.")
+    start = set_base_up(networks, recipe, checkpoint, run_folder) if base else RunState()
+    recipe = changed(recipe, {"training.from_starter": start.from_starter})
     system = build_system(recipe, networks, tokenizer)
     adapters = adapt(system.networks(), recipe.backbone) if base else []
     read_anew = record.format_version == 1 and record.corpus_digest != corpus.digest()
@@ -171,7 +167,7 @@ def _train_in(
     trainer = Trainer(
         *stages.prepare(system, train_batches, valid_batches), train_batches, valid_batches, codes, run_folder
     )
-    trainer.state = RunState(preparation_seconds=time.monotonic() - began, base_checksum=base_checksum)
+    trainer.state = start.model_copy(update={"preparation_seconds": time.monotonic() - began})
     if checkpoint:
         trainer.restore(checkpoint)
         console.print(f"Resuming at step {checkpoint.state.step:,}.")

@@ -7,8 +7,8 @@ from rejoinder.corpus.readers import read_dialogues
 from rejoinder.corpus.speakers import EVERYONE
 from rejoinder.corpus.writing import as_line
 from rejoinder.errors import RejoinderError
+from rejoinder.model.constants import INTENTS
 from rejoinder.store import files
-from rejoinder.store.card import starter_card
 from rejoinder.store.folder import load_model
 from rejoinder.store.starter import save_starter
 from rejoinder.training.checkpoint import Checkpoint
@@ -16,7 +16,6 @@ from rejoinder.training.mixing import balanced_mix
 from rejoinder.training.run import train
 
 _WORDS_EACH = 150_000  # about what the budget reads once
-_INTENTS = "kinds.prior.intents"
 
 
 def train_starter(corpora: Sequence[Path], out: Path, settings: Mapping[str, object]) -> Path:
@@ -31,5 +30,5 @@ def train_starter(corpora: Sequence[Path], out: Path, settings: Mapping[str, obj
     train(mix, folder, recipe="starter", reply_as=EVERYONE, settings=settings)
     model, groups = load_model(folder), Checkpoint.load(folder / files.RUN_FOLDER / files.CHECKPOINT).groups
     trained = {name: weight.numpy() for name, weight in groups.get("best", groups["weights"]).items()}
-    save_starter(model, trained | {_INTENTS: model.weight(_INTENTS)}, starter_card(model.config), bundle)
+    save_starter(model, trained | {INTENTS: model.weight(INTENTS)}, bundle)
     return bundle

@@ -1,4 +1,7 @@
-"""One training step. Nothing here reads a value back from the device, so a GPU never waits for the host."""
+"""One training step. Nothing here reads a value back from the device, so a GPU need not wait for the host.
+
+The everyday system's forward pass does not either. The papers' systems do.
+"""
 
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -30,19 +33,18 @@ class Stepper:
             return self.system(batch)
 
     def backward(self, batch: Batch, progress: float) -> tuple[Losses, Tensor]:
-        """Leave the whole batch's gradients on the weights, and say if all was finite. If not, they are zero."""
+        """Leave the whole batch's gradients on the weights, and say if all was finite."""
         self.system.train().zero_grad()
         losses, weights = self.forward(batch), loss_weights(self.recipe.loss, progress)
         weighted = torch.stack([weights[name] * values.sum() for name, values in losses.terms.items()])
         loss = weighted.sum() * batch.weight / batch.whole_replies.lengths.sum()
         loss.backward()
         self.team.add_up([*_gradients(self.system.parameters()), total := loss.detach()])
-        is_finite = (total + nn.utils.clip_grad_norm_(self.system.parameters(), 1.0)).isfinite()
-        self._drop_unless(is_finite, self.system.parameters())
-        return losses, is_finite
+        return losses, (total + nn.utils.clip_grad_norm_(self.system.parameters(), 1.0)).isfinite()
 
     def update(self, losses: Losses, is_finite: Tensor, step: int, progress: float) -> None:
         for optimiser in self.optimisers:
+            vars(optimiser)["found_inf"] = (~is_finite).float()  # how torch tells a fused optimiser to skip a step
             for group in optimiser.param_groups:
                 group["lr"] = group["peak_lr"] * rate_factor(step, progress)
             optimiser.step()  # which leaves a critic alone, since it has no gradients yet
@@ -50,14 +52,8 @@ class Stepper:
             for _ in range(_CRITIC_STEPS):
                 (losses.critic() / self.team.size).backward()
                 self.team.add_up(_gradients(self.system.critic_weights()))
-                self._drop_unless(is_finite, self.system.critic_weights())
                 self.optimisers[-1].step()
                 self.optimisers[-1].zero_grad()
-
-    def _drop_unless(self, is_finite: Tensor, weights: Iterable[Tensor]) -> None:
-        is_spoilt = ~is_finite
-        for gradient in _gradients(weights):
-            gradient.masked_fill_(is_spoilt, 0)
 
 
 def _gradients(weights: Iterable[Tensor]) -> list[Tensor]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from rejoinder.errors import RejoinderError
 from rejoinder.model.device import best_device
 
 _Result = TypeVar("_Result")
+_LEADERS_TIME = timedelta(days=1)  # such as for clustering a huge corpus. A process that dies is noticed at once
 
 
 class Team:
@@ -21,7 +23,7 @@ class Team:
         self.rank, self.size, self.leads = state.process_index, state.num_processes, state.is_main_process
         self.device = best_device() if self.size == 1 else state.device
         # Decisions go from host to host, so that agreeing on one never waits for a GPU.
-        self._hosts = distributed.new_group(backend="gloo") if self.size > 1 else None
+        self._hosts = distributed.new_group(backend="gloo", timeout=_LEADERS_TIME) if self.size > 1 else None
 
     def from_leader(self, work: Callable[[], _Result]) -> _Result:
         """Only the leader does the work. Everyone gets its result, or its error."""
@@ -63,7 +65,10 @@ class Team:
         except RuntimeError as error:
             if not (isinstance(error, distributed.DistError) or "gloo" in str(error)):
                 raise
-            raise RejoinderError("Another process of this run has stopped. The same command resumes.") from error
+            cause = " ".join(str(error).split())[:400]
+            raise RejoinderError(
+                f"The processes lost touch. If one was stopped, the same command resumes. {cause}"
+            ) from error
 
 
 @cache

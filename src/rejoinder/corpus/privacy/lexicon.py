@@ -1,39 +1,33 @@
 """What is common enough in a corpus to be nobody's secret. Whatever is rarer is hidden before training."""
 
-from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
-from itertools import chain, groupby, islice
+from itertools import groupby
 from typing import Self
 
-import numpy as np
 import regex
 from pydantic import BaseModel
 
-from rejoinder.corpus.dialogue import ASSISTANT, Dialogue
-from rejoinder.corpus.loading import Corpus
+from rejoinder.corpus.copies import independent, sources
+from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.corpus.privacy.patterns import Span
-from rejoinder.corpus.privacy.people import SPACELESS, Names, everyday_words, name_parts, starts_sentence
+from rejoinder.corpus.privacy.people import SPACELESS, starts_sentence
 from rejoinder.corpus.privacy.placeholders import AMOUNT, NOUN, PLACEHOLDER, WORD
-from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
 from rejoinder.corpus.privacy.specifics import specific_spans, standing_phrases
-from rejoinder.corpus.spool import Spool
 
 _FOR_A_WORD, _FOR_A_NOUN = 2, 3  # conversations
-_UNIT = regex.compile(rf"\d+|{SPACELESS}|[[\p{{L}}\p{{M}}]--{SPACELESS}]+", regex.V1)
+UNIT = regex.compile(rf"\d+|{SPACELESS}|[[\p{{L}}\p{{M}}]--{SPACELESS}]+", regex.V1)
 _PAIR = regex.compile(rf"{SPACELESS}{{2}}")
 _CAPITALISED = r"\p{Lu}(?:['’]\p{Lu})?\p{Ll}[\p{L}\p{M}]{0,40}+"
 _RUN = regex.compile(rf"(?<![\p{{L}}\p{{M}}]){_CAPITALISED}(?:[ -]{_CAPITALISED})*+")
-_ENOUGH_THREADS = 10
 _LONGEST_NOUN = 4  # words. A longer run is just text in title case
 _TITLES = {"Mr", "Mrs", "Ms", "Miss", "Dr", "Doctor", "Professor"}
 _SMALL_NUMBER = 2  # digits
 
 
 def units(text: str) -> list[str]:
-    return _UNIT.findall(PLACEHOLDER.sub(" ", text).casefold())
+    return UNIT.findall(PLACEHOLDER.sub(" ", text).casefold())
 
 
 def _noun_spans(text: str) -> Iterator[Span]:
@@ -93,57 +87,13 @@ class Lexicon(BaseModel):
                 pairs[position].append(match[0] in self.known)
         return [
             Span(match.start(), match.end(), WORD)
-            for match in _UNIT.finditer(text)
+            for match in UNIT.finditer(text)
             if not match[0].isdecimal()
             and not (match[0].casefold() in self.known and any(pairs.get(match.start(), [True])))
         ]
 
 
 def _by_source(dialogues: Sequence[Dialogue]) -> Iterator[list[str]]:
-    """The texts of each chat, ticket or customer, or where those are too few to compare, of each conversation."""
-    threads = np.fromiter((hash(dialogue.thread or index) for index, dialogue in enumerate(dialogues)), np.int64)
-    sources = threads if len(np.unique(threads)) >= _ENOUGH_THREADS else np.arange(len(threads))
-    for _, members in groupby(sources.argsort(), key=sources.__getitem__):
+    numbers = sources(dialogues)
+    for _, members in groupby(numbers.argsort(), key=numbers.__getitem__):
         yield [turn.text for index in members for turn in dialogues[int(index)].turns]
-
-
-def independent(dialogues: Sequence[Dialogue]) -> Sequence[Dialogue]:
-    """Without copies, and without those that are only the beginning of another."""
-    beginnings, wholes = array("q", [0]), array("q")
-    for dialogue in dialogues:
-        so_far = 0
-        for turn in (dialogue.original or dialogue).turns:
-            beginnings.append(so_far)
-            so_far = hash((so_far, turn.text))
-        wholes.append(so_far)
-    keys, firsts = np.unique(wholes, return_index=True)
-    begun = np.sort(beginnings)
-    is_whole = begun[begun.searchsorted(keys) % len(begun)] != keys
-    return Spool(dialogues[index] for index in np.sort(firsts[is_whole]).tolist())
-
-
-def scrub_all(dialogues: Sequence[Dialogue], keep: KeepList) -> Iterator[Scrubbed]:
-    """A participant's name is hidden in the other conversations too, unless it is mostly written as a plain word."""
-    ours = {name for dialogue in dialogues for name, side in dialogue.people if side == ASSISTANT}
-    team, everyday = {part.casefold() for name in ours for part in name_parts(name)}, everyday_words(dialogues)
-    scrubbed = Spool(Scrubbed(dialogue, keep, team, everyday) for dialogue in dialogues)
-    named = {part.casefold() for each in scrubbed for name, _ in each.people for part in name.split()}
-    spellings = Counter(word for d in dialogues if named for turn in d.turns for word in _UNIT.findall(turn.text))
-    names = Names({name for name in named if spellings[name] <= spellings[name.title()]}, (), everyday)
-    for each in scrubbed:
-        if names.parts:
-            each.hide(lambda text, _: [span._replace(kind=NOUN) for span in names.spans(text)])
-        yield each
-
-
-def hide_rare(scrubbed: Scrubbed, lexicon: Lexicon) -> Dialogue:
-    scrubbed.hide(lexicon.rare_values)
-    scrubbed.hide(lexicon.rare_words)
-    return scrubbed.dialogue
-
-
-def scrub_corpus(corpus: Corpus, keep: KeepList) -> tuple[Corpus, Lexicon]:
-    scrubbed, count = Spool(scrub_all(Spool(chain(corpus.train, corpus.valid)), keep)), len(corpus.train)
-    lexicon = Lexicon.compile(Spool(each.dialogue for each in islice(scrubbed, count)))
-    dialogues = (hide_rare(each, lexicon) for each in scrubbed)
-    return replace(corpus, train=Spool(islice(dialogues, count)), valid=Spool(dialogues)), lexicon

@@ -67,22 +67,24 @@ class Scrubbed:
         self, dialogue: Dialogue, keep: KeepList, team: Collection[str] = (), everyday: Collection[str] = ()
     ) -> None:
         """`team` holds parts of the names of the replying side, in lower case, which are hidden wherever they occur."""
-        self.dialogue, self.keep, self.found = replace(dialogue, original=dialogue), keep, list[Found]()
+        self.dialogue, self.found = replace(dialogue, original=dialogue), list[Found]()
         self.people = participants(dialogue)
         self._sides = {part.casefold(): side for name, side in reversed(self.people) for part in name.split()}
         self._origins: dict[str, str] = {}
         names = Names(self._sides, team, everyday)
-        self.hide(lambda text, before: [*private_spans(text, before), *names.spans(text)])
+        self.hide(lambda text, before: [*private_spans(text, before), *names.spans(text)], keep)
 
-    def hide(self, find: Finder) -> None:
+    def hide(self, find: Finder, keep: KeepList) -> None:
         turns = self.dialogue.turns
         befores = ["", *(turn.text for turn in turns)]
-        hidden = (self._hidden(turn, find(turn.text, text), text) for turn, text in zip(turns, befores, strict=False))
+        hidden = (
+            self._hidden(turn, find(turn.text, text), text, keep) for turn, text in zip(turns, befores, strict=False)
+        )
         self.dialogue = replace(self.dialogue, turns=tuple(hidden))
 
-    def _hidden(self, turn: Turn, spans: list[Span], before: str) -> Turn:
+    def _hidden(self, turn: Turn, spans: list[Span], before: str, keep: KeepList) -> Turn:
         pieces, position = [], 0
-        for start, stop, kind in self.keep.unprotected(turn.text, spans) if spans else ():
+        for start, stop, kind in keep.unprotected(turn.text, spans) if spans else ():
             value, lead = turn.text[start:stop], turn.text[max(start - _CUE_CHARACTERS, 0) : start]
             owner = self._sides.get(re.split(r"[ -]", value)[0].casefold()) if kind == NAME else None
             side = owner or self._origins.setdefault(essence(value), turn.speaker)

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from rejoinder.corpus.dialogue import tidy
@@ -12,6 +13,7 @@ from rejoinder.errors import RejoinderError
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30  # lines
+_SAMPLED_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,14 @@ def find_header(text: str, names: Mapping[str, str], layouts: Sequence[Sequence[
             found.append((nearness, Header(number, separator, written, columns)))
     (_, named), header = max(found, key=lambda entry: entry[0])
     return header if named >= 2 else None
+
+
+def first_cells(text: str, header: Header) -> list[list[str]]:
+    """For each column, its filled cells in the first rows."""
+    lines = text[:100_000].split("\n")[header.line : -1 if len(text) > 100_000 else None]
+    found = islice(csv.reader(lines, delimiter=header.separator, skipinitialspace=True), _SAMPLED_ROWS)
+    whole = [row for row in found if len(row) == len(header.cells) and row != header.cells]
+    return [[cell.strip() for cell in column if cell.strip()] for column in zip(*whole, strict=True)]
 
 
 def rows(text: str, path: Path, header: Header) -> list[tuple[str, dict[str, str]]]:

@@ -10,7 +10,7 @@ from rejoinder.corpus.readers import grid
 from rejoinder.corpus.readers.flags import is_flag, why_dropped
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.readers.timeline import Message, as_dialogue, conversations
-from rejoinder.corpus.readers.times import is_only_a_clock
+from rejoinder.corpus.readers.times import is_a_moment, is_only_a_clock
 from rejoinder.errors import RejoinderError
 
 NAME = "table"
@@ -25,8 +25,8 @@ _COLUMN_NAMES = {
     "customer": "customername requestername contactname clientname requester customer",
     "agent": "agentname assigneename assignee agent",
     "turn": "turn turnid turnindex turnnumber",
-    "time": "sentat messagetime senton timestamp createdat datetime createdon created time sent",
-    "date": "date day",
+    "time": "sentat messagetime senton timestamp createdat datetime createdon created time sent senttime timesent",
+    "date": "date day sentdate datesent messagedate",
     "private": "",  # these three are found by `flags`, unless they are named
     "public": "",
     "type": "",
@@ -77,6 +77,8 @@ def parse(text: str, path: Path, intake: Intake) -> list[Dialogue]:
             f"{path}, line {header.line}: no {missing[0]} column among {', '.join(header.cells)[:300]}. "
             f"Pass --column {missing[0]}=NAME{endless}."
         )
+    if layout != _BY_PAIR and not (columns.keys() | intake.columns.keys()) & {"turn", "time", "date"}:
+        columns = columns | _time_by_content(text, header, intake)
     texts = {columns[column] for column in layout}
     kept = {
         column: index for column, index in columns.items() if column not in ("customer", "agent") or index not in texts
@@ -90,6 +92,23 @@ def parse(text: str, path: Path, intake: Intake) -> list[Dialogue]:
         else:
             rows.append((place, row))
     return _pairs(rows, intake) if layout == _BY_PAIR else _messages(rows, layout, intake)
+
+
+def _time_by_content(text: str, header: grid.Header, intake: Intake) -> dict[str, int]:
+    """Of the columns of dates with clocks, the one that varies most. The others would be about the whole ticket."""
+    variety = {
+        index: len(set(cells))
+        for index, cells in enumerate(grid.first_cells(text, header))
+        if cells and index not in header.columns.values() and all(map(is_a_moment, cells))
+    }
+    best = [index for index, count in variety.items() if count == max(variety.values())]
+    names = " or ".join(repr(header.cells[index]) for index in best)
+    if len(best) == 1:
+        intake.notes.add(f"Messages are ordered by the column {names}.")
+        return {"time": best[0]}
+    if best:
+        intake.notes.add(f"Messages are taken in the order of the file. To order them by {names}: --column time=NAME.")
+    return {}
 
 
 def _pairs(rows: _Rows, intake: Intake) -> list[Dialogue]:

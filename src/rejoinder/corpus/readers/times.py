@@ -24,6 +24,12 @@ def is_only_a_clock(text: str, beside_a_date: bool) -> bool:
     )
 
 
+def is_a_moment(text: str) -> bool:
+    """A date with a clock."""
+    has_both = re.search(r"\d:\d\d", text) and re.search(r"\d{4}|\d[-/.]\d\d?[-/.]\d", text)
+    return bool(has_both) and any(seconds(text, day_first) is not None for day_first in (True, False))
+
+
 def as_number(text: str) -> float | None:
     return float(match[1].replace(",", ".")) if (match := re.fullmatch(r"'?(\d{1,20}([.,]\d{1,20})?)", text)) else None
 

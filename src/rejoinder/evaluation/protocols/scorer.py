@@ -4,7 +4,7 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.dialogue import Dialogue, reply_texts
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.bootstrap import Measure
 from rejoinder.evaluation.judges import Judge
@@ -42,7 +42,7 @@ class Scorer:
         Each gives as many replies as the system did, since the best of more is better by chance alone.
         """
         count, dice = replies or REPLIES[self.protocol], random.Random(0)
-        pool = [d.turns[index].text for d in self.known for index in d.reply_indices()]
+        pool = list(reply_texts(self.known))
         pool = pool or [case.references[0] for case in self.cases]
         copies = 1 if self.protocol == "default" else count
         return {

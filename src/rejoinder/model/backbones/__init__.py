@@ -1,1 +1,1 @@
-"""Thin wrappers around stock transformers models."""
+"""What reads and writes tokens: mostly thin wrappers around stock transformers models."""

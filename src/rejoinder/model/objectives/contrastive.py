@@ -31,7 +31,8 @@ def contrastive_loss(scores: Tensor, batch: Batch, mined_scores: Tensor | None =
     """
     ids = batch.whole_replies.ids
     places = torch.arange(len(ids), device=scores.device)
-    is_copy = (ids[batch.own, None] == ids).all(-1) & (places[batch.own, None] != places)
+    hashes = (ids * 1_000_003 ** torch.arange(ids.shape[1], device=ids.device)).sum(1)  # modulo 2 ** 64
+    is_copy = (hashes[batch.own, None] == hashes) & (places[batch.own, None] != places)
     scores = scores.masked_fill(is_copy, -torch.inf)
     everything = scores if mined_scores is None else torch.cat([scores, mined_scores], 1)
     return cross_entropy(everything, places[batch.own], reduction="none")

@@ -50,8 +50,8 @@ class PlatoSystem(System):
         if self.bag_of_words:
             terms["bag_of_words"] = self.bag_of_words(states[:, 0], replies)
         # The wrong reply is the next in length: in a batch of equally long pairs, any other would give itself away.
-        by_length = replies.lengths.argsort(stable=True)
-        others = replies.select(by_length.roll(-1)[by_length.argsort()])
+        by_length = batch.whole_replies.lengths.argsort(stable=True)
+        others = batch.whole_replies.select(by_length.roll(-1)[by_length.argsort()][batch.own])
         right, wrong = self.selector(informed[:, 0])[:, 0].float(), self.select(contexts, others)
         terms["selection"] = -logsigmoid(right) - logsigmoid(-wrong)
         return Losses(terms, nll=terms["reply"] + terms.get("kl", 0) + math.log(self.code_count), codes=best)

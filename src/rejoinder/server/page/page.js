@@ -64,6 +64,7 @@ function ask(wishes, show) {
   });
 }
 
+const folded = (text) => text.trim().replace(/\s+/g, " ").toLowerCase();
 const isReplying = () => side.value === "assistant" && messages.length > 0;
 
 function forget() {
@@ -78,11 +79,17 @@ function suggest(wishes = {}) {
   $("chips").ariaBusy = true;
   if (!offered.length) say("Thinking…");
   ask(wishes, (answer) => {
+    const isFurther = wishes.like || wishes.others;
+    if (isFurther && !answer.replies.length) {
+      $("chips").ariaBusy = false;
+      return say("There are no more.");
+    }
     $("heading").textContent = wishes.prefix ? "Completions" : wishes.like ? "More like that" : "Suggestions";
     showChips(answer.replies.map((reply) => reply.text));
     const isQuiet = answer.reason && !wishes.prefix;
     say(isQuiet ? `No suggestion: ${answer.reason}.` : "", isQuiet && answer.confidence !== null);
-    if (!wishes.prefix && !wishes.like && !wishes.others) explain(answer);
+    if (!wishes.prefix && !isFurther) explain(answer);
+    showBeams();
   });
 }
 
@@ -93,7 +100,10 @@ function showChips(texts) {
     const chip = element("button", "take", element("kbd", "", index + 1), withBlanks(text));
     const more = element("button", "quiet", "More like this");
     chip.onclick = () => take(text);
-    more.onclick = () => suggest({ like: text });
+    more.onclick = () => {
+      draft.focus(); // this button is about to be replaced
+      suggest({ like: text });
+    };
     return element("li", "", chip, more);
   });
   $("chips").replaceChildren(...chips);
@@ -114,7 +124,6 @@ function explain({ replies = [], kinds = [] }) {
   $("kinds").replaceChildren(...rows);
   list("ours", replies);
   list("beams", []);
-  showBeams();
 }
 
 function list(id, replies) {
@@ -176,7 +185,8 @@ draft.onkeydown = (event) => {
     event.preventDefault();
     $("composer").requestSubmit();
   } else if (event.key === "Tab" && isReplying()) {
-    const completion = draft.value && offered.find((text) => text.startsWith(draft.value) && text !== draft.value);
+    const typed = folded(draft.value);
+    const completion = typed && offered.find((text) => folded(text).startsWith(typed) && folded(text) !== typed);
     if (completion) take(completion);
     if (completion || selectBlank(draft.selectionEnd)) event.preventDefault();
   }
@@ -184,7 +194,7 @@ draft.onkeydown = (event) => {
 
 document.onkeydown = (event) => {
   const text = event.altKey && !event.ctrlKey && offered[/^Digit(\d)$/.exec(event.code)?.[1] - 1];
-  if (!text) return;
+  if (!text || /^[@#€£$]$/.test(event.key)) return; // which some keyboards type so
   event.preventDefault();
   take(text);
 };
