@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import time
-from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -16,7 +15,6 @@ from benchmarks.timing import compare, fastest
 from benchmarks.workload import CANDIDATES, Workload
 from rejoinder import Responder
 from rejoinder.corpus.readers import read_dialogues
-from rejoinder.engine.fast import FastEngine, usual_threads
 from rejoinder.suggest.answers import texts_of
 
 _STEPS = 15
@@ -27,21 +25,19 @@ _PEAK = "import atexit; atexit.register(lambda: print(*(s for s in open('/proc/s
 def against_peers(folder: Path, data: Path, rounds: int) -> None:
     """Each peer runs at its best precision and thread count. Rejoinder runs as it does by default."""
     work = Workload(folder, data)
-    threads = usual_threads(work.model.config.architecture["hidden_size"])
-    engine = FastEngine(work.model)
-    contenders = {f"Rejoinder, threads: {threads}": partial(work.answer, engine)}
+    contenders = {f"Rejoinder, threads: {work.responder.workers}": work.answer}
     with TemporaryDirectory() as scratch:
         peers.export(work, Path(scratch))
         for peer in (peers.transformers_generate, peers.ctranslate2_int8, peers.llama_cpp):
             if variants := peer(work, Path(scratch)):
                 contenders.update([fastest(variants)])
         compare(folder.name, contenders, rounds)
-    _against_memory(work, engine, threads)
+    _against_memory(work)
 
 
-def _against_memory(work: Workload, engine: FastEngine, threads: int) -> None:
+def _against_memory(work: Workload) -> None:
     """A step must at least read every weight once, at a byte each."""
-    torch.set_num_threads(threads)
+    torch.set_num_threads(work.responder.workers)
     block, timings = torch.ones(_BANDWIDTH_BYTES // 4), []
     for _ in range(5):
         began = time.perf_counter()
@@ -53,12 +49,12 @@ def _against_memory(work: Workload, engine: FastEngine, threads: int) -> None:
         f"\nMemory gives {bandwidth / 1e9:.1f} GB/s, so reading the weights takes {1000 * weights / bandwidth:.2f} ms."
     )
     for rows in (1, CANDIDATES):
-        reading, steps = engine.read([work.context(0)]), []
+        reading, steps = work.engine.read([work.context(0)]), []
         reading.begin(np.zeros(rows, np.int64), np.full(rows, -1), np.zeros((rows, 0)))
         for _ in range(_STEPS):
             began = time.perf_counter()
             reading.advance(np.arange(rows), 300 + np.arange(rows))
-            reading.probabilities()
+            reading.next_tokens()
             steps.append(time.perf_counter() - began)
         step = median(steps)
         print(f"A step of {rows} takes {1000 * step:.2f} ms: {weights / bandwidth / step:.0%} of the limit.")

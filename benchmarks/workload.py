@@ -9,7 +9,6 @@ import numpy as np
 from rejoinder import Responder
 from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.corpus.readers import read_dialogues
-from rejoinder.engine.fast import FastEngine
 from rejoinder.errors import RejoinderError
 from rejoinder.suggest.answers import Request
 
@@ -21,6 +20,7 @@ class Workload:
         sources = {"reply.codes": CANDIDATES // 2, "reply.samples": CANDIDATES // 2, "reply.stock": 0}
         self.responder = Responder.load(folder, sources)
         self.model, self.settings, proposer = self.responder.model, self.responder.settings, self.responder._proposer
+        self.engine = proposer.engine
         never_ending = np.append(proposer.rules.banned, proposer.rules.end)
         proposer.rules = replace(proposer.rules, banned=never_ending, most_tokens=REPLY_TOKENS)
         sided = map(self.responder.with_sides, read_dialogues([data]))
@@ -34,9 +34,8 @@ class Workload:
     def context(self, number: int) -> list[int]:
         return _cut(self._read(self.dialogue(number)))
 
-    def answer(self, engine: FastEngine, number: int) -> None:
+    def answer(self, number: int) -> None:
         """From text to three chosen replies. The context is cut to size, and no candidate may stop early."""
-        self.responder._proposer.engine = engine
         (question,) = self.responder.begin([self.dialogue(number)], Request(always=True))
         job = replace(question.job, context=_cut(question.job.context), raw=True)
         self.responder.finish([replace(question, job=job)])

@@ -11,7 +11,7 @@ from toys import train_toy
 
 from rejoinder import Responder
 from rejoinder.corpus.synthetic import helpdesk_log
-from rejoinder.engine import int8
+from rejoinder.engine import fast, int8
 from rejoinder.engine.fast import FastEngine
 from rejoinder.engine.graph import Graph
 from rejoinder.engine.loading import load_engine
@@ -25,15 +25,20 @@ CONTEXTS = [[0, 5, 6, 7, 8, 9, 3], [0, 9, 3], [0, 11, 12, 13, 12, 3], [0, 20, 3]
 STEPS = [([0, 1, 2, 3, 4], [6, 6, 9, 12, 30]), ([1, 1, 0, 3, 4], [7, 8, 7, 13, 31]), ([1, 3], [9, 12]), ([1], [3])]
 
 
+def distributions(reading):
+    table, steered, plain = reading.next_tokens()
+    return table[steered], table[plain]
+
+
 def everything(engine):
     reading, codes = engine.read(CONTEXTS), np.array([-1, 1, 0, -1, 1]) if engine.code_count else np.full(5, -1)
     found = [reading.code_prior]
     for _ in range(2):  # beams begin again on the same reading
         reading.begin(np.array([0, 0, 1, 2, 3]), codes, np.zeros((5, 0), np.float32))
-        found += reading.probabilities()
+        found += distributions(reading)
         for rows, tokens in STEPS:
             reading.advance(np.array(rows), np.array(tokens))
-            found += reading.probabilities()
+            found += distributions(reading)
     vectors, kinds = engine.encode_replies([[5, 6, 7, 1], [1], [9, 1]])
     return [*found, vectors, np.array(kinds), reading.fit(2, vectors), np.array(engine.dice(2**63 + 5).uniform(70))]
 
@@ -82,11 +87,11 @@ def test_the_everyday_recipes_are_fast_by_default_and_answer_as_the_plain_engine
     conversations = [turns[:1] for turns in helpdesk_log(20, seed=3)]
     for recipe in ("tiny", "pretrained"):
         assert isinstance(load_engine(load_model(trained(recipe)), "fast"), FastEngine)
-    fast, plain = (
+    rounded, plain = (
         texts_of(Responder.load(trained(), {"reply.engine": engine}).suggest_many(conversations))
         for engine in ("fast", "plain")
     )
-    assert sum(ours[0] in theirs for ours, theirs in zip(fast, plain, strict=True)) >= 18  # a toy has near ties
+    assert sum(ours[0] in theirs for ours, theirs in zip(rounded, plain, strict=True)) >= 18  # a toy has near ties
     assert isinstance(load_engine(load_model(trained("chvt")), "fast"), PlainEngine)
 
 
@@ -110,3 +115,12 @@ def test_a_reply_needs_neither_torch_nor_transformers(trained):
     script = "import sys, rejoinder; rejoinder.Responder.load(sys.argv[1]).suggest('Hi'); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script, trained()], capture_output=True, check=True, text=True)
     assert {"torch", "transformers", "sklearn", "scipy", "onnxruntime"} & set(done.stdout.split()) == {"onnxruntime"}
+
+
+def test_batches_on_several_threads_give_the_replies_of_one(trained, monkeypatch):
+    conversations = [turns[:1] for turns in helpdesk_log(12, seed=3)]
+    alone = list(map(Responder.load(trained()).suggest, conversations))
+    monkeypatch.setattr(fast, "_usual_threads", lambda _: 2)
+    responder = Responder.load(trained())
+    assert texts_of(responder.suggest_many(conversations)) == texts_of(alone)
+    assert responder.workers == 2 and not responder._proposer.engine.cores.users

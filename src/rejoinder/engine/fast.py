@@ -6,8 +6,9 @@ from itertools import chain
 
 import numpy as np
 
+from rejoinder.engine.graph import Cores
 from rejoinder.engine.heads import Parts, context_head, reply_head, token_head
-from rejoinder.engine.interface import Texts
+from rejoinder.engine.interface import NextTokens, Texts
 from rejoinder.engine.layers import Layers
 from rejoinder.engine.llama import Contexts, Llama, has_llama_shape
 from rejoinder.model.constants import EMBEDDINGS, INTENTS, NO_CODE, contrast_scale
@@ -15,7 +16,7 @@ from rejoinder.store.config import ModelConfig
 from rejoinder.store.folder import Model
 
 _MOST_THREADS = 4  # beyond which a step waits for memory
-_WIDTH_PER_THREAD = 256
+_WIDTH_PER_THREAD = 128
 
 
 def can_run(config: ModelConfig) -> bool:
@@ -24,7 +25,7 @@ def can_run(config: ModelConfig) -> bool:
     return is_everyday and bool(recipe.latent.codes or recipe.loss.contrastive) and has_llama_shape(config.architecture)
 
 
-def usual_threads(width: int) -> int:
+def _usual_threads(width: int) -> int:
     """A small model's steps are too short to share out. OMP_NUM_THREADS sets a limit, as it does for torch."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "")
@@ -34,16 +35,17 @@ def usual_threads(width: int) -> int:
 class FastEngine:
     noise_size = 0
 
-    def __init__(self, model: Model, threads: int = 0, rounded: bool = True) -> None:
+    def __init__(self, model: Model, rounded: bool = True) -> None:
         recipe, architecture = model.config.recipe, model.config.architecture
         self.code_count = recipe.latent.codes
         self.parts = Parts(self.code_count > 0, recipe.loss.contrastive > 0, recipe.backbone.copying)
         self.intents: list[int] = model.weight(INTENTS).tolist() if self.code_count else []
         layers = partial(Layers, model.weight, rounded, rotated=bool(recipe.backbone.base))
-        threads = threads or usual_threads(architecture["hidden_size"])
-        self.token_head = token_head(layers(), self.parts, threads)
+        self.workers = _usual_threads(architecture["hidden_size"])
+        self.cores = Cores(self.workers)
+        self.token_head = token_head(layers(), self.parts, self.cores)
         positions = recipe.backbone.context_tokens + recipe.backbone.reply_tokens + 1
-        self.backbone = Llama(layers(), architecture, positions, threads)
+        self.backbone = Llama(layers(), architecture, positions, self.cores)
         self.context_head, self.reply_head = context_head(layers(), self.parts), reply_head(layers(), self.parts)
         self.embeddings = model.weight(EMBEDDINGS)
 
@@ -87,6 +89,7 @@ class _Reading:
 
     def __init__(self, engine: FastEngine, contexts: Texts) -> None:
         self.engine, caches, found = engine, [], []
+        engine.cores.users.add(self)
         for context in contexts:  # one at a time, so that no work goes to padding
             embeddings = engine.embeddings[context]
             states, cache = engine.backbone.read(embeddings)
@@ -119,7 +122,7 @@ class _Reading:
         self.owners, self.states, self.previous = np.arange(len(self.last_states)), self.last_states, self.last_tokens
         self.live, self.places, self.cache = self.contexts, self.owners, self.engine.backbone.empty
 
-    def probabilities(self) -> tuple[np.ndarray, np.ndarray]:
+    def next_tokens(self) -> NextTokens:
         inputs, coded = {"states": self.states}, np.flatnonzero(self.codes != NO_CODE)
         branches = self.branch_of_row[coded]
         if self.engine.parts.codes:
@@ -132,7 +135,7 @@ class _Reading:
         (table,) = self.engine.token_head(inputs)
         steered = self.branch_of_row.copy()
         steered[coded] = np.arange(len(self.states), len(table))
-        return table[steered], table[self.branch_of_row]
+        return NextTokens(table, steered, self.branch_of_row)
 
     def advance(self, rows: np.ndarray, tokens: np.ndarray) -> None:
         embeddings = self.engine.embeddings

@@ -1,8 +1,11 @@
 """Writing an ONNX graph straight from weights, so that nothing has to be exported, compiled or cached."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import count
+from threading import Lock
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import onnx
@@ -16,6 +19,14 @@ _INLINE_BYTES = 1024  # anything larger is lent to the runtime, not copied throu
 
 Value = str  # a tensor's name in the graph
 Operand = Value | np.ndarray | Sequence[int]
+
+
+@dataclass(frozen=True)
+class Cores:
+    """One user gets them all. Several each keep to their own thread, which gets more done than taking turns."""
+
+    count: int = 1
+    users: WeakSet[object] = field(default_factory=WeakSet)
 
 
 class Graph:
@@ -56,10 +67,27 @@ class Graph:
         self._graph.node.append(helper.make_node(operator, inputs, names, domain=domain, **attributes))
         return names
 
-    def compile(self, outputs: Sequence[Value], threads: int = 1) -> "Program":
+    def compile(self, outputs: Sequence[Value], cores: Cores | None = None) -> "Program":
         self._graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
         opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(_CONTRIB, 1)]
         model = helper.make_model(self._graph, opset_imports=opsets, ir_version=_IR_VERSION)
+        return Program(model.SerializeToString(), self._lent, list(outputs), cores or Cores())
+
+
+class Program:
+    def __init__(self, model: bytes, lent: dict[str, onnxruntime.OrtValue], outputs: list[Value], cores: Cores) -> None:
+        self._model, self._lent, self._outputs, self._cores = model, lent, outputs, cores
+        self._usual, self._lock = self._session(cores.count), Lock()
+        self._single: onnxruntime.InferenceSession | None = None
+
+    def __call__(self, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        if self._cores.count == 1 or len(self._cores.users) < 2:
+            return self._usual.run(self._outputs, inputs)
+        with self._lock:
+            self._single = self._single or self._session(1)
+        return self._single.run(self._outputs, inputs)
+
+    def _session(self, threads: int) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4  # errors arrive as exceptions
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -67,16 +95,7 @@ class Graph:
         options.add_session_config_entry("session.force_spinning_stop", "1")  # the next program needs the cores
         if self._lent:
             options.add_external_initializers(list(self._lent), list(self._lent.values()))
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-        return Program(session, outputs, self._lent)
-
-
-class Program:
-    def __init__(self, session: onnxruntime.InferenceSession, outputs: Sequence[Value], lent: object) -> None:
-        self._session, self._outputs, self._lent = session, list(outputs), lent
-
-    def __call__(self, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-        return self._session.run(self._outputs, inputs)
+        return onnxruntime.InferenceSession(self._model, options, ["CPUExecutionProvider"])
 
 
 def scalar(number: float, kind: type = np.float32) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rejoinder.engine.graph import Program, Value, scalar
+from rejoinder.engine.graph import Cores, Program, Value, scalar
 from rejoinder.engine.layers import Layers
 from rejoinder.model.constants import INTENTS, NETWORK, POINTER_BIAS, POINTER_BONUS, POINTER_KEY_SIZE, UNUSED
 
@@ -34,7 +34,7 @@ def context_head(layers: Layers, parts: Parts) -> Program:
     return graph.compile([prior, query, keys])
 
 
-def token_head(layers: Layers, parts: Parts, threads: int) -> Program:
+def token_head(layers: Layers, parts: Parts, cores: Cores) -> Program:
     """Probabilities of the next token for each state, and then for each of the `coded` ones under its code."""
     graph, states = layers.graph, layers.graph.input("states")
     if parts.codes:
@@ -45,12 +45,12 @@ def token_head(layers: Layers, parts: Parts, threads: int) -> Program:
         states = graph("Concat", states, steered, axis=0)
     logits = layers.large(states, layers.weight(f"{NETWORK}.lm_head.weight"))
     if not parts.pointer:
-        return graph.compile([graph("Softmax", logits)], threads)
+        return graph.compile([graph("Softmax", logits)], cores)
     owners = graph.input("owners", np.int64)
     ids = graph("Gather", graph.input("ids", np.int64), owners)
     both = graph("Softmax", graph("Concat", logits, _pointer_scores(layers, states, owners), axis=1))
     written, copied = graph.split(both, graph.input("written_and_copied", np.int64))
-    return graph.compile([graph("ScatterElements", written, ids, copied, axis=1, reduction="add")], threads)
+    return graph.compile([graph("ScatterElements", written, ids, copied, axis=1, reduction="add")], cores)
 
 
 def _pointer_scores(layers: Layers, states: Value, owners: Value) -> Value:

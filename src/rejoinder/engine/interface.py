@@ -1,11 +1,19 @@
 """What suggesting asks of an engine. It deals in token ids and NumPy arrays, so that torch need not be imported."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 Texts = Sequence[Sequence[int]]
+
+
+class NextTokens(NamedTuple):
+    """Distributions over the next token, and which of them each row has."""
+
+    table: np.ndarray  # [distributions, vocabulary]
+    steered: np.ndarray  # under the row's latent
+    plain: np.ndarray  # by which candidates are compared
 
 
 class Dice(Protocol):
@@ -19,15 +27,14 @@ class Dice(Protocol):
 
 
 class Reading(Protocol):
-    """Contexts that have been read once, and rows of replies being written to them a token at a time."""
+    """An engine's counterpart of a system's `Reading`: contexts read once, and rows of replies being written."""
 
     code_prior: np.ndarray  # [contexts, K]
 
     def begin(self, owners: np.ndarray, codes: np.ndarray, noise: np.ndarray) -> None:
         """Start afresh with these rows: each one's context (ascending), its code and its noise."""
 
-    def probabilities(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's next token under its latent, and the distribution by which candidates are compared."""
+    def next_tokens(self) -> NextTokens: ...
 
     def advance(self, rows: np.ndarray, tokens: np.ndarray) -> None:
         """Keep these rows, which may repeat, and append a token to each."""
@@ -39,6 +46,7 @@ class Reading(Protocol):
 class Engine(Protocol):
     code_count: int
     noise_size: int
+    workers: int  # the batches that are worth answering at the same time
     intents: list[int]  # of each code; empty where codes have none
 
     def read(self, contexts: Texts) -> Reading: ...

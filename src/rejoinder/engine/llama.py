@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rejoinder.engine.graph import Value
+from rejoinder.engine.graph import Cores, Value
 from rejoinder.engine.layers import Layers
 from rejoinder.model.constants import NETWORK
 
@@ -48,7 +48,7 @@ class Contexts(NamedTuple):
 
 
 class Llama:
-    def __init__(self, layers: Layers, architecture: Mapping[str, Any], positions: int, threads: int) -> None:
+    def __init__(self, layers: Layers, architecture: Mapping[str, Any], positions: int, cores: Cores) -> None:
         self._layers, self._epsilon = layers, architecture["rms_norm_eps"]
         self._heads, self._key_heads = architecture["num_attention_heads"], architecture["num_key_value_heads"]
         self._size = architecture.get("head_dim") or architecture["hidden_size"] // self._heads
@@ -57,7 +57,7 @@ class Llama:
         angles = np.outer(np.arange(positions), rates)
         self._turns = [layers.graph.constant(turn(angles).astype(np.float32)) for turn in (np.cos, np.sin)]
         self._own, self._shared = ([f"{kind}{i}" for i in range(2 * depth)] for kind in ("own", "shared"))
-        self._program = layers.graph.compile(self._build(depth), threads)
+        self._program = layers.graph.compile(self._build(depth), cores)
         self.empty: Cache = [np.zeros((self._key_heads, 1, 0, self._size), np.float32)] * (2 * depth)
         one_token = Contexts.of([[np.zeros((self._key_heads, 1, 1, self._size), np.float32)] * (2 * depth)])
         self._no_context = one_token._replace(lengths=np.array([0]))

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rejoinder.engine.interface import Texts
+from rejoinder.engine.interface import NextTokens, Texts
 from rejoinder.model.batch import Padded
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.interface import System
@@ -15,6 +15,8 @@ def _array(tensor: Tensor) -> np.ndarray:
 
 
 class PlainEngine:
+    workers = 1
+
     def __init__(self, system: System) -> None:
         self.system, self.code_count, self.noise_size = system, system.code_count, system.noise_size
         self.intents: list[int] = [] if (intents := system.intents()) is None else intents.tolist()
@@ -61,9 +63,10 @@ class _Reading:
         self.inner.begin(*map(self._tensor, (owners, codes, noise)))
 
     @torch.inference_mode()
-    def probabilities(self) -> tuple[np.ndarray, np.ndarray]:
+    def next_tokens(self) -> NextTokens:
         steered, plain = self.inner.log_probs()
-        return _array(steered.exp()), _array(plain.exp())
+        table, rows = steered if plain is steered else torch.cat([steered, plain]), np.arange(len(plain))
+        return NextTokens(_array(table.exp()), rows, len(table) - len(rows) + rows)
 
     @torch.inference_mode()
     def advance(self, rows: np.ndarray, tokens: np.ndarray) -> None:

@@ -15,7 +15,7 @@ from rejoinder.suggest.answers import Answer, Request
 from rejoinder.suggest.question import Question
 from rejoinder.suggest.responder import Responder
 
-_MOST_TOGETHER = 16
+_MOST_TOGETHER = 6
 
 
 class _Waiting(NamedTuple):
@@ -28,16 +28,17 @@ class Batcher:
     def __init__(self, responder: Responder, metrics: Metrics) -> None:
         self.responder, self.metrics = responder, metrics
         self._queue, self._open = deque[_Waiting](), 0
-        self._thread = ThreadPoolExecutor(1, "rejoinder-model")
-        self._working: asyncio.Task[None] | None = None
+        self._threads = ThreadPoolExecutor(responder.workers, "rejoinder-model")
+        self._working: list[asyncio.Task[None]] = []
         metrics.waiting.set_function(lambda: self._open)
 
     async def answer(self, dialogue: Dialogue, request: Request) -> Answer:
         if self._open >= MOST_WAITING:
             raise RefusedError(429, f"{MOST_WAITING} requests are waiting already.", headers={"Retry-After": "1"})
         self._queue.append(waiting := _Waiting(dialogue, request, asyncio.get_running_loop().create_future()))
-        if self._working is None or self._working.done():
-            self._working = asyncio.create_task(self._work())
+        self._working = [task for task in self._working if not task.done()]
+        if len(self._working) < self.responder.workers:
+            self._working.append(asyncio.create_task(self._work()))
         self._open += 1
         try:
             answer = await waiting.answer
@@ -52,7 +53,7 @@ class Batcher:
             if not (batch := list(islice((each for each in taken if not each.answer.cancelled()), _MOST_TOGETHER))):
                 continue
             self.metrics.batch.observe(len(batch))
-            outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, self._outcomes, batch)
+            outcomes = await asyncio.get_running_loop().run_in_executor(self._threads, self._outcomes, batch)
             for waiting, outcome in zip(batch, outcomes, strict=True):
                 if waiting.answer.cancelled():
                     continue

@@ -14,7 +14,7 @@ class Metrics:
         self.seconds = Histogram("rejoinder_request_seconds", "Time to answer.", ["route"], registry=self.registry)
         self.waiting = Gauge("rejoinder_waiting", "Requests queued or being answered.", registry=self.registry)
         self.silences = Counter("rejoinder_silences", "Answers without a suggestion.", registry=self.registry)
-        sizes = (1, 2, 4, 8, 16, 32)
+        sizes = (1, 2, 4, 8)
         self.batch = Histogram("rejoinder_batch_size", "Requests in a batch.", buckets=sizes, registry=self.registry)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rejoinder.engine.interface import Reading
-from rejoinder.suggest.decoding import Draft, Plan, Rules, begin, likeliest, opened
+from rejoinder.suggest.decoding import Draft, Plan, Rules, allowed_next, begin, likeliest
 
 
 class _Step(NamedTuple):
@@ -24,8 +24,8 @@ def beam_search(reading: Reading, plans: Sequence[Plan], rules: Rules, width: in
     ended = Counter[int]()
     begin(reading, starts)
     for step in range(rules.most_tokens):
-        shares = opened(reading.probabilities()[0], live)
-        rules.forbid(shares, step)
+        found = allowed_next(reading, live, rules)
+        shares = found.table[found.steered]
         best, ids = (part.tolist() for part in likeliest(shares, min(width, shares.shape[1] - len(rules.banned) - 1)))
         options = [
             [_Step(draft.log_prob + gain, row, token) for gain, token in zip(best[row], ids[row], strict=True)]

@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -21,7 +22,7 @@ from rejoinder.suggest.guards import is_presentable
 from rejoinder.suggest.opening import Opening
 from rejoinder.suggest.pool import Candidate, Pool
 
-_ROWS_PER_BATCH = 256
+_ROWS_PER_BATCH = 128
 _ENCODED_AT_ONCE = 64  # replies
 
 
@@ -77,8 +78,10 @@ class Proposer:
                 batches.append([])
                 rows = jobs[index].rows
             batches[-1].append(index)
-        found = (pool for batch in batches for pool in self._fill([jobs[index] for index in batch]))
-        pools = dict(zip(chain(*batches), found, strict=True))
+        with ThreadPoolExecutor(self.engine.workers) as threads:
+            each = threads.map if min(self.engine.workers, len(batches)) > 1 else map
+            found = list(each(self._fill, ([jobs[index] for index in batch] for batch in batches)))
+        pools = dict(zip(chain(*batches), chain(*found), strict=True))
         return [pools[index] for index in range(len(jobs))]
 
     def _fill(self, jobs: Sequence[Job]) -> list[Pool]:

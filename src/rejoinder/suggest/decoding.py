@@ -1,12 +1,13 @@
 """Writing many replies at once, each greedily, by sampling, or to a given text. Deals in token ids only."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from rejoinder.engine.interface import Reading
+from rejoinder.engine.interface import NextTokens, Reading
 from rejoinder.model.constants import NO_CODE
 from rejoinder.suggest.opening import LEAST, Opening
 
@@ -20,11 +21,6 @@ class Rules:
     most_tokens: int
     temperature: float
     top_k: int
-
-    def forbid(self, shares: np.ndarray, step: int) -> None:
-        shares[:, self.banned] = 0
-        if step == 0:
-            shares[:, self.end] = 0
 
 
 @dataclass(frozen=True)
@@ -52,14 +48,19 @@ def begin(reading: Reading, plans: Sequence[Plan]) -> None:
     reading.begin(owners, codes, np.array([plan.noise for plan in plans]))
 
 
-def opened(shares: np.ndarray, drafts: Sequence[Draft]) -> np.ndarray:
-    """Each row's distribution, given that its reply has its plan's opening."""
+def allowed_next(reading: Reading, drafts: Sequence[Draft], rules: Rules) -> NextTokens:
+    """Given that each reply has its plan's opening, and without the tokens that the rules forbid."""
+    found = reading.next_tokens()
     if any(draft.plan.opening for draft in drafts):
-        shares = shares.copy()
-        for row, draft in zip(shares, drafts, strict=True):
+        rows = np.arange(2 * len(drafts))
+        found = NextTokens(found.table[np.concatenate([found.steered, found.plain])], *np.split(rows, 2))
+        for shares, draft in zip(found.table, [*drafts, *drafts], strict=True):
             if draft.plan.opening:
-                draft.plan.opening.condition(row, draft.tokens)
-    return shares
+                draft.plan.opening.condition(shares, draft.tokens)
+    found.table[:, rules.banned] = 0
+    if not drafts[0].tokens:
+        found.table[:, rules.end] = 0
+    return found
 
 
 def likeliest(shares: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -76,31 +77,34 @@ def decode(reading: Reading, plans: Sequence[Plan], rules: Rules) -> list[Draft]
     live = drafts = [Draft(plan) for plan in plans]
     begin(reading, plans)
     for step in range(rules.most_tokens):
-        steered, plain = (opened(each, live) for each in reading.probabilities())
-        rules.forbid(steered, step)
-        tokens, going = _next_tokens(steered, [draft.plan for draft in live], step, rules), []
-        for row, (draft, token) in enumerate(zip(live, tokens.tolist(), strict=True)):
+        found, going = allowed_next(reading, live, rules), []
+        tokens = _choose(found, [draft.plan for draft in live], step, rules)
+        for row, (draft, token, plain) in enumerate(zip(live, tokens, found.plain.tolist(), strict=True)):
             draft.tokens.append(token)
-            draft.log_prob += math.log(plain.item(row, token) or LEAST)
+            draft.log_prob += math.log(found.table.item(plain, token) or LEAST)
             if token != rules.end and (draft.plan.forced or not draft.plan.stops_loops or not _loops(draft.tokens)):
                 going.append(row)
         if not going or step + 1 == rules.most_tokens:
             break
-        live, rows = [live[row] for row in going], np.array(going)
-        reading.advance(rows, tokens[rows])
+        live = [live[row] for row in going]
+        reading.advance(np.array(going), np.array([draft.tokens[-1] for draft in live]))
     return drafts
 
 
-def _next_tokens(shares: np.ndarray, plans: Sequence[Plan], step: int, rules: Rules) -> np.ndarray:
-    tokens = shares.argmax(1)
-    if sampled := [row for row, plan in enumerate(plans) if plan.dice]:
-        best, ids = likeliest(shares[sampled], rules.top_k)
-        bounds = np.exp((best - best[:, :1]) / rules.temperature).cumsum(1)
-        dice = np.array([[plans[row].dice[step]] for row in sampled]) * bounds[:, -1:]
-        tokens[sampled] = ids[np.arange(len(ids)), (bounds < dice).sum(1)]
-    if forced := [row for row, plan in enumerate(plans) if plan.forced]:
-        tokens[forced] = [plans[row].forced[step] for row in forced]
-    return tokens
+def _choose(found: NextTokens, plans: Sequence[Plan], step: int, rules: Rules) -> list[int]:
+    rows = list(zip(plans, found.steered.tolist(), strict=True))
+    sampled = list({place for plan, place in rows if plan.dice})
+    best, ids = likeliest(found.table[sampled], rules.top_k)
+    bounds = np.exp((best - best[:, :1]) / rules.temperature).cumsum(1)
+    options = dict(zip(sampled, zip(bounds.tolist(), ids.tolist(), strict=True), strict=True))
+
+    def token(plan: Plan, place: int) -> int:
+        if plan.dice:
+            ends, tokens = options[place]
+            return tokens[bisect_left(ends, plan.dice[step] * ends[-1])]
+        return plan.forced[step] if plan.forced else int(found.table[place].argmax())
+
+    return [token(*row) for row in rows]
 
 
 def _loops(tokens: list[int]) -> bool:

@@ -49,6 +49,7 @@ class Responder:
         self.settings = changed(model.config.recipe, settings or {}).reply
         self._proposer, self._keep = Proposer(model, self.settings), KeepList(model.config.recipe.privacy.keep)
         self._offence = Offence(self.settings.polite, (*self.settings.blocked, *answers.as_texts(block or (), "block")))
+        self.workers = self._proposer.engine.workers  # the threads that may as well call it at the same time
         self.approve(approved)
 
     @classmethod
