@@ -10,8 +10,8 @@ from transformers import AutoModelForCausalLM
 
 from rejoinder.engine.plain import PlainEngine
 from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder
-from rejoinder.model.batch import Padded
 from rejoinder.model.constants import NO_CODE
+from rejoinder.model.padded import Padded
 from rejoinder.recipes.settings import BackboneSettings
 from rejoinder.suggest.beams import beam_search
 from rejoinder.suggest.decoding import Plan, Rules, decode

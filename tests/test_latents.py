@@ -7,10 +7,10 @@ import torch
 from torch.distributions import Normal, kl_divergence
 from toys import CPU, batch_of, random_system
 
-from rejoinder.model.batch import Padded
 from rejoinder.model.latents.gaussian import Gaussian, TokenGaussians
 from rejoinder.model.objectives.contrastive import Contrast
 from rejoinder.model.objectives.relaxed_kl import relaxed_kl
+from rejoinder.model.padded import Padded
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.muon import orthogonalise
 from rejoinder.training.schedule import loss_weights

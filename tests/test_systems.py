@@ -12,8 +12,8 @@ from rejoinder.corpus.dialogue import Dialogue, Turn
 from rejoinder.model.backbones import shifted_memory
 from rejoinder.model.backbones.hierarchical import split_turns
 from rejoinder.model.backbones.stack import StackDecoder
-from rejoinder.model.batch import Padded
 from rejoinder.model.objectives.dual_kl import Critic
+from rejoinder.model.padded import Padded
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.recipes.settings import BackboneSettings

@@ -16,7 +16,6 @@ _HELD_OUT_SHARE = 0.1
 _MOST_HELD_OUT = 300
 _PHRASE_WORDS = 3
 _HASHES, _BAND = 96, 3
-_LEAK_WORDS, _LEAKED_SHARE = 6, 0.1
 # Shares of common phrases that make two conversations copies. A templated log needs the stricter ones to split at all.
 _COPY_THRESHOLDS = (0.5, 0.8, 1.0)
 
@@ -78,16 +77,3 @@ def _near_copies(signatures: np.ndarray, threshold: float) -> list[list[int]]:
     for index in range(len(parents)):
         groups[root(index)].append(index)
     return list(groups.values())
-
-
-def without_leaks(test: Sequence[Dialogue], train: Sequence[Dialogue]) -> list[Dialogue]:
-    """The test conversations that share at most a tenth of their six-word phrases with the training ones."""
-    own = [_long_phrases(dialogue) for dialogue in test]
-    wanted = set[str]().union(*own)
-    leaked = {phrase for dialogue in train for phrase in _long_phrases(dialogue) & wanted}
-    return [d for d, phrases in zip(test, own, strict=True) if len(phrases & leaked) <= _LEAKED_SHARE * len(phrases)]
-
-
-def _long_phrases(dialogue: Dialogue) -> set[str]:
-    run = words(" ".join(turn.text for turn in dialogue.turns))
-    return set(ngrams(run, _LEAK_WORDS) or [" ".join(run)])

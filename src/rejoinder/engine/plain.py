@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from rejoinder.engine.interface import NextTokens, Texts
-from rejoinder.model.batch import Padded
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.interface import System
+from rejoinder.model.padded import Padded
 
 
 def _array(tensor: Tensor) -> np.ndarray:

@@ -6,9 +6,9 @@ from itertools import pairwise
 from pathlib import Path
 
 from rejoinder.corpus.dialogue import Dialogue, reply_count
+from rejoinder.corpus.leaks import without_leaks
 from rejoinder.corpus.named import SOURCES, load_named
 from rejoinder.corpus.speakers import EVERYONE, take_sides
-from rejoinder.corpus.splitting import without_leaks
 from rejoinder.corpus.writing import as_line
 from rejoinder.errors import RejoinderError
 from rejoinder.store.files import replacing

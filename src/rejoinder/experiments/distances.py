@@ -23,7 +23,7 @@ from rejoinder.store import files
 from rejoinder.training.batches import Batches
 from rejoinder.training.examples import make_examples
 from rejoinder.training.loop import VALIDATIONS
-from rejoinder.training.stages import run_stage
+from rejoinder.training.single_stage import run_stage
 
 Curves = dict[str, dict[str, list[float]]]  # for each way of making z, each figure after each epoch
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from rejoinder.model.batch import Batch, Padded
+from rejoinder.model.batch import Batch
+from rejoinder.model.padded import Padded
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from rejoinder.model.batch import Padded
 from rejoinder.model.interface import Reading
+from rejoinder.model.padded import Padded
 
 
 class Decoder(ABC):

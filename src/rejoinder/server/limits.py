@@ -2,4 +2,4 @@
 
 MOST_BODY_BYTES = 2**18
 MOST_WAITING = 64  # requests, with those being answered
-MOST_APPROVED = 1000  # in one request
+MOST_APPROVED_IN_A_REQUEST = 1000

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from rejoinder.server.batching import Batcher
 from rejoinder.server.errors import Refusal
-from rejoinder.server.limits import MOST_APPROVED
+from rejoinder.server.limits import MOST_APPROVED_IN_A_REQUEST
 from rejoinder.suggest.answers import LONGEST, MOST_OTHERS, MOST_REPLIES, Request
 from rejoinder.suggest.choice import Suggestion
 from rejoinder.suggest.methods import Method
@@ -49,7 +49,9 @@ class SuggestRequest(BaseModel):
     prefix: Text = Field(default="", description="What the agent has begun to type.")
     others: list[str] = Field(default=[], max_length=MOST_OTHERS, description="Replies not to suggest again.")
     like: Text = Field(default="", description="A reply to suggest more of the kind of. Not with a prefix.")
-    approved: list[str] | None = Field(default=None, max_length=MOST_APPROVED, description="Suggest only these.")
+    approved: list[str] | None = Field(
+        default=None, max_length=MOST_APPROVED_IN_A_REQUEST, description="Suggest only these."
+    )
 
 
 class Suggestions(BaseModel):

@@ -7,7 +7,7 @@ from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.errors import RejoinderError
 from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder
 from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone, Seq2SeqDecoder
-from rejoinder.model.batch import Padded
+from rejoinder.model.padded import Padded
 from rejoinder.recipes.networks import FAMILIES, Networks
 from rejoinder.recipes.settings import BackboneSettings
 from rejoinder.store.hub import load_pretrained

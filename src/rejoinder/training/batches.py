@@ -7,8 +7,9 @@ from itertools import count, islice
 import torch
 from torch import Tensor
 
-from rejoinder.model.batch import Batch, Padded, Share
+from rejoinder.model.batch import Batch, Share
 from rejoinder.model.constants import NO_CODE
+from rejoinder.model.padded import Padded
 from rejoinder.training.examples import Example, Examples, Span
 
 _SORTED_TOGETHER = 512  # examples

@@ -5,9 +5,10 @@ import copy
 import torch
 from torch import nn
 
-from rejoinder.model.batch import Batch, Padded
+from rejoinder.model.batch import Batch
 from rejoinder.model.interface import Losses, System, Trainable
 from rejoinder.model.objectives.groupwise import groupwise_loss
+from rejoinder.model.padded import Padded
 from rejoinder.training.batches import Batches
 from rejoinder.training.mining import Miner
 

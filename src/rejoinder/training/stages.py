@@ -1,13 +1,10 @@
 """What some recipes train before the system itself: a matcher for mining, and a reference model. Each resumes."""
 
 import hashlib
-import json
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from filelock import FileLock
 from rich.console import Console
 
 from rejoinder.corpus.loading import Corpus
@@ -16,37 +13,15 @@ from rejoinder.model.matcher import Matcher
 from rejoinder.recipes.loading import changed
 from rejoinder.recipes.settings import Recipe, TrainingSettings
 from rejoinder.training.batches import Batches
-from rejoinder.training.checkpoint import Checkpoint
 from rejoinder.training.contrasting import GroupContrast, WithHardNegatives
-from rejoinder.training.loop import Trainer
 from rejoinder.training.mining import MatcherTraining, Miner
 from rejoinder.training.pair_table import PairTable, common_words
-from rejoinder.training.team import the_team
+from rejoinder.training.single_stage import run_stage
 
 _MATCHER_SHARE, _REFERENCE_SHARE = 0.15, 0.55  # of the minutes
 _MATCHER_BATCH = 32
 _GROUPWISE_RATE = 0.1  # of the rates at which the reference model trained
 _RATES = ("learning_rate", "matrix_learning_rate", "latent_learning_rate")
-_FINISHED = "finished.json"
-
-
-def run_stage(
-    trainable: Trainable, recipe: Recipe, train: Batches, valid: Batches, folder: Path, console: Console
-) -> None:
-    """Leave the stage's final weights in `trainable`. A finished stage stays as it is, whatever its budget becomes."""
-    team = the_team()
-    with ExitStack() as lock:
-        team.from_leader(lambda: folder.mkdir(parents=True, exist_ok=True))
-        if team.leads:
-            lock.enter_context(FileLock(folder / ".lock"))
-        trainer = Trainer(trainable, recipe, train, valid, {}, folder)
-        if checkpoint := team.from_leader(lambda: Checkpoint.found_in(folder)):
-            trainer.restore(checkpoint)
-        if team.from_leader((folder / _FINISHED).exists):
-            trainer.keep_best()
-        else:
-            trainer.run(console)
-            team.from_leader(lambda: (folder / _FINISHED).write_text(json.dumps({"steps": trainer.state.step})))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from rejoinder.model.batch import Padded
+from rejoinder.model.padded import Padded
 
 _AT_ONCE = 16
 

@@ -7,7 +7,7 @@ from transformers import PreTrainedModel
 
 from rejoinder.model.backbones.copying import Places, Pointer
 from rejoinder.model.backbones.shared_context import ATTENTION, SharedContext
-from rejoinder.model.batch import Padded
+from rejoinder.model.padded import Padded
 
 
 class CausalBackbone(nn.Module):

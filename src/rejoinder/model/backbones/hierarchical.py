@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
-from rejoinder.model.batch import Padded
+from rejoinder.model.padded import Padded
 from rejoinder.model.rows import Decoder
 
 

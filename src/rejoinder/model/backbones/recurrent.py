@@ -6,7 +6,7 @@ from torch.nn.functional import cross_entropy, linear, one_hot
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
 from rejoinder.model.backbones.hierarchical import HierarchicalBackbone, turns_back
-from rejoinder.model.batch import Padded
+from rejoinder.model.padded import Padded
 from rejoinder.model.rows import Decoder
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from transformers import DynamicCache, EncoderDecoderCache, PreTrainedConfig, PreTrainedModel
 
-from rejoinder.model.batch import Padded
+from rejoinder.model.padded import Padded
 from rejoinder.model.rows import Decoder
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone
-from rejoinder.model.batch import Padded
+from rejoinder.model.padded import Padded
 
 _TOKENS_AT_ONCE = 768  # few enough for their logits to stay in the processor's cache
 _TOKENS_AT_ONCE_ON_GPU = 8192

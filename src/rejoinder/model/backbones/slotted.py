@@ -8,7 +8,7 @@ from transformers import PreTrainedModel
 
 from rejoinder.model.backbones.hierarchical import HierarchicalBackbone, turns_back
 from rejoinder.model.backbones.stack import Injection, Prompt, Stack, StackDecoder
-from rejoinder.model.batch import Padded
+from rejoinder.model.padded import Padded
 from rejoinder.model.rows import Decoder
 
 _AS_EMBEDDING = 0.05  # shrinks a turn's vector to the size of a word's, so that its position still counts

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, pad, scaled_dot_product_attention
 from transformers import AttentionInterface, PreTrainedModel
 
-from rejoinder.model.batch import Padded
+from rejoinder.model.padded import Padded
 from rejoinder.model.rows import Decoder
 
 _ATTENTION = "rejoinder_masked"

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from rejoinder.model.activation import activation
-from rejoinder.model.batch import Padded
+from rejoinder.model.padded import Padded
 
 
 class Gaussian(NamedTuple):

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from rejoinder.model.batch import Padded
+from rejoinder.model.padded import Padded
 
 
 class BagOfWords(nn.Module):

@@ -5,11 +5,12 @@ from torch import Tensor, nn
 
 from rejoinder.model.backbones.hierarchical import HierarchicalBackbone
 from rejoinder.model.backbones.recurrent import RecurrentBackbone
-from rejoinder.model.batch import Batch, Padded
+from rejoinder.model.batch import Batch
 from rejoinder.model.interface import Reading
 from rejoinder.model.latents.gaussian import GaussianNetwork
 from rejoinder.model.objectives.bag_of_words import BagOfWords
 from rejoinder.model.objectives.contrastive import contrastive_loss
+from rejoinder.model.padded import Padded
 from rejoinder.model.rows import Decoder, SeparateRows
 from rejoinder.model.systems.variational import Encoded, VariationalSystem
 

@@ -8,10 +8,11 @@ from torch.nn.functional import layer_norm
 
 from rejoinder.model.activation import activation
 from rejoinder.model.backbones.recurrent import RecurrentBackbone
-from rejoinder.model.batch import Batch, Padded
+from rejoinder.model.batch import Batch
 from rejoinder.model.interface import Evidence, Losses, Reading, System
 from rejoinder.model.latents.gaussian import GaussianNetwork
 from rejoinder.model.objectives.dual_kl import Critic
+from rejoinder.model.padded import Padded
 from rejoinder.model.rows import Decoder, SeparateRows
 
 

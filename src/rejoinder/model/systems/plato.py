@@ -8,10 +8,11 @@ from torch.nn.functional import gumbel_softmax, logsigmoid, one_hot
 from transformers import PreTrainedModel
 
 from rejoinder.model.backbones.stack import Injection, Prompt, Stack, StackDecoder
-from rejoinder.model.batch import Batch, Padded
+from rejoinder.model.batch import Batch
 from rejoinder.model.interface import Evidence, Losses, Reading, System
 from rejoinder.model.latents.gaussian import Gaussian, TokenGaussians
 from rejoinder.model.objectives.bag_of_words import BagOfWords
+from rejoinder.model.padded import Padded
 from rejoinder.model.rows import Decoder, SeparateRows
 
 _TEMPERATURE = 0.67

@@ -7,11 +7,12 @@ from torch import Tensor, nn
 
 from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone, Seq2SeqDecoder
 from rejoinder.model.backbones.shifted_memory import nll_per_shift
-from rejoinder.model.batch import Batch, Padded
+from rejoinder.model.batch import Batch
 from rejoinder.model.interface import Evidence, Losses, Reading, System
 from rejoinder.model.latents.gaussian import Gaussian, TokenGaussians
 from rejoinder.model.objectives.bag_of_words import BagOfWords
 from rejoinder.model.objectives.relaxed_kl import relaxed_kl
+from rejoinder.model.padded import Padded
 from rejoinder.model.rows import SeparateRows
 
 
@@ -48,7 +49,7 @@ class Seq2SeqSystem(System):
         if self.codes:
             winners = self.nll_per_code(batch.replies, memory, contexts.mask).argmin(1)  # self-separation, equation 10
             memory = memory + self.scale * self.codes(winners)[:, None]
-        terms["reply"] = self.backbone.nll(batch.replies, memory, contexts.mask)
+        terms["reply"] = batch.replies.in_buckets(self.backbone.nll, memory, contexts.mask)
         if self.bag_of_words:
             terms["bag_of_words"] = self.bag_of_words(contexts.mean(memory), batch.replies)
         return Losses(terms, nll=terms["reply"] + terms.get("kl", 0) + math.log(self.code_count or 1), codes=winners)

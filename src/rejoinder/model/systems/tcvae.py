@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from transformers import AutoModel, PreTrainedModel
 
 from rejoinder.model.backbones.stack import Injection, Prompt, Stack, StackDecoder
-from rejoinder.model.batch import Batch, Padded
+from rejoinder.model.batch import Batch
 from rejoinder.model.interface import Reading
 from rejoinder.model.latents.gaussian import GaussianNetwork
+from rejoinder.model.padded import Padded
 from rejoinder.model.rows import Decoder, SeparateRows
 from rejoinder.model.systems.variational import Encoded, VariationalSystem
 
