@@ -106,7 +106,7 @@ def test_batched_decoding_equals_the_plain_loop(recipe, settings):
     for owner in range(len(CONTEXTS)):
         plans += [plan_for(system, owner, code) for code in range(owner + 1)]
         plans += [plan_for(system, owner, dice=[dice.random() for _ in range(6)]) for _ in range(3)]
-        plans.append(plan_for(system, owner, forced=[40 + owner] * (owner + 1) + [END]))
+        plans.append(plan_for(system, owner, forced=[6 + owner] * (owner + 1) + [END]))
     drafts = decode(PlainEngine(system).read(CONTEXTS), plans, RULES)
     assert len({len(draft.tokens) for draft in drafts}) > 2
     for plan, draft in zip(plans, drafts, strict=True):

@@ -211,7 +211,7 @@ def drawn_out(folder):
 
 @pytest.fixture(scope="module")
 def planted_model(planted_log):
-    settings = {"training.steps": 220, "training.patience": 0, "latent.codes": 8}
+    settings = {"training.steps": 500, "training.patience": 0, "latent.codes": 8}
     options = {"valid": planted_log, "reply_as": "thistlewood brightwater", "keep": ["(202) 555 0100"]}
     train_toy(planted_log, planted_log.parent / "model", settings=settings, **options)
     train_toy(planted_log, planted_log.parent / "raw", settings=settings | {"privacy.scrub": False}, **options)

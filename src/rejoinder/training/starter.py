@@ -15,7 +15,7 @@ from rejoinder.training.checkpoint import Checkpoint
 from rejoinder.training.mixing import balanced_mix
 from rejoinder.training.run import train
 
-_WORDS_EACH = 150_000  # about what the budget reads once
+_WORDS_EACH = 300_000  # about what the budget reads once, on a core with bf16
 
 
 def train_starter(corpora: Sequence[Path], out: Path, settings: Mapping[str, object]) -> Path:
