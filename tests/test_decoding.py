@@ -14,7 +14,7 @@ from rejoinder.model.constants import NO_CODE
 from rejoinder.model.padded import Padded
 from rejoinder.recipes.settings import BackboneSettings
 from rejoinder.suggest.beams import beam_search
-from rejoinder.suggest.decoding import Plan, Rules, decode
+from rejoinder.suggest.decoding import Plan, Rules, decode, likeliest
 from rejoinder.training.base_model import load_base
 
 CONTEXTS = [[0, 5, 6, 7, 8, 9, 3], [0, 9, 3], [0, 11, 12, 13, 3]]
@@ -155,3 +155,12 @@ def test_shared_attention_equals_the_stock_models(make_base, model_type):
     rows = [[*CONTEXTS[0], 21, 30], [*CONTEXTS[0], 21, 31], [*CONTEXTS[2], 23, 32]]
     expected = torch.stack([stock(torch.tensor([row])).logits[0, -1] for row in rows])
     torch.testing.assert_close(backbone.logits(decoder.states), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("size", "count"), [(5, 40), (300, 1), (5000, 40), (5000, 2000)])
+def test_the_likeliest_tokens_are_those_of_a_full_sort(size, count):
+    shares = np.random.default_rng(size).random((4, size), np.float32)
+    shares[0, :-3], shares[1] = 0, np.sort(shares[1])
+    best, ids = likeliest(shares, count)
+    np.testing.assert_allclose(np.exp(best), np.sort(shares)[:, ::-1][:, :count], rtol=1e-5)
+    assert all(len(set(row)) == len(row) for row in ids.tolist())

@@ -14,6 +14,7 @@ class Stance(IntEnum):
     ASKS = 2
 
 
+_QUESTION = regex.compile(r"[?？؟]\W*$")
 # English only. In other languages, refusals are told apart by what follows them (training/intents.py).
 _REASSURANCE = regex.compile(r"\b(no (problem|worries|trouble)|not a problem|why not|(don't|not to) (worry|mind))\b")
 _REFUSAL = regex.compile(
@@ -23,7 +24,7 @@ _REFUSAL = regex.compile(
 
 @cached_by_text
 def stance(text: str) -> Stance:
-    if regex.search(r"[?？؟]\W*$", text[-20:]):
+    if _QUESTION.search(text[-20:]):
         return Stance.ASKS
     refuses = _REFUSAL.search(_REASSURANCE.sub("", " ".join(words(text))))
     return Stance.DECLINES if refuses else Stance.STATES

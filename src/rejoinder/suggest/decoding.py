@@ -12,6 +12,7 @@ from rejoinder.model.constants import NO_CODE
 from rejoinder.suggest.opening import LEAST, Opening
 
 _LOOP_LENGTH, _LOOP_REPEATS = 4, 3
+_COMMON = 1024  # tokens. A vocabulary begins with its commonest
 
 
 @dataclass(frozen=True)
@@ -65,11 +66,13 @@ def allowed_next(reading: Reading, drafts: Sequence[Draft], rules: Rules) -> Nex
 
 def likeliest(shares: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The logarithms of each row's largest probabilities in falling order, and their tokens."""
-    rows = np.arange(len(shares))[:, None]
-    ids = shares.argpartition(-min(count, shares.shape[1]), axis=1)[:, -count:]
-    ids = ids[rows, (-shares[rows, ids]).argsort(axis=1)]
+    count = min(count, shares.shape[1])
+    ids, bars = np.empty((len(shares), count), np.int64), np.partition(shares[:, : _COMMON + count], -count)[:, -count]
+    for row, bar, best in zip(shares, bars, ids, strict=True):  # few tokens reach what the best common ones do
+        (contenders,) = (row >= bar).nonzero()
+        best[:] = contenders[(-row[contenders]).argsort()[:count]]
     with np.errstate(divide="ignore"):
-        return np.log(shares[rows, ids]), ids
+        return np.log(shares[np.arange(len(shares))[:, None], ids]), ids
 
 
 def decode(reading: Reading, plans: Sequence[Plan], rules: Rules) -> list[Draft]:

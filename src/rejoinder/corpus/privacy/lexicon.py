@@ -23,7 +23,7 @@ _CAPITALISED = r"\p{Lu}(?:['’]\p{Lu})?\p{Ll}[\p{L}\p{M}]{0,40}+"
 _RUN = regex.compile(rf"(?<![\p{{L}}\p{{M}}]){_CAPITALISED}(?:[ -]{_CAPITALISED})*+")
 _LONGEST_NOUN = 4  # words. A longer run is just text in title case
 _TITLES = {"Mr", "Mrs", "Ms", "Miss", "Dr", "Doctor", "Professor"}
-_SMALL_NUMBER = 2  # digits
+_LARGE_NUMBER = regex.compile(r"\d{3,}")
 
 
 def units(text: str) -> list[str]:
@@ -33,7 +33,7 @@ def units(text: str) -> list[str]:
 def _noun_spans(text: str) -> Iterator[Span]:
     """Runs of capitalised words. One that begins a sentence has a capital anyway, and is left to the rule for words."""
     for match in _RUN.finditer(text):
-        parts = regex.split("[ -]", match[0])
+        parts = match[0].replace("-", " ").split()
         skipped = len(parts[0]) + 1 if starts_sentence(text, match.start()) or parts[0] in _TITLES else 0
         span = Span(match.start() + skipped, match.end(), NOUN)
         if span.start < span.stop and len(parts) <= _LONGEST_NOUN and not _is_a_date(text[span.start : span.stop]):
@@ -74,9 +74,7 @@ class Lexicon(BaseModel):
 
     def rare_values(self, text: str, _before: str = "") -> list[Span]:
         """Those that a reply may want to repeat, and that are therefore hidden in incoming conversations too."""
-        figures = (
-            match for match in regex.finditer(rf"\d{{{_SMALL_NUMBER + 1},}}", text) if match[0] not in self.known
-        )
+        figures = (match for match in _LARGE_NUMBER.finditer(text) if match[0] not in self.known)
         return self.rare_nouns(text) + [Span(match.start(), match.end(), AMOUNT) for match in figures]
 
     def rare_words(self, text: str, _before: str = "") -> list[Span]:

@@ -12,6 +12,7 @@ from rejoinder.corpus.privacy.placeholders import NAME
 OTHER_SIDE = {USER: ASSISTANT, ASSISTANT: USER}
 TITLE = r"(?:Mrs?|Ms|Miss|Mx|Herr|Frau)\.? "
 
+_ABBREVIATION = regex.compile(r"\b(?:Mrs?|Ms|Dr|St|Prof)\.$")
 _NO_NAMES = frozenset(
     """a about admin again agent ai all also am an and any anonymous are as assistant at be bot buddy but by bye can
     care client company could customer da darling dad de dear der desk do does doctor dr everybody everyone fine
@@ -112,4 +113,4 @@ def everyday_words(dialogues: Sequence[Dialogue]) -> frozenset[str]:
 
 def starts_sentence(text: str, position: int) -> bool:
     before = text[max(position - 8, 0) : position].rstrip(" \"'“‘(*-–")
-    return not before or (before[-1] in ".!?:…\n" and not regex.search(r"\b(?:Mrs?|Ms|Dr|St|Prof)\.$", before))
+    return not before or (before[-1] in ".!?:…\n" and not _ABBREVIATION.search(before))
