@@ -12,7 +12,7 @@ from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.store import starter
 from rejoinder.store.config import read_config
 from rejoinder.store.folder import load_model
-from rejoinder.training.mixing import balanced_mix
+from rejoinder.training.mixing import balanced_mix, is_templated
 
 LAYER = "backbone.network.model.layers.2.mlp.up_proj.weight"
 
@@ -27,6 +27,14 @@ def test_a_mix_is_balanced_tidy_and_polite():
     assert 5 * said.count("I agree. So do I") == pytest.approx(said.count("Yes."), rel=0.05)
 
 
+def test_a_corpus_is_templated_if_whole_turns_recur():
+    def corpus(answer):
+        return [Dialogue((Turn("", f"Room {n}, please."), Turn("", answer.format(n)))) for n in range(50)]
+
+    assert is_templated(corpus("May I have your name?")) and not is_templated(corpus("Room {} is free."))
+    assert not is_templated(corpus("OK"))
+
+
 def test_what_is_packed_answers_without_a_model_option_and_can_start_a_run(
     tmp_path, command, make_base, log, monkeypatch
 ):
@@ -37,16 +45,17 @@ def test_what_is_packed_answers_without_a_model_option_and_can_start_a_run(
     assert "Choose another --out" in command("train-starter", log, "--out", out).err
     monkeypatch.setattr(starter, "BUNDLED", out / "starter")
     monkeypatch.setattr(starter, "_fetch", lambda _, name: base / name)
-    packed, whole = starter.load_starter(), load_model(out / "model")
+    packed, whole = starter.load_starter(), load_model(out / "second")
     for name, weight in whole.system.state_dict().items():
         np.testing.assert_allclose(packed.weight(name), weight, atol=2e-3, rtol=2e-3)
+    assert not np.allclose(packed.weight(LAYER), load_model(out / "first").weight(LAYER), atol=2e-3)
     assert json.loads(command("reply", "Where is my lamp?", "--json").out)["replies"]
 
     config = (out / "starter/config.json").read_text().replace(f"local:{base.name}", str(base))
     (out / "starter/config.json").write_text(config)
     for steps, wanted in ((1, True), (2, False)):  # a resumed run keeps its start
         settings = {"training.steps": steps, "training.from_starter": wanted, "training.learning_rate": 1e-9}
-        train_toy(log, tmp_path / "next", "pretrained", settings, base=base)
+        train_toy(log, tmp_path / "next", "pretrained", settings, base=base, starter=out / "starter")
         np.testing.assert_allclose(load_model(tmp_path / "next").weight(LAYER), packed.weight(LAYER), atol=1e-6)
 
 

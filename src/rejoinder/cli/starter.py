@@ -13,7 +13,7 @@ def train_starter(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to keep the mix, the run and the result.")],
     settings: Settings = None,
 ) -> None:
-    """Make the model that comes with Rejoinder. Takes over an hour and a half."""
+    """Make the model that comes with Rejoinder. Takes two hours."""
     from rejoinder.training import starter
 
     with resumable():

@@ -10,6 +10,7 @@ from rejoinder.corpus.privacy.patterns import Span, private_spans
 from rejoinder.corpus.privacy.placeholders import PLACEHOLDER, WORD, placeholder
 from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
 from rejoinder.corpus.privacy.specifics import Given, invented_spans
+from rejoinder.corpus.words import words
 from rejoinder.store.folder import Model
 from rejoinder.suggest.pool import Candidate
 
@@ -45,7 +46,8 @@ class Situation:
             if earlier := merged.get(text):
                 candidate = replace(earlier, log_prob=float(np.logaddexp(earlier.log_prob, candidate.log_prob)))
             merged[text] = replace(candidate, text=text)
-        return list(merged.values())
+        telling = [c for c in merged.values() if start or words(PLACEHOLDER.sub("", c.text))]  # not blanks alone
+        return telling or list(merged.values())
 
     def _with_blanks(self, text: str, slots: bool, start: int) -> str:
         spans: list[Span] = list(invented_spans(text, self._given, self.lexicon.standing)) if slots else []

@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -12,6 +13,7 @@ from rejoinder.suggest.offence import Offence
 
 _STRETCH_TURNS = 4, 10  # fewest and most
 _LONGEST_TURN = 40  # words
+_USES_OF_A_TEMPLATE, _TEMPLATED_SHARE = 20, 0.2
 _UNUSABLE = re.compile(r"[\[\]{}<>*]|__|https?:|www\.|\w@\w")  # placeholders, stage directions and addresses
 _NEEDS_CAPITAL = re.compile(r"(?:^|(?<=[.!?] ))[a-z]|\bi\b(?![.-]\w)")
 
@@ -27,6 +29,13 @@ def balanced_mix(corpora: Sequence[Sequence[Dialogue]], words_each: int, seed: i
             mix.append(Dialogue(tuple(Turn((USER, ASSISTANT)[i % 2], text) for i, text in enumerate(texts))))
     shuffler.shuffle(mix)
     return mix
+
+
+def is_templated(corpus: Sequence[Dialogue]) -> bool:
+    """Much of its text is in turns that recur word for word."""
+    uses = Counter(turn.text for dialogue in corpus for turn in dialogue.turns)
+    templated = sum(len(text) * count for text, count in uses.items() if count >= _USES_OF_A_TEMPLATE)
+    return templated > _TEMPLATED_SHARE * sum(len(text) * count for text, count in uses.items())
 
 
 def _cut(dialogue: Dialogue, shuffler: random.Random) -> Iterator[list[str]]:

@@ -26,6 +26,7 @@ from rejoinder.store.config import LOCAL_BASE, ModelConfig, TrainingSummary
 from rejoinder.store.folder import Model, save_model
 from rejoinder.store.network import weights_of
 from rejoinder.store.run_record import RunRecord
+from rejoinder.store.starter import BUNDLED
 from rejoinder.training.adapting import adapt
 from rejoinder.training.base_model import load_base
 from rejoinder.training.batches import Batches
@@ -63,12 +64,14 @@ def train(
     keep: Sequence[str] | None = None,
     block: Sequence[str] | None = None,
     matchers: PathLike | None = None,
+    starter: PathLike = BUNDLED,
 ) -> TrainingSummary:
     """Train a model into the folder `out`, or resume the same run there.
 
     `settings` changes the recipe, as in `{"latent.codes": 32}`. Progress goes to standard error unless `quiet`.
     `keep` lists values not to scrub, and `block` words that no suggestion may hold.
     Runs that name the same `matchers` folder train a matcher for mining negatives only once.
+    `starter` is the packed model that `training.from_starter` begins from.
     """
     shortcuts = {
         "backbone.base": base and str(base),
@@ -113,7 +116,7 @@ def train(
         if advice := rarity_advice(learned):
             console.print(advice)
         stages = Stages(learned, chosen, console, folder / files.RUN_FOLDER / files.STAGES, *as_paths(matchers))
-        model, system = _train_in(folder, stages, lexicon, record, overwrite, time.monotonic() - began)
+        model, system = _train_in(folder, stages, lexicon, record, overwrite, Path(starter), time.monotonic() - began)
         summary = team.from_leader(lambda: _finish(model, system, corpus, folder))
     console.print(closing_words(summary, chosen, folder))
     return summary
@@ -127,7 +130,7 @@ def _finish(model: Model, system: System, corpus: Corpus, folder: Path) -> Train
 
 
 def _train_in(
-    folder: Path, stages: Stages, lexicon: Lexicon, record: RunRecord, overwrite: bool, spent: float
+    folder: Path, stages: Stages, lexicon: Lexicon, record: RunRecord, overwrite: bool, starter: Path, spent: float
 ) -> tuple[Model, System]:
     corpus, recipe, console = stages.corpus, stages.recipe, stages.console
     replies = reply_count(corpus.train)
@@ -149,7 +152,7 @@ def _train_in(
         tokenizer = scratch_tokenizer(corpus, recipe.backbone, run_folder)
         networks = scratch_networks(recipe, tokenizer)
     tokenizer = tokenizer if recipe.backbone.speaker_marks else tokenizer.without_speakers()
-    start = set_base_up(networks, recipe, checkpoint, run_folder) if base else RunState()
+    start = set_base_up(networks, recipe, checkpoint, run_folder, starter) if base else RunState()
     recipe = changed(recipe, {"training.from_starter": start.from_starter})
     system = build_system(recipe, networks, tokenizer)
     adapters = adapt(system.networks(), recipe.backbone) if base else []

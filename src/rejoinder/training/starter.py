@@ -1,34 +1,75 @@
-"""`train-starter`: making the bundled model."""
+"""`train-starter`: making the bundled model, in two stages.
+
+A model that has learned a service desk's templates answers every request with one, such as "May I have your name?". So the
+second stage starts from weakened adapters, and learns further ones, and its kinds of reply, from free conversation alone.
+"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.corpus.readers import read_dialogues
 from rejoinder.corpus.speakers import EVERYONE
 from rejoinder.corpus.writing import as_line
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import INTENTS
 from rejoinder.store import files
-from rejoinder.store.folder import load_model
+from rejoinder.store.folder import Model, load_model
 from rejoinder.store.starter import save_starter
 from rejoinder.training.checkpoint import Checkpoint
-from rejoinder.training.mixing import balanced_mix
+from rejoinder.training.mixing import balanced_mix, is_templated
 from rejoinder.training.run import train
 
-_WORDS_EACH = 300_000  # about what the budget reads once, on a core with bf16
+_WORDS_EACH = 300_000  # more than the budget reads
+_KEPT = 0.5  # of the first stage's change to the base model
+_SECOND_STAGE = {"training.minutes": 20, "training.from_starter": True, "backbone.adapter_rank": 8}
+_RANK_AXES = {".lora_A.": 0, ".lora_B.": 1}
+
+_Weights = dict[str, np.ndarray]
 
 
-def train_starter(corpora: Sequence[Path], out: Path, settings: Mapping[str, object]) -> Path:
+def train_starter(paths: Sequence[Path], out: Path, settings: Mapping[str, object]) -> Path:
     """Train into `out`, or resume doing so. Gives the folder to bundle."""
-    mix, folder, bundle = out / "mix.jsonl", out / "model", out / "starter"
-    lines = "".join(map(as_line, balanced_mix([read_dialogues([path]) for path in corpora], _WORDS_EACH, seed=0)))
-    if out.exists() and any(out.iterdir()) and not (mix.exists() and mix.read_bytes() == lines.encode()):
+    corpora, halfway, bundle = [read_dialogues([path]) for path in paths], out / "halfway", out / "starter"
+    mix = _write_mix(corpora, out / "mix.jsonl", seed=0)
+    if not halfway.exists():  # the second stage fits only the weights that it began from
+        train(mix, out / "first", recipe="starter", reply_as=EVERYONE, settings=settings)
+    model, first = _result(out / "first")
+    first = {name: weight * _KEPT if ".lora_B." in name else weight for name, weight in first.items()}
+    save_starter(model, first, halfway)
+
+    mix = _write_mix([corpus for corpus in corpora if not is_templated(corpus)] or corpora, out / "chat.jsonl", seed=1)
+    train(mix, out / "second", recipe="starter", reply_as=EVERYONE, settings=_SECOND_STAGE | settings, starter=halfway)
+    model, second = _result(out / "second")
+    for part, axis in _RANK_AXES.items():  # adapters side by side add up
+        second |= {name: np.concatenate([first[name], second[name]], axis) for name in second if part in name}
+    save_starter(_with_base_words(model), second, bundle)
+    return bundle
+
+
+def _write_mix(corpora: Sequence[Sequence[Dialogue]], path: Path, seed: int) -> Path:
+    content, out = "".join(map(as_line, balanced_mix(corpora, _WORDS_EACH, seed))).encode(), path.parent
+    is_foreign = not (out / "mix.jsonl").exists() and out.exists() and any(out.iterdir())
+    if is_foreign or (path.exists() and path.read_bytes() != content):
         raise RejoinderError(f"{out} already holds something else, or a mix of other corpora. Choose another --out.")
     out.mkdir(parents=True, exist_ok=True)
-    with files.replacing(mix) as draft:
-        draft.write_bytes(lines.encode())
-    train(mix, folder, recipe="starter", reply_as=EVERYONE, settings=settings)
+    with files.replacing(path) as draft:
+        draft.write_bytes(content)
+    return path
+
+
+def _result(folder: Path) -> tuple[Model, _Weights]:
+    """The model, and those of its weights that are not the base model's."""
     model, groups = load_model(folder), Checkpoint.load(folder / files.RUN_FOLDER / files.CHECKPOINT).groups
     trained = {name: weight.numpy() for name, weight in groups.get("best", groups["weights"]).items()}
-    save_starter(model, trained | {INTENTS: model.weight(INTENTS)}, bundle)
-    return bundle
+    return model, trained | {INTENTS: model.weight(INTENTS)}
+
+
+def _with_base_words(model: Model) -> Model:
+    """A word that the base model has a token for is no reason to keep quiet."""
+    pieces = (model.tokenizer.tokenizer.decode([token]) for token in range(model.tokenizer.size))
+    whole = {piece[1:].casefold() for piece in pieces if piece[:1] == " " and piece[1:].isalpha() and len(piece) > 3}
+    return replace(model, lexicon=model.lexicon.model_copy(update={"words": sorted(whole | model.lexicon.known)}))

@@ -8,23 +8,26 @@ import torch
 from rejoinder.errors import RejoinderError
 from rejoinder.recipes.networks import Networks
 from rejoinder.recipes.settings import Recipe
-from rejoinder.store import files, starter
+from rejoinder.store import files
 from rejoinder.store.config import read_config
+from rejoinder.store.starter import Adapter
 from rejoinder.training.checkpoint import Checkpoint, RunState
 
 
 @torch.no_grad()
-def set_base_up(networks: Networks, recipe: Recipe, checkpoint: Checkpoint | None, run_folder: Path) -> RunState:
-    """Merge the bundled adapters in if they are wanted and fit. A run goes on from what it began with."""
+def set_base_up(
+    networks: Networks, recipe: Recipe, checkpoint: Checkpoint | None, run_folder: Path, starter: Path
+) -> RunState:
+    """Merge the starter's adapters in if they are wanted and fit. A run goes on from what it began with."""
     checksum = 0
     for weight in (weight for network in networks if network for weight in network.parameters()):
         checksum = crc32(weight.detach().contiguous().numpy(), checksum)
     if checkpoint and checkpoint.state.base_checksum != checksum:
         path = run_folder / files.CHECKPOINT
         raise RejoinderError(f"The base model has changed since this run began. Delete {path} to start it again.")
-    fits = recipe.training.from_starter and recipe.backbone.base == read_config(starter.BUNDLED).recipe.backbone.base
+    fits = recipe.training.from_starter and recipe.backbone.base == read_config(starter).recipe.backbone.base
     if (from_starter := checkpoint.state.from_starter if checkpoint else fits) and networks.main:
-        adapter = starter.Adapter(starter.BUNDLED)
+        adapter = Adapter(starter)
         for name, weight in networks.main.named_parameters():
             if (change := adapter.change_to(name)) is not None:
                 weight += torch.from_numpy(change)
