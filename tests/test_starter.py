@@ -51,8 +51,6 @@ def test_what_is_packed_answers_without_a_model_option_and_can_start_a_run(
     assert not np.allclose(packed.weight(LAYER), load_model(out / "first").weight(LAYER), atol=2e-3)
     assert json.loads(command("reply", "Where is my lamp?", "--json").out)["replies"]
 
-    config = (out / "starter/config.json").read_text().replace(f"local:{base.name}", str(base))
-    (out / "starter/config.json").write_text(config)
     for steps, wanted in ((1, True), (2, False)):  # a resumed run keeps its start
         settings = {"training.steps": steps, "training.from_starter": wanted, "training.learning_rate": 1e-9}
         train_toy(log, tmp_path / "next", "pretrained", settings, base=base, starter=out / "starter")

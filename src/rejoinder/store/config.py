@@ -102,3 +102,8 @@ def _stored(folder: Path) -> dict[str, Any]:
     if not isinstance(stored, dict) or stored.get("model_type") != MODEL_TYPE:
         raise RejoinderError(f"{folder} is not a Rejoinder model: its {files.CONFIG} belongs to something else.")
     return stored
+
+
+def stored_name(base: str) -> str:
+    """A base model as a config names it, which is never by a path."""
+    return LOCAL_BASE + Path(base).name if base and Path(base).is_dir() else base

@@ -22,7 +22,7 @@ from rejoinder.recipes.loading import DEFAULT_RECIPE, changed, load_recipe
 from rejoinder.recipes.networks import scratch_networks
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
-from rejoinder.store.config import LOCAL_BASE, ModelConfig, TrainingSummary
+from rejoinder.store.config import ModelConfig, TrainingSummary, stored_name
 from rejoinder.store.folder import Model, save_model
 from rejoinder.store.network import weights_of
 from rejoinder.store.run_record import RunRecord
@@ -193,4 +193,4 @@ def _train_in(
 
 def _without_paths(recipe: Recipe) -> Recipe:
     bases = {"backbone.base": recipe.backbone.base, "backbone.encoder_base": recipe.backbone.encoder_base}
-    return changed(recipe, {key: LOCAL_BASE + Path(b).name for key, b in bases.items() if b and Path(b).is_dir()})
+    return changed(recipe, {key: stored_name(base) for key, base in bases.items()})

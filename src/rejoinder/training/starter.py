@@ -1,7 +1,7 @@
 """`train-starter`: making the bundled model, in two stages.
 
-A model that has learned a service desk's templates answers every request with one, such as "May I have your name?". So the
-second stage starts from weakened adapters, and learns further ones, and its kinds of reply, from free conversation alone.
+A model that has learned a service desk's templates answers every request with one, such as a question for a name.
+So the second stage starts from weakened adapters, and learns further ones, and its kinds of reply, from free chat only.
 """
 
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ from rejoinder.training.run import train
 
 _WORDS_EACH = 300_000  # more than the budget reads
 _KEPT = 0.5  # of the first stage's change to the base model
-_SECOND_STAGE = {"training.minutes": 20, "training.from_starter": True, "backbone.adapter_rank": 8}
+_SECOND_STAGE = {"training.minutes": 20, "backbone.adapter_rank": 8}
 _RANK_AXES = {".lora_A.": 0, ".lora_B.": 1}
 
 _Weights = dict[str, np.ndarray]
@@ -42,7 +42,8 @@ def train_starter(paths: Sequence[Path], out: Path, settings: Mapping[str, objec
     save_starter(model, first, halfway)
 
     mix = _write_mix([corpus for corpus in corpora if not is_templated(corpus)] or corpora, out / "chat.jsonl", seed=1)
-    train(mix, out / "second", recipe="starter", reply_as=EVERYONE, settings=_SECOND_STAGE | settings, starter=halfway)
+    settings = {**_SECOND_STAGE, **settings, "training.from_starter": True}
+    train(mix, out / "second", recipe="starter", reply_as=EVERYONE, settings=settings, starter=halfway)
     model, second = _result(out / "second")
     for part, axis in _RANK_AXES.items():  # adapters side by side add up
         second |= {name: np.concatenate([first[name], second[name]], axis) for name in second if part in name}

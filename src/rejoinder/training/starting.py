@@ -9,7 +9,7 @@ from rejoinder.errors import RejoinderError
 from rejoinder.recipes.networks import Networks
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
-from rejoinder.store.config import read_config
+from rejoinder.store.config import read_config, stored_name
 from rejoinder.store.starter import Adapter
 from rejoinder.training.checkpoint import Checkpoint, RunState
 
@@ -25,7 +25,8 @@ def set_base_up(
     if checkpoint and checkpoint.state.base_checksum != checksum:
         path = run_folder / files.CHECKPOINT
         raise RejoinderError(f"The base model has changed since this run began. Delete {path} to start it again.")
-    fits = recipe.training.from_starter and recipe.backbone.base == read_config(starter).recipe.backbone.base
+    base = stored_name(recipe.backbone.base)
+    fits = recipe.training.from_starter and base == read_config(starter).recipe.backbone.base
     if (from_starter := checkpoint.state.from_starter if checkpoint else fits) and networks.main:
         adapter = Adapter(starter)
         for name, weight in networks.main.named_parameters():
