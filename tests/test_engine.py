@@ -18,6 +18,7 @@ from rejoinder.engine.loading import load_engine
 from rejoinder.engine.plain import PlainEngine
 from rejoinder.store.folder import load_model
 from rejoinder.store.network import weights_of
+from rejoinder.store.weights import steady_product
 from rejoinder.suggest.answers import Request, texts_of
 
 CONTEXTS = [[0, 5, 6, 7, 8, 9, 3], [0, 9, 3], [0, 11, 12, 13, 12, 3], [0, 20, 3]]
@@ -81,6 +82,14 @@ def test_a_product_is_close_cannot_overflow_and_ignores_other_rows(size, rotated
     (together,), exact = program({"rows": rows}), rows @ weight.T
     assert (abs(together - exact).max(1) <= 0.03 * abs(exact).max(1)).all()
     assert all((program({"rows": row[None]})[0][0] == found).all() for row, found in zip(rows, together, strict=True))
+
+
+def test_rounded_weights_do_not_depend_on_the_order_of_a_sum():
+    dice = np.random.default_rng(0)
+    left, right, order = np.float32(dice.normal(size=(300, 64))), int8.hadamard(64), dice.permutation(64)
+    np.testing.assert_array_equal(right @ right, np.eye(64))
+    np.testing.assert_array_equal(steady_product(left, right), steady_product(left[:, order], right[order]))
+    assert (left @ right != left[:, order] @ right[order]).any()
 
 
 def test_the_everyday_recipes_are_fast_by_default_and_answer_as_the_plain_engine_does(trained):

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from rejoinder.engine.graph import Graph, Value, scalar
+from rejoinder.store.weights import steady_product
 
 _LARGEST = 127
 _BLOCK = 64
@@ -15,9 +16,8 @@ _ROWS_AT_ONCE = 256  # of a weight matrix, which then stay in the processor's ca
 @cache
 def hadamard(size: int) -> np.ndarray:
     """Orthogonal and symmetric. It spreads an outlying channel, which would cost its whole row precision, over all."""
-    if size == 1:
-        return np.ones((1, 1), np.float32)
-    return np.kron(np.array([[1, 1], [1, -1]], np.float32), hadamard(size // 2)) / np.float32(math.sqrt(2))
+    signs = (-1.0) ** np.bitwise_count(np.arange(size)[:, None] & np.arange(size))
+    return (signs / math.sqrt(size)).astype(np.float32)
 
 
 def quantise(weight: np.ndarray, block: int) -> tuple[np.ndarray, np.ndarray]:
@@ -28,7 +28,7 @@ def quantise(weight: np.ndarray, block: int) -> tuple[np.ndarray, np.ndarray]:
     whole, scales = np.empty(weight.shape[::-1], np.int8), np.empty(len(weight), np.float32)
     for start in range(0, len(weight), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        part = (weight[rows].reshape(-1, block) @ hadamard(block)).reshape(-1, weight.shape[1])
+        part = steady_product(weight[rows].reshape(-1, block), hadamard(block)).reshape(-1, weight.shape[1])
         pairs = part[:, :-1:2] + part[:, 1::2]
         scales[rows] = np.maximum(np.maximum(abs(part).max(1), abs(pairs).max(1)) / _LARGEST, 1e-30)
         whole[:, rows] = np.rint(part / scales[rows, None]).astype(np.int8).T

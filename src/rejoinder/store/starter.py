@@ -17,7 +17,7 @@ from rejoinder.model.constants import ADAPTER_SCALE, EMBEDDINGS, NETWORK
 from rejoinder.store import files
 from rejoinder.store.config import read_config
 from rejoinder.store.folder import Model
-from rejoinder.store.weights import WeightsFile
+from rejoinder.store.weights import WeightsFile, steady_product
 
 BUNDLED = Path(__file__).parents[1] / "starter"
 ADAPTER = "adapter.safetensors"
@@ -33,7 +33,7 @@ class Adapter:
         """What it adds to one of the base model's weights, if anything."""
         down, up = (f"{NETWORK}.{name.removesuffix('.weight')}.lora_{part}.default.weight" for part in "AB")
         if name.endswith(".weight") and down in self.stored.names:
-            return ADAPTER_SCALE * self.stored(up) @ self.stored(down)
+            return steady_product(ADAPTER_SCALE * self.stored(up), self.stored(down))
         return None
 
 
@@ -45,11 +45,8 @@ def load_starter() -> Model:
         if not name.startswith(NETWORK):
             return adapter.stored(name)
         own = name.removeprefix(f"{NETWORK}.")
-        found, change = (
-            base(own if own in base.names else EMBEDDINGS.removeprefix(f"{NETWORK}.")),
-            adapter.change_to(own),
-        )  # tied
-        return found if change is None else found + change
+        found = base(own if own in base.names else EMBEDDINGS.removeprefix(f"{NETWORK}."))  # tied
+        return found if (change := adapter.change_to(own)) is None else found + change
 
     with files.reading(_fetch(config.recipe.backbone.base, files.TOKENIZER)) as path:
         tokenizer = TurnTokenizer(Tokenizer.from_file(str(path)), config.marks)

@@ -19,3 +19,8 @@ class WeightsFile:
         with reading(self.path), safe_open(self.path, framework="numpy") as file:
             array = file.get_tensor(name if name in self.names else self._aliases.get(name, name))
         return array if array.dtype.kind in "biu" else array.astype(np.float32, copy=False)
+
+
+def steady_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Summed in fp64. In fp32 the last digit depends on BLAS's threads and kernel, which int8 would magnify."""
+    return (left.astype(np.float64) @ right.astype(np.float64)).astype(np.float32)
