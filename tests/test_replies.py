@@ -153,6 +153,13 @@ def test_parroting_earns_nothing_and_rambling_is_dropped():
     assert texts(choose(pool, said[:1], Phrasebook.compile([], 1), 3, settings)) == ["Hello there.", "Hello, Ken."]
 
 
+@pytest.mark.parametrize(("log_prob", "best"), [(-10, "I'm free all week."), (-0.8, "I'm free on [date].")])
+def test_a_blank_is_avoided_in_open_chat_but_not_where_the_team_uses_it(log_prob, best):
+    pool = Pool([Candidate("I'm free on [date].", log_prob, 5, 0.02), Candidate("I'm free all week.", log_prob, 5, 0)])
+    settings = ReplySettings(codes=1, fit_weight=0.3)
+    assert texts(choose(pool, ["Lunch?"], Phrasebook.compile([], 1), 1, settings)) == [best]
+
+
 @pytest.mark.parametrize("recipe", recipe_names())
 def test_every_recipe_is_evaluated_under_the_papers_protocols(trained, recipe, tmp_path, vectors_file):
     data = write_log(tmp_path / "test.jsonl", helpdesk_log(2, seed=9))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rejoinder.corpus.phrasebook import Phrasebook
+from rejoinder.corpus.privacy.placeholders import PLACEHOLDER
 from rejoinder.corpus.words import overlap
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.suggest.guards import say_the_same
@@ -14,6 +15,7 @@ from rejoinder.suggest.pool import Pool
 
 _ECHO_SHARES = (0.65, 0.25, 0.1)  # of the last turn and the two before
 _ECHO_CHARACTERS = 600
+_BLANK_COST = 0.01  # in overlap, since somebody has to fill it in
 
 
 class Expectation(NamedTuple):
@@ -53,7 +55,8 @@ def expect(pool: Pool, turns: Sequence[str], phrasebook: Phrasebook, settings: R
         [[0.0 if say_the_same(text, turn) else overlap(text, turn) for turn in recent] for text in texts],
     ]
     surprise = np.array([-candidate.log_prob / candidate.tokens for candidate in candidates])
-    penalties = settings.fluency_weight * left_over * surprise
+    blanks = np.array([len(PLACEHOLDER.findall(text)) for text in texts])
+    penalties = left_over * (settings.fluency_weight * surprise + _BLANK_COST * blanks)
     return Expectation(np.hstack(overlaps), _shares(np.concatenate(weights)), exact + like, penalties)
 
 
