@@ -114,7 +114,6 @@ class _Reading:
             "keys": np.concatenate(padded).T.copy(),  # of all contexts: scoring them all is cheaper than picking
             "excluded": excluded,
             "by_position": np.array([-1, longest]),
-            "written_and_copied": np.array([len(self.engine.embeddings), longest]),
         }
 
     def begin(self, owners: np.ndarray, codes: np.ndarray, noise: np.ndarray) -> None:
@@ -135,7 +134,7 @@ class _Reading:
         (table,) = self.engine.token_head(inputs)
         steered = self.branch_of_row.copy()
         steered[coded] = np.arange(len(self.states), len(table))
-        return NextTokens(table, steered, self.branch_of_row)
+        return NextTokens(table[:, : len(self.engine.embeddings)], steered, self.branch_of_row)
 
     def advance(self, rows: np.ndarray, tokens: np.ndarray) -> None:
         embeddings = self.engine.embeddings

@@ -8,7 +8,7 @@ from rejoinder.engine.graph import Cores, Program, Value, scalar
 from rejoinder.engine.layers import Layers
 from rejoinder.model.constants import INTENTS, NETWORK, POINTER_BIAS, POINTER_BONUS, POINTER_KEY_SIZE, UNUSED
 
-_POINTER = "backbone.pointer"
+_POINTER, _STEERING = "backbone.pointer", "kinds.steering"
 
 
 class Parts(NamedTuple):
@@ -35,22 +35,30 @@ def context_head(layers: Layers, parts: Parts) -> Program:
 
 
 def token_head(layers: Layers, parts: Parts, cores: Cores) -> Program:
-    """Probabilities of the next token for each state, and then for each of the `coded` ones under its code."""
+    """Probabilities of the next token for each state, and then for each of the `coded` ones under its code.
+
+    With a pointer, further columns follow the vocabulary's. Cutting them off here would copy the table.
+    """
     graph, states = layers.graph, layers.graph.input("states")
     if parts.codes:
         coded, codes = graph("Gather", states, graph.input("coded", np.int64)), graph.input("codes", np.int64)
-        inner = layers.norm_linear(coded, "kinds.steering.read"), layers.look_up(codes, "kinds.steering.gates")
-        written = layers.linear(layers.activation(graph("Add", *inner)), "kinds.steering.write", bias=False)
-        steered = graph("Sum", coded, layers.look_up(codes, "kinds.steering.shifts"), written)
-        states = graph("Concat", states, steered, axis=0)
-    logits = layers.large(states, layers.weight(f"{NETWORK}.lm_head.weight"))
+        states = graph("Concat", states, _steered(layers, coded, codes), axis=0)
+    logits = layers.large(states, vocabulary := layers.weight(f"{NETWORK}.lm_head.weight"))
     if not parts.pointer:
         return graph.compile([graph("Softmax", logits)], cores)
     owners = graph.input("owners", np.int64)
     ids = graph("Gather", graph.input("ids", np.int64), owners)
     both = graph("Softmax", graph("Concat", logits, _pointer_scores(layers, states, owners), axis=1))
-    written, copied = graph.split(both, graph.input("written_and_copied", np.int64))
-    return graph.compile([graph("ScatterElements", written, ids, copied, axis=1, reduction="add")], cores)
+    copied = graph("Slice", both, [len(vocabulary)], [np.iinfo(np.int64).max], [1])
+    return graph.compile([graph("ScatterElements", both, ids, copied, axis=1, reduction="add")], cores)
+
+
+def _steered(layers: Layers, states: Value, codes: Value) -> Value:
+    graph, weight = layers.graph, layers.weight
+    read = layers.large(layers.norm(states, f"{_STEERING}.read.0"), weight(f"{_STEERING}.read.1.weight"))
+    gates = graph("Gather", weight(f"{_STEERING}.gates.weight") + weight(f"{_STEERING}.read.1.bias"), codes)
+    written = layers.large(layers.activation(graph("Add", read, gates)), weight(f"{_STEERING}.write.weight"))
+    return graph("Sum", states, layers.look_up(codes, f"{_STEERING}.shifts"), written)
 
 
 def _pointer_scores(layers: Layers, states: Value, owners: Value) -> Value:

@@ -21,9 +21,9 @@ class Layers:
             return self.graph("MatMul", rows, weight.T)
         return int8.product(self.graph, rows, weight, self.rotated and has_outliers)
 
-    def linear(self, rows: Value, name: str, bias: bool = True) -> Value:
+    def linear(self, rows: Value, name: str) -> Value:
         product = self.graph("MatMul", rows, self.weight(f"{name}.weight").T)
-        return self.graph("Add", product, self.weight(f"{name}.bias")) if bias else product
+        return self.graph("Add", product, self.weight(f"{name}.bias"))
 
     def norm(self, rows: Value, name: str) -> Value:
         return self.graph("LayerNormalization", rows, self.weight(f"{name}.weight"), self.weight(f"{name}.bias"))

@@ -54,7 +54,7 @@ class Llama:
         self._size = architecture.get("head_dim") or architecture["hidden_size"] // self._heads
         self._has_bias, depth = architecture["model_type"] == "qwen2", architecture["num_hidden_layers"]
         rates = architecture["rope_parameters"]["rope_theta"] ** (-np.arange(0, self._size, 2) / self._size)
-        angles = np.outer(np.arange(positions), rates)
+        angles = np.outer(np.arange(positions), np.tile(rates, self._heads // self._key_heads + 1))
         self._turns = [layers.graph.constant(turn(angles).astype(np.float32)) for turn in (np.cos, np.sin)]
         self._own, self._shared = ([f"{kind}{i}" for i in range(2 * depth)] for kind in ("own", "shared"))
         self._program = layers.graph.compile(self._build(depth), cores)
@@ -140,21 +140,25 @@ class Llama:
         joined = self._layers.large(states, self._joined(name, "weight"))
         if self._has_bias:
             joined = graph("Add", joined, self._joined(name, "bias"))
-        sizes = [(self._heads + key_heads) * size, key_heads * size]
-        turning, values = graph.split(graph("Reshape", joined, "by_row"), sizes)
-        turned = graph("RotaryEmbedding", turning, *self._turns, "positions", num_heads=self._heads + key_heads)
-        turned, values = (
-            graph("Transpose", graph("Reshape", part, [0, 0, key_heads, -1]), perm=[2, 0, 1, 3])
-            for part in (turned, values)
-        )
-        queries, keys = graph.split(turned, [self._heads // key_heads * size, size])
+        sizes = [self._heads // key_heads * size, size, size]
+        turning = {"num_heads": key_heads, "interleaved": 1, "rotary_embedding_dim": sum(sizes[:2])}
+        turned = graph("RotaryEmbedding", graph("Reshape", joined, "by_row"), *self._turns, "positions", **turning)
+        by_head = graph("Transpose", graph("Reshape", turned, [0, 0, key_heads, -1]), perm=[2, 0, 1, 3])
+        queries, keys, values = graph.split(by_head, sizes, parts=3)
         return graph("Reshape", queries, [0, 0, -1, size]), keys, values
 
     def _joined(self, name: str, kind: str) -> np.ndarray:
-        """Each key head follows its queries, which are already scaled. The values come last."""
+        """For each key head: its queries, already scaled, then itself, then its values.
+
+        Channels that turn together are made neighbours, so that one rotation serves them all.
+        """
         queries, keys, values = (self._layers.weight(f"{name}.{part}_proj.{kind}") for part in "qkv")
-        groups = [part.reshape(self._key_heads, -1, *part.shape[1:]) for part in (queries * self._size**-0.5, keys)]
-        return np.concatenate([*np.concatenate(groups, axis=1), values])
+        rest = values.shape[1:]
+        paired = (
+            part.reshape(-1, 2, self._size // 2, *rest).swapaxes(1, 2) for part in (queries * self._size**-0.5, keys)
+        )
+        groups = [part.reshape(self._key_heads, -1, *rest) for part in (*paired, values)]
+        return np.concatenate(groups, axis=1).reshape(-1, *rest)
 
     def _attend(self, queries: Value, own: Sequence[Value], shared: Sequence[Value]) -> Value:
         graph = self._layers.graph

@@ -38,7 +38,9 @@ _SHAPES = {
     ],
     NUMBER: [rf"{_FIGURE}(?:(?:st|nd|rd|th)\b)?", _COUNTED + _SPELLED, rf"(?!一天){_HAN}(?=[天年岁]|小时|分钟)"],
 }
-_ANY = re.compile("|".join(f"(?P<{kind}>{'|'.join(shapes)})" for kind, shapes in _SHAPES.items()), re.IGNORECASE)
+_MAY_BEGIN = r"(?!\B[a-z]| )"  # which spares most places the search for every shape
+_KINDS = "|".join(f"(?P<{kind}>{'|'.join(shapes)})" for kind, shapes in _SHAPES.items())
+_ANY = re.compile(f"{_MAY_BEGIN}(?:{_KINDS})", re.IGNORECASE)
 _FEWEST_CONVERSATIONS = 3
 _USUAL = 0.7  # the share of a phrase's uses that must have the same value
 
