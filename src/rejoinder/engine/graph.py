@@ -92,6 +92,7 @@ class Program:
         options.intra_op_num_threads, options.log_severity_level = threads, 4  # errors arrive as exceptions
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.enable_mem_pattern = False  # shapes change at every step
+        options.enable_cpu_mem_arena = False  # which would fragment, and only ever grows
         options.add_session_config_entry("session.force_spinning_stop", "1")  # the next program needs the cores
         if self._lent:
             options.add_external_initializers(list(self._lent), list(self._lent.values()))
