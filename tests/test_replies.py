@@ -134,6 +134,17 @@ def test_the_prior_vouches_for_an_intent_that_the_decoder_still_underrates():
     assert "Which day?" not in chosen(shares, n=2, code_prior=[0.5, 0.495, 0.005], intents=[0, 0, 1])
 
 
+def test_the_prior_does_not_vouch_for_a_garbled_reply_of_a_rare_intent():
+    said = [
+        ("Consider it done.", 0.5, 0),
+        ("Leave it to me.", 0.4, 0),
+        ("Why?", 0.003, 1),
+        ("When do you done.", 0.002, 1),
+    ]
+    pool = Pool([Candidate(text, math.log(share), 4, 0.0, code) for text, share, code in said], [0.95, 0.05], [0, 1])
+    assert texts(choose(pool, ["Fix it."], Phrasebook.compile([], 2), 2, ReplySettings(codes=1)))[1] == "Why?"
+
+
 def test_in_open_chat_the_likely_kinds_phrases_and_the_last_turn_decide():
     book = Phrasebook.compile([[("that is a good idea", 0), ("how much is it", 1)]] * 5, kinds=2)
     candidates = [Candidate(text, -20, 4, 0.0, 0) for text in ("a good idea", "how much then", "which blue van")]

@@ -104,12 +104,15 @@ def _notable(pool: Pool, intents: list[_Intent]) -> set[_Intent]:
     """By the candidates' probabilities, or by the prior, which learns a rare intent's share sooner.
 
     The prior counts only where the pool explains most of what may be said, so that a kind stands for a definite reply.
+    It vouches only for a group's likeliest stance, since a candidate of another is probably garbled.
     """
     shares = defaultdict[_Intent, float](float)
     for intent, candidate in zip(intents, pool.candidates, strict=True):
         shares[intent] += math.exp(candidate.log_prob)
     by_prior = pool.intent_prior() if sum(shares.values()) >= _MOSTLY_EXPLAINED else defaultdict(float)
-    return {intent for intent, share in shares.items() if max(share, by_prior[intent[0]]) >= NOTABLE_SHARE}
+    usual = dict(sorted(shares, key=shares.__getitem__))
+    vouched = {(group, taken) for group, taken in usual.items() if by_prior[group] >= NOTABLE_SHARE}
+    return vouched | {intent for intent, share in shares.items() if share >= NOTABLE_SHARE}
 
 
 def _rambles(candidate: Candidate) -> bool:
