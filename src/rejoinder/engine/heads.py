@@ -58,7 +58,7 @@ def _steered(layers: Layers, states: Value, codes: Value) -> Value:
     read = layers.large(layers.norm(states, f"{_STEERING}.read.0"), weight(f"{_STEERING}.read.1.weight"))
     gates = graph("Gather", weight(f"{_STEERING}.gates.weight") + weight(f"{_STEERING}.read.1.bias"), codes)
     written = layers.large(layers.activation(graph("Add", read, gates)), weight(f"{_STEERING}.write.weight"))
-    return graph("Sum", states, layers.look_up(codes, f"{_STEERING}.shifts"), written)
+    return graph("Sum", states, graph("Gather", weight(f"{_STEERING}.shifts.weight"), codes), written)
 
 
 def _pointer_scores(layers: Layers, states: Value, owners: Value) -> Value:

@@ -33,6 +33,3 @@ class Layers:
 
     def activation(self, rows: Value) -> Value:
         return self.graph("Gelu", rows, approximate="tanh")
-
-    def look_up(self, indices: Value, name: str) -> Value:
-        return self.graph("Gather", self.weight(f"{name}.weight"), indices)

@@ -110,8 +110,8 @@ def _notable(pool: Pool, intents: list[_Intent]) -> set[_Intent]:
     for intent, candidate in zip(intents, pool.candidates, strict=True):
         shares[intent] += math.exp(candidate.log_prob)
     by_prior = pool.intent_prior() if sum(shares.values()) >= _MOSTLY_EXPLAINED else defaultdict(float)
-    usual = dict(sorted(shares, key=shares.__getitem__))
-    vouched = {(group, taken) for group, taken in usual.items() if by_prior[group] >= NOTABLE_SHARE}
+    likeliest_stance = dict(sorted(shares, key=shares.__getitem__))  # of each group: the last entry wins
+    vouched = {(group, taken) for group, taken in likeliest_stance.items() if by_prior[group] >= NOTABLE_SHARE}
     return vouched | {intent for intent, share in shares.items() if share >= NOTABLE_SHARE}
 
 
