@@ -17,7 +17,7 @@ from rejoinder.store.run_record import read_run_record, write_run_record
 STORED = Path(__file__).parent / "stored"
 
 
-@pytest.mark.parametrize(("version", "recipe"), [("v1", "tiny"), ("v1", "chvt"), ("v2", "tiny")])
+@pytest.mark.parametrize(("version", "recipe"), [("v1", "tiny"), ("v1", "chvt"), ("v2", "tiny"), ("v3", "tiny")])
 def test_an_old_folder_gives_the_replies_it_gave(version, recipe):
     plain, usual = (
         Responder.load(STORED / f"{version}-{recipe}", settings) for settings in ({"reply.engine": "plain"}, {})
