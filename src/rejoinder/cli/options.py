@@ -43,6 +43,7 @@ Columns = Annotated[
     list[str] | None, typer.Option("--column", metavar="ROLE=NAME", help="A table's own name for a column. Repeatable.")
 ]
 Dates = Annotated[str | None, typer.Option(metavar="day-first|month-first", help="For dates that could be either.")]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Of text files that are not UTF-8, as in cp1251.")]
 Keep = Annotated[Path | None, typer.Option(metavar="FILE", help="Your own numbers and addresses, not to be scrubbed.")]
 Block = Annotated[Path | None, typer.Option(metavar="FILE", help="Words that no suggestion may hold, one a line.")]
 Approved = Annotated[Path | None, typer.Option(metavar="FILE", help="Suggest only these replies, one a line.")]

@@ -13,6 +13,7 @@ from rejoinder.cli.options import (
     Columns,
     Count,
     Dates,
+    Encoding,
     Json,
     Method,
     ModelFolder,
@@ -38,6 +39,7 @@ def reply(
     ] = None,
     columns: Columns = None,
     dates: Dates = None,
+    encoding: Encoding = None,
     as_json: Json = False,
     seed: Seed = 0,
     always: Always = False,
@@ -57,7 +59,8 @@ def reply(
 
     if bool(turns) == bool(input_file):
         raise RejoinderError("Give either the turns of a conversation or --input.")
-    dialogues = read_dialogues([input_file], Intake(parse_columns(columns), dates)) if input_file else []
+    intake = Intake(parse_columns(columns), dates, encoding)
+    dialogues = read_dialogues([input_file], intake) if input_file else []
     if input_file and not dialogues:
         raise RejoinderError(f"{input_file}: there are no messages.")
     responder = rejoinder.Responder.load(

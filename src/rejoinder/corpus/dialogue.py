@@ -26,6 +26,7 @@ class Dialogue:
     people: tuple[tuple[str, str], ...] = field(default=(), compare=False)  # participants' names, each with a side
     thread: str = field(default="", compare=False)  # the chat, ticket or customer that it shares with others
     original: "Dialogue | None" = field(default=None, repr=False)  # before scrubbing, by which copies are told
+    customer_ids: tuple[str, ...] = field(default=(), compare=False)  # ids, e-mails or phones that the export gives
 
     def reply_indices(self) -> list[int]:
         """Where the turns to learn are. An opening turn answers nothing."""

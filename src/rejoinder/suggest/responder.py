@@ -6,10 +6,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-from rejoinder.corpus.dialogue import NOBODY, Dialogue, Turn, tidy
+from rejoinder.corpus.dialogue import Dialogue, Turn
 from rejoinder.corpus.loading import PathLike
 from rejoinder.corpus.privacy.scrubbing import KeepList
-from rejoinder.corpus.readers.messages import parse_turns
 from rejoinder.corpus.speakers import take_sides
 from rejoinder.errors import RejoinderError
 from rejoinder.recipes.loading import changed
@@ -20,6 +19,7 @@ from rejoinder.suggest.answers import Answer, Request
 from rejoinder.suggest.approved import SHORTLIST, Approved
 from rejoinder.suggest.candidates import Job, Proposer
 from rejoinder.suggest.choice import Suggestion, choose, choose_like, ranked
+from rejoinder.suggest.conversation import Conversation, as_dialogue
 from rejoinder.suggest.familiarity import strangeness
 from rejoinder.suggest.guards import say_the_same
 from rejoinder.suggest.methods import reply_settings
@@ -31,8 +31,6 @@ from rejoinder.suggest.situation import Situation
 __all__ = ["Answer", "Conversation", "Responder", "Suggestion"]
 
 _SORTED_TOGETHER = 256  # conversations
-
-Conversation = str | Sequence[str] | Sequence[Mapping[str, object]] | Dialogue
 
 
 class Responder:
@@ -86,7 +84,7 @@ class Responder:
         return self.answer(list(map(self.with_sides, conversations, places)), request)
 
     def with_sides(self, conversation: Conversation, place: str = "The conversation") -> Dialogue:
-        dialogue = take_sides(_as_dialogue(conversation, place), self.model.config.repliers)
+        dialogue = take_sides(as_dialogue(conversation, place), self.model.config.repliers)
         if not dialogue.turns:
             raise RejoinderError(f"{place} has no message to answer.")
         return dialogue
@@ -189,14 +187,3 @@ class Responder:
         if confidence is not None and confidence < settings.least_confidence and not request.always:
             return Answer(reason=answers.UNSURE, confidence=confidence)
         return Answer([replace(each, text=typed + each.text) for each in chosen], confidence, kinds=pool.kinds(typed))
-
-
-def _as_dialogue(conversation: Conversation, place: str) -> Dialogue:
-    if isinstance(conversation, Dialogue):
-        return conversation
-    turns = [conversation] if isinstance(conversation, str) else conversation
-    if not isinstance(turns, Sequence):
-        raise RejoinderError(f"{place} must be a list of texts or of messages.")
-    if all(isinstance(turn, str) for turn in turns):
-        return Dialogue(tuple(Turn(NOBODY, tidy(str(turn))) for turn in turns))
-    return Dialogue(parse_turns(turns, place))

@@ -19,6 +19,7 @@ PRIVATE, AUTOMATIC, NOTICE, MEDIA = (
 class Intake:
     columns: Mapping[str, str] = field(default_factory=dict)  # a table's own names, as in {"text": "Nachricht"}
     dates: str | None = None  # for files whose dates could be read both ways
+    encoding: str | None = None  # for text files that are not UTF-8
     files: dict[str, str] = field(default_factory=dict)  # each one's format, or why it was skipped
     dropped: Counter[str] = field(default_factory=Counter)  # messages, by reason
     notes: set[str] = field(default_factory=set)
