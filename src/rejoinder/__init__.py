@@ -1,5 +1,7 @@
 """Learns from your dialogues and suggests several replies that differ and fit."""
 
+import os
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -30,3 +32,16 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"rejoinder.{_HOMES[name]}"), name)
+
+
+def _turn_telemetry_off() -> None:
+    """ONNX Runtime and Hugging Face's libraries report usage unless told not to, and read these variables on import."""
+    os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
+    # The program that imports us may have imported them already.
+    if onnxruntime := sys.modules.get("onnxruntime"):
+        onnxruntime.disable_telemetry_events()
+    if hub_constants := sys.modules.get("huggingface_hub.constants"):
+        vars(hub_constants)["HF_HUB_DISABLE_TELEMETRY"] = True
+
+
+_turn_telemetry_off()
