@@ -11,11 +11,14 @@ import pytest
 import torch
 from gradients import gradients
 from safetensors.torch import load_file
+from threadpoolctl import threadpool_limits
 from toys import TOY, batch_of, random_system, toy_options, train_toy
 
 from rejoinder import Responder
+from rejoinder.corpus.loading import load_corpus
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.monitor import Tally
+from rejoinder.training.preparation import as_learned, assign_codes
 from rejoinder.training.stepping import Stepper
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
@@ -49,6 +52,16 @@ def test_one_process_writes_and_the_run_resumes_after_the_other_is_killed(tmp_pa
     torch.testing.assert_close(
         ours["backbone.network.lm_head.weight"], theirs["backbone.network.lm_head.weight"], atol=0.02, rtol=0
     )
+
+
+def test_the_codes_do_not_depend_on_the_number_of_threads(log):
+    """torchrun gives each process one thread, and a run by itself takes all."""
+    corpus, _ = as_learned(load_corpus([log], [], [], 0), load_recipe("tiny"))
+    system, found = random_system("tiny"), []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            found.append([assign_codes(corpus, system, seed) for seed in range(3)])
+    torch.testing.assert_close(*found)
 
 
 @pytest.mark.parametrize("recipe", ["tiny", "pretrained"])

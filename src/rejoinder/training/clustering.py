@@ -12,6 +12,7 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_limits
 
 from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.corpus.spool import Spool
@@ -42,13 +43,15 @@ def exchanges(dialogues: Iterable[Dialogue]) -> Sequence[Exchange]:
 
 
 class Clusters:
+    """Computed on one thread. Repeated replies make exact ties, and rounding breaks those differently on several."""
+
     def __init__(self, known: Sequence[Exchange], codes: int, seed: int) -> None:
         sample = [known[i] for i in np.random.default_rng(seed).permutation(len(known))[:_FITTED_ON]]
         self.topic_words = _topic_words(sample)
         self.vectoriser = CountVectorizer(analyzer=self._features, max_features=_FEATURES, dtype=np.float32)
         counts = normalize(self.vectoriser.fit_transform([exchange.reply for exchange in sample]))
         self.reducer = TruncatedSVD(min(_DIMENSIONS, *counts.shape), n_iter=3, random_state=seed)
-        with warnings.catch_warnings():
+        with threadpool_limits(1), warnings.catch_warnings():
             warnings.simplefilter("ignore", (ConvergenceWarning, RuntimeWarning))  # fewer kinds than codes is fine
             points = normalize(self.reducer.fit_transform(counts))
             self.means = KMeans(min(codes, len(sample)), n_init=1, max_iter=30, random_state=seed).fit(points)
@@ -56,7 +59,8 @@ class Clusters:
     def assign(self, replies: Sequence[Exchange], among: np.ndarray | None = None) -> np.ndarray:
         """The nearest code to each reply, of all or of those given."""
         starts = range(0, len(replies), _ASSIGNED_AT_ONCE)
-        return np.concatenate([self._nearest(replies[i : i + _ASSIGNED_AT_ONCE], among) for i in starts])
+        with threadpool_limits(1):
+            return np.concatenate([self._nearest(replies[i : i + _ASSIGNED_AT_ONCE], among) for i in starts])
 
     def _nearest(self, replies: Sequence[Exchange], among: np.ndarray | None) -> np.ndarray:
         counts = normalize(self.vectoriser.transform([exchange.reply for exchange in replies]))
