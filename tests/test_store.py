@@ -5,11 +5,13 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
-from toys import train_toy
+from toys import train_toy, write_log
 
 from rejoinder import RejoinderError, Responder, evaluate
 from rejoinder.corpus.loading import load_corpus
-from rejoinder.store.files import MODEL_FILES
+from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.store.files import CHECKED_FILES, MODEL_FILES
 from rejoinder.store.folder import load_model, save_model
 from rejoinder.training.batches import Batches
 from rejoinder.training.examples import make_examples
@@ -18,6 +20,12 @@ from rejoinder.training.examples import make_examples
 @pytest.fixture
 def folder(tmp_path, trained):
     return shutil.copytree(trained(), tmp_path / "model")
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
 
 
 @pytest.mark.parametrize("model_type", ["llama", "gpt2"])
@@ -46,6 +54,42 @@ def test_a_cut_off_or_missing_file_is_named(folder, name):
     shutil.rmtree(folder / "training")
     with pytest.raises(RejoinderError, match=name):
         Responder.load(folder)
+
+
+@pytest.mark.parametrize("name", CHECKED_FILES)
+def test_one_changed_bit_is_found(folder, name):
+    flip_a_bit(folder / name)
+    with pytest.raises(RejoinderError, match=f"{name} is damaged"):
+        Responder.load(folder)
+
+
+@pytest.mark.parametrize("name", ["tokenizer.json", "model.safetensors"])
+def test_a_file_of_another_model_of_the_same_size_is_refused(folder, tmp_path, name):
+    train_toy(write_log(tmp_path / "other.jsonl", helpdesk_log(200, seed=1)), tmp_path / "other")
+    shutil.copy(tmp_path / "other" / name, folder)
+    with pytest.raises(RejoinderError, match=f"{name} is damaged or belongs to another model"):
+        Responder.load(folder)
+
+
+def test_the_card_the_stock_replies_and_the_settings_may_be_edited(folder):
+    config = json.loads((folder / "config.json").read_text())
+    config["recipe"]["reply"]["blocked"] = ["lamp"]
+    for name, text in (("config.json", json.dumps(config)), ("replies.json", "{}\r\n"), ("README.md", "Ours.")):
+        (folder / name).write_text(text)
+    model = load_model(folder)
+    assert model.stock == {} and model.config.recipe.reply.blocked == ("lamp",)
+
+
+def test_a_run_does_not_resume_from_a_damaged_checkpoint(folder, log):
+    flip_a_bit(folder / "training/checkpoint.safetensors")
+    with pytest.raises(RejoinderError, match=r"checkpoint\.safetensors is damaged"):
+        train_toy(log, folder)
+
+
+def test_a_run_does_not_resume_with_another_tokenizer(folder, log):
+    TurnTokenizer.learn(["other words"] * 3, 500).tokenizer.save(str(folder / "training/tokenizer.json"))
+    with pytest.raises(RejoinderError, match="tokenizer has changed"):
+        train_toy(log, folder)
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,20 @@
 """Folders written by earlier releases, from the synthetic helpdesk log. They are never made again."""
 
 import json
-import re
+import random
 import shutil
 from pathlib import Path
 
 import pytest
-from toys import train_toy, write_log
+from toys import hide_word, snapshot, write_log
 
-from rejoinder import Responder, train
-from rejoinder.corpus import readers
+from rejoinder import RejoinderError, Responder, train
 from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.evaluation.training_data import recorded_training_data
+from rejoinder.store import config as config_module
 from rejoinder.store.config import read_config
-from rejoinder.store.run_record import read_run_record, write_run_record
+from rejoinder.store.files import MODEL_FILES
 
 STORED = Path(__file__).parent / "stored"
 
@@ -27,26 +29,74 @@ def test_an_old_folder_gives_the_replies_it_gave(version, recipe):
         assert usual.suggest(case["turns"])[0].text in case["replies"]  # rounding may reorder a toy's near ties
 
 
-def test_a_checkpoint_of_version_1_resumes(tmp_path, capsys):
-    folder, log = shutil.copytree(STORED / "v1-chvt", tmp_path / "model"), tmp_path / "log.jsonl"
-    write_log(log, helpdesk_log(60, seed=0))
-    stored, before = json.loads((folder / "config.json").read_text())["recipe"], read_config(folder).summary
-    settings = {f"{part}.{key}": value for part in stored.keys() - {"name"} for key, value in stored[part].items()}
-    after = train(log, folder, recipe="chvt", settings=settings | {"training.steps": before.steps + 3})
-    assert f"Resuming at step {before.steps}" in capsys.readouterr().err
-    assert after.validation_perplexity == pytest.approx(before.validation_perplexity, rel=0.05)
+@pytest.fixture
+def v3(tmp_path):
+    return shutil.copytree(STORED / "v3-tiny", tmp_path / "model")
 
 
-@pytest.mark.parametrize("read_otherwise", [False, True])
-def test_an_everyday_run_of_version_1_goes_on_unscrubbed_even_if_its_files_now_read_otherwise(
-    tmp_path, log, capsys, monkeypatch, read_otherwise
-):
-    train_toy(log, tmp_path, settings={"privacy.scrub": False})
-    record = read_run_record(tmp_path)
-    write_run_record(tmp_path, record.model_copy(update={"format_version": 1}))
-    if read_otherwise:
-        monkeypatch.setattr(readers, "_PLACEHOLDER", re.compile("Glad to help."))
-    for steps in (8, 10):
-        assert train_toy(log, tmp_path, settings={"training.steps": steps}, quiet=False).steps == steps
-        assert f"Resuming at step {steps - 2}" in (said := capsys.readouterr().err) and "without scrubbing" in said
-    assert not read_config(tmp_path).recipe.privacy.scrub
+def train_further(log, folder, config=None):
+    """Repeat the command that made a stored folder, with three more steps."""
+    config = config or read_config(folder)
+    stored = config.recipe.model_dump(exclude={"name"})
+    settings = {f"{part}.{key}": value for part in stored for key, value in stored[part].items()}
+    settings |= {"training.steps": config.summary.steps + 3, "training.checked_replies": 0}
+    return train(log, folder, recipe=config.recipe.name, settings=settings)
+
+
+@pytest.mark.parametrize(("name", "conversations"), [("v1-chvt", 60), ("v3-tiny", 300)])
+def test_an_old_checkpoint_resumes_with_the_split_that_it_had(tmp_path, capsys, name, conversations):
+    folder = shutil.copytree(STORED / name, tmp_path / "model")
+    log = write_log(tmp_path / "log.jsonl", helpdesk_log(conversations, seed=0))
+    for _ in range(2):
+        before, after = read_config(folder).summary, train_further(log, folder)
+        assert f"Resuming at step {before.steps}" in capsys.readouterr().err
+        assert (after.conversations, after.replies) == (before.conversations, before.replies)
+        assert after.validation_perplexity == pytest.approx(before.validation_perplexity, rel=0.05)
+    assert read_config(folder).format_version == 4 and Responder.load(folder).suggest("Hello", always=True)
+
+
+def test_an_old_model_is_evaluated_on_what_it_really_held_out(v3, log):
+    assert len(recorded_training_data(v3, read_config(v3).run, [log])) == read_config(v3).summary.conversations
+
+
+@pytest.mark.parametrize("missing", [["training/tokenizer.json"], MODEL_FILES], ids=["as with a base", "unfinished"])
+def test_an_old_run_that_learned_a_word_which_is_now_hidden_is_left_alone(v3, log, monkeypatch, missing):
+    config = read_config(v3)
+    for name in missing:
+        (v3 / name).unlink()
+    hide_word("order", monkeypatch)
+    before = snapshot(v3)
+    with pytest.raises(RejoinderError, match="may have learned text that is now hidden"):
+        train_further(log, v3, config)
+    assert snapshot(v3) == before
+
+
+def test_an_old_run_does_not_resume_on_other_conversations(v3, tmp_path):
+    with pytest.raises(RejoinderError, match="holds another run"):
+        train_further(write_log(tmp_path / "log.jsonl", helpdesk_log(300, seed=1)), v3)
+
+
+def test_an_old_folder_with_garbage_among_its_weights_is_refused(v3):
+    content = bytearray((v3 / "model.safetensors").read_bytes())
+    content[500_000:500_064] = random.Random(0).randbytes(64)
+    (v3 / "model.safetensors").write_bytes(content)
+    with pytest.raises(RejoinderError, match=r"model\.safetensors is damaged"):
+        Responder.load(v3)
+
+
+def test_an_old_folder_with_another_models_tokenizer_is_refused(v3):
+    size = read_config(v3).architecture["vocab_size"]
+    texts = [message["content"][::-1] for turns in helpdesk_log(300, seed=1) for message in turns]
+    for other_size, sign in ((size - 1, "tokens, and the weights are for"), (size, "it differs from")):
+        TurnTokenizer.learn(texts, other_size).tokenizer.save(str(v3 / "tokenizer.json"))
+        with pytest.raises(RejoinderError, match=sign):
+            Responder.load(v3)
+
+
+def test_a_retired_setting_is_dropped_from_a_stored_recipe(v3, monkeypatch):
+    stored = json.loads((v3 / "config.json").read_text())
+    stored["recipe"]["reply"]["gone"] = 1
+    (v3 / "config.json").write_text(json.dumps(stored))
+    retired = config_module._RETIRED_SETTINGS
+    monkeypatch.setitem(retired, "reply", (*retired.get("reply", ()), "gone"))
+    assert read_config(v3) == read_config(STORED / "v3-tiny")

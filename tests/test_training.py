@@ -8,7 +8,7 @@ import time
 import pytest
 import torch
 from safetensors.torch import load, load_file
-from toys import COMMAND, TOY, batch_of, messages, random_system, toy_options, train_toy, write_log
+from toys import COMMAND, TOY, batch_of, messages, random_system, snapshot, toy_options, train_toy, write_log
 
 from rejoinder import RejoinderError, Responder
 from rejoinder.corpus.synthetic import helpdesk_log
@@ -29,10 +29,6 @@ def assert_same_weights(first, second):
 
 def log_lines(folder):
     return [json.loads(line) for line in (folder / "training/log.jsonl").read_text().splitlines()]
-
-
-def snapshot(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def press_ctrl_c_at(step, monkeypatch):

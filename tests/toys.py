@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 from types import SimpleNamespace
 
 import torch
@@ -15,6 +17,7 @@ from rejoinder.model.batch import Batch
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.recipes.networks import scratch_networks
+from rejoinder.training.preparation import as_learned
 
 CPU = torch.device("cpu")
 TOY = {
@@ -54,6 +57,24 @@ def write_answers(path, answers):
 
 def train_toy(data, out, recipe="tiny", settings=None, **options):
     return rejoinder.train(data, out, recipe=recipe, settings=TOY | (settings or {}), **{"quiet": True} | options)
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def hide_word(word, monkeypatch):
+    """Train as a release would that scrubs one more word."""
+
+    def hidden(dialogue):
+        turns = (replace(turn, text=re.sub(f"(?i){word}", "[word]", turn.text)) for turn in dialogue.turns)
+        return replace(dialogue, turns=tuple(turns))
+
+    def scrub_more(corpus, recipe):
+        learned, lexicon = as_learned(corpus, recipe)
+        return replace(learned, train=list(map(hidden, learned.train))), lexicon
+
+    monkeypatch.setattr("rejoinder.training.run.as_learned", scrub_more)
 
 
 def toy_options(settings=None):

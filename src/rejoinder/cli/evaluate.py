@@ -13,6 +13,7 @@ from rejoinder.cli.options import (
     Columns,
     Data,
     Dates,
+    Encoding,
     Json,
     Judges,
     Limit,
@@ -50,6 +51,7 @@ def evaluate(
     reply_as: ReplyAs = None,
     columns: Columns = None,
     dates: Dates = None,
+    encoding: Encoding = None,
     approved: Approved = None,
     n: Annotated[int | None, typer.Option("-n", min=1, help="Replies per context: 3, or as in the paper.")] = None,
     method: Method = "default",
@@ -73,7 +75,7 @@ def evaluate(
         if model or replies:
             raise RejoinderError("--write-contexts goes without --model and --replies.")
         trial = Trial.set_up(
-            data, (), train or (), reply_as or (), protocol, limit, Intake(parse_columns(columns), dates)
+            data, (), train or (), reply_as or (), protocol, limit, Intake(parse_columns(columns), dates, encoding)
         )
         write_cases(trial.cases, trial.repliers, write_contexts)
         print(f"Wrote {len(trial.cases):,} contexts.", file=sys.stderr)
@@ -85,7 +87,7 @@ def evaluate(
         model,
         **given(replies=replies, train=train, reply_as=reply_as, n=n, method=method, limit=limit, seed=seed),
         **given(protocol=protocol, judge=judge, vectors=vectors, smoothing=smoothing, bleu_order=bleu_order),
-        **given(columns=parse_columns(columns), dates=dates, approved=read_list(approved)),
+        **given(columns=parse_columns(columns), dates=dates, encoding=encoding, approved=read_list(approved)),
         settings=parse_settings(settings),
     )
     print(json.dumps(asdict(found)) if as_json else _as_text(found))

@@ -9,6 +9,7 @@ from rejoinder.cli.options import (
     Columns,
     Data,
     Dates,
+    Encoding,
     Keep,
     ReplyAs,
     Seed,
@@ -31,6 +32,7 @@ def train(
     reply_as: ReplyAs = None,
     columns: Columns = None,
     dates: Dates = None,
+    encoding: Encoding = None,
     keep: Keep = None,
     block: Block = None,
     minutes: Annotated[float | None, typer.Option(help="The budget for all stages. 20 unless the recipe says.")] = None,
@@ -54,6 +56,7 @@ def train(
             overwrite=overwrite,
             columns=parse_columns(columns),
             dates=dates,
+            encoding=encoding,
             keep=read_list(keep),
             block=read_list(block),
         )

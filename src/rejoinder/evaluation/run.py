@@ -38,6 +38,7 @@ def evaluate(
     quiet: bool = False,
     columns: Mapping[str, str] | None = None,
     dates: str | None = None,
+    encoding: str | None = None,
     approved: Sequence[str] | None = None,
     protocol: str = "default",
     judge: PathLike | Sequence[PathLike] = (),
@@ -60,7 +61,7 @@ def evaluate(
     judges = [load_judge(name) for name in as_names(judge)]
     responder = None if model is None else Responder.load(model, settings, approved=approved)
     contestant = Contestant(as_paths(model or replies)[0], responder)
-    intake = Intake(dict(columns or {}), dates)
+    intake = Intake(dict(columns or {}), dates, encoding)
     trial = Trial.set_up(as_paths(data), [contestant], as_paths(train), as_names(reply_as), protocol, limit, intake)
     answers: Answers
     if responder and protocol == "default":

@@ -10,6 +10,7 @@ from rejoinder.corpus.readers import read_dialogues
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.speakers import take_sides
 from rejoinder.errors import RejoinderError
+from rejoinder.store.former_split import with_recorded_split
 from rejoinder.store.run_record import read_run_record
 
 
@@ -17,21 +18,22 @@ def recorded_training_data(folder: Path, run: str, moved_to: Sequence[Path]) -> 
     """Without the part that the run held out. Empty if the folder has no record, or the files are gone or changed."""
     if (record := read_run_record(folder)) is None or record.name != run:
         return []
+    data = moved_to or record.data
     try:
-        corpus = load_corpus(
-            moved_to or record.data, record.valid, record.reply_as, record.seed, Intake(record.columns, record.dates)
-        )
+        corpus = load_corpus(data, record.valid, record.reply_as, record.seed, record.intake())
     except RejoinderError:
         return []
-    return list(corpus.train) if corpus.digest() == record.corpus_digest else []
+    recorded = with_recorded_split(corpus, record, data)
+    return list(recorded.train) if recorded else []
 
 
 def read_as_in_training(paths: Sequence[Path], folders: Sequence[Path], intake: Intake) -> list[Dialogue]:
-    """With a run's --column and --dates, unless others are given or the files lack those columns."""
+    """With a run's --column, --dates and --encoding, unless others are given or the files lack those columns."""
     for record in filter(None, map(read_run_record, folders)):
-        if record.columns or record.dates:
+        intake = Intake(intake.columns, intake.dates or record.dates, intake.encoding or record.encoding)
+        if record.columns and not intake.columns:
             with suppress(RejoinderError):
-                return read_dialogues(paths, Intake(intake.columns or record.columns, intake.dates or record.dates))
+                return read_dialogues(paths, Intake(record.columns, intake.dates, intake.encoding))
     return read_dialogues(paths, intake)
 
 

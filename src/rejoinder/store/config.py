@@ -12,9 +12,10 @@ from rejoinder.recipes.loading import describe
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 
-FORMAT_VERSION = 3  # earlier ones lack some files and keys, whose defaults are their behaviour
+FORMAT_VERSION = 4
 MODEL_TYPE = "rejoinder"
 LOCAL_BASE = "local:"  # stands for the path of a base model that came from a folder
+_RETIRED_SETTINGS: dict[str, tuple[str, ...]] = {}  # by section of the recipe; older folders still store them
 
 Ending = Literal["minutes", "steps", "epochs", "patience"]
 
@@ -60,6 +61,8 @@ class ModelConfig(BaseModel):
     repliers: tuple[str, ...]  # roles, or pseudonyms for names
     summary: TrainingSummary
     calibration: Calibration | None = None
+    revisions: dict[str, str] = {}  # the commit of each base model that came from the hub
+    checksums: dict[str, int] = {}  # by file name; before version 4 there are none
 
 
 def holds_model(folder: Path) -> bool:
@@ -69,6 +72,11 @@ def holds_model(folder: Path) -> bool:
     except RejoinderError:
         return False
     return True
+
+
+def is_finished(folder: Path, run: str) -> bool:
+    """Whether the folder's model is the result of the run of this name."""
+    return holds_model(folder) and read_config(folder).run == run
 
 
 def stored_version(folder: Path) -> object:
@@ -81,10 +89,19 @@ def read_config(folder: Path) -> ModelConfig:
         raise RejoinderError(
             f"{folder} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade Rejoinder."
         )
+    with files.blaming(str(folder / files.CONFIG)):
+        _migrate(stored)
     try:
         return ModelConfig.model_validate(stored)
     except ValidationError as error:
         raise RejoinderError(f"{folder / files.CONFIG} is damaged: {describe(error)}.") from None
+
+
+def _migrate(stored: dict[str, Any]) -> None:
+    """Put an earlier version's config into today's terms. A key that it lacks needs nothing: its default applies."""
+    for section, names in _RETIRED_SETTINGS.items():
+        for name in names:
+            stored["recipe"].get(section, {}).pop(name, None)
 
 
 def _stored(folder: Path) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from zlib import crc32
 
 from rejoinder.errors import RejoinderError
 
@@ -17,6 +18,7 @@ PRECEDENTS = "precedents.safetensors"
 CARD = "README.md"
 MODEL_FILES = (WEIGHTS, TOKENIZER, STOCK, PHRASES, LEXICON, PRECEDENTS, CARD, CONFIG)  # the config marks it as complete
 SINCE_VERSION = {LEXICON: 2, PRECEDENTS: 3}
+CHECKED_FILES = (WEIGHTS, TOKENIZER, PHRASES, LEXICON, PRECEDENTS)  # the others may be edited by hand
 
 RUN_FOLDER = "training"  # what resuming needs; a model answers without it
 RUN_RECORD = "run.json"
@@ -28,6 +30,15 @@ RUN_FILES = (CHECKPOINT, TOKENIZER, LOG, RUN_RECORD, STAGES)
 
 def draft_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.partial")
+
+
+def checksum(path: Path) -> int:
+    """CRC-32, which finds damage and mix-ups several times as fast as a cryptographic hash."""
+    total = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            total = crc32(block, total)
+    return total
 
 
 def flush(path: Path) -> None:

@@ -19,8 +19,9 @@ from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.errors import RejoinderError
 from rejoinder.store import files
 from rejoinder.store.card import model_card
-from rejoinder.store.config import ModelConfig, read_config
+from rejoinder.store.config import FORMAT_VERSION, ModelConfig, read_config
 from rejoinder.store.files import reading
+from rejoinder.store.integrity import check_files
 from rejoinder.store.weights import WeightsFile
 
 if TYPE_CHECKING:
@@ -56,13 +57,15 @@ def save_model(model: Model, system: "System", folder: Path) -> None:
         files.PHRASES: model.phrasebook.model_dump_json(),
         files.LEXICON: model.lexicon.model_dump_json(),
         files.CARD: model_card(model.config),
-        files.CONFIG: model.config.model_dump_json(indent=2),
     }
     try:
         for name, text in texts.items():
             drafts[name].write_text(text, encoding="utf-8")
         drafts[files.PRECEDENTS].write_bytes(model.precedents.to_bytes())
         safetensors.torch.save_model(system, str(drafts[files.WEIGHTS]), metadata={"format": "pt"})
+        checksums = {name: files.checksum(drafts[name]) for name in files.CHECKED_FILES}
+        config = model.config.model_copy(update={"format_version": FORMAT_VERSION, "checksums": checksums})
+        drafts[files.CONFIG].write_text(config.model_dump_json(indent=2), encoding="utf-8")
         drafts[files.WEIGHTS].chmod(drafts[files.CONFIG].stat().st_mode)  # safetensors ignores the umask
         for draft in drafts.values():
             files.flush(draft)
@@ -77,6 +80,7 @@ def save_model(model: Model, system: "System", folder: Path) -> None:
 
 def load_model(folder: Path) -> Model:
     config = read_config(folder)
+    check_files(folder, config)
     with reading(folder / files.TOKENIZER) as path:
         tokenizer = TurnTokenizer(Tokenizer.from_file(str(path)), config.marks)
     with reading(folder / files.STOCK) as path:

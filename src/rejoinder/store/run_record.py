@@ -4,25 +4,33 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from rejoinder.corpus.readers.intake import Intake
 from rejoinder.store import files
 from rejoinder.store.config import FORMAT_VERSION
 
 
 class RunRecord(BaseModel):
-    format_version: int = FORMAT_VERSION  # also that of the checkpoint beside it
+    format_version: int = FORMAT_VERSION  # in which the run began
     identity: str  # a hash of the data, the seed and the settings that shape the weights
     attempt: str = ""  # tells a run from an earlier one of the same identity that it overwrites
-    corpus_digest: str
+    corpus_digest: str  # of the conversations as read and split
+    learned_digest: str = ""  # and as scrubbed; before format 4 it was not recorded
     data: list[Path]
     valid: list[Path]
     reply_as: list[str]
     seed: int
     columns: dict[str, str] = {}
     dates: str | None = None
+    encoding: str | None = None
+    revisions: dict[str, str] = {}  # the commit of each base model that came from the hub
 
     @property
     def name(self) -> str:
         return self.identity + self.attempt
+
+    def intake(self) -> Intake:
+        """For reading files as the run did."""
+        return Intake(self.columns, self.dates, self.encoding)
 
 
 def read_run_record(folder: Path) -> RunRecord | None:

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from zlib import crc32
 
+import torch
 from pydantic import BaseModel
 from safetensors import safe_open
 from safetensors.torch import save
@@ -29,6 +31,8 @@ class RunState(BaseModel):
     log_bytes: int = 0
     base_checksum: int = 0  # adapters fit only the weights that they were trained on
     from_starter: bool = False  # whether the bundled adapters were merged into those first
+    starter_checksum: int = 312330373  # of those adapters. The default is that of the ones bundled before format 4
+    tokenizer_checksum: int | None = None
 
 
 @dataclass(frozen=True)
@@ -40,8 +44,9 @@ class Checkpoint:
         flat = {
             f"{group}/{name}": t.contiguous() for group, tensors in self.groups.items() for name, t in tensors.items()
         }
+        state = self.state.model_dump_json()
         with replacing(path) as draft:
-            draft.write_bytes(save(flat, metadata={"state": self.state.model_dump_json()}))
+            draft.write_bytes(save(flat, metadata={"state": state, "checksum": _checksum(state, flat)}))
 
     @classmethod
     def found_in(cls, folder: Path) -> "Checkpoint | None":
@@ -49,12 +54,23 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
-        groups: dict[str, Tensors] = {}
         with reading(path, "Delete it to start this run again."), safe_open(path, framework="pt") as file:
-            for key in file.offset_keys():
+            flat, metadata = {key: file.get_tensor(key).clone() for key in file.offset_keys()}, file.metadata()
+            if "checksum" in metadata and metadata["checksum"] != _checksum(metadata["state"], flat):  # since format 4
+                raise ValueError("its checksum does not match")
+            groups: dict[str, Tensors] = {}
+            for key, tensor in flat.items():
                 group, name = key.split("/", 1)
-                groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
-            return cls(RunState.model_validate_json(file.metadata()["state"]), groups)
+                groups.setdefault(group, {})[name] = tensor
+            return cls(RunState.model_validate_json(metadata["state"]), groups)
+
+
+def _checksum(state: str, tensors: Tensors) -> str:
+    total = crc32(state.encode())
+    for key, tensor in sorted(tensors.items()):
+        total = crc32(key.encode(), total)
+        total = crc32(tensor.cpu().flatten().view(torch.uint8).numpy().data, total)
+    return str(total)
 
 
 def optimiser_tensors(optimisers: Sequence[Optimizer]) -> Tensors:

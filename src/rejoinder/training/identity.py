@@ -1,14 +1,20 @@
-"""What makes a run the same run, so that a repeated command resumes it."""
+"""What makes a run the same run, so that a repeated command resumes it.
+
+The text that a run learns is part of its identity. So whatever changes that text makes another run, be it an option, a
+column of names or a release that scrubs more, and no tokenizer or weights carry over what is now hidden.
+"""
 
 import hashlib
 from pathlib import Path
 
-from rejoinder.corpus.speakers import pseudonym
-from rejoinder.recipes.loading import changed
+from tokenizers import Tokenizer
+
+from rejoinder.corpus.loading import Corpus
+from rejoinder.corpus.privacy.lexicon import Lexicon, units
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
-from rejoinder.store.config import holds_model, read_config
-from rejoinder.store.run_record import RunRecord, read_run_record
+from rejoinder.store.config import FORMAT_VERSION, is_finished
+from rejoinder.store.run_record import RunRecord
 
 # Settings that may change while a run stays the same run.
 _FREE_SETTINGS: dict[str, bool | set[str]] = {
@@ -31,21 +37,40 @@ def run_identity(recipe: Recipe, corpus_digest: str, seed: int) -> str:
     return hashlib.sha256(f"{corpus_digest} {seed} {shaping}".encode()).hexdigest()
 
 
-def begun_in_version_1(
-    folder: Path, recipe: Recipe, now: RunRecord, overwrite: bool
-) -> tuple[Recipe, RunRecord] | None:
-    """If the folder holds this very run from format version 1: its recipe, which did not scrub, and its record.
+def difference(earlier: RunRecord, now: RunRecord) -> str | None:
+    """Why they are different runs, if they are."""
+    if earlier.format_version > FORMAT_VERSION:
+        return "a later release began it"
+    if (earlier.columns, earlier.dates, earlier.encoding) != (now.columns, now.dates, now.encoding):
+        return "its --column, --dates or --encoding differ"
+    if earlier.format_version < now.format_version and not earlier.learned_digest:
+        return "its data, recipe or seed differ, or the release that began it may have learned text that is now hidden"
+    if earlier.identity != now.identity:
+        return "its data, recipe or seed differ"
+    if earlier.learned_digest not in ("", now.learned_digest):
+        return "its data is now scrubbed differently"
+    return None
 
-    Readers have since learned to drop more, so files that were not touched may now give another corpus.
-    """
-    old, unscrubbed = read_run_record(folder), changed(recipe, {"privacy.scrub": False})
-    if not old or old.format_version != 1 or old.identity != run_identity(unscrubbed, old.corpus_digest, now.seed):
-        return None
-    if overwrite and holds_model(folder) and read_config(folder).run == old.name:
-        return None
-    recorded = (folder / files.RUN_FOLDER / files.RUN_RECORD).stat().st_mtime
-    same_files = (old.data, old.valid, list(map(pseudonym, old.reply_as))) == (now.data, now.valid, now.reply_as)
-    untouched = same_files and all(path.stat().st_mtime <= recorded for path in (*now.data, *now.valid))
-    if old.corpus_digest != now.corpus_digest and not untouched:
-        return None
-    return unscrubbed, old.model_copy(update={"data": now.data, "valid": now.valid})
+
+def learned_nothing_hidden(folder: Path, record: RunRecord, corpus: Corpus, learned: Corpus) -> bool:
+    """For a run without a digest of its learned text, as far as its lexicon and tokenizer show what that was."""
+    if corpus.digest() == learned.digest():
+        return True
+    shown = _words(learned)
+    hidden = _words(corpus) - shown
+    if has_lexicon := record.format_version >= files.SINCE_VERSION[files.LEXICON] and is_finished(folder, record.name):
+        with files.reading(folder / files.LEXICON) as path:
+            if hidden.intersection(Lexicon.model_validate_json(path.read_bytes()).words):
+                return False
+    if not (path := folder / files.RUN_FOLDER / files.TOKENIZER).exists():
+        return has_lexicon
+    with files.reading(path):
+        tokenizer = Tokenizer.from_file(str(path))
+    tokens = {word for token in range(tokenizer.get_vocab_size()) for word in units(tokenizer.decode([token]))}
+    # A hidden word is a token by chance if it is a piece of some other word, or of a placeholder.
+    pieces = " ".join({piece for d in learned.train for turn in d.turns for piece in turn.text.casefold().split()})
+    return all(token in pieces for token in tokens & hidden if len(token) > 1)
+
+
+def _words(corpus: Corpus) -> set[str]:
+    return {word for dialogue in corpus.train for turn in dialogue.turns for word in units(turn.text)}

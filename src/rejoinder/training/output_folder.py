@@ -9,13 +9,14 @@ from filelock import FileLock, Timeout
 
 from rejoinder.errors import RejoinderError
 from rejoinder.store import files
-from rejoinder.store.config import FORMAT_VERSION, holds_model, read_config, stored_version
+from rejoinder.store.config import holds_model, is_finished, stored_version
 from rejoinder.store.run_record import RunRecord, read_run_record, write_run_record
+from rejoinder.training.identity import difference
 
 _LOCK = ".rejoinder.lock"
 
 
-def run_to_resume(folder: Path, identity: str, overwrite: bool) -> RunRecord | None:
+def run_to_resume(folder: Path, now: RunRecord, overwrite: bool) -> RunRecord | None:
     """The folder's record, if it is of this very run. Raises if the run may not use the folder. Changes nothing."""
     if not folder.exists():
         return None
@@ -23,15 +24,13 @@ def run_to_resume(folder: Path, identity: str, overwrite: bool) -> RunRecord | N
         raise RejoinderError(f"--out {folder} is a file, not a folder.")
     record, has_model = read_run_record(folder), holds_model(folder)
     _refuse_name_clashes(folder, has_record=record is not None, has_model=has_model)
-    if record and record.identity == identity and record.format_version <= FORMAT_VERSION:
-        finished = has_model and read_config(folder).run == record.name
-        # Repeating an interrupted command resumes it, --overwrite or not.
-        if not finished or (not overwrite and (folder / files.RUN_FOLDER / files.CHECKPOINT).exists()):
-            return record
+    cause = difference(record, now) if record else None
+    if record and not cause and may_go_on(folder, record, overwrite):
+        return record
     if not overwrite and (record or has_model):
         raise RejoinderError(
-            f"{folder} holds another run: its data, recipe or seed differ, or its checkpoint is gone. "
-            "Choose another --out, or pass --overwrite to replace it."
+            f"{folder} holds another run: {cause or 'its checkpoint is gone'}. "
+            "It is left as it is. Choose another --out, or pass --overwrite to replace it."
         )
     if not overwrite and (other := next(_contents(folder), None)):
         raise RejoinderError(
@@ -39,6 +38,12 @@ def run_to_resume(folder: Path, identity: str, overwrite: bool) -> RunRecord | N
             "Choose another --out, or pass --overwrite to write the model beside them."
         )
     return None
+
+
+def may_go_on(folder: Path, record: RunRecord, overwrite: bool) -> bool:
+    """Repeating an interrupted command resumes it, --overwrite or not."""
+    has_checkpoint = (folder / files.RUN_FOLDER / files.CHECKPOINT).exists()
+    return not is_finished(folder, record.name) or (has_checkpoint and not overwrite)
 
 
 @contextmanager
@@ -53,7 +58,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 def claim(folder: Path, record: RunRecord, overwrite: bool) -> RunRecord:
     """Make the folder this run's, and give the record under which it goes on."""
-    if earlier := run_to_resume(folder, record.identity, overwrite):
+    if earlier := run_to_resume(folder, record, overwrite):
         record = record.model_copy(update={"attempt": earlier.attempt})
     else:
         _start_afresh(folder)
@@ -65,7 +70,9 @@ def _start_afresh(folder: Path) -> None:
     """Drop an earlier run's state. Its model stays usable until the new one replaces it."""
     (folder / files.RUN_FOLDER).mkdir(exist_ok=True)
     for name in (files.CHECKPOINT, files.TOKENIZER, files.LOG):
-        (folder / files.RUN_FOLDER / name).unlink(missing_ok=True)
+        path = folder / files.RUN_FOLDER / name
+        path.unlink(missing_ok=True)
+        files.draft_of(path).unlink(missing_ok=True)
     if (stages := folder / files.RUN_FOLDER / files.STAGES).exists():
         shutil.rmtree(stages)
 

@@ -24,24 +24,25 @@ from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.config import ModelConfig, TrainingSummary, stored_name
 from rejoinder.store.folder import Model, save_model
+from rejoinder.store.former_split import with_recorded_split
 from rejoinder.store.network import weights_of
-from rejoinder.store.run_record import RunRecord
+from rejoinder.store.run_record import RunRecord, read_run_record
 from rejoinder.store.starter import BUNDLED
 from rejoinder.training.adapting import adapt
-from rejoinder.training.base_model import load_base
+from rejoinder.training.base_model import base_revisions, load_base
 from rejoinder.training.batches import Batches
 from rejoinder.training.calibration import with_calibration
-from rejoinder.training.checkpoint import Checkpoint, RunState
+from rejoinder.training.checkpoint import Checkpoint
 from rejoinder.training.examples import make_examples
-from rejoinder.training.identity import begun_in_version_1, run_identity
+from rejoinder.training.identity import learned_nothing_hidden, run_identity
 from rejoinder.training.language import language_advice
 from rejoinder.training.loop import Trainer
 from rejoinder.training.monitor import progress_console
-from rejoinder.training.output_folder import claim, locked, run_to_resume
+from rejoinder.training.output_folder import claim, locked, may_go_on, run_to_resume
 from rejoinder.training.precedents import fit_precedents
 from rejoinder.training.preparation import as_learned, assign_codes, describe_codes, rarity_advice, scratch_tokenizer
 from rejoinder.training.stages import Stages
-from rejoinder.training.starting import set_base_up
+from rejoinder.training.starting import set_start_up
 from rejoinder.training.summary import closing_words, summarise
 from rejoinder.training.team import the_team
 
@@ -61,6 +62,7 @@ def train(
     quiet: bool = False,
     columns: Mapping[str, str] | None = None,
     dates: str | None = None,
+    encoding: str | None = None,
     keep: Sequence[str] | None = None,
     block: Sequence[str] | None = None,
     matchers: PathLike | None = None,
@@ -85,8 +87,10 @@ def train(
     began, folder = time.monotonic(), Path(out)
     speakers = as_names(reply_as)
     team = the_team()
-    console, intake = progress_console(quiet or not team.leads), Intake(dict(columns or {}), dates)
+    console, intake = progress_console(quiet or not team.leads), Intake(dict(columns or {}), dates, encoding)
     corpus = load_corpus(as_paths(data), as_paths(valid), speakers, seed, intake)
+    for note in sorted(intake.notes):
+        console.print(note)
     digest = corpus.digest()
     record = RunRecord(
         identity=run_identity(chosen, digest, seed),
@@ -98,21 +102,17 @@ def train(
         seed=seed,
         columns=dict(intake.columns),
         dates=dates,
+        encoding=encoding,
     )
     with team.together(), ExitStack() as lock:
         if team.largest(record.identity != team.from_leader(lambda: record.identity))[0]:
             raise RejoinderError("The processes of this run do not all have the same data, recipe and seed.")
-        if old := team.from_leader(lambda: begun_in_version_1(folder, chosen, record, overwrite)):
-            if chosen.privacy.scrub:
-                console.print(
-                    "This run was begun without scrubbing, and goes on so. To scrub, train into another --out."
-                )
-            chosen, record = old
-        for note in sorted(intake.notes):
-            console.print(note)
-        team.from_leader(lambda: run_to_resume(folder, record.identity, overwrite))  # before leaving even a lock file
-        team.from_leader(lambda: lock.enter_context(locked(folder)))
+        record, corpus = _older_run(folder, chosen, record, corpus, overwrite) or (record, corpus)
         learned, lexicon = as_learned(corpus, chosen)
+        record.learned_digest = learned.digest()
+        earlier = team.from_leader(lambda: run_to_resume(folder, record, overwrite))  # before leaving even a lock file
+        record.revisions = (earlier and earlier.revisions) or team.from_leader(lambda: base_revisions(chosen.backbone))
+        team.from_leader(lambda: lock.enter_context(locked(folder)))
         if advice := rarity_advice(learned):
             console.print(advice)
         stages = Stages(learned, chosen, console, folder / files.RUN_FOLDER / files.STAGES, *as_paths(matchers))
@@ -120,6 +120,26 @@ def train(
         summary = team.from_leader(lambda: _finish(model, system, corpus, folder))
     console.print(closing_words(summary, chosen, folder))
     return summary
+
+
+def _older_run(
+    folder: Path, recipe: Recipe, now: RunRecord, corpus: Corpus, overwrite: bool
+) -> tuple[RunRecord, Corpus] | None:
+    """If an earlier format began this very run in the folder, and it is safe to go on: its record and its split."""
+    team = the_team()
+    old = team.from_leader(lambda: read_run_record(folder))
+    if not old or old.format_version >= now.format_version:
+        return None
+    is_repeated = old.identity == run_identity(recipe, old.corpus_digest, now.seed) and old.intake() == now.intake()
+    if not is_repeated or not team.from_leader(lambda: may_go_on(folder, old, overwrite)):
+        return None
+    if not (former := with_recorded_split(corpus, old, now.data)):
+        return None
+    if not old.learned_digest and not team.from_leader(
+        lambda: learned_nothing_hidden(folder, old, former, as_learned(former, recipe)[0])
+    ):
+        return None
+    return old.model_copy(update={"data": now.data, "valid": now.valid}), former
 
 
 def _finish(model: Model, system: System, corpus: Corpus, folder: Path) -> TrainingSummary:
@@ -138,8 +158,8 @@ def _train_in(
         f"Learning {replies:,} replies from {len(corpus.train):,} conversations, with {len(corpus.valid):,} held out."
     )
     team, run_folder = the_team(), folder / files.RUN_FOLDER
-    base = load_base(recipe.backbone) if recipe.backbone.base else None  # a download is not charged to the budget
-    began = time.monotonic() - spent
+    base = load_base(recipe.backbone, record.revisions) if recipe.backbone.base else None
+    began = time.monotonic() - spent  # a download is not charged to the budget
     record = team.from_leader(lambda: claim(folder, record, overwrite))
     checkpoint = team.from_leader(lambda: Checkpoint.found_in(run_folder))
 
@@ -152,12 +172,11 @@ def _train_in(
         tokenizer = scratch_tokenizer(corpus, recipe.backbone, run_folder)
         networks = scratch_networks(recipe, tokenizer)
     tokenizer = tokenizer if recipe.backbone.speaker_marks else tokenizer.without_speakers()
-    start = set_base_up(networks, recipe, checkpoint, run_folder, starter) if base else RunState()
+    start = set_start_up(networks, tokenizer, recipe, checkpoint, run_folder, starter)
     recipe = changed(recipe, {"training.from_starter": start.from_starter})
     system = build_system(recipe, networks, tokenizer)
     adapters = adapt(system.networks(), recipe.backbone) if base else []
-    read_anew = record.format_version == 1 and record.corpus_digest != corpus.digest()
-    kept = checkpoint.groups["codes"] if checkpoint and not read_anew else {}
+    kept = checkpoint.groups["codes"] if checkpoint else {}
     codes = kept or team.from_leader(lambda: assign_codes(corpus, system, record.seed))
     phrasebook = describe_codes(corpus, system, codes["train"])
     train_batches, valid_batches = (
@@ -187,6 +206,7 @@ def _train_in(
         marks=tokenizer.marks,
         repliers=tuple(map(pseudonym, corpus.repliers)),
         summary=summary,
+        revisions=record.revisions,
     )
     return Model(config, weights_of(system.cpu()), tokenizer, stock, phrasebook, lexicon, precedents), system
 

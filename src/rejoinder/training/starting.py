@@ -1,35 +1,63 @@
-"""The weights that a run on a base model begins from, and making sure that a resumed run has the same."""
+"""The tokenizer and weights that a run begins from, and making sure that a resumed run has the same."""
 
 from pathlib import Path
 from zlib import crc32
 
 import torch
 
+from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.errors import RejoinderError
 from rejoinder.recipes.networks import Networks
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.config import read_config, stored_name
-from rejoinder.store.starter import Adapter
+from rejoinder.store.starter import ADAPTER, Adapter
 from rejoinder.training.checkpoint import Checkpoint, RunState
 
 
-@torch.no_grad()
-def set_base_up(
-    networks: Networks, recipe: Recipe, checkpoint: Checkpoint | None, run_folder: Path, starter: Path
+def set_start_up(
+    networks: Networks,
+    tokenizer: TurnTokenizer,
+    recipe: Recipe,
+    checkpoint: Checkpoint | None,
+    run_folder: Path,
+    starter: Path,
 ) -> RunState:
-    """Merge the starter's adapters in if they are wanted and fit. A run goes on from what it began with."""
+    """Merge the starter's adapters in if they are wanted and fit. A run goes on only from what it began with."""
+    start = RunState(tokenizer_checksum=crc32(ascii(sorted(tokenizer.vocabulary.items())).encode()))
+    if base := stored_name(recipe.backbone.base):
+        fits = recipe.training.from_starter and base == read_config(starter).recipe.backbone.base
+        start.base_checksum = _weights_checksum(networks)
+        start.from_starter = checkpoint.state.from_starter if checkpoint else fits
+    if start.from_starter:
+        with files.reading(starter / ADAPTER) as path:
+            start.starter_checksum = files.checksum(path)
+        _merge(Adapter(starter), networks)
+    if checkpoint and (part := _changed_part(checkpoint.state, start)):
+        path = run_folder / files.CHECKPOINT
+        raise RejoinderError(f"The {part} has changed since this run began. Delete {path} to start it again.")
+    return start
+
+
+def _weights_checksum(networks: Networks) -> int:
     checksum = 0
     for weight in (weight for network in networks if network for weight in network.parameters()):
         checksum = crc32(weight.detach().contiguous().numpy(), checksum)
-    if checkpoint and checkpoint.state.base_checksum != checksum:
-        path = run_folder / files.CHECKPOINT
-        raise RejoinderError(f"The base model has changed since this run began. Delete {path} to start it again.")
-    base = stored_name(recipe.backbone.base)
-    fits = recipe.training.from_starter and base == read_config(starter).recipe.backbone.base
-    if (from_starter := checkpoint.state.from_starter if checkpoint else fits) and networks.main:
-        adapter = Adapter(starter)
-        for name, weight in networks.main.named_parameters():
-            if (change := adapter.change_to(name)) is not None:
-                weight += torch.from_numpy(change)
-    return RunState(base_checksum=checksum, from_starter=from_starter)
+    return checksum
+
+
+@torch.no_grad()
+def _merge(adapter: Adapter, networks: Networks) -> None:
+    for name, weight in networks.main.named_parameters() if networks.main else ():
+        if (change := adapter.change_to(name)) is not None:
+            weight += torch.from_numpy(change)
+
+
+def _changed_part(then: RunState, now: RunState) -> str | None:
+    if then.base_checksum != now.base_checksum:
+        return "base model"
+    if then.starter_checksum != now.starter_checksum:
+        return "starter model"
+    if then.tokenizer_checksum not in (None, now.tokenizer_checksum):
+        return "tokenizer"
+    return None
