@@ -100,6 +100,17 @@ def test_moved_training_data_is_split_as_it_was_and_lookup_never_sees_the_answer
     assert "lookup" not in leaky.scores and "used in training" in leaky.verdicts[-1]
 
 
+def test_training_conversations_are_left_out_even_if_their_file_has_grown_or_gone(tmp_path):
+    conversations, new = helpdesk_log(60, seed=0), [messages("Do you sell hats?", "Only caps.")]
+    log, model = write_log(tmp_path / "log", conversations), tmp_path / "model"
+    train_toy(log, model)
+    held_out = evaluate(log, model).contexts
+    grown = evaluate(write_log(log, conversations + new), model)
+    assert grown.contexts == held_out + 1 and "lookup" in grown.scores
+    gone = evaluate(log.rename(tmp_path / "moved"), model)
+    assert gone.contexts == held_out + 1 and "lookup" not in gone.scores
+
+
 def test_an_idle_latent_is_called_idle(tmp_path, log):
     train_toy(log, tmp_path, settings={"loss.coded_reply": 0})
     assert "codes are not in use" in " ".join(evaluate(log, tmp_path, limit=10).verdicts)

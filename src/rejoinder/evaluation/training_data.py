@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from rejoinder.corpus.dialogue import Dialogue
@@ -10,12 +11,13 @@ from rejoinder.corpus.readers import read_dialogues
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.speakers import take_sides
 from rejoinder.errors import RejoinderError
+from rejoinder.store.fingerprints import fingerprint, read_fingerprints
 from rejoinder.store.former_split import with_recorded_split
 from rejoinder.store.run_record import read_run_record
 
 
 def recorded_training_data(folder: Path, run: str, moved_to: Sequence[Path]) -> list[Dialogue]:
-    """Without the part that the run held out. Empty if the folder has no record, or the files are gone or changed."""
+    """Without the part that the run held out. Empty if the folder has no record, or the files no longer have it all."""
     if (record := read_run_record(folder)) is None or record.name != run:
         return []
     data = moved_to or record.data
@@ -23,8 +25,11 @@ def recorded_training_data(folder: Path, run: str, moved_to: Sequence[Path]) -> 
         corpus = load_corpus(data, record.valid, record.reply_as, record.seed, record.intake())
     except RejoinderError:
         return []
-    recorded = with_recorded_split(corpus, record, data)
-    return list(recorded.train) if recorded else []
+    if recorded := with_recorded_split(corpus, record, data):
+        return list(recorded.train)
+    fingerprints = read_fingerprints(folder, run)  # the files may have grown since
+    found = [dialogue for dialogue in chain(corpus.train, corpus.valid) if fingerprint(dialogue) in fingerprints]
+    return found if set(map(fingerprint, found)) == fingerprints else []
 
 
 def read_as_in_training(paths: Sequence[Path], folders: Sequence[Path], intake: Intake) -> list[Dialogue]:
@@ -42,10 +47,5 @@ def given_training_data(paths: Sequence[Path], repliers: Sequence[str], intake: 
     return [dialogue for dialogue in sided if dialogue.reply_indices()]
 
 
-def unseen(dialogues: Sequence[Dialogue], trained_on: Sequence[Dialogue], repliers: Sequence[str]) -> list[Dialogue]:
-    seen = set(map(_text, trained_on))
-    return [dialogue for dialogue in dialogues if _text(take_sides(dialogue, repliers)) not in seen]
-
-
-def _text(dialogue: Dialogue) -> str:
-    return "\n".join(turn.text for turn in dialogue.turns)
+def unseen(dialogues: Sequence[Dialogue], fingerprints: set[bytes], repliers: Sequence[str]) -> list[Dialogue]:
+    return [dialogue for dialogue in dialogues if fingerprint(take_sides(dialogue, repliers)) not in fingerprints]

@@ -16,6 +16,7 @@ from rejoinder.evaluation.cases import make_cases, read_answers
 from rejoinder.evaluation.metrics import Answers
 from rejoinder.evaluation.protocols.scorer import REPLIES, check_protocol
 from rejoinder.evaluation.training_data import given_training_data, read_as_in_training, recorded_training_data, unseen
+from rejoinder.store.fingerprints import fingerprint, read_fingerprints
 from rejoinder.suggest.answers import Answer, Request, texts_of
 from rejoinder.suggest.responder import Responder
 
@@ -39,7 +40,8 @@ class Trial:
     repliers: tuple[str, ...]
     known: list[Dialogue]  # what the systems were trained on, as far as it is at hand
     conversations: int
-    held_out: int  # of those, the ones not among the known
+    held_out: int  # of those, the ones not trained on
+    overlap_checked: bool
 
     @classmethod
     def set_up(
@@ -63,7 +65,9 @@ class Trial:
             seen = set(known)
             known += (d for d in recorded_training_data(folder, config.run, train) if d not in seen)
         known = known or given_training_data(train, repliers, intake)
-        held_out = unseen(dialogues, known, repliers)
+        recorded = [read_fingerprints(folder, config.run) for folder, config in models]
+        trained_on = set(map(fingerprint, known)).union(*recorded)
+        held_out = unseen(dialogues, trained_on, repliers)
         if 0 < len(models) < len(contestants) and protocol == "default" and 0 < len(held_out) < len(dialogues):
             raise RejoinderError(
                 f"{models[0][0]} was trained on some of these conversations, so a file's replies would not line up "
@@ -73,7 +77,7 @@ class Trial:
             raise RejoinderError(
                 f"Nothing to evaluate: no turn by {' or '.join(repliers)} follows another. See --reply-as."
             )
-        return cls(protocol, cases, repliers, known, len(dialogues), len(held_out))
+        return cls(protocol, cases, repliers, known, len(dialogues), len(held_out), bool(trained_on))
 
     def answers(self, contestant: Contestant, n: int | None, seed: int, method: str, quiet: bool) -> Answers:
         """Suggestions under the default protocol, however unsure, and raw output under the papers'."""
@@ -94,13 +98,19 @@ class Trial:
 
     def notes(self) -> list[str]:
         repeated, default = self.conversations - self.held_out, self.protocol == "default"
+        notes = []
         if not self.known:
             lacking = "lookup is not measured" if default else "no word counts as unknown"
-            return [f"The training data is not at hand, so {lacking} and overlap is not checked: see --train."]
+            unchecked = "" if self.overlap_checked else " and overlap is not checked"
+            notes.append(f"The training data is not at hand, so {lacking}{unchecked}: see --train.")
         if default and not self.held_out:
-            return ["Every conversation was used in training, so these figures flatter it and lookup is not measured."]
-        fate = "are left out" if default else "count all the same, as in the paper"
-        return [f"{repeated:,} conversations used in training {fate}."] * bool(repeated)
+            notes.append(
+                "Every conversation was used in training, so these figures flatter it and lookup is not measured."
+            )
+        elif repeated:
+            fate = "are left out" if default else "count all the same, as in the paper"
+            notes.append(f"{repeated:,} conversations used in training {fate}.")
+        return notes
 
 
 def _repliers(dialogues: Sequence[Dialogue], reply_as: Sequence[str]) -> tuple[str, ...]:

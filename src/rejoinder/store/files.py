@@ -24,8 +24,9 @@ RUN_FOLDER = "training"  # what resuming needs; a model answers without it
 RUN_RECORD = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
 LOG = "log.jsonl"
+FINGERPRINTS = "fingerprints.bin"
 STAGES = "stages"  # a folder for what some recipes train first
-RUN_FILES = (CHECKPOINT, TOKENIZER, LOG, RUN_RECORD, STAGES)
+RUN_FILES = (CHECKPOINT, TOKENIZER, LOG, FINGERPRINTS, RUN_RECORD, STAGES)
 
 
 def draft_of(path: Path) -> Path:

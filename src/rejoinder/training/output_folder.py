@@ -69,7 +69,7 @@ def claim(folder: Path, record: RunRecord, overwrite: bool) -> RunRecord:
 def _start_afresh(folder: Path) -> None:
     """Drop an earlier run's state. Its model stays usable until the new one replaces it."""
     (folder / files.RUN_FOLDER).mkdir(exist_ok=True)
-    for name in (files.CHECKPOINT, files.TOKENIZER, files.LOG):
+    for name in (files.CHECKPOINT, files.TOKENIZER, files.LOG, files.FINGERPRINTS):
         path = folder / files.RUN_FOLDER / name
         path.unlink(missing_ok=True)
         files.draft_of(path).unlink(missing_ok=True)

@@ -23,6 +23,7 @@ from rejoinder.recipes.networks import scratch_networks
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.config import ModelConfig, TrainingSummary, stored_name
+from rejoinder.store.fingerprints import write_fingerprints
 from rejoinder.store.folder import Model, save_model
 from rejoinder.store.former_split import with_recorded_split
 from rejoinder.store.network import weights_of
@@ -145,6 +146,7 @@ def _older_run(
 def _finish(model: Model, system: System, corpus: Corpus, folder: Path) -> TrainingSummary:
     if model.config.recipe.training.checked_replies:
         model = with_calibration(model, corpus)
+    write_fingerprints(folder, corpus.train)
     save_model(model, system, folder)
     return model.config.summary
 
