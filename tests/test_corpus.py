@@ -93,7 +93,7 @@ def test_a_typed_special_token_is_plain_text():
 
 @pytest.mark.parametrize("old", [["old words"] * 50_000, ["old " * 500_000]])
 def test_a_long_history_keeps_its_newest_text(old):
-    ids = TOKENIZER.context(exchange(*old[:-1], old[-1] + " the newest").turns, most_tokens=40)
+    ids = TOKENIZER.context(exchange(*old, "the newest").turns, most_tokens=40)
     assert len(ids) == 41 and TOKENIZER.decode(ids).endswith("the newest")
 
 
@@ -108,9 +108,7 @@ def test_each_reply_is_learned_once_after_the_context_it_is_later_given(seed, ki
     assert [span.number for _, span in spans] == list(range(11))
     for index, (tokens, span) in enumerate(spans, start=1):
         assert tokens[span.start : span.stop] == TOKENIZER.encode(dialogue.turns[index].text)[:16]
-        whole = [
-            token for t in dialogue.turns[:index] for token in TOKENIZER.mark(t.speaker) + TOKENIZER.encode(t.text)
-        ]
+        whole = [token for turn in dialogue.turns[:index] for token in TOKENIZER.as_context(turn, 40)]
         assert 2 < span.start <= 41 and tokens[1 : span.start - 1] == whole[2 - span.start :]
         if kind == "seq2seq":
             assert tokens[: span.start - 1] == TOKENIZER.context(dialogue.turns[:index], 40, turns)[:-1]

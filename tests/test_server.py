@@ -20,7 +20,6 @@ from rejoinder.server import batching, listening
 from rejoinder.server.errors import RefusedError
 from rejoinder.server.guard import Access, Guard
 from rejoinder.server.metrics import Metrics
-from rejoinder.server.transcript import unpack
 from rejoinder.suggest.answers import Request
 
 REFUND = messages("I want a refund for my lamp.")
@@ -98,10 +97,6 @@ def test_a_transcript_is_unpacked(client):
     ).format(*turns)
     ours, theirs = (complete(client, messages=sent, n=3) for sent in (messages(text), messages(*turns)))
     assert (contents(ours), ours.usage) == (contents(theirs), theirs.usage)
-    assert (
-        len(unpack("User: a\nContact Details: b\nAgent: c\nUser: d")) == 3 and unpack("Message History:\nhm?") is None
-    )
-    assert unpack("My login says\nUser: unknown\nAgent: none") is None and unpack("User: what is this?") is None
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,13 @@ USER = "user"
 ASSISTANT = "assistant"
 NOBODY = ""  # the speaker of every turn in a format that names none
 
+# Why messages are dropped.
+PRIVATE = "internal note"
+AUTOMATIC = "bot or automatic message"
+NOTICE = "activity line"
+MEDIA = "media or deleted message"
+NOT_SAID = "tool call or reasoning"
+
 
 @dataclass(frozen=True, slots=True)
 class Turn:
@@ -27,6 +34,8 @@ class Dialogue:
     thread: str = field(default="", compare=False)  # the chat, ticket or customer that it shares with others
     original: "Dialogue | None" = field(default=None, repr=False)  # before scrubbing, by which copies are told
     customer_ids: tuple[str, ...] = field(default=(), compare=False)  # ids, e-mails or phones that the export gives
+    speaker_ids: tuple[tuple[str, str], ...] = field(default=(), compare=False)  # each id with its speaker
+    subject: str = ""  # a ticket's, until cleaning makes it a part of the first message
 
     def reply_indices(self) -> list[int]:
         """Where the turns to learn are. An opening turn answers nothing."""

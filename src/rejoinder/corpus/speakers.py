@@ -9,8 +9,7 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
 
-from rejoinder.corpus.dialogue import ASSISTANT, NOBODY, USER, Dialogue, Turn
-from rejoinder.corpus.readers.intake import AUTOMATIC, NOTICE, PRIVATE
+from rejoinder.corpus.dialogue import ASSISTANT, AUTOMATIC, NOBODY, NOTICE, PRIVATE, USER, Dialogue, Turn
 from rejoinder.errors import RejoinderError
 
 EVERYONE = "all"
@@ -44,6 +43,17 @@ def pseudonym(speaker: str) -> str:
     if not _is_a_person(name) or re.fullmatch(r"#[0-9a-f]{16}", name):
         return name
     return f"#{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:16]}"
+
+
+def side_of(speaker: str) -> str | None:
+    """If the speaker is called by a role."""
+    name = _identity(speaker)
+    return name if name in (USER, ASSISTANT) else None
+
+
+def is_spoken(turn: Turn) -> bool:
+    """Whether `take_sides` keeps it, unless it is asked for by name."""
+    return not _why_dropped(turn, ())
 
 
 def _is_a_person(name: str) -> bool:

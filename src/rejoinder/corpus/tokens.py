@@ -1,5 +1,6 @@
 """Turns as token ids: a start token, then for each turn a speaker mark, the text and an end token."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +10,10 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from rejoinder.corpus.dialogue import ASSISTANT, USER, Turn
 from rejoinder.corpus.words import detokenise
 
-_CHARACTERS_PER_TOKEN = 64  # more than any useful token has, so text further back need not be tokenised
+_CHARACTERS_PER_TOKEN = 64  # more than any useful token has, so further text need not be tokenised
+_LONGEST_QUESTION = 400  # characters
+_QUESTION_MARK = re.compile(r"\?(?!\S)|[？؟]")
+_SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|(?<=。)|\n")
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,27 @@ class TurnTokenizer:
         """The newest part of a conversation, up to the assistant's mark. `most_turns` of 0 sets no limit."""
         ids = self.mark(ASSISTANT)
         for turn in reversed(turns[-most_turns:]):
-            ids = self.mark(turn.speaker) + self.encode(turn.text[-most_tokens * _CHARACTERS_PER_TOKEN :]) + ids
+            ids = self.as_context(turn, most_tokens) + ids
             if len(ids) >= most_tokens:
                 break
         return [self.marks.start, *ids[-most_tokens:]]
+
+    def as_context(self, turn: Turn, most_tokens: int) -> list[int]:
+        """A turn with its mark. Of one too long for the context, the request is kept, and not the footer.
+
+        That is its beginning, and its last question if that comes later.
+        """
+        mark = self.mark(turn.speaker)
+        room = max(most_tokens - len(mark) - len(self.marks.assistant), 2)
+        ids = self.encode(turn.text[: most_tokens * _CHARACTERS_PER_TOKEN])
+        if len(ids) <= room:
+            return mark + ids
+        ending = [self.marks.end]
+        if (question := _last_question(turn.text)) and question not in self.decode(ids[: room - 1]):
+            ending = self.encode(question)[-(room // 2) :]
+        return mark + ids[: room - len(ending)] + ending
+
+
+def _last_question(text: str) -> str:
+    ends = [match.end() for match in _QUESTION_MARK.finditer(text)]
+    return _SENTENCE_BREAK.split(text[: ends[-1]][-_LONGEST_QUESTION:])[-1] if ends else ""

@@ -2,9 +2,8 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
-from rejoinder.server.transcript import unpack
 from rejoinder.suggest.answers import MOST_REPLIES
 
 
@@ -26,6 +25,8 @@ def _as_list(stop: object) -> object:
 
 
 class ChatMessage(BaseModel):
+    model_config = ConfigDict(extra="allow")  # a helpdesk's own keys may mark a private note
+
     role: Literal["developer", "system", "user", "assistant", "tool", "function"]
     content: Annotated[str, BeforeValidator(_text_of)] = ""
     name: str | None = None
@@ -69,7 +70,4 @@ class ChatRequest(BaseModel):
         return choice
 
     def conversation(self) -> list[dict[str, Any]]:
-        spoken = [message for message in self.messages if message.role in ("user", "assistant")]
-        if len(spoken) == 1 and (unpacked := unpack(spoken[0].content)) is not None:
-            return unpacked
-        return [dict(message) for message in spoken]
+        return [dict(message) for message in self.messages if message.role in ("user", "assistant")]

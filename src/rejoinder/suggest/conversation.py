@@ -2,19 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 
-from rejoinder.corpus.dialogue import NOBODY, Dialogue, Turn, tidy
-from rejoinder.corpus.readers.messages import parse_turns
+from rejoinder.corpus.cleaning import clean
+from rejoinder.corpus.dialogue import ASSISTANT, NOBODY, USER, Dialogue, Turn
+from rejoinder.corpus.readers.messages import parse_turns, subject_of
 from rejoinder.errors import RejoinderError
 
 Conversation = str | Sequence[str] | Sequence[Mapping[str, object]] | Dialogue
 
 
 def as_dialogue(conversation: Conversation, place: str) -> Dialogue:
+    """Cleaned as training data is."""
     if isinstance(conversation, Dialogue):
-        return conversation
+        return clean(conversation)
     turns = [conversation] if isinstance(conversation, str) else conversation
     if not isinstance(turns, Sequence):
         raise RejoinderError(f"{place} must be a list of texts or of messages.")
     if all(isinstance(turn, str) for turn in turns):
-        return Dialogue(tuple(Turn(NOBODY, tidy(str(turn))) for turn in turns))
-    return Dialogue(parse_turns(turns, place))
+        return _of_texts([str(turn) for turn in turns if str(turn).strip()])
+    return clean(Dialogue(parse_turns(turns, place), subject=subject_of(turns)))
+
+
+def _of_texts(texts: Sequence[str]) -> Dialogue:
+    """They alternate between the sides, and must keep theirs if cleaning drops or splits one."""
+    dialogue = clean(Dialogue(tuple(Turn(NOBODY, text) for text in texts)))
+    if [turn.speaker for turn in dialogue.turns] == [NOBODY] * len(texts):
+        return dialogue
+    sides = (USER if (len(texts) - index) % 2 else ASSISTANT for index in range(len(texts)))
+    return clean(Dialogue(tuple(map(Turn, sides, texts))))

@@ -80,14 +80,19 @@ def _cut(
         stream += tokenizer.mark(turn.speaker)
         start = len(stream)
         stream += tokenizer.encode(turn.text)
-        if not (index and turn.learn):
-            continue
-        if not (packed and stretches and start - stretches[-1][0] <= limits.context_tokens):
-            oldest = turn_starts[max(index - limits.context_turns, 0)] if limits.context_turns else 0
-            stretches.append((oldest if start - oldest <= limits.context_tokens else start - lead, []))
-        origin, spans = stretches[-1]
-        stop = min(len(stream), start + limits.reply_tokens)
-        spans.append(Span(start - origin + 1, stop - origin + 1, next(numbers)))  # + 1 for the start token
+        if index and turn.learn:
+            if not (packed and stretches and start - stretches[-1][0] <= limits.context_tokens):
+                oldest = turn_starts[max(index - limits.context_turns, 0)] if limits.context_turns else 0
+                if start - oldest > limits.context_tokens:  # the turn that is answered is still read whole
+                    oldest = max(min(start - lead, turn_starts[index - 1]), start - limits.context_tokens)
+                stretches.append((oldest, []))
+            origin, spans = stretches[-1]
+            stop = min(len(stream), start + limits.reply_tokens)
+            spans.append(Span(start - origin + 1, stop - origin + 1, next(numbers)))  # + 1 for the start token
+        if len(stream) - turn_starts[index] + len(tokenizer.marks.assistant) > limits.context_tokens:
+            # Later replies read it shortened, as they do when answering. That fills their context, and hides the whole.
+            turn_starts[index] = len(stream)
+            stream += tokenizer.as_context(turn, limits.context_tokens)
     for origin, spans in stretches:
         yield Example([tokenizer.marks.start, *stream[origin : origin + spans[-1].stop - 1]], spans)
 

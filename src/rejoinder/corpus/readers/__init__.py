@@ -1,26 +1,17 @@
 """A module per file format. The format is told from the content, so a file's name does not matter."""
 
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
+from rejoinder.corpus.cleaning import clean
 from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.corpus.readers import dailydialog, parlai, records, subtitles, table, whatsapp
 from rejoinder.corpus.readers.containers import sources
-from rejoinder.corpus.readers.intake import MEDIA, Intake
+from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.readers.text import UnknownFormatError
 from rejoinder.errors import RejoinderError
 
 _READERS = (records, whatsapp, parlai, subtitles, table, dailydialog)
-_MEDIUM = "media|image|photo|picture|video|audio|voice message|sticker|gif|file|document|attachment|contact card"
-_PLACEHOLDER = re.compile(
-    rf"<(?:{_MEDIUM})(?: omitted)?>|\[(?:{_MEDIUM})(?: omitted|: [^\]]*)?\]|(?:{_MEDIUM}) omitted|<attached: [^>]*>"
-    r"|.{1,200}\.\w{2,4} \((?:file attached|datei angehängt|archivo adjunto|fichier joint|arquivo anexado)\)"
-    r"|(?:this message was deleted|you deleted this message|diese nachricht wurde gelöscht|se eliminó este mensaje"
-    r"|ce message a été supprimé|данное сообщение удалено|missed (?:voice|video) call)\.?|\[deleted\]",
-    re.IGNORECASE,
-)
 
 
 def read_dialogues(paths: Sequence[Path], intake: Intake | None = None) -> list[Dialogue]:
@@ -32,7 +23,7 @@ def stream_dialogues(paths: Sequence[Path], intake: Intake | None = None) -> Ite
     if not paths:
         raise RejoinderError("No data file was given.")
     intake = intake or Intake()
-    return (_without_placeholders(dialogue, intake) for path in paths for dialogue in _read_path(path, intake))
+    return (clean(dialogue, intake.dropped) for path in paths for dialogue in _read_path(path, intake))
 
 
 def _read_path(path: Path, intake: Intake) -> Iterator[Dialogue]:
@@ -59,13 +50,3 @@ def _read_text(text: str, path: Path, intake: Intake) -> list[Dialogue]:
         f"{path}, line 1: not a known format. If it is a table, name its columns: --column conversation=NAME "
         "--column speaker=NAME --column text=NAME, or --column context=NAME --column reply=NAME."
     )
-
-
-def _without_placeholders(dialogue: Dialogue, intake: Intake) -> Dialogue:
-    turns = []
-    for turn in dialogue.turns:
-        lines = turn.text.split("\n")
-        kept = [line for line in lines if not _PLACEHOLDER.fullmatch(line)]
-        intake.dropped[MEDIA] += len(lines) - len(kept)
-        turns += [turn] if kept == lines else [replace(turn, text="\n".join(kept))] * bool(kept)
-    return replace(dialogue, turns=tuple(turns))

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue, tidy
-from rejoinder.corpus.readers.intake import AUTOMATIC, PRIVATE, Intake
+from rejoinder.corpus.dialogue import ASSISTANT, AUTOMATIC, PRIVATE, USER, Dialogue, tidy
+from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.readers.timeline import Message, conversations
 
 NAME = "helpdesk JSON"
@@ -68,7 +68,7 @@ def _zendesk(
 
 def _body(comment: dict[str, Any]) -> str:
     if body := comment.get("body"):
-        return tidy(body)
+        return body.strip()
     marked_up = comment.get("plain_body") or re.sub(
         r"<[^<>]*>", "", re.sub(r"<br ?/?>|</p>|</div>", "\n", comment.get("html_body") or "")
     )

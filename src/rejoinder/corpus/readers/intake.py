@@ -7,12 +7,6 @@ from dataclasses import dataclass, field
 from rejoinder.errors import RejoinderError
 
 DATE_ORDERS = ("day-first", "month-first")
-PRIVATE, AUTOMATIC, NOTICE, MEDIA = (
-    "internal note",
-    "bot or automatic message",
-    "activity line",
-    "media or deleted message",
-)
 
 
 @dataclass(frozen=True)

@@ -44,8 +44,18 @@ def parse_turns(messages: Sequence[object], place: str, intake: Intake | None = 
         text = content_text(message.get("content"))
         if text is None:
             raise RejoinderError(f'{place}: the "content" of message {number} is neither text nor a list of parts.')
-        turns.append(Turn(tidy(role), tidy(text), message.get("weight") != 0, tidy(str(message.get("name") or ""))))
+        turns.append(Turn(tidy(role), text, message.get("weight") != 0, tidy(str(message.get("name") or ""))))
     return tuple(turns)
+
+
+def subject_of(holders: Sequence[object]) -> str:
+    """A ticket's subject may be given beside its messages, or on one of them that is not private."""
+    for holder in holders:
+        if not isinstance(holder, Mapping) or not isinstance(subject := holder.get("subject"), str):
+            continue
+        if subject and not why_dropped(holder, "The subject", ask=False):
+            return subject
+    return ""
 
 
 def content_text(content: object) -> str | None:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from rejoinder.corpus.dialogue import Dialogue, tidy
-from rejoinder.corpus.readers.intake import AUTOMATIC, MEDIA, NOTICE, Intake
+from rejoinder.corpus.dialogue import AUTOMATIC, MEDIA, NOTICE, Dialogue, tidy
+from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.readers.timeline import Message, conversations
 
 NAME = "Telegram"

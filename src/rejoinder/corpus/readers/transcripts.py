@@ -46,6 +46,4 @@ def _turn(entry: Any) -> Turn:
     if (said := content_text(text)) is None:
         raise TypeError
     name = tidy(str(speaker))
-    return Turn(
-        _ROLES.get(name.casefold(), name), tidy(said), entry.get("weight") != 0, tidy(str(entry.get("name") or ""))
-    )
+    return Turn(_ROLES.get(name.casefold(), name), said, entry.get("weight") != 0, tidy(str(entry.get("name") or "")))

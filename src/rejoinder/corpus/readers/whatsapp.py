@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from rejoinder.corpus.dialogue import Dialogue, tidy
-from rejoinder.corpus.readers.intake import MEDIA, NOTICE, Intake
+from rejoinder.corpus.dialogue import MEDIA, NOTICE, Dialogue, tidy
+from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.readers.text import numbered_lines
 from rejoinder.corpus.readers.timeline import Message, conversations
 

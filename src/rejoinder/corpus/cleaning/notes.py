@@ -1,0 +1,41 @@
+"""The words by which a label, a field's name or its value marks a private note."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+
+def folded(text: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFD", text.casefold()) if not unicodedata.combining(c))
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(folded(words).split())
+
+
+PRIVATE_WORDS = word_set(
+    "private privat prive privee privado privada privato privata prywatna internal intern interne interner internes "
+    "interno interna wewnetrzna whisper confidential vertraulich confidentiel confidencial hidden secret restricted "
+    "внутренний внутренняя"
+)
+NOTE_WORDS = word_set("note notes notiz notizen vermerk nota notas notitie notatka memo worknote worknotes заметка")
+_RUN_TOGETHER = re.compile(r"\b(is)?(private|internal|public|)(note|comment|message|reply|bot|)(type|)\b")
+
+
+@lru_cache(maxsize=4096)
+def words_of(text: str) -> tuple[str, ...]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", text)
+    return tuple(re.findall(r"\w+", _RUN_TOGETHER.sub(r"\1 \2 \3 \4", folded(spaced))))
+
+
+def names_a_note(value: str) -> bool:
+    """Whether it says "internal note" or the like, which marks one in a field of any name."""
+    if len(value) > 30:
+        return False
+    words = set(words_of(value))
+    return len(words) == 2 and bool(words & PRIVATE_WORDS) and bool(words & (NOTE_WORDS | {"comment", "kommentar"}))
+
+
+def is_note_tag(tag: str) -> bool:
+    """In brackets, "internal" is enough."""
+    return names_a_note(tag) or tag.casefold() in ("private", "internal", "whisper")

@@ -1,0 +1,157 @@
+"""A whole conversation in one message or cell, as helpdesks keep a chat and as Chatwoot sends one."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from rejoinder.corpus.cleaning.notes import is_note_tag
+from rejoinder.corpus.dialogue import ASSISTANT, NOBODY, NOTICE, PRIVATE, USER, Turn
+from rejoinder.corpus.privacy.patterns import private_spans
+from rejoinder.corpus.privacy.placeholders import placeholder
+from rejoinder.corpus.speakers import is_spoken, side_of
+
+_HEADING = re.compile(r"(?m)^Message History:[ \t]*$")
+_AFTERWORD = re.compile(r"(?m)^(?:Contact Details|Conversation Attributes):")
+_CHATWOOT_LABELS = {"user", "support agent", "bot"}
+_CLOCK = r"(?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[ T,]{1,2})?\d\d?:\d\d(?::\d\d)?(?: ?[AaPp][Mm]|Z| UTC)?"
+_STAMP = rf"(?:[(\[]{_CLOCK}[)\]]|{_CLOCK}(?: [|-])?) "
+_STAMPED = re.compile(rf"\s*{_STAMP}")
+_TIME = re.compile(rf"{_CLOCK}|(?:\d+[hms] ?){{1,3}}")
+_LINE = re.compile(
+    rf"\s*(?P<stamp>{_STAMP})?(?P<before>(?:\[[^\]]{{1,60}}\] ?){{0,2}})\*{{0,2}}(?P<who>[^\W\d_][\w .'’&@-]{{0,49}}?)"
+    r"(?P<after>(?: ?[(\[][^()\[\]]{1,60}[)\]]){0,2})\*{0,2}:\*{0,2}(?: (?P<said>.*)|$)"
+)
+_PREAMBLE = re.compile(
+    r"(?i)\s*(?:(?:chat|conversation) (?:started|with|transcript|id)\b|started on |transcript\b|exported from "
+    r"|[-=]{3,}|$)"
+)
+_ENDING = re.compile(r"(?i)\s*(?:--- .{4,40} ---|-{3,}|exported from .*|chat (?:ended|closed)\b.{0,60})\s*")
+_LOG_LEVELS = {"error", "warn", "warning", "info", "debug", "trace", "fatal", "notice", "critical", "exception"}
+_OTHER_LABELS = {"human": USER, "ai": ASSISTANT}
+
+
+@dataclass
+class _Entry:
+    who: str
+    lines: list[str]
+    is_note: bool = False
+    is_doubtful: bool = False  # it follows a note, and may be a part of it
+
+
+def split(turn: Turn, people: Sequence[tuple[str, str]], dropped: Counter[str]) -> list[Turn] | None:
+    """None if it is no transcript. Notes and notices are left out."""
+    if turn.text.count(":") < 2:
+        return None
+    *before, body = _HEADING.split(turn.text, maxsplit=1)
+    lines = body.split("\n")
+    first = next((index for index, line in enumerate(lines) if not _PREAMBLE.match(line)), len(lines))
+    lines = lines[first:]
+    if not lines:
+        return None
+    opening = _LINE.match(lines[0])
+    is_stamped = not before and bool(_STAMPED.match(lines[0]) or (opening and _TIME.search(opening["after"])))
+    if not (before or is_stamped or (opening and _is_label(opening))):
+        return None
+    entries = _stamped_entries(lines) if is_stamped else _labelled_entries(lines, from_chatwoot=bool(before))
+    if not (entries if before else _is_an_exchange(entries)):
+        return None
+    if before:
+        entries[-1].lines = _AFTERWORD.split("\n".join(entries[-1].lines), maxsplit=1)[:1]
+    spoken = [entry for entry in entries if entry.who and not entry.is_note]
+    sides = _sides({entry.who for entry in spoken}, people)
+    names = [entry.who for entry in entries if entry.who]
+    is_announced = any(map(str.strip, body.split("\n")[:first])) or lines[0].lstrip().startswith("(")
+    if not (before or sides or is_announced or len(set(names)) < len(names) or len(spoken) < len(entries)):
+        return None  # a timetable has times and labels too
+    dropped.update(PRIVATE if entry.is_note else NOTICE for entry in entries if entry.is_note or not entry.who)
+    return [_turn(entry, sides, turn) for entry in spoken]
+
+
+def is_transcript(text: str) -> bool:
+    return split(Turn(NOBODY, text), (), Counter()) is not None
+
+
+def _side(label: str) -> str | None:
+    return side_of(label) or _OTHER_LABELS.get(label.casefold())
+
+
+def _is_note(line: re.Match[str]) -> bool:
+    tags = re.findall(r"[(\[]([^()\[\]]*)[)\]]", line["before"] + line["after"])
+    is_tagged = any(is_note_tag(tag.strip()) or tag.casefold() == "note" for tag in tags)
+    return is_tagged or is_note_tag(" ".join(line["who"].split()[:2]))
+
+
+def _is_label(line: re.Match[str]) -> bool:
+    who = line["who"]
+    return bool(_side(who)) or _is_note(line) or who.casefold() in ("bot", "chatbot", "system")
+
+
+def _labelled_entries(lines: list[str], from_chatwoot: bool) -> list[_Entry]:
+    """Nothing marks where a note ends, and it may hold a piece of another transcript."""
+    entries: list[_Entry] = []
+    after_note = False
+    for text in lines:
+        line = _LINE.match(text)
+        in_note = bool(entries) and entries[-1].is_note
+        if (
+            line
+            and _is_label(line)
+            and not (from_chatwoot and in_note and line["who"].casefold() not in _CHATWOOT_LABELS)
+        ):
+            if in_note and _leads_on(entries[-1]) and not _is_note(line):
+                break
+            entries.append(_Entry(line["who"], [line["said"] or ""], _is_note(line), is_doubtful=after_note))
+            after_note = after_note or entries[-1].is_note
+        elif entries and text.strip():
+            entries[-1].lines.append(text)
+    return entries
+
+
+def _leads_on(note: _Entry) -> bool:
+    return note.lines[-1].rstrip().endswith(":")
+
+
+def _stamped_entries(lines: list[str]) -> list[_Entry]:
+    """Only a line with a time begins a message. One with a time and no speaker is a notice."""
+    entries: list[_Entry] = []
+    for text in lines:
+        line = _LINE.match(text)
+        if line and (line["stamp"] or _TIME.search(line["after"])):
+            is_notice = re.search(r" (?:uploaded|joined|left|rated|commented|has)\b", line["who"]) is not None
+            entries.append(_Entry("" if is_notice else line["who"].strip(), [line["said"] or ""], _is_note(line)))
+        elif _STAMPED.match(text):
+            entries.append(_Entry("", []))
+        elif entries and not _ENDING.fullmatch(text):
+            entries[-1].lines.append(text)
+    return entries
+
+
+def _is_an_exchange(entries: list[_Entry]) -> bool:
+    """Unlike a program's log, or a form with a line for "User"."""
+    speakers = {entry.who for entry in entries} - {""}
+    if any(who.casefold() in _LOG_LEVELS or (who.islower() and not _side(who)) for who in speakers - {"bot", "system"}):
+        return False
+    return len({_side(who) or who for who in speakers}) > 1 or (len(entries) > 1 and any(e.is_note for e in entries))
+
+
+def _sides(speakers: set[str], people: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """Where the customer is known, the others are the team. Else names stay, for `choose_repliers` to judge."""
+    known = {name.casefold(): side for name, side in people}
+    humans = {who for who in speakers if is_spoken(Turn(who, ""))}
+    sides = {}
+    for who in humans:
+        if side := known.get(who.casefold()) or _side(who) or _side(who.split()[0]):
+            sides[who] = side
+    if USER in sides.values():
+        return dict.fromkeys(humans, ASSISTANT) | sides
+    return sides
+
+
+def _turn(entry: _Entry, sides: dict[str, str], whole: Turn) -> Turn:
+    text = "\n".join(entry.lines)
+    if entry.is_doubtful:  # so that nothing of it fills a blank
+        for span in sorted(private_spans(text), reverse=True):
+            text = text[: span.start] + placeholder(span.kind) + text[span.stop :]
+    is_named = entry.who in sides and not _side(entry.who)
+    return replace(whole, speaker=sides.get(entry.who, entry.who), text=text, name=entry.who if is_named else "")
