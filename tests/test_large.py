@@ -24,7 +24,7 @@ def test_blocks_and_spools_change_nothing(tmp_path, log, monkeypatch):
     whole, lexicon = scrub_corpus(load_corpus([path], [], [], 0), KeepList())
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
     monkeypatch.setattr(spool, "_IN_MEMORY", 1)
-    assert blocks.is_long_json_lines(path)
+    assert blocks.is_long_json_lines(text.Source.of_file(path))
     parted, its_lexicon = scrub_corpus(load_corpus([path], [], [], 0), KeepList())
     assert (parted.digest(), its_lexicon) == (whole.digest(), lexicon) and len(parted.train) > 200
 

@@ -12,6 +12,7 @@ from toys import messages
 from rejoinder import RejoinderError
 from rejoinder.corpus.dialogue import tidy
 from rejoinder.corpus.readers import read_dialogues, text
+from rejoinder.corpus.readers.intake import Intake
 
 CSV = 'conversation_id,speaker,text\n1,customer,"Hi, is the café open?"\n1,agent,"Yes; ""always""."\n2,customer,Bye\n'
 EXPECTED = [[("customer", "Hi, is the café open?"), ("agent", 'Yes; "always".')], [("customer", "Bye")]]
@@ -20,9 +21,10 @@ LINE = json.dumps({"messages": messages("Hi", "Hello")}) + "\n"
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, name="log"):
+    def read(content, name="log", encoding=None):
         (path := tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return [[(turn.speaker, turn.text) for turn in dialogue.turns] for dialogue in read_dialogues([path])]
+        dialogues = read_dialogues([path], Intake(encoding=encoding))
+        return [[(turn.speaker, turn.text) for turn in dialogue.turns] for dialogue in dialogues]
 
     return read
 
@@ -40,7 +42,9 @@ def as_csv(rows, separator=","):
         CSV.replace("\n", "\r"),
         CSV.encode("utf-8-sig"),
         CSV.encode("utf-16"),
+        CSV.encode("utf-16-le"),
         CSV.encode("cp1252"),
+        CSV.replace("\n2", "\n\ufeffconversation_id,speaker,text\n2"),
         "Support export\n\n" + CSV,
         "[Confidential] export\n" + CSV,
         CSV.replace("\n2", "\n,,\n\n2"),
@@ -51,6 +55,37 @@ def as_csv(rows, separator=","):
 )
 def test_a_csv_reads_the_same_however_it_was_saved(read, content):
     assert read(content) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("encoding", "said"),
+    [
+        ("cp1251", "Где мой заказ?"),
+        ("cp1250", "Gdzie jest moje zamówienie? Proszę o pomoc."),
+        ("cp1254", "Siparişim nerede?"),
+        ("cp1253", "Πού είναι η παραγγελία μου"),
+        ("cp932", "注文はどこですか"),
+        ("mac-roman", "Schöne Grüße"),
+    ],
+)
+@pytest.mark.parametrize("before", [0, 5000])
+def test_another_encoding_is_asked_about_however_late_it_shows(read, encoding, said, before):
+    content = "chat,role,text\n" + f"1,user,{' ' * 50}\n" * before + f"2,user,{said}\n"
+    with pytest.raises(RejoinderError, match="--encoding"):
+        read(content.encode(encoding))
+    for saved_as in (encoding, "utf-8", "utf-16"):  # a folder may hold Unicode files too
+        assert read(content.encode(saved_as), encoding=encoding) == [[("user", said)]]
+
+
+@pytest.mark.parametrize("name", ["klingon", "", "base64", "a\0"])
+def test_an_unknown_encoding_is_refused(name):
+    with pytest.raises(RejoinderError, match=r"--encoding: .* is unknown"):
+        Intake(encoding=name)
+
+
+def test_one_stray_byte_does_not_garble_a_file_of_utf_8(read):
+    with pytest.raises(RejoinderError, match="line 5: a character is cut off"):
+        read(CSV.encode() + b"2,agent,caf\xe9 time\n")
 
 
 @pytest.mark.parametrize(("suffix", "module"), [(".gz", gzip), (".BZ2", bz2), (".xz", lzma)])
@@ -132,10 +167,10 @@ def test_damage_gives_dialogues_or_a_message_that_names_the_file(read, sample):
         ('{"messages": [{"role": "user", "text": "Hi"}]}', 'line 1: message 1 has no "content"'),
         ('{"messages": [{"role": "user", "content": 5}]}', "neither text nor"),
         ('{"messages": ' + "[" * 100_000, "nested too deeply"),
-        (CSV + '2,agent,"Bye', "line 5: not a valid CSV row"),
-        (CSV + "2,agent", "line 5: 2 cells"),
-        (CSV + "2,agent,Bye, then", "line 5: 4 cells"),
-        (CSV + "2,,Bye", "line 5: the message has no speaker"),
+        (CSV + '2,agent,"Bye\n3,user,Hi', "line 5: not a valid CSV row"),
+        (CSV + "2,agent\n" * 2, "line 5: 2 cells"),
+        (CSV + "2,agent,Bye, then\n" * 2, "line 5: 4 cells"),
+        (CSV + "2,,Bye\n" * 2, "line 5: the message has no speaker"),
         ("speaker,text\nuser,Hi", "line 1: no conversation column"),
         ("chat,role,text,private\n1,agent,Hi,perhaps", "line 2: 'perhaps' does not say"),
         ("a __eou__ b __eou__\nc __eou__ d", "line 2: the line does not end"),

@@ -1,17 +1,20 @@
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rejoinder.cli.options import Columns, Data, Dates, Json, Keep, ReplyAs, parse_columns, read_list
+from rejoinder.cli.options import Columns, Data, Dates, Encoding, Json, Keep, ReplyAs, parse_columns, read_list
 from rejoinder.cli.terminal import printable
 from rejoinder.errors import RejoinderError
+from rejoinder.store.files import replacing
 
 if TYPE_CHECKING:
-    from rejoinder.corpus.inspection import Inspection
+    from rejoinder.corpus.dialogue import Dialogue
+    from rejoinder.corpus.inspection import Inspection, Track
 
 _MOST_LISTED = 10
 
@@ -21,6 +24,7 @@ def inspect(
     reply_as: ReplyAs = None,
     columns: Columns = None,
     dates: Dates = None,
+    encoding: Encoding = None,
     keep: Keep = None,
     write: Annotated[
         Path | None, typer.Option(metavar="FILE.jsonl", help="Write the conversations, cleaned and scrubbed.")
@@ -32,22 +36,60 @@ def inspect(
 ) -> None:
     """Show what training would make of some files: what is read, learned, dropped and scrubbed."""
     from rejoinder.corpus import inspection
-    from rejoinder.corpus.lists import as_entry
     from rejoinder.corpus.readers.intake import Intake
     from rejoinder.corpus.writing import as_line
+
+    _check_new([path for path in (write, write_replies) if path])
+    intake = Intake(parse_columns(columns), dates, encoding)
+    with _progress() as track:
+        found, clean, learned = inspection.inspect(data, reply_as or (), read_list(keep) or (), intake, track)
+    if (write or write_replies) and not found.repliers:
+        raise RejoinderError(f"Nothing was written. {found.verdict}")
+    with ExitStack() as drafts:  # neither file appears unless both are whole
+        if write:
+            _write(drafts.enter_context(replacing(write)), map(as_line, clean))
+        if write_replies:
+            _write(drafts.enter_context(replacing(write_replies)), _recurring(learned))
+    print(json.dumps(asdict(found)) if as_json else printable("\n".join(_lines(found))))
+
+
+def _check_new(paths: list[Path]) -> None:
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise RejoinderError("--write and --write-replies need different files.")
+    for path in paths:
+        if path.exists():
+            raise RejoinderError(f"{path} already exists. Choose another name.")
+        if not path.parent.is_dir():
+            raise RejoinderError(f"{path}: there is no folder {path.parent}.")
+
+
+@contextmanager
+def _progress() -> Iterator["Track"]:
+    """A bar for each stage, on a terminal only."""
+    from tqdm import tqdm
+
+    with ExitStack() as bars:
+        yield lambda items, stage, total: bars.enter_context(
+            tqdm(items, stage, total, leave=False, unit=" conversations", disable=None)
+        )
+
+
+def _write(path: Path, lines: Iterable[str]) -> None:
+    path.touch(mode=0o600)  # scrubbed conversations are still not for every account on the machine
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(lines)
+
+
+def _recurring(learned: Sequence["Dialogue"]) -> Iterator[str]:
+    """The commonest spelling of each reply that is common enough to keep."""
+    from rejoinder.corpus.lists import as_entry
+    from rejoinder.corpus.stock import stock_replies
     from rejoinder.suggest.guards import gist
 
-    if taken := [path for path in (write, write_replies) if path and path.exists()]:
-        raise RejoinderError(f"{taken[0]} already exists. Choose another name.")
-    intake = Intake(parse_columns(columns), dates)
-    found, clean, recurring = inspection.inspect(data, reply_as or (), read_list(keep) or (), intake)
-    commonest = {*{gist(reply): reply for reply in reversed(recurring)}.values()}  # of each reply's spellings
-    entries = (as_entry(reply) for reply in recurring if reply in commonest)
-    for path, lines in ((write, map(as_line, clean)), (write_replies, entries)):
-        if path:
-            with path.open("x", encoding="utf-8") as file:
-                file.writelines(lines)
-    print(json.dumps(asdict(found)) if as_json else printable("\n".join(_lines(found))))
+    spellings: dict[object, str] = {}
+    for reply in stock_replies(learned):
+        spellings.setdefault(gist(reply), reply)
+    return map(as_entry, spellings.values())
 
 
 def _lines(found: "Inspection") -> Iterator[str]:
@@ -72,7 +114,8 @@ def _lines(found: "Inspection") -> Iterator[str]:
 
 def _listed(items: Iterable[str]) -> str:
     listed = list(items)
-    return ", ".join(listed[:_MOST_LISTED]) + f" and {len(listed) - _MOST_LISTED:,} more" * (len(listed) > _MOST_LISTED)
+    more = f" and {len(listed) - _MOST_LISTED:,} more" if len(listed) > _MOST_LISTED else ""
+    return ", ".join(listed[:_MOST_LISTED]) + more
 
 
 def _counted(counts: Mapping[str, int], otherwise: str) -> str:

@@ -1,25 +1,27 @@
 """`inspect`: what training would make of some files. It needs no torch."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rejoinder.corpus.dialogue import ASSISTANT, Dialogue, reply_count
 from rejoinder.corpus.privacy.lexicon import Lexicon, units
 from rejoinder.corpus.privacy.pipeline import hide_rare, scrub_all
 from rejoinder.corpus.privacy.placeholders import ADDRESS, AMOUNT, EMAIL, LINK, NOUN, NUMBER, PHONE, WORD
 from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed, essence
-from rejoinder.corpus.readers import read_dialogues
+from rejoinder.corpus.readers import stream_dialogues
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.speakers import EVERYONE, appearances, choose_repliers, take_sides, unspoken
-from rejoinder.corpus.stock import stock_replies
 from rejoinder.errors import RejoinderError
 
 _EXAMPLES, _EXAMPLE_TURNS = 3, 6
 _FEWEST_USES = 3  # conversations, for a proposal
 _MOST_LISTED = 20
 _USABLE, _AMPLE = 200, 2000  # replies
+
+Track = Callable[[Iterable[Any], str, int | None], Iterable[Any]]  # passes on a stage's items, given its name and size
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,10 @@ class Inspection:
 
 
 def inspect(
-    paths: Sequence[Path], reply_as: Sequence[str], keep: Sequence[str], intake: Intake
-) -> tuple[Inspection, list[Dialogue], list[str]]:
-    """Also gives the conversations with their private values scrubbed, and the replies that recur in them."""
-    dialogues, doubt = read_dialogues(paths, intake), ""
+    paths: Sequence[Path], reply_as: Sequence[str], keep: Sequence[str], intake: Intake, track: Track
+) -> tuple[Inspection, Sequence[Dialogue], Sequence[Dialogue]]:
+    """Also gives the conversations with their private values scrubbed, and with whatever is rare hidden too."""
+    dialogues, doubt = list(track(stream_dialogues(paths, intake), "Reading", None)), ""
     try:
         repliers = choose_repliers(dialogues, reply_as)
     except RejoinderError as error:
@@ -81,7 +83,7 @@ def inspect(
         enough=replies >= _USABLE and len(useful) > 1,
         verdict=doubt or _verdict(replies, len(useful)),
     )
-    return found, clean, list(stock_replies(learned))
+    return found, clean, learned
 
 
 def _proposals(scrubbed: Sequence[Scrubbed]) -> dict[str, int]:

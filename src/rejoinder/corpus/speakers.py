@@ -22,9 +22,11 @@ _ROLES = {
 _NOT_SPOKEN = {
     **dict.fromkeys(["system", "developer"], "system prompt or line"),
     **dict.fromkeys(["tool", "function", "action", "activity", "event"], NOTICE),
+    **dict.fromkeys(["ipython", "observation", "tool_result", "tool_call", "function_call", "reasoning"], NOTICE),
     **dict.fromkeys(["note", "internal", "internal note", "internal_note", "private note"], PRIVATE),
     **dict.fromkeys(["chatbot", "agentbot", "automated_agent", "automated agent", "automation", "template"], AUTOMATIC),
     **dict.fromkeys(["auto-reply", "autoreply", "auto reply", "autoresponder", "virtual agent"], AUTOMATIC),
+    **dict.fromkeys(["captain::assistant", "captain_assistant", "ai agent", "ai_agent", "trigger"], AUTOMATIC),
 }
 _NAMED_BOT = re.compile(r"(?:^|[\W_])(?i:(?:chat)?bot)$|[a-z]Bot$")
 _RECURRING = 3  # conversations
@@ -154,4 +156,15 @@ def take_sides(dialogue: Dialogue, repliers: Sequence[str]) -> Dialogue:
     )
     moved = {turn.speaker: sided.speaker for turn, sided in zip(turns, sides, strict=True)}
     known = ((name, moved.get(side, side)) for name, side in dialogue.people)
-    return replace(dialogue, turns=tuple(joined), people=tuple(dict.fromkeys((*known, *people))))
+    theirs = (
+        own_id
+        for own_id, speaker in dialogue.speaker_ids
+        if EVERYONE not in repliers and moved.get(_identity(speaker)) == USER
+    )
+    return replace(
+        dialogue,
+        turns=tuple(joined),
+        people=tuple(dict.fromkeys((*known, *people))),
+        customer_ids=tuple(dict.fromkeys((*dialogue.customer_ids, *theirs))),
+        speaker_ids=(),
+    )

@@ -18,9 +18,16 @@ class Spool(Sequence[_Item]):
 
     def __init__(self, items: Iterable[_Item] = ()) -> None:
         self._file, self._ends = SpooledTemporaryFile(_IN_MEMORY), array("q", [0])  # noqa: SIM115
+        self._was_read = False
         weakref.finalize(self, self._file.close)
         for item in items:
-            self._ends.append(self._ends[-1] + self._file.write(pickle.dumps(item)))
+            self.append(item)
+
+    def append(self, item: _Item) -> None:
+        if self._was_read:
+            self._file.seek(self._ends[-1])
+            self._was_read = False
+        self._ends.append(self._ends[-1] + self._file.write(pickle.dumps(item)))
 
     def __len__(self) -> int:
         return len(self._ends) - 1
@@ -35,8 +42,9 @@ class Spool(Sequence[_Item]):
     def __getitem__(self, index: slice) -> list[_Item]: ...
 
     def __getitem__(self, index: int | slice) -> _Item | list[_Item]:
-        if isinstance(chosen := range(len(self))[index], range):
+        if isinstance(chosen := range(len(self._ends) - 1)[index], range):
             return [self[place] for place in chosen]
+        self._was_read = True
         self._file.seek(self._ends[chosen])
         return pickle.loads(self._file.read(self._ends[chosen + 1] - self._ends[chosen]))
 

@@ -1,6 +1,6 @@
 """A module per file format. The format is told from the content, so a file's name does not matter."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from rejoinder.corpus.cleaning import clean
@@ -8,7 +8,7 @@ from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.corpus.readers import dailydialog, parlai, records, subtitles, table, whatsapp
 from rejoinder.corpus.readers.containers import sources
 from rejoinder.corpus.readers.intake import Intake
-from rejoinder.corpus.readers.text import UnknownFormatError
+from rejoinder.corpus.readers.text import Source, UnknownFormatError
 from rejoinder.errors import RejoinderError
 
 _READERS = (records, whatsapp, parlai, subtitles, table, dailydialog)
@@ -29,23 +29,27 @@ def stream_dialogues(paths: Sequence[Path], intake: Intake | None = None) -> Ite
 def _read_path(path: Path, intake: Intake) -> Iterator[Dialogue]:
     """Where a folder, zip file or workbook holds other things as well, those are skipped."""
     unknown, known = list[RejoinderError](), False
-    for name, text, line in sources(path):
+    for source in sources(path, intake.encoding):
         try:
-            yield from records.parse_block(text(), name, intake, line) if line else _read_text(text(), name, intake)
+            yield from _read_source(source, intake)
             known = True
         except UnknownFormatError as error:
-            intake.files[str(name)] = "skipped: empty, or of no known format"
+            intake.files[str(source.name)] = "skipped: empty, or of no known format"
             unknown.append(error)
     if not known:
         raise unknown[0] if unknown else RejoinderError(f"{path} holds no file of a known kind.")
 
 
-def _read_text(text: str, path: Path, intake: Intake) -> list[Dialogue]:
-    surely_a_table = not records.recognises(text, intake) and table.opens_with_header(text, intake)
+def _read_source(source: Source, intake: Intake) -> Iterable[Dialogue]:
+    path = source.name
+    if source.first_line:
+        return records.parse_block(source.text(), path, intake, source.first_line)
+    head = source.head()
+    surely_a_table = not records.recognises(head, intake) and table.opens_with_header(head, intake)
     for reader in (table,) if surely_a_table else _READERS:
-        if reader.recognises(text, intake):
+        if reader.recognises(head, intake):
             intake.files[str(path)] = reader.NAME
-            return reader.parse(text, path, intake)
+            return table.parse(source, intake) if reader is table else reader.parse(source.text(), path, intake)
     raise UnknownFormatError(
         f"{path}, line 1: not a known format. If it is a table, name its columns: --column conversation=NAME "
         "--column speaker=NAME --column text=NAME, or --column context=NAME --column reply=NAME."

@@ -3,81 +3,92 @@
 import csv
 import io
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path, PurePath
-from typing import NamedTuple
+from typing import IO
 
 from rejoinder.corpus.readers.blocks import blocks, is_long_json_lines
-from rejoinder.corpus.readers.text import check_size, decode, read_bytes
+from rejoinder.corpus.readers.text import Source, check_size
+from rejoinder.corpus.spool import Spool
 from rejoinder.errors import RejoinderError
 
-_SUFFIXES = {".txt", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx", ".srt", ".vtt"}
+_SUFFIXES = {".txt", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx", ".srt", ".vtt", ".eml", ".mbox"}
 _PACKED = {".zip", ".gz", ".bz2", ".xz"}
 _WORKBOOK = "xl/workbook.xml"
-_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+_ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _MOST_COLUMNS = 1000
 
 
-class Source(NamedTuple):
-    name: Path  # for messages
-    text: Callable[[], str]
-    first_line: int | None = None  # if it is one block of a long file of JSON Lines
-
-
-def sources(path: Path) -> Iterator[Source]:
+def sources(path: Path, encoding: str | None = None) -> Iterator[Source]:
     files = sorted(path.rglob("*")) if path.is_dir() else []
     readable = (f for f in files if f.is_file() and _may_hold_text(f.relative_to(path), _SUFFIXES | _PACKED))
     for file in readable if path.is_dir() else [path]:
-        if file.is_file() and is_long_json_lines(file):  # a pipe can be read only once
-            yield from (Source(file, partial(decode, block, file, line), line) for line, block in blocks(file))
-        else:
-            yield from _in_file(read_bytes(file), file)
+        yield from _within(Source.of_file(file, encoding))
 
 
 def _may_hold_text(name: PurePath, suffixes: set[str]) -> bool:
     return name.suffix.lower() in suffixes and not any(part.startswith((".", "~$", "__MACOSX")) for part in name.parts)
 
 
-def _in_file(data: bytes, path: Path) -> Iterator[Source]:
-    if data.startswith(_OLD_WORKBOOK):
-        raise RejoinderError(f"{path}: an old or password-protected workbook. Save it as .xlsx or CSV.")
-    if not data.startswith(b"PK\x03\x04"):
-        yield Source(path, partial(decode, data, path))
-        return
+def _within(source: Source) -> Iterator[Source]:
+    with source.opened() as file:
+        signature = file.read(len(_ZIP))
+    if signature == _OLD_WORKBOOK:
+        raise RejoinderError(f"{source.name}: an old or password-protected workbook. Save it as .xlsx or CSV.")
+    if signature == _ZIP:
+        yield from _unzipped(source)
+    elif is_long_json_lines(source):
+        yield from blocks(source)
+    else:
+        yield source
+
+
+def _unzipped(source: Source) -> list[Source]:
+    data, path = source.data(), source.name
     try:
         archive = zipfile.ZipFile(io.BytesIO(data))
-        is_workbook = _WORKBOOK in archive.namelist()
-        members = [
-            m for m in archive.infolist() if is_workbook or _may_hold_text(PurePath(m.filename), _SUFFIXES - {".xlsx"})
-        ]
-        check_size(sum(member.file_size for member in members), path)  # zipfile never unpacks more than is declared
-        if is_workbook:
-            yield from _sheets(data, path)
-            return
-        for member in sorted(members, key=lambda member: member.filename):
-            name = path / member.filename.lstrip("/")
-            yield Source(name, partial(decode, archive.read(member), name))
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+    except (zipfile.BadZipFile, RuntimeError, ValueError) as error:
+        raise RejoinderError(f"{path}: a damaged or encrypted zip file ({error}).") from None
+    is_workbook = _WORKBOOK in archive.namelist()
+    members = [
+        m for m in archive.infolist() if is_workbook or _may_hold_text(PurePath(m.filename), _SUFFIXES - {".xlsx"})
+    ]
+    check_size(sum(member.file_size for member in members), path)  # zipfile never unpacks more than is declared
+    if is_workbook:
+        return _sheets(data, path)
+    return [
+        Source(path / member.filename.lstrip("/"), partial(_open_member, archive, member, path), source.encoding)
+        for member in sorted(members, key=lambda member: member.filename)
+    ]
+
+
+def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: Path) -> IO[bytes]:
+    try:
+        return archive.open(member)
+    except (zipfile.BadZipFile, RuntimeError, ValueError) as error:
         raise RejoinderError(f"{path}: a damaged or encrypted zip file ({error}).") from None
 
 
 def _sheets(data: bytes, path: Path) -> list[Source]:
     """Each visible sheet as CSV, with the values that its formulas last had."""
     import openpyxl  # slow to import, and `inspect` must start quickly
+    from openpyxl.utils.escape import unescape
 
     found: list[Source] = []
     try:
         sheets = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
         for sheet in (sheet for sheet in sheets if sheet.sheet_state == "visible"):
             sheet.reset_dimensions()  # some programs declare them wrongly
-            rows = [row[:_MOST_COLUMNS] for row in sheet.iter_rows(values_only=True)]
-            width, text = max(map(len, rows), default=0), io.StringIO()
-            csv.writer(text, lineterminator="\n").writerows(
-                [*row, *[""] * (width - len(row))] if row else [] for row in rows
-            )
-            found.append(Source(path / sheet.title if len(sheets) > 1 else path, text.getvalue))
+            rows = Spool(row[:_MOST_COLUMNS] for row in sheet.iter_rows(values_only=True))
+            width, content = max(map(len, rows), default=0), io.BytesIO()
+            text = io.TextIOWrapper(content, "utf-8-sig", errors="replace", newline="", write_through=True)
+            writer = csv.writer(text)
+            for row in rows:
+                # A workbook spells a carriage return as `_x000D_`, and other control characters likewise.
+                cells = [unescape(cell).replace("\0", "") if isinstance(cell, str) else cell for cell in row]
+                writer.writerow([*cells, *[""] * (width - len(row))] if row else [])
+            found.append(Source.of_bytes(path / sheet.title if len(sheets) > 1 else path, content.getvalue()))
     except Exception as error:  # openpyxl passes on whatever its parsers raise
         raise RejoinderError(f"{path}: a damaged workbook ({str(error)[:200]}).") from None
     return found

@@ -3,14 +3,17 @@
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from rejoinder.corpus.dialogue import tidy
+from rejoinder.corpus.readers.text import HEAD
 from rejoinder.errors import RejoinderError
 
+LONGEST_CELL = 2**24  # characters. A mail may hold its pictures
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30  # lines
 _SAMPLED_ROWS = 200
@@ -24,17 +27,23 @@ class Header:
     columns: dict[str, int]
 
 
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+    problem: str = ""  # why it cannot be read
+
+
 def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
 def find_header(text: str, names: Mapping[str, str], layouts: Sequence[Sequence[str]]) -> Header | None:
-    """The first line that comes nearest to having all the columns of a layout, if it has at least two.
+    """The first line that comes nearest to having all the columns of a layout, if it has them or at least two.
 
     `names` lists what each column may be called, the most telling first, as `plain` gives them.
     """
     found = []
-    for number, line in enumerate(text[:100_000].split("\n")[:_HEADER_WITHIN], start=1):
+    for number, line in enumerate(text[:HEAD].split("\n")[:_HEADER_WITHIN], start=1):
         for separator in _SEPARATORS:
             written = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             cells = [plain(cell) for cell in written]
@@ -45,35 +54,50 @@ def find_header(text: str, names: Mapping[str, str], layouts: Sequence[Sequence[
             }
             nearness = max((columns.keys() >= set(layout), len(columns.keys() & layout)) for layout in layouts)
             found.append((nearness, Header(number, separator, written, columns)))
-    (_, named), header = max(found, key=lambda entry: entry[0])
-    return header if named >= 2 else None
+    (is_whole, named), header = max(found, key=lambda entry: entry[0])
+    return header if is_whole or named >= 2 else None
 
 
-def first_cells(text: str, header: Header) -> list[list[str]]:
-    """For each column, its filled cells in the first rows."""
-    lines = text[:100_000].split("\n")[header.line : -1 if len(text) > 100_000 else None]
-    found = islice(csv.reader(lines, delimiter=header.separator, skipinitialspace=True), _SAMPLED_ROWS)
-    whole = [row for row in found if len(row) == len(header.cells) and row != header.cells]
-    return [[cell.strip() for cell in column if cell.strip()] for column in zip(*whole, strict=True)]
+def first_cells(head: str, header: Header) -> list[list[str]]:
+    """For each column, its cells in the first rows."""
+    found = (row.cells for row in stream(io.StringIO(head), header) if not row.problem)
+    whole = list(islice(found, _SAMPLED_ROWS))
+    return [[cells[index].strip() for cells in whole] for index in range(len(header.cells))]
+
+
+def stream(lines: Iterable[str], header: Header) -> Iterator[Row]:
+    """Empty rows and repeats of the header are skipped. A row without a problem has every column."""
+    csv.field_size_limit(LONGEST_CELL)
+    below = islice(lines, header.line - 1, None)
+    reader = csv.reader(below, delimiter=header.separator, skipinitialspace=True, strict=True)
+    width, last_needed, names = len(header.cells), max(header.columns.values()), None
+    while True:
+        line = header.line + reader.line_num
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:  # which may have swallowed the rows up to the next quote
+            problem = f"not a valid CSV row ({error}). Is a quote left open?"
+            yield from (Row(number, [], problem) for number in range(line, header.line + reader.line_num))
+            continue
+        names = names or cells
+        if cells == names or not "".join(cells).strip():
+            continue
+        if len(cells) == width:
+            yield Row(line, cells)
+        elif len(cells) > last_needed and not "".join(cells[width:]).strip():
+            yield Row(line, (cells + [""] * width)[:width])
+        else:
+            cause = f"Is the row cut off, or a text with {header.separator!r} in it not quoted?"
+            yield Row(line, [], f"{len(cells)} cells where the header has {width}. {cause}")
 
 
 def rows(text: str, path: Path, header: Header) -> list[tuple[str, dict[str, str]]]:
-    """Each row's place and its cells in the header's columns. Empty rows and repeats of the header are skipped."""
-    lines = io.StringIO(text).readlines()[header.line - 1 :]
-    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
-    found, place, width = [], f"{path}, line {header.line}", len(header.cells)
-    try:
-        names = next(reader)
-        place = f"{path}, line {header.line + reader.line_num}"
-        for cells in reader:
-            if cells != names and any(cell.strip() for cell in cells):
-                if len(cells) <= max(header.columns.values()) or "".join(cells[width:]).strip():
-                    raise RejoinderError(
-                        f"{place}: {len(cells)} cells where the header has {width}. "
-                        f"Is the row cut off, or a text with {header.separator!r} in it not quoted?"
-                    )
-                found.append((place, {column: tidy(cells[index]) for column, index in header.columns.items()}))
-            place = f"{path}, line {header.line + reader.line_num}"
-    except csv.Error as error:
-        raise RejoinderError(f"{place}: not a valid CSV row ({error}). Is a quote left open?") from None
+    """Each row's place and its cells in the header's columns, for a small table in which every row matters."""
+    found = []
+    for line, cells, problem in stream(io.StringIO(text), header):
+        if problem:
+            raise RejoinderError(f"{path}, line {line}: {problem}")
+        found.append((f"{path}, line {line}", {name: tidy(cells[index]) for name, index in header.columns.items()}))
     return found

@@ -1,159 +1,299 @@
-"""A table with a message a row, or with a context and its reply a row."""
+"""A table with a message, a context and its reply, or a whole transcript in each row. It is never held in memory."""
 
-from collections import defaultdict
-from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
+import re
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from operator import itemgetter
+from typing import NamedTuple
 
-from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue, Turn
+import numpy as np
+
+from rejoinder.corpus.cleaning.notes import names_a_note
+from rejoinder.corpus.dialogue import ASSISTANT, AUTOMATIC, NOBODY, PRIVATE, USER, Dialogue, Turn, tidy
 from rejoinder.corpus.readers import grid
-from rejoinder.corpus.readers.flags import is_flag, why_dropped
+from rejoinder.corpus.readers.chains import Chains
+from rejoinder.corpus.readers.columns import (
+    DIRECTIONS,
+    LINKED,
+    MESSAGES,
+    ONE_CHAT,
+    PAIRS,
+    Columns,
+    find_columns,
+    find_header,
+)
+from rejoinder.corpus.readers.flags import truth, why_dropped
+from rejoinder.corpus.readers.identities import Identities, key
 from rejoinder.corpus.readers.intake import Intake
-from rejoinder.corpus.readers.timeline import Message, as_dialogue, conversations
-from rejoinder.corpus.readers.times import is_a_moment, is_only_a_clock
-from rejoinder.errors import RejoinderError
+from rejoinder.corpus.readers.text import Source
+from rejoinder.corpus.readers.timeline import Message, Timeline
+from rejoinder.corpus.readers.times import is_only_a_clock
+from rejoinder.corpus.speakers import is_spoken, side_of
+from rejoinder.corpus.spool import Spool
 
 NAME = "table"
-# Names without case, spaces or punctuation, the most telling first.
-_COLUMN_NAMES = {
-    "conversation": "conversationid conversation dialogueid dialogid dialogue dialog convid convoid chatid ticketid "
-    "ticketnumber ticketno ticket caseid casenumber case threadid thread sessionid session chat",
-    "speaker": "role speakerrole senderrole authorrole sendertype authortype speaker sender author from direction who "
-    "sentby sendername authorname speakername authorid senderid user username",
-    "text": "text content message utterance body messagetext messagebody messagecontent plainbody commentbody comment",
-    "name": "sendername authorname speakername fromname fullname displayname username name author sender speaker from",
-    "customer": "customername requestername contactname clientname requester customer",
-    "agent": "agentname assigneename assignee agent",
-    "turn": "turn turnid turnindex turnnumber",
-    "time": "sentat messagetime senton timestamp createdat datetime createdon created time sent senttime timesent",
-    "date": "date day sentdate datesent messagedate",
-    "private": "",  # these three are found by `flags`, unless they are named
-    "public": "",
-    "type": "",
-    "context": "context prompt customermessage question input query request description src source customer user",
-    "reply": "reply response agentreply agentresponse completion answer output tgt target agent assistant",
-}
-_BY_MESSAGE, _BY_PAIR = ("conversation", "speaker", "text"), ("context", "reply")
-_NONE = "none"
 _TURN_SEPARATOR = " [SEP] "
+_LABEL = re.compile(r"\D{8,30}")  # a cell that could say "internal note"
+_REMEMBERED = 4096
 
-_Rows = list[tuple[str, dict[str, str]]]
-
-
-def _header(text: str, intake: Intake) -> grid.Header | None:
-    if unknown := intake.columns.keys() - _COLUMN_NAMES.keys():
-        raise RejoinderError(f"--column: there is no {min(unknown)!r}. Choose from {', '.join(_COLUMN_NAMES)}.")
-    own = {column: "" if name == _NONE else grid.plain(name) for column, name in intake.columns.items()}
-    own |= {"date": ""} if own.get("time") == "" else {}
-    return grid.find_header(text, _COLUMN_NAMES | own, _layouts(intake))
+_tidy_name = lru_cache(_REMEMBERED)(tidy)
 
 
-def _layouts(intake: Intake) -> list[tuple[str, ...]]:
-    by_message = _BY_MESSAGE[intake.columns.get("conversation") == _NONE :]
-    return [_BY_PAIR] if intake.columns.keys() & _BY_PAIR else [by_message, _BY_PAIR]
+def recognises(head: str, intake: Intake) -> bool:
+    return find_header(head, intake) is not None
 
 
-def recognises(text: str, intake: Intake) -> bool:
-    return _header(text, intake) is not None
-
-
-def opens_with_header(text: str, intake: Intake) -> bool:
+def opens_with_header(head: str, intake: Intake) -> bool:
     """Whether it is surely a table, though its rows may look like another format's lines."""
-    header = _header(text, intake)
+    header = find_header(head, intake)
     return header is not None and all(len(cell) < 60 and not cell.strip()[:1].isdigit() for cell in header.cells)
 
 
-def parse(text: str, path: Path, intake: Intake) -> list[Dialogue]:
-    header, layouts = _header(text, intake), _layouts(intake)
-    assert header is not None
-    columns = header.columns
-    # Beside a column of messages, `customer` and `agent` are people and not a pair of texts.
-    just_people = "text" in columns and columns.get("reply", -1) == columns.get("agent")
-    layout = next((each for each in layouts[: 2 - just_people] if columns.keys() >= set(each)), layouts[0])
-    named = [column for column, name in intake.columns.items() if name != _NONE]
-    if missing := [column for column in (*named, *layout) if column not in columns]:
-        endless = ", or --column conversation=none if it is all one chat" * (missing[0] == "conversation")
-        raise RejoinderError(
-            f"{path}, line {header.line}: no {missing[0]} column among {', '.join(header.cells)[:300]}. "
-            f"Pass --column {missing[0]}=NAME{endless}."
-        )
-    if layout != _BY_PAIR and not (columns.keys() | intake.columns.keys()) & {"turn", "time", "date"}:
-        columns = columns | _time_by_content(text, header, intake)
-    texts = {columns[column] for column in layout}
-    kept = {
-        column: index for column, index in columns.items() if column not in ("customer", "agent") or index not in texts
-    }
-    off = {column for column, name in intake.columns.items() if name == _NONE}
-    flags = {cell: index for index, cell in enumerate(header.cells) if is_flag(cell) and grid.plain(cell) not in off}
-    rows = []
-    for place, row in grid.rows(text, path, replace(header, columns=flags | kept)):
-        if reason := why_dropped({key: row[key] for key in (*flags, "private", "public", "type") if key in row}, place):
+def parse(source: Source, intake: Intake) -> Iterator[Dialogue]:
+    columns = find_columns(source.head(), source.name, intake)
+    rows = _Rows(source, columns, intake)
+    return _Messages(rows, intake).conversations() if "speaker" in columns.layout else _one_a_row(rows, intake)
+
+
+class _Rows:
+    """The rows that can be read. Each ends with an empty cell, which stands for every column that the table lacks."""
+
+    def __init__(self, source: Source, columns: Columns, intake: Intake) -> None:
+        self.columns, self.identities = columns, Identities(columns)
+        self._source, self._intake, self._name = source, intake, str(source.name)
+        self._odd, self._first_problem = 0, ""
+
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        count = 0
+        for line, cells, problem in grid.stream(self._source.lines(), self.columns.header):
+            count += 1
+            if problem:
+                self.skip(line, problem)
+            else:
+                cells.append("")
+                yield line, cells
+        if self._odd:
+            self._intake.skip_odd(self._odd, count, self._first_problem)
+
+    def skip(self, line: int, problem: str) -> None:
+        self._odd += 1
+        self._first_problem = self._first_problem or f"{self.place(line)}: {problem}"
+
+    def place(self, line: int) -> str:
+        return f"{self._name}, line {line}"
+
+    def getter(self, *roles: str) -> itemgetter:
+        return itemgetter(*(self.columns.header.columns.get(role, -1) for role in roles))
+
+
+class _Marks:
+    """What a row's other cells say of it. Few rows differ in them, so each combination is judged once."""
+
+    def __init__(self, rows: _Rows, intake: Intake) -> None:
+        columns, identities = rows.columns, rows.identities
+        self._rows, self._intake, self._names = rows, intake, columns.header.cells
+        self._is_of_messages = "speaker" in columns.layout
+        self._flags, self._flag_cells = columns.flags, itemgetter(*columns.flags, -1)
+        known = {*columns.header.columns.values(), *identities.of_customer, *identities.of_writer}
+        self._unknown = [index for index in range(len(self._names)) if index not in known]
+        # A bare "Type" is the ticket's, unless it changes within a conversation.
+        bare = (i for i in self._flags if grid.plain(self._names[i]) == "type" and "type" not in intake.columns)
+        self._topic = next(bare, None) if columns.layout == MESSAGES else None
+        self._topics: dict[int, str] = {}
+        self._reasons: dict[object, str | None] = {}
+        self._settled: dict[str, str] = {}
+
+    def why_dropped(self, line: int, cells: list[str], thread: int | None = None) -> str | None:
+        if (flags := self._flag_cells(cells)) not in self._reasons:
+            if len(self._reasons) > _REMEMBERED:
+                self._reasons.clear()
+            topic = [] if self._topic is None else [self._topic]
+            others = [index for index in self._flags if index != self._topic]
+            self._reasons[flags] = self._judge(line, cells, topic, ask=False) or self._judge(
+                line, cells, others, ask=self._is_of_messages
+            )
+        if self._topic is not None and thread is not None:
+            self._check_topic(line, cells[self._topic], thread)
+        for index in self._unknown:
+            if _LABEL.fullmatch(cells[index]) and names_a_note(cells[index]):
+                return PRIVATE
+        return self._reasons[flags]
+
+    def _judge(self, line: int, cells: list[str], indices: list[int], ask: bool) -> str | None:
+        # Two columns may have one name, so each is also judged alone, where it cannot ask.
+        alone = (why_dropped({self._names[i]: cells[i]}, self._rows.place(line), self._intake, False) for i in indices)
+        fields = {self._names[index]: cells[index] for index in indices}
+        return next(filter(None, alone), None) or why_dropped(fields, self._rows.place(line), self._intake, ask)
+
+    def _check_topic(self, line: int, topic: str, thread: int) -> None:
+        assert self._topic is not None
+        first = self._topics.setdefault(thread, self._settled.setdefault(topic, topic))
+        if first != topic:
+            for value in (topic, first):
+                why_dropped({self._names[self._topic]: value}, self._rows.place(line), self._intake)
+
+
+def _one_a_row(rows: _Rows, intake: Intake) -> Iterator[Dialogue]:
+    marks, identities = _Marks(rows, intake), rows.identities
+    texts = rows.getter("instruction", "context", "reply", "transcript")
+    details = rows.getter("conversation", "subject", "customer", "agent")
+    for line, cells in rows:
+        if reason := marks.why_dropped(line, cells):
             intake.dropped[reason] += 1
-        else:
-            rows.append((place, row))
-    return _pairs(rows, intake) if layout == _BY_PAIR else _messages(rows, layout, intake)
-
-
-def _time_by_content(text: str, header: grid.Header, intake: Intake) -> dict[str, int]:
-    """Of the columns of dates with clocks, the one that varies most. The others would be about the whole ticket."""
-    variety = {
-        index: len(set(cells))
-        for index, cells in enumerate(grid.first_cells(text, header))
-        if cells and index not in header.columns.values() and all(map(is_a_moment, cells))
-    }
-    best = [index for index, count in variety.items() if count == max(variety.values())]
-    names = " or ".join(repr(header.cells[index]) for index in best)
-    if len(best) == 1:
-        intake.notes.add(f"Messages are ordered by the column {names}.")
-        return {"time": best[0]}
-    if best:
-        intake.notes.add(f"Messages are taken in the order of the file. To order them by {names}: --column time=NAME.")
-    return {}
-
-
-def _pairs(rows: _Rows, intake: Intake) -> list[Dialogue]:
-    whole = [row for _, row in rows if row["context"] and row["reply"]]
-    intake.dropped["row without a context or a reply"] += len(rows) - len(whole)
-    dialogues = []
-    for row in whole:
-        earlier = row["context"].split(_TURN_SEPARATOR)
-        turns = [Turn((ASSISTANT, USER)[(len(earlier) - i) % 2], text, learn=False) for i, text in enumerate(earlier)]
-        thread = row.get("conversation") or row.get("customer", "")
-        dialogues.append(Dialogue((*turns, Turn(ASSISTANT, row["reply"])), people=_people([row]), thread=thread))
-    return dialogues
-
-
-def _messages(rows: _Rows, layout: tuple[str, ...], intake: Intake) -> list[Dialogue]:
-    threads = defaultdict[str, _Rows](list)
-    contacts = any(row["speaker"].casefold() == "contact" for _, row in rows)  # Chatwoot's agents are its users
-    for place, row in rows:
-        if not row["text"]:
             continue
-        if blank := [column for column in layout if not row[column]]:
-            raise RejoinderError(f"{place}: the message has no {blank[0]}.")
-        speaker = ASSISTANT if contacts and row["speaker"].casefold() == USER else row["speaker"]
-        threads[row.get("conversation", "")].append((place, row | {"speaker": speaker}))
-    endless = "conversation" not in layout
-    with suppress(KeyError, ValueError):
-        numbered = [sorted(own, key=lambda entry: float(entry[1]["turn"])) for own in threads.values()]
-        if not endless:
-            return [_with_people(as_dialogue([_message(*entry) for entry in own]), own) for own in numbered]
-    found = conversations([[_message(*entry) for entry in own] for own in threads.values()], intake, endless, sort=True)
-    return found if endless else list(map(_with_people, found, threads.values()))
+        instruction, context, reply, transcript = map(str.strip, texts(cells))
+        context = f"{instruction}\n{context}".strip()
+        if not (transcript or (context and reply)):
+            lacking = "a context or a reply" if rows.columns.layout == PAIRS else "a transcript"
+            intake.dropped[f"row without {lacking}"] += 1
+            continue
+        ticket, subject, customer, agent = map(_tidy_name, details(cells))
+        yield Dialogue(
+            (Turn(NOBODY, transcript),) if transcript else _pair(context, reply),
+            people=_people([(customer, agent)]),
+            thread=ticket,
+            customer_ids=tuple(dict.fromkeys(identities.customer(cells) + identities.writer(cells))),
+            subject=subject,
+        )
 
 
-def _message(place: str, row: dict[str, str]) -> Message:
+def _pair(context: str, reply: str) -> tuple[Turn, ...]:
+    earlier = context.split(_TURN_SEPARATOR)
+    turns = [Turn((ASSISTANT, USER)[(len(earlier) - i) % 2], text, learn=False) for i, text in enumerate(earlier)]
+    return (*turns, Turn(ASSISTANT, reply))
+
+
+def _people(pairs: Sequence[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
+    """From each row's customer and agent."""
+    named = (each for customer, agent in dict.fromkeys(pairs) for each in ((customer, USER), (agent, ASSISTANT)))
+    return tuple(dict.fromkeys(each for each in named if each[0]))
+
+
+class _Stored(NamedTuple):
+    line: int
+    speaker: str
+    text: str
+    time: str
+    name: str
+    subject: str
+    customer: str
+    agent: str
+    customer_ids: list[str]
+    writer_ids: list[str]
+
+
+class _Messages:
+    """Rows of different conversations may be interleaved, so all wait on disk until the last has been read."""
+
+    def __init__(self, rows: _Rows, intake: Intake) -> None:
+        self._rows, self._intake, self._layout = rows, intake, rows.columns.layout
+        self._stored = Spool[tuple]()  # plain tuples, which are the fastest to pickle
+        self._timeline = Timeline(intake, endless=self._layout == ONE_CHAT, sort=True)
+        self._threads, self._chains = array("q"), Chains()
+        self._has_contacts = False  # as Chatwoot has, whose agents are its users
+        self._labels: set[str] = set()
+
+    def conversations(self) -> Iterator[Dialogue]:
+        self._store()
+        runs = self._timeline.runs(np.array(self._threads), self._message)
+        if self._layout == LINKED and self._threads:
+            runs = self._chains.runs(index for run in runs for index in run)
+        chat = self._rows.place(1) if self._layout == ONE_CHAT else ""
+        for run in runs:
+            yield self._dialogue([_Stored._make(self._stored[index]) for index in run], chat)
+
+    def _store(self) -> None:
+        rows, identities, marks = self._rows, self._rows.identities, _Marks(self._rows, self._intake)
+        said = rows.getter("conversation", "speaker", "name", "text")
+        direction, when = rows.getter("inbound", "outbound"), rows.getter("turn", "time", "date")
+        details, links = rows.getter("subject", "customer", "agent"), rows.getter("id", "parent")
+        speaker_column, is_linked = rows.columns.name("speaker"), self._layout == LINKED
+        is_numbered = self._layout == MESSAGES and "turn" in rows.columns.header.columns
+        numbers, speakers = dict[str, int](), Counter[str]()
+        for line, cells in rows:
+            ticket, writer, name, text = said(cells)
+            ticket = ticket.strip()
+            thread = numbers.setdefault(ticket, len(numbers)) if self._layout == MESSAGES else 0
+            speaker, name, writer_id = _who(writer, name, direction(cells), speaker_column)
+            self._has_contacts |= speaker in ("Contact", "contact", "CONTACT")
+            number = None
+            if reason := marks.why_dropped(line, cells, thread):
+                self._intake.dropped[reason] += 1
+            elif not text or text.isspace():
+                pass
+            elif not speaker and speaker_column == "sendertype":  # Chatwoot's automations have no sender
+                self._intake.dropped[AUTOMATIC] += 1
+            elif not speaker or (not ticket and self._layout == MESSAGES):
+                rows.skip(line, f"the message has no {'conversation' if speaker else 'speaker'}.")
+            else:
+                turn, time, date = when(cells)
+                time = turn.strip() if is_numbered else _moment(time.strip(), date.strip())
+                writer_ids = identities.writer(cells) if identities.has_writers else []
+                if writer_id:
+                    writer_ids.append(writer_id)
+                    speakers[writer_id] += 1
+                number = len(self._threads)
+                self._stored.append(
+                    (line, speaker, text, time, name, *details(cells), identities.customer(cells), writer_ids)
+                )
+                self._threads.append(thread)
+                self._timeline.add(time)
+            if is_linked:
+                self._chains.add(*links(cells), writer, number)
+        self._labels = _labels(speakers)
+
+    def _message(self, index: int) -> Message:
+        row = _Stored._make(self._stored[index])
+        return Message(self._rows.place(row.line), row.speaker, row.text, row.time)
+
+    def _dialogue(self, rows: list[_Stored], chat: str) -> Dialogue:
+        turns, customer_ids, speaker_ids = [], [], []
+        for row in rows:
+            speaker = ASSISTANT if self._has_contacts and row.speaker.casefold() == USER else row.speaker
+            turns.append(Turn(speaker, row.text, name=row.name))
+            customer_ids += row.customer_ids
+            if row.writer_ids:
+                own = [each for each in row.writer_ids if each not in self._labels]
+                if side_of(speaker) == USER:
+                    customer_ids += own
+                elif side_of(speaker) is None:
+                    speaker_ids += [(each, speaker) for each in own]
+        return Dialogue(
+            tuple(turns),
+            people=_people(
+                [(_tidy_name(row.customer), _tidy_name(row.agent)) for row in rows if row.customer or row.agent]
+            ),
+            thread=chat,
+            customer_ids=tuple(dict.fromkeys(customer_ids)),
+            speaker_ids=tuple(dict.fromkeys(speaker_ids)),
+            subject=next((tidy(row.subject) for row in rows if row.subject.strip()), ""),
+        )
+
+
+@lru_cache(_REMEMBERED)
+def _who(writer: str, name: str, direction: tuple[str, str], column: str) -> tuple[str, str, str]:
+    """A row's speaker, their name, and their id if the speaker's cell is one. A direction settles a person's side."""
+    speaker, name = tidy(writer), tidy(name)
+    inbound, outbound = map(truth, direction)
+    is_the_direction = column in DIRECTIONS
+    is_a_person = not is_the_direction and side_of(speaker) is None and is_spoken(Turn(speaker, "text"))
+    own_id = key(speaker, column) if is_a_person else ""
+    if (is_a_person or is_the_direction) and (inbound, outbound) != (None, None):
+        is_ours = outbound if inbound is None else not inbound
+        return ASSISTANT if is_ours else USER, name, own_id
+    return speaker, name, own_id
+
+
+def _labels(speakers: Counter[str]) -> set[str]:
+    """Speakers such as "Kunde" and "Mitarbeiter", who are roles and not people: a few single words that say it all."""
+    total = speakers.total()
+    return {name for name, count in speakers.most_common(4) if name.isalpha() and 4 * count > total}
+
+
+def _moment(time: str, date: str) -> str:
     """A clock without a date cannot order a conversation that passes midnight, so the file's order stands."""
-    time, date = row.get("time", ""), row.get("date", "")
-    if is_only_a_clock(time, beside_a_date=bool(date)):
+    if time and is_only_a_clock(time, beside_a_date=bool(date)):
         time = date and f"{date.removesuffix(' 00:00:00')} {time}"
-    return Message(place, row["speaker"], row["text"], time or date, row.get("name", ""))
-
-
-def _with_people(dialogue: Dialogue, rows: _Rows) -> Dialogue:
-    return Dialogue(dialogue.turns, people=_people([row for _, row in rows]), thread=rows[0][1].get("customer", ""))
-
-
-def _people(rows: list[dict[str, str]]) -> tuple[tuple[str, str], ...]:
-    sides = {"customer": USER, "agent": ASSISTANT}
-    return tuple({(row[column], side): None for row in rows for column, side in sides.items() if row.get(column)})
+    return time or date

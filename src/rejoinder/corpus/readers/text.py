@@ -2,83 +2,160 @@
 
 import bz2
 import gzip
+import io
 import lzma
+import re
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, Self
 
-import charset_normalizer
+import chardet
 
 from rejoinder.errors import RejoinderError
 
 MOST_BYTES = 2**30
 LONGEST_LINE = 2**27
+HEAD = 100_000  # characters, by which a format is told
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_WESTERN = "cp1252"
+_CANDIDATES = [
+    *_UNICODE,
+    *"cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 cp1258 cp874 cp932 cp949".split(),
+    *"gb18030 big5 koi8-r mac-roman cp850".split(),
+]
+_SAMPLE_BLOCK, _SAMPLE_BLOCKS = 4096, 48
+_UTF8_AS_WESTERN = re.compile(rb"\xc3[\x80-\xbf]|\xe2\x80")  # shown as "Ã©" and "â€™"
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class UnknownFormatError(RejoinderError):
     """The file is not damaged, but of no kind that holds conversations. In a folder, it is skipped."""
 
 
-def read_text(path: Path) -> str:
-    return decode(read_bytes(path), path)
+@dataclass(frozen=True)
+class Source:
+    """A file, a member of a zip file or a sheet. It can be read several times, and is never held unless asked for."""
+
+    name: Path  # for messages
+    opener: Callable[[], IO[bytes]]
+    encoding: str | None = None  # the user's word, for text that is not Unicode
+    first_line: int | None = None  # if it is one block of a long file of JSON Lines
+
+    @classmethod
+    def of_file(cls, path: Path, encoding: str | None = None) -> Self:
+        source = cls(path, partial(_OPENERS.get(path.suffix.lower(), open), path, "rb"), encoding)
+        if not path.is_file():  # a pipe can be read only once
+            return cls.of_bytes(path, source.data(), encoding)
+        if path.suffix.lower() in _OPENERS:
+            with source.opened() as file:
+                while file.read(2**20):
+                    check_size(file.tell(), path)
+        return source
+
+    @classmethod
+    def of_bytes(cls, name: Path, data: bytes, encoding: str | None = None, first_line: int | None = None) -> Self:
+        return cls(name, partial(io.BytesIO, data), encoding, first_line)
+
+    @contextmanager
+    def opened(self) -> Iterator[IO[bytes]]:
+        try:
+            with self.opener() as file:
+                yield file
+        except EOFError:
+            raise RejoinderError(f"{self.name}: the compressed file is cut off.") from None
+        except (OSError, lzma.LZMAError, zlib.error, zipfile.BadZipFile) as error:
+            raise RejoinderError(f"{self.name}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+
+    def data(self) -> bytes:
+        data = io.BytesIO()
+        with self.opened() as file:
+            while block := file.read(2**20):
+                data.write(block)
+                check_size(data.tell(), self.name)
+        return data.getvalue()
+
+    def text(self) -> str:
+        return self._start(MOST_BYTES)
+
+    def head(self) -> str:
+        """Whole lines, unless the first is longer than this."""
+        text = self._start(HEAD)
+        return text if len(text) <= HEAD else text[: text.rfind("\n", 0, HEAD) + 1] or text[:HEAD]
+
+    def _start(self, characters: int) -> str:
+        lines, size = [], 0
+        for line in self.lines():
+            lines.append(line)
+            size += len(line)
+            if size > characters:
+                check_size(size, self.name)
+                break
+        if not any(map(str.strip, lines)):
+            raise UnknownFormatError(f"{self.name}: the file is empty.")
+        return "".join(lines)
+
+    def lines(self) -> Iterator[str]:
+        """With every line ending as `\\n`."""
+        codec, first = self._codec, self.first_line or 1
+        with self.opened() as file, io.TextIOWrapper(file, codec, errors="surrogateescape") as text:
+            try:
+                for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE + 1), ""), start=first):
+                    if len(line) > LONGEST_LINE:
+                        limit = LONGEST_LINE // 2**20
+                        raise RejoinderError(f"{self.name}: a line of more than {limit} MiB, which is the limit.")
+                    if "\0" in line:
+                        raise RejoinderError(f"{self.name}: a binary file, or text that needs another --encoding.")
+                    if not line.isascii() and _UNDECODED.search(line):
+                        raise self._undecodable(f"{self.name}, line {number}")
+                    yield line.removeprefix("\ufeff")  # files that were joined each bring their mark
+            except UnicodeError:
+                raise self._undecodable(str(self.name)) from None
+
+    def _undecodable(self, place: str) -> RejoinderError:
+        return RejoinderError(
+            f"{place}: a character is cut off, or is not {self._codec}. "
+            "The file is damaged or binary, or needs another --encoding."
+        )
+
+    @cached_property
+    def _codec(self) -> str:
+        """Unicode and Windows-1252 are taken as found. Other encodings are too easily taken for one another."""
+        with self.opened() as file:
+            blocks = iter(partial(file.read, _SAMPLE_BLOCK), b"")
+            telling = (block for block in blocks if not block.isascii() or b"\0" in block)
+            sample = b"".join(islice(telling, _SAMPLE_BLOCKS))
+        if len(sample) < _SAMPLE_BLOCK * _SAMPLE_BLOCKS and self.encoding:
+            sample += b"\n\n"  # or an accent at the file's very end would pass for the start of a UTF-8 character
+        found = (
+            chardet.detect(sample, include_encodings=_CANDIDATES, compat_names=False)["encoding"] if sample else None
+        )
+        if found in _UNICODE:
+            return found
+        if self.encoding or found is None:
+            return self.encoding or "utf-8"
+        if found != _WESTERN:
+            raise RejoinderError(
+                f"{self.name}: the text is not UTF-8, and looks like {found}. "
+                f"Save it as UTF-8, or name its encoding, as in --encoding {found}."
+            )
+        return "utf-8" if _UTF8_AS_WESTERN.search(sample) else found  # damaged UTF-8 is refused at its line
 
 
-def is_compressed(path: Path) -> bool:
-    return path.suffix.lower() in _OPENERS
-
-
-@contextmanager
-def opened(path: Path) -> Iterator[BinaryIO]:
-    try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            yield file
-    except EOFError:
-        raise RejoinderError(f"{path}: the compressed file is cut off.") from None
-    except (OSError, lzma.LZMAError, zlib.error) as error:
-        raise RejoinderError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
-
-
-def read_bytes(path: Path) -> bytes:
-    data = bytearray()
-    with opened(path) as file:
-        while len(data) <= MOST_BYTES and (block := file.read(2**20)):
-            data += block
-    check_size(len(data), path)
-    return bytes(data)
+def read_text(path: Path, encoding: str | None = None) -> str:
+    return Source.of_file(path, encoding).text()
 
 
 def check_size(size: int, path: Path) -> None:
     if size > MOST_BYTES:
         raise RejoinderError(f"{path}: more than {MOST_BYTES // 2**20} MiB of text, the limit for one file.")
-
-
-def decode(data: bytes, path: Path, first_line: int = 1) -> str:
-    """With every line ending as `\\n`."""
-    block = LONGEST_LINE // 2
-    for start in range(0, len(data) - LONGEST_LINE, block):
-        if all(data.find(ending, start, start + LONGEST_LINE) < 0 for ending in (b"\n", b"\r")):
-            raise RejoinderError(f"{path}: a line of more than {LONGEST_LINE // 2**20} MiB, which is the limit.")
-    possible = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-    decoded = min(possible, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
-    if decoded is None or decoded.encoding == "cp1252":
-        _refuse_damaged_utf8(data, path, first_line)
-    if decoded is None or "\0" in (text := str(decoded)):
-        raise RejoinderError(f"{path}: a binary file, or text in an encoding other than UTF-8, UTF-16 or Windows-1252.")
-    if not text.strip():
-        raise UnknownFormatError(f"{path}: the file is empty.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _refuse_damaged_utf8(data: bytes, path: Path, first_line: int) -> None:
-    """One stray byte makes a UTF-8 file pass for Windows-1252, which would garble all its other accents."""
-    text = data.decode(errors="replace")
-    beyond_ascii = len(text) - len(text.encode("ascii", errors="ignore"))
-    if 0 < 2 * text.count("\ufffd") <= beyond_ascii:
-        line = text.count("\n", 0, text.index("\ufffd")) + first_line
-        raise RejoinderError(f"{path}, line {line}: a character is cut off, or is not UTF-8 like the rest of the file.")
 
 
 def numbered_lines(text: str, path: Path, first_line: int = 1) -> Iterator[tuple[str, str]]:

@@ -1,18 +1,21 @@
 """From messages with times to conversations: putting them in order, and cutting endless chats at silences."""
 
-from collections.abc import Sequence
+from array import array
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from statistics import median_high
 from typing import NamedTuple
+
+import numpy as np
 
 from rejoinder.corpus.dialogue import Dialogue, Turn
 from rejoinder.corpus.readers.intake import Intake
-from rejoinder.corpus.readers.times import as_number, seconds
+from rejoinder.corpus.readers.times import as_number, from_number, readings
 from rejoinder.errors import RejoinderError
 
 SILENCE = 6 * 3600
 _CLEARLY = 0.2  # of neighbouring messages must go back in time
+_MISSING, _UNREADABLE = float("nan"), float("inf")
 
 
 class Message(NamedTuple):
@@ -23,69 +26,116 @@ class Message(NamedTuple):
     name: str = ""  # of the person, where the speaker is a role or an id
 
 
-_Timed = list[tuple[float, Message]]
-
-
 def conversations(threads: Sequence[Sequence[Message]], intake: Intake, endless: bool, sort: bool) -> list[Dialogue]:
-    """Day and month are read the same way in the whole file. Where both ways work and it matters, the user must say."""
-    orders = [True, False] if intake.dates is None else [intake.dates == "day-first"]
-    written = [message.time for thread in threads for message in thread if message.time]
-    typical = median_high([number for time in written if (number := as_number(time)) is not None] or [0.0])
-    readings = [[_timed(thread, day_first, typical) for thread in threads] for day_first in orders]
-    failures = [[m for thread in reading for time, m in thread if time != time] for reading in readings]
-    if sort and not endless and 2 * min(map(len, failures)) > len(written):  # such as "2 days ago"
-        intake.notes.add("The times could not be read, so messages are taken in the order of the file.")
-        return [as_dialogue(thread) for thread in threads]
-    if all(failures):
-        bad = min(failures, key=len)[0]
-        advice = "If the rows are in order already, pass --column time=none." if sort else "See --dates."
-        raise RejoinderError(
-            f"{bad.place}: {bad.time[:60]!r} is not a time, or is not written like the others. {advice}"
-        )
-    readings = [reading for reading, failed in zip(readings, failures, strict=True) if not failed]
-    if not sort:  # the file is in order, which speaks for the reading that keeps to it best
-        fewest = min(_steps(reading, backward=True) for reading in readings)
-        readings = [reading for reading in readings if _steps(reading, backward=True) == fewest]
-    first, *others = ([run for t in (_sorted(r) if sort else r) for run in _cut(t, endless)] for r in readings)
-    if others and others[0] != first:
-        ours, theirs = next(pair for pair in zip(first, others[0], strict=False) if pair[0] != pair[1])
-        doubtful = next((a for a, b in zip(ours, theirs, strict=False) if a != b), max(ours, theirs, key=len)[-1])
-        raise RejoinderError(
-            f"{doubtful.place}: {doubtful.time!r} could begin with the day or the month, and that changes the "
-            "conversations. Pass --dates day-first or --dates month-first."
-        )
-    return [replace(as_dialogue(run), thread=threads[0][0].place * endless) for run in first]
+    messages = [message for thread in threads for message in thread]
+    timeline = Timeline(intake, endless, sort)
+    for message in messages:
+        timeline.add(message.time)
+    numbers = np.repeat(np.arange(len(threads)), [len(thread) for thread in threads])
+    chat = messages[0].place if endless and messages else ""
+    runs = timeline.runs(numbers, messages.__getitem__)
+    return [replace(as_dialogue([messages[index] for index in run]), thread=chat) for run in runs]
 
 
 def as_dialogue(messages: Sequence[Message]) -> Dialogue:
     return Dialogue(tuple(Turn(message.speaker, message.text, name=message.name) for message in messages))
 
 
-def _timed(thread: Sequence[Message], day_first: bool, typical: float) -> _Timed:
-    """A time that cannot be read is not a number."""
-    found = [seconds(message.time, day_first, typical) if message.time else None for message in thread]
-    latest, timed = next((time for time in found if time is not None), 0.0), []
-    for time, message in zip(found, thread, strict=True):
-        latest = latest if time is None else time
-        timed.append((float("nan") if message.time and time is None else latest, message))
-    return timed
+class _Arrangement(NamedTuple):
+    order: np.ndarray  # the messages' numbers
+    opens: np.ndarray  # for each in that order, whether it begins a conversation
+    backward: int  # how often the file goes back in time within a thread
 
 
-def _steps(reading: Sequence[_Timed], backward: bool) -> int:
-    return sum(a != b and (b < a) == backward for thread in reading for (a, _), (b, _) in pairwise(thread))
+class Timeline:
+    """The times of a file's messages. It holds a few numbers for each, so the messages themselves may be on disk."""
+
+    def __init__(self, intake: Intake, endless: bool, sort: bool) -> None:
+        self._intake, self._endless, self._sort = intake, endless, sort
+        self._day_first, self._month_first, self._is_number = array("d"), array("d"), array("b")
+
+    def add(self, time: str) -> None:
+        number = as_number(time) if time else _MISSING
+        day_first, month_first = readings(time) if number is None else (number, number)
+        self._day_first.append(_UNREADABLE if day_first is None else day_first)
+        self._month_first.append(_UNREADABLE if month_first is None else month_first)
+        self._is_number.append(bool(time) and number is not None)
+
+    def runs(self, threads: np.ndarray, message: Callable[[int], Message]) -> Iterator[list[int]]:
+        """The numbers of each conversation's messages, given each message's thread."""
+        if not len(threads):
+            return
+        first, *others = self._arrangements(threads, message)
+        for other in others:
+            shared = min(len(first.order), len(other.order))
+            differs = (first.order[:shared] != other.order[:shared]) | (first.opens[:shared] != other.opens[:shared])
+            if differs.any():
+                doubtful = message(int(first.order[differs.argmax()]))
+                raise RejoinderError(
+                    f"{doubtful.place}: {doubtful.time!r} could begin with the day or the month, and that changes the "
+                    "conversations. Pass --dates day-first or --dates month-first."
+                )
+        for start, stop in pairwise(np.flatnonzero(np.append(first.opens, True))):
+            yield first.order[start:stop].tolist()
+
+    def _arrangements(self, threads: np.ndarray, message: Callable[[int], Message]) -> list[_Arrangement]:
+        """Day and month are read the same way in the whole file. Both ways remain only if they fit equally well."""
+        ways = {"day-first": self._day_first, "month-first": self._month_first}
+        possible = [self._seconds(times) for way, times in ways.items() if self._intake.dates in (None, way)]
+        if np.array_equal(possible[0], possible[-1], equal_nan=True):
+            possible = possible[:1]
+        failures = min(int(np.isinf(times).sum()) for times in possible)
+        possible = [times for times in possible if np.isinf(times).sum() == failures]
+        written = int((~np.isnan(possible[0])).sum())
+        if self._sort and not self._endless and 2 * failures > written:  # such as "2 days ago"
+            self._intake.notes.add("The times could not be read, so messages are taken in the order of the file.")
+            possible = [np.zeros(len(threads))]
+        elif failures:
+            bad = message(int(np.isinf(possible[0]).argmax()))
+            advice = "If the rows are in order already, pass --column time=none." if self._sort else "See --dates."
+            problem = f"{bad.place}: {bad.time[:60]!r} is not a time, or is not written like the others. {advice}"
+            self._intake.skip_odd(failures, written, problem)
+        found = [self._arranged(times, threads) for times in possible]
+        if self._sort:
+            return found
+        # The file is in order, which speaks for the reading that keeps to it best.
+        return [each for each in found if each.backward == min(other.backward for other in found)]
+
+    def _seconds(self, given: array) -> np.ndarray:
+        """Plain numbers all have the unit that the middle one suggests."""
+        times, is_number = np.array(given), np.array(self._is_number, bool)
+        if is_number.any():
+            numbers = times[is_number]
+            times[is_number] = from_number(numbers, typical=np.sort(numbers)[len(numbers) // 2])
+        return times
+
+    def _arranged(self, times: np.ndarray, threads: np.ndarray) -> _Arrangement:
+        order = threads.argsort(kind="stable")
+        order = order[~np.isinf(times[order])]
+        threads = threads[order]
+        opens = np.append(True, threads[1:] != threads[:-1])
+        times = _without_gaps(times[order], threads)
+        steps = np.diff(times)[~opens[1:]]
+        backward, forward = int((steps < 0).sum()), int((steps > 0).sum())
+        if self._sort:
+            # In a file with the newest first, so are messages of the same minute.
+            is_newest_first = backward > 4 * forward and backward >= _CLEARLY * len(steps)
+            by_time = np.lexsort((-order if is_newest_first else order, times, threads))
+            order, times = order[by_time], times[by_time]
+        if self._endless:
+            opens[1:] |= np.diff(times) > SILENCE
+        return _Arrangement(order, opens, backward)
 
 
-def _sorted(reading: Sequence[_Timed]) -> list[_Timed]:
-    """In a file with the newest first, so are messages of the same minute."""
-    backward, neighbours = _steps(reading, backward=True), sum(max(len(thread) - 1, 0) for thread in reading)
-    step = -1 if backward > 4 * _steps(reading, backward=False) and backward >= _CLEARLY * neighbours else 1
-    return [sorted(thread[::step], key=lambda entry: entry[0]) for thread in reading]
-
-
-def _cut(thread: _Timed, endless: bool) -> list[list[Message]]:
-    runs: list[list[Message]] = []
-    for index, (time, message) in enumerate(thread):
-        if not index or (endless and time - thread[index - 1][0] > SILENCE):
-            runs.append([])
-        runs[-1].append(message)
-    return runs
+def _without_gaps(times: np.ndarray, threads: np.ndarray) -> np.ndarray:
+    """A message without a time gets that of the one before it in its thread, or else of the next."""
+    missing = np.isnan(times)
+    if not missing.any():
+        return times
+    known = np.flatnonzero(~missing)
+    if not len(known):
+        return np.zeros(len(times))
+    place = known.searchsorted(np.flatnonzero(missing))
+    before, after = known[np.maximum(place - 1, 0)], known[np.minimum(place, len(known) - 1)]
+    times[missing] = times[np.where(threads[before] == threads[missing], before, after)]
+    return times
