@@ -37,7 +37,7 @@ def inspect(
     """Show what training would make of some files: what is read, learned, dropped and scrubbed."""
     from rejoinder.corpus import inspection
     from rejoinder.corpus.readers.intake import Intake
-    from rejoinder.corpus.writing import as_line
+    from rejoinder.corpus.writing import as_lines
 
     _check_new([path for path in (write, write_replies) if path])
     intake = Intake(parse_columns(columns), dates, encoding)
@@ -47,7 +47,7 @@ def inspect(
         raise RejoinderError(f"Nothing was written. {found.verdict}")
     with ExitStack() as drafts:  # neither file appears unless both are whole
         if write:
-            _write(drafts.enter_context(replacing(write)), map(as_line, clean))
+            _write(drafts.enter_context(replacing(write)), as_lines(clean))
         if write_replies:
             _write(drafts.enter_context(replacing(write_replies)), _recurring(learned))
     print(json.dumps(asdict(found)) if as_json else printable("\n".join(_lines(found))))

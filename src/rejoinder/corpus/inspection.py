@@ -13,7 +13,7 @@ from rejoinder.corpus.privacy.placeholders import ADDRESS, AMOUNT, EMAIL, LINK, 
 from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed, essence
 from rejoinder.corpus.readers import stream_dialogues
 from rejoinder.corpus.readers.intake import Intake
-from rejoinder.corpus.speakers import EVERYONE, appearances, choose_repliers, take_sides, unspoken
+from rejoinder.corpus.speakers import EVERYONE, cast_of, repliers_among, take_sides
 from rejoinder.errors import RejoinderError
 
 _EXAMPLES, _EXAMPLE_TURNS = 3, 6
@@ -48,29 +48,30 @@ def inspect(
 ) -> tuple[Inspection, Sequence[Dialogue], Sequence[Dialogue]]:
     """Also gives the conversations with their private values scrubbed, and with whatever is rare hidden too."""
     dialogues, doubt = list(track(stream_dialogues(paths, intake), "Reading", None)), ""
+    read, cast = len(dialogues), cast_of(dialogues, reply_as)
     try:
-        repliers = choose_repliers(dialogues, reply_as)
+        repliers = repliers_among(cast, reply_as)
     except RejoinderError as error:
         if reply_as:
             raise
         repliers, doubt = (EVERYONE,), str(error)
-    sided = [dialogue for dialogue in (take_sides(each, repliers) for each in dialogues) if dialogue.turns]
-    scrubbed = list(scrub_all(sided, kept := KeepList(keep)))
+    dialogues = [sided for each in dialogues if (sided := take_sides(each, repliers)).turns]
+    scrubbed = list(track(scrub_all(dialogues, kept := KeepList(keep)), "Scrubbing", len(dialogues)))
     clean, counts = [each.dialogue for each in scrubbed], Counter(f.kind for each in scrubbed for f in each.found)
     proposals, lexicon = _proposals(scrubbed), Lexicon.compile(clean)
-    learned = [hide_rare(each, lexicon, kept) for each in scrubbed]
+    learned = [hide_rare(each, lexicon, kept) for each in track(scrubbed, "Finding rare words", len(scrubbed))]
     rare = sum(found.kind in (NOUN, AMOUNT, WORD) for each in scrubbed for found in each.found)
     useful = [dialogue for dialogue in clean if dialogue.reply_indices()]
     replies = 0 if doubt else reply_count(useful)
-    idle = Counter({"conversation without a reply": len(dialogues) - len(useful)})
+    idle = Counter({"conversation without a reply": read - len(useful)})
     found = Inspection(
         files=intake.files,
         conversations=len(clean),
         turns=sum(len(dialogue.turns) for dialogue in clean),
-        speakers=dict(appearances(dialogues, repliers)[0].most_common(_MOST_LISTED)),
+        speakers=dict(cast.speakers.most_common(_MOST_LISTED)),
         repliers=[] if doubt else list(repliers),
         replies=replies,
-        dropped=dict(intake.dropped + unspoken(dialogues, repliers) + idle),
+        dropped=dict(intake.dropped + cast.unspoken + idle),
         scrubbed=dict(counts.most_common()),
         rare_share=rare / max(sum(len(units(turn.text)) for dialogue in clean for turn in dialogue.turns), 1),
         keep_proposals=proposals,

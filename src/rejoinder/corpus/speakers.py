@@ -4,10 +4,12 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
 
 from rejoinder.corpus.dialogue import ASSISTANT, AUTOMATIC, NOBODY, NOTICE, PRIVATE, USER, Dialogue, Turn
 from rejoinder.errors import RejoinderError
@@ -55,7 +57,7 @@ def side_of(speaker: str) -> str | None:
 
 def is_spoken(turn: Turn) -> bool:
     """Whether `take_sides` keeps it, unless it is asked for by name."""
-    return not _why_dropped(turn, ())
+    return not _part(turn.speaker, turn.name, ()).why_dropped
 
 
 def _is_a_person(name: str) -> bool:
@@ -66,52 +68,67 @@ def _why_unspoken(name: str) -> str | None:
     return AUTOMATIC if re.search(r"(?:^|[\W_])bot$", name) else _NOT_SPOKEN.get(name)
 
 
-def _why_dropped(turn: Turn, wanted: Collection[str]) -> str | None:
-    """A bot may hold an agent's role, and be told only by its name."""
-    name = _identity(turn.speaker)
-    if _NAMED_BOT.search(turn.name) and _identity(turn.name) not in wanted and _identity(turn.name) != name:
-        return AUTOMATIC
-    if name in wanted or pseudonym(name) in wanted:
-        return None
-    return _why_unspoken(name) or (AUTOMATIC if _NAMED_BOT.search(turn.speaker) else None)
+class _Part(NamedTuple):
+    """What a turn's speaker and name say about it."""
+
+    speaker: str  # in the spelling by which speakers are compared
+    person: str  # the name to scrub, if there is one
+    why_dropped: str | None
 
 
-def _spoken(turns: Sequence[Turn], wanted: Collection[str]) -> list[Turn]:
-    spoken = []
-    for turn in turns:
-        name = _identity(turn.speaker)
-        speaker = pseudonym(name) if pseudonym(name) in wanted else name
-        if turn.text and not _why_dropped(turn, wanted):
-            spoken.append(
-                Turn(
-                    speaker, turn.text, turn.learn, turn.speaker if _is_a_person(name) and not turn.name else turn.name
-                )
-            )
-    return spoken
+@lru_cache(maxsize=4096)
+def _part(speaker: str, name: str, wanted: tuple[str, ...]) -> _Part:
+    own = _identity(speaker)
+    person = name or speaker
+    known_as = pseudonym(own) if pseudonym(own) in wanted else own
+    if _NAMED_BOT.search(name) and _identity(name) not in (*wanted, own):
+        reason: str | None = AUTOMATIC  # a bot may hold an agent's role, and be told only by its name
+    elif known_as in wanted:
+        reason = None
+    else:
+        reason = _why_unspoken(own) or (AUTOMATIC if _NAMED_BOT.search(speaker) else None)
+    return _Part(known_as, person if _is_a_person(_identity(person)) else "", reason)
 
 
-def unspoken(dialogues: Sequence[Dialogue], repliers: Collection[str]) -> Counter[str]:
-    """The messages that `take_sides` drops, by reason."""
-    reasons = (_why_dropped(turn, repliers) for dialogue in dialogues for turn in dialogue.turns if turn.text)
-    return Counter(filter(None, reasons))
+class Cast(NamedTuple):
+    """Who speaks in some conversations."""
+
+    speakers: Counter[str]  # with their conversations
+    together: Counter[frozenset[str]]  # each set of speakers, likewise
+    unspoken: Counter[str]  # the messages that `take_sides` drops, by reason
+    has_system_replies: bool
 
 
-def appearances(dialogues: Iterable[Dialogue], wanted: Collection[str]) -> tuple[Counter[str], Counter[frozenset[str]]]:
-    """In how many conversations each speaker is, and each set of speakers."""
-    seen, casts = Counter[str](), Counter[frozenset[str]]()
+def cast_of(dialogues: Iterable[Dialogue], reply_as: Sequence[str] = ()) -> Cast:
+    wanted = tuple(sorted(map(_identity, reply_as)))
+    speakers, together, unspoken, has_system_replies = Counter[str](), Counter[frozenset[str]](), Counter[str](), False
     for dialogue in dialogues:
-        if cast := frozenset(turn.speaker for turn in _spoken(dialogue.turns, wanted)) - {NOBODY}:
-            seen.update(sorted(cast))
-            casts[cast] += 1
-    return seen, casts
+        present = set()
+        for index, turn in enumerate(dialogue.turns):
+            if not turn.text:
+                continue
+            speaker, _, reason = _part(turn.speaker, turn.name, wanted)
+            if reason:
+                unspoken[reason] += 1
+                has_system_replies |= index > 0 and speaker == "system"
+            elif speaker != NOBODY:
+                present.add(speaker)
+        if present:
+            speakers.update(sorted(present))
+            together[frozenset(present)] += 1
+    return Cast(speakers, together, unspoken, has_system_replies)
 
 
-def choose_repliers(dialogues: Sequence[Dialogue], reply_as: Sequence[str] = ()) -> tuple[str, ...]:
+def choose_repliers(dialogues: Iterable[Dialogue], reply_as: Sequence[str] = ()) -> tuple[str, ...]:
+    return repliers_among(cast_of(dialogues, reply_as), reply_as)
+
+
+def repliers_among(cast: Cast, reply_as: Sequence[str]) -> tuple[str, ...]:
     """The speakers to learn from: those asked for, else the assistant, else those who recur across conversations."""
     asked = {_identity(speaker) for speaker in reply_as}
-    seen, casts = appearances(dialogues, asked)
+    seen = cast.speakers
     listing = ", ".join(f"{name!r} ({count})" for name, count in seen.most_common(20)) or "none named"
-    if EVERYONE in asked or not (asked or casts):
+    if EVERYONE in asked or not (asked or seen):
         return (EVERYONE,)
     if unknown := [speaker for speaker in reply_as if _identity(speaker) not in seen]:
         raise RejoinderError(f"--reply-as: nobody is called {unknown[0]!r}. Speakers (conversations): {listing}.")
@@ -120,11 +137,11 @@ def choose_repliers(dialogues: Sequence[Dialogue], reply_as: Sequence[str] = ())
     if ASSISTANT in seen:
         return (ASSISTANT,)
     regulars = {name for name, count in seen.items() if count >= _RECURRING and name != USER}
-    exchanges = [cast for cast in casts.elements() if len(cast) > 1]
-    with_one_regular = sum(len(cast & regulars) == 1 for cast in exchanges)
-    if regulars and with_one_regular >= 0.8 * len(exchanges) and not any(cast <= regulars for cast in exchanges):
+    exchanges = [present for present in cast.together.elements() if len(present) > 1]
+    with_one_regular = sum(len(present & regulars) == 1 for present in exchanges)
+    if regulars and with_one_regular >= 0.8 * len(exchanges) and not any(each <= regulars for each in exchanges):
         return tuple(sorted(regulars))
-    if seen.keys() == {USER} and any(_identity(turn.speaker) == "system" for d in dialogues for turn in d.turns[1:]):
+    if seen.keys() == {USER} and cast.has_system_replies:
         raise RejoinderError(
             "Turns by `system` are dropped as prompts. If they are the replies, pass --reply-as system."
         )
@@ -136,35 +153,36 @@ def choose_repliers(dialogues: Sequence[Dialogue], reply_as: Sequence[str] = ())
 
 def take_sides(dialogue: Dialogue, repliers: Sequence[str]) -> Dialogue:
     """Put each turn on the user's or the assistant's side, mark those to learn, and join runs by one speaker."""
-    turns = _spoken(dialogue.turns, repliers)
-    if not any(turn.speaker for turn in turns):
-        sides = [Turn((ASSISTANT, USER)[(len(turns) - i) % 2], turn.text, turn.learn) for i, turn in enumerate(turns)]
+    wanted = tuple(repliers)
+    spoken = [
+        (turn, part)
+        for turn in dialogue.turns
+        if turn.text and not (part := _part(turn.speaker, turn.name, wanted)).why_dropped
+    ]
+    speakers = [part.speaker for _, part in spoken]
+    learns_both = EVERYONE in repliers or not any(speakers)
+    if not any(speakers):
+        sides = [(ASSISTANT, USER)[(len(spoken) - index) % 2] for index in range(len(spoken))]
     elif EVERYONE in repliers:
-        sides = [replace(turn, speaker=USER if turn.speaker == turns[-1].speaker else ASSISTANT) for turn in turns]
+        sides = [USER if speaker == speakers[-1] else ASSISTANT for speaker in speakers]
     else:
-        ours = set(repliers) if USER in repliers else {*repliers, ASSISTANT}
-        sides = [
-            replace(turn, speaker=ASSISTANT) if turn.speaker in ours else Turn(USER, turn.text, learn=False)
-            for turn in turns
-        ]
-    runs = groupby(sides, key=lambda turn: (turn.speaker, turn.learn))
-    joined = (Turn(side, "\n".join(turn.text for turn in run), learn) for (side, learn), run in runs)
-    people = (
-        (turn.name, sided.speaker)
-        for turn, sided in zip(turns, sides, strict=True)
-        if _is_a_person(_identity(turn.name))
-    )
-    moved = {turn.speaker: sided.speaker for turn, sided in zip(turns, sides, strict=True)}
-    known = ((name, moved.get(side, side)) for name, side in dialogue.people)
-    theirs = (
-        own_id
-        for own_id, speaker in dialogue.speaker_ids
-        if EVERYONE not in repliers and moved.get(_identity(speaker)) == USER
-    )
+        ours = wanted if USER in repliers else (*wanted, ASSISTANT)
+        sides = [ASSISTANT if speaker in ours else USER for speaker in speakers]
+    sided = [
+        (side, turn.learn and (learns_both or side == ASSISTANT), turn.text)
+        for (turn, _), side in zip(spoken, sides, strict=True)
+    ]
+    runs = groupby(sided, key=itemgetter(0, 1))
+    turns = [Turn(side, "\n".join([text for _, _, text in run]), learn) for (side, learn), run in runs]
+
+    moved = dict(zip(speakers, sides, strict=True))
+    people = [(name, moved.get(side, side)) for name, side in dialogue.people]
+    people += [(part.person, side) for (_, part), side in zip(spoken, sides, strict=True) if part.person]
+    theirs = [key for key, speaker in dialogue.speaker_ids if not learns_both and moved.get(_identity(speaker)) == USER]
     return replace(
         dialogue,
-        turns=tuple(joined),
-        people=tuple(dict.fromkeys((*known, *people))),
+        turns=tuple(turns),
+        people=tuple(dict.fromkeys(people)),
         customer_ids=tuple(dict.fromkeys((*dialogue.customer_ids, *theirs))),
         speaker_ids=(),
     )
