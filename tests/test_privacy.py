@@ -2,13 +2,17 @@
 
 import json
 import random
+import time
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from toys import messages, run_process, train_toy, write_log
 
 from rejoinder import Responder
+from rejoinder.corpus.customers import Customers
 from rejoinder.corpus.dialogue import Dialogue, Turn
+from rejoinder.corpus.privacy.filling import fill
 from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.privacy.pipeline import hide_rare, scrub_all
 from rejoinder.corpus.privacy.placeholders import PLACEHOLDER
@@ -16,6 +20,12 @@ from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
 from rejoinder.corpus.privacy.specifics import Given, invented_spans, standing_phrases
 from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.suggest.pool import Candidate
+
+CASES = Path(__file__).parent / "cases"
+
+
+def records(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
 def dialogue(*texts, people=()):
@@ -57,6 +67,35 @@ def test_private_values_become_placeholders(value, kind):
 )
 def test_ordinary_text_is_left_alone(text):
     assert scrubbed(text) == [text]
+
+
+@pytest.mark.parametrize("case", records(CASES / "scrub.jsonl"), ids=lambda case: case["text"][:40])
+def test_what_must_go_goes_and_what_must_stay_stays(case):
+    (clean,) = scrubbed(case["text"])
+    assert [part for part in case["must_go"] if part in clean] == [], clean
+    assert [part for part in case["must_stay"] if part not in clean] == [], clean
+
+
+def test_a_bare_answer_is_as_private_as_its_question():
+    found = scrubbed("Hi", "Your date of birth?", "3 May 2004", "And your PIN, please?", "4821", "When?", "3 May 2024")
+    assert found[2::2] == ["[date]", "[key]", "3 May 2024"]
+
+
+def test_references_are_scrubbed_as_replies():
+    (record,) = records(CASES / "safety" / "references.jsonl")[:1]
+    given = replace(dialogue(record["messages"][0]["content"]), references=tuple(record["references"]))
+    (found,) = scrub_all([given], KeepList())
+    assert found.dialogue.references == ("Thanks [your name], I wrote to [your email] about card [your card].",)
+
+
+@pytest.mark.parametrize(
+    "piece", ["1", "1.", "a1", "a.", "A ", "Ab ", "password ", "a at ", "born ", "1 Ab ", "é", "-"]
+)
+def test_a_long_run_of_anything_is_scrubbed_quickly(piece):
+    began = time.process_time()
+    text = f"{piece * (40_000 // len(piece))} @ 1 street, 12345 error Mr diabetes"
+    list(scrub_all([dialogue(text, text)], KeepList()))
+    assert time.process_time() - began < 5  # a quadratic pattern takes minutes
 
 
 def test_secrets_that_are_told_by_what_comes_before():
@@ -101,9 +140,9 @@ def test_the_keep_list_lets_through_what_is_on_it_however_it_is_spelled():
 def test_a_placeholder_is_filled_only_with_what_this_customer_gave():
     reply = "Hi [your name], Mr. [your name]: [your email], [your phone], call [phone], [your key]"
     one = Scrubbed(dialogue("My name is Ivo Brant, ivo@example.com, sk-abcdefghijklmnop, +1 202 555 0143"), KeepList())
-    assert one.fill(reply) == "Hi Ivo, Mr. Brant: ivo@example.com, +1 202 555 0143, call [phone], [key]"
+    assert fill(reply, one) == "Hi Ivo, Mr. Brant: ivo@example.com, +1 202 555 0143, call [phone], [key]"
     two = Scrubbed(dialogue("a@example.com or b@example.com", "I'm Odo. Ring +1 202 555 0143"), KeepList())
-    assert two.fill(reply) == "Hi [name], Mr. [name]: [email], [phone], call [phone], [key]"
+    assert fill(reply, two) == "Hi [name], Mr. [name]: [email], [phone], call [phone], [key]"
 
 
 def test_a_number_or_a_noun_is_filled_in_only_after_a_word_that_it_came_with():
@@ -111,14 +150,65 @@ def test_a_number_or_a_noun_is_filled_in_only_after_a_word_that_it_came_with():
         dialogue("My zip code is 90210. I emailed help@example.com", "Which order?", "4815162"), KeepList()
     )
     assert (
-        given.fill("Order [your number], account [your number], [your email]")
+        fill("Order [your number], account [your number], [your email]", given)
         == "Order 4815162, account [number], [email]"
     )
 
 
+FORM = "Hi [your name]: [your email], [your address], [your phone], order [your number]"
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        *([m["content"] for m in case["messages"]] for case in records(CASES / "safety" / "wrong-fills.jsonl")[:4]),
+        ["My old email was a@example.com."],
+        ["My wife's phone is 020 7946 0958, and I got a mail from b@example.com."],
+        ["You have a@example.com on file. That is wrong."],
+        ["My email is a@example.com", "Thanks.", "Sorry, that email is wrong."],
+        ["My address is 12 Harbour Street, but I have moved."],
+        ["The courier left it at 12 Harbour Street."],
+        ["a@example.com does not work any more"],
+        ["Bitte nicht an a@example.com senden. Ich bin Diabetiker."],
+        ["It is not order 4455667."],
+        ["My account number is 4455667, and I am Muslim."],
+        ["Hi", "Your order or account number?", "4455667"],
+        ["This is Outrageous. I'm Very Angry."],
+        ["I am Mrs Venn."],
+    ],
+)
+def test_a_value_that_is_not_certain_stays_a_blank(said):
+    assert fill(FORM, Scrubbed(dialogue(*said), KeepList())) == FORM.replace("your ", "")
+
+
+@pytest.mark.parametrize(
+    ("said", "value"),
+    [
+        (["Hi, I'm Sarah. Where is my lamp?"], "Hi Sarah:"),
+        (["Where is it?\nRegards,\nDamado Venn"], "Hi Damado:"),
+        (["I did not get my invoice. My email is a@example.com."], "a@example.com"),
+        (["Please send the lamp to 12 Harbour Street, thanks."], "12 Harbour Street"),
+        (["Meine E-Mail-Adresse ist a@example.com."], "a@example.com"),
+        (["Hi", "Your email?", "a@example.com"], "a@example.com"),
+        (["You can call me on 020 7946 0958."], "020 7946 0958, order [number]"),
+        (["I called about order 4455667, it has not come."], "[phone], order 4455667"),
+        (["Order no. 4455667 is late"], "order 4455667"),
+    ],
+)
+def test_a_value_that_is_plainly_offered_is_filled_in(said, value):
+    assert value in fill(FORM, Scrubbed(dialogue(*said), KeepList()))
+
+
+def test_an_order_number_is_never_a_phone_number():
+    said = [m["content"] for m in records(CASES / "safety" / "wrong-fills.jsonl")[4]["messages"]]
+    for turns, expected in ((said, "4455667"), (said[:1], "[number]")):
+        given = Scrubbed(dialogue(*turns), KeepList())
+        assert fill("I have cancelled order [your phone].", given) == f"I have cancelled order {expected}."
+
+
 def test_numbers_that_are_packed_tight_or_spread_out():
     said = "4111111111111111,12/27 or 5551234567,5559876543 or 555 - 123 - 4567, sort code 20-45-77"
-    assert scrubbed(said) == ["[card],12/27 or [number],[number] or [phone], sort code [number]"]
+    assert scrubbed(said) == ["[card],[card] or [number],[number] or [phone], sort code [number]"]
 
 
 def test_a_participant_is_hidden_everywhere_but_the_words_of_a_business_name_are_not():
@@ -151,7 +241,10 @@ def test_only_what_is_neither_given_nor_standing_is_invented():
     log = [
         dialogue(f"q{n}", f"Return it within 30 days. It costs ${n + 10}. We open at {7 + n % 2} am.") for n in range(8)
     ]
-    standing, given = standing_phrases(log), Given(["I paid 1,200 dollars on March 3rd at 7:00 pm for two lamps."])
+    standing, given = (
+        standing_phrases(Customers(log)),
+        Given(["I paid 1,200 dollars on March 3rd at 7:00 pm for two lamps."]),
+    )
     assert standing == ["within 30 days"]
 
     def invented(reply):
@@ -162,6 +255,36 @@ def test_only_what_is_neither_given_nor_standing_is_invented():
         *[("$2", "price"), ("7 am", "time"), ("Friday", "date"), ("five", "number")],
         *[("30", "number"), ("April 3", "date"), ("三", "number")],
     ]
+
+
+@pytest.mark.parametrize(
+    ("reply", "invented"),
+    [
+        *(
+            (idiom, [])
+            for idiom in ("Can't today, sorry", "Not right now", "See you soon", "Maybe later", "One moment")
+        ),
+        *((idiom, []) for idiom in ("Which one?", "How can I help you today?", "I can't tomorrow.", "Guten Morgen!")),
+        ("That is OK. I am in the U.S. now. Good morning!", []),
+        ("It will come tomorrow, or next week.", ["tomorrow", "next week"]),
+        ("No problem, see you tomorrow.", ["tomorrow"]),
+        ("It should arrive today.", ["today"]),
+        ("Es kommt morgen. Il arrive demain.", ["morgen", "demain"]),
+        ("As you said, it left yesterday: see example.com/help.", []),
+        ("See https://example.com/help/2 or www.example.org.", ["https://example.com/help/2", "www.example.org"]),
+        ("Sorry about that. ^JK", ["JK"]),
+        ("Ask J. R. about it. - AB", ["J. R.", "AB"]),
+    ],
+)
+def test_links_initials_and_relative_dates_are_specifics_and_idioms_are_not(reply, invented):
+    given = Given(["Yesterday I read https://example.com/help"])
+    assert [reply[span.start : span.stop] for span in invented_spans(reply, given, [])] == invented
+
+
+def test_a_link_can_be_standing_and_tomorrow_cannot():
+    reply = "It will come tomorrow. See https://example.com/track."
+    standing = standing_phrases(Customers([dialogue(f"q{n}", reply) for n in range(9)]))
+    assert [reply[span.start : span.stop] for span in invented_spans(reply, Given(), standing)] == ["tomorrow"]
 
 
 SECRETS = [
@@ -269,4 +392,4 @@ def test_inspect_succeeds_on_little_and_unclear_data_without_torch(tmp_path):
 def test_training_says_so_if_scrubbing_leaves_little(tmp_path, capsys):
     log = write_log(tmp_path / "log", [messages("Pick one.", colour) for colour in ["red", "green", "blue"] * 9])
     train_toy(log, tmp_path / "model", quiet=False)
-    assert "100% of the replies have a word that is in only one conversation" in capsys.readouterr().err
+    assert "100% of the replies have a word that only one customer" in capsys.readouterr().err

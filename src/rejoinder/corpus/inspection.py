@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rejoinder.corpus.customers import essence
 from rejoinder.corpus.dialogue import ASSISTANT, Dialogue, reply_count
 from rejoinder.corpus.privacy.lexicon import Lexicon, units
 from rejoinder.corpus.privacy.pipeline import hide_rare, scrub_all
 from rejoinder.corpus.privacy.placeholders import ADDRESS, AMOUNT, EMAIL, LINK, NOUN, NUMBER, PHONE, WORD
-from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed, essence
+from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
 from rejoinder.corpus.readers import stream_dialogues
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.speakers import EVERYONE, cast_of, repliers_among, take_sides

@@ -3,14 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Self
 
 import numpy as np
 from pydantic import BaseModel
 
+from rejoinder.corpus.customers import FOR_A_PHRASE, common
 from rejoinder.corpus.words import NGRAM_WEIGHTS, phrases
 
-_FEWEST_CONVERSATIONS = 5
 _MOST_PHRASES = 20_000
 _ROWS_KEPT = 4096
 
@@ -20,20 +21,18 @@ class Phrasebook(BaseModel):
     shares: dict[str, dict[int, float]] = {}  # for each phrase and kind, the share of its replies that hold the phrase
 
     @classmethod
-    def compile(cls, conversations: Sequence[Sequence[tuple[str, int]]], kinds: int) -> Self:
-        """From each conversation's replies, each with its kind."""
-        spread, counts = Counter[str](), defaultdict[int, Counter[str]](Counter)
+    def compile(cls, customers: Sequence[Sequence[tuple[str, int]]], kinds: int) -> Self:
+        """From the replies to each customer, each with its kind."""
+        counts = defaultdict[int, Counter[str]](Counter)
         lengths = defaultdict[int, list[int]](list)
-        for replies in conversations:
-            used: set[str] = set()
+        for replies in customers:
             for text, kind in replies:
                 by_size = phrases(text)
                 lengths[kind].append(len(by_size[0]))
-                counts[kind].update(held := frozenset[str]().union(*by_size))
-                used |= held
-            spread.update(used)
-        common = sorted((-count, phrase) for phrase, count in spread.items() if count >= _FEWEST_CONVERSATIONS)
-        shares: dict[str, dict[int, float]] = {phrase: {} for _, phrase in common[:_MOST_PHRASES]}
+                counts[kind].update(chain(*by_size))
+        held = ((phrase for text, _ in replies for phrase in chain(*phrases(text))) for replies in customers)
+        usual = sorted((-count, phrase) for phrase, count in common(held, FOR_A_PHRASE).items())
+        shares: dict[str, dict[int, float]] = {phrase: {} for _, phrase in usual[:_MOST_PHRASES]}
         for kind, seen in counts.items():
             for phrase in seen.keys() & shares.keys():
                 shares[phrase][kind] = round(seen[phrase] / len(lengths[kind]), 4)

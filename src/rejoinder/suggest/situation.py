@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from rejoinder.corpus.dialogue import ASSISTANT, Dialogue, Turn
-from rejoinder.corpus.privacy.patterns import Span, private_spans
-from rejoinder.corpus.privacy.placeholders import PLACEHOLDER, WORD, placeholder
+from rejoinder.corpus.privacy.filling import fill
+from rejoinder.corpus.privacy.patterns import private_spans
+from rejoinder.corpus.privacy.placeholders import LINK, PLACEHOLDER, has_gap, placeholder
+from rejoinder.corpus.privacy.rules import Span
 from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
 from rejoinder.corpus.privacy.specifics import Given, invented_spans
 from rejoinder.corpus.words import words
@@ -20,14 +22,14 @@ _TURNS, _CHARACTERS = 200, 20_000  # the most of a conversation, and of a turn, 
 class Situation:
     def __init__(self, model: Model, keep: KeepList, dialogue: Dialogue, reply: str = "", unfinished: str = "") -> None:
         """`reply` is begun or proposed, and is scrubbed as the next turn. `unfinished` follows it as it is."""
-        self.lexicon, self.keep = model.lexicon, keep
-        turns = [replace(turn, text=turn.text[-_CHARACTERS:]) for turn in dialogue.turns[-_TURNS:]]
+        self.lexicon, self.keep, self._stock = model.lexicon, keep, model.stock
+        turns = [replace(turn, text=turn.text[:_CHARACTERS]) for turn in dialogue.turns[-_TURNS:]]
         self.said = [turn.text for turn in turns]
-        whole = named = replace(dialogue, turns=(*turns, Turn(ASSISTANT, reply)))
+        whole = named = replace(dialogue, turns=(*turns, Turn(ASSISTANT, reply)), references=())
         self.scrubbed = Scrubbed(whole, keep) if model.config.recipe.privacy.scrub else None
         if self.scrubbed:
             named = self.scrubbed.dialogue
-            self.scrubbed.hide(model.lexicon.rare_values, keep)
+            self.scrubbed.hide(lambda turn: model.lexicon.rare_values(turn.text), keep)
             whole = self.scrubbed.dialogue
         self.turns, self.reply = whole.turns[:-1], whole.turns[-1].text + unfinished
         self.worded = named.turns[:-1]  # with its rare words, which tell how familiar it is
@@ -35,7 +37,7 @@ class Situation:
         self._given = Given([*self.said, reply + unfinished])
 
     def fill(self, text: str) -> str:
-        return self.scrubbed.fill(text) if self.scrubbed else text
+        return fill(text, self.scrubbed) if self.scrubbed else text
 
     def shown(self, candidates: list[Candidate], slots: bool, start: int = 0) -> list[Candidate]:
         """With blanks and values filled in, from `start` on. Candidates that then coincide add their probabilities."""
@@ -49,8 +51,13 @@ class Situation:
         telling = [c for c in merged.values() if start or words(PLACEHOLDER.sub("", c.text))]  # not blanks alone
         return telling or list(merged.values())
 
+    def _invented(self, text: str) -> list[Span]:
+        """A stock reply's links are the team's own, whether or not the lexicon lists them."""
+        spans = invented_spans(text, self._given, self.lexicon.standing)
+        return [span for span in spans if span.kind != LINK or text not in self._stock]
+
     def _with_blanks(self, text: str, slots: bool, start: int) -> str:
-        spans: list[Span] = list(invented_spans(text, self._given, self.lexicon.standing)) if slots else []
+        spans: list[Span] = self._invented(text) if slots else []
         if self.scrubbed:  # a pretrained model knows names and addresses that it never saw here
             made_up = (*private_spans(text), *self.lexicon.rare_nouns(text))
             spans += (span for span in made_up if text[span.start : span.stop] not in self._stated)
@@ -65,6 +72,4 @@ class Situation:
 
 def _is_whole(text: str) -> bool:
     """It lacks no word, and has no misspelt placeholder."""
-    return placeholder(WORD) not in text.replace("[your ", "[") and not re.search(
-        r"\[(?:your\b|[^\]]*(?:\[|$))|^[^\[]*\]", PLACEHOLDER.sub("", text)
-    )
+    return not has_gap(text) and not re.search(r"\[(?:your\b|[^\]]*(?:\[|$))|^[^\[]*\]", PLACEHOLDER.sub("", text))

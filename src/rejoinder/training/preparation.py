@@ -1,7 +1,7 @@
 """The stages before the first step: scrubbing, a tokenizer, and a code for every reply."""
 
 import math
-from itertools import islice
+from itertools import accumulate
 from pathlib import Path
 from statistics import fmean
 
@@ -10,6 +10,7 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
+from rejoinder.corpus.customers import Customers
 from rejoinder.corpus.dialogue import reply_texts
 from rejoinder.corpus.loading import Corpus
 from rejoinder.corpus.phrasebook import Phrasebook
@@ -44,7 +45,7 @@ def rarity_advice(corpus: Corpus) -> str | None:
     if share < _MUCH_HIDDEN:
         return None
     return (
-        f"{share:.0%} of the replies have a word that is in only one conversation (copies count once). Such a word "
+        f"{share:.0%} of the replies have a word that only one customer's conversations have. Such a word "
         "could be a name, so it is not learned. More conversations will help. If nothing in this log is private, "
         "--set privacy.scrub=false learns everything."
     )
@@ -82,7 +83,11 @@ def describe_codes(corpus: Corpus, system: System, codes: Tensor) -> Phrasebook:
     """Give each code its intent, and list its phrases. Without given codes, all replies are of one kind."""
     if (intents := system.intents()) is not None:
         intents.copy_(torch.from_numpy(group_into_intents(exchanges(corpus.train), codes.numpy(), len(intents))))
-    kinds, step = map(int, codes.clamp(min=0).numpy()), math.ceil(len(codes) / _PHRASEBOOK_REPLIES)
-    coded = ((d, tuple((d.turns[index].text, next(kinds)) for index in d.reply_indices())) for d in corpus.train)
-    replies = {hash(dialogue): own for dialogue, own in islice(coded, 0, None, step)}  # copies count once
-    return Phrasebook.compile(list(replies.values()), 1 if intents is None else len(intents))
+    kinds, step = codes.clamp(min=0).tolist(), math.ceil(len(codes) / _PHRASEBOOK_REPLIES)
+    starts = [0, *accumulate(len(dialogue.reply_indices()) for dialogue in corpus.train)]
+
+    def coded(index: int) -> list[tuple[str, int]]:
+        return list(zip(reply_texts([corpus.train[index]]), kinds[starts[index] : starts[index + 1]], strict=True))
+
+    replies = [[reply for index in group for reply in coded(index)] for group in Customers(corpus.train).groups[::step]]
+    return Phrasebook.compile(replies, 1 if intents is None else len(intents))

@@ -1,47 +1,54 @@
 """What is common enough in a corpus to be nobody's secret. Whatever is rarer is hidden before training."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import groupby
 from typing import Self
 
 import regex
 from pydantic import BaseModel
 
-from rejoinder.corpus.copies import independent, sources
+from rejoinder.corpus.caching import cached_by_text
+from rejoinder.corpus.customers import FOR_A_NOUN, FOR_A_WORD, Customers
 from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.privacy.patterns import Span
-from rejoinder.corpus.privacy.people import SPACELESS, starts_sentence
-from rejoinder.corpus.privacy.placeholders import AMOUNT, NOUN, PLACEHOLDER, WORD
-from rejoinder.corpus.privacy.specifics import specific_spans, standing_phrases
+from rejoinder.corpus.privacy.people import starts_sentence
+from rejoinder.corpus.privacy.placeholders import AMOUNT, NOUN, WORD
+from rejoinder.corpus.privacy.rules import SPACELESS, UNIT, Span, units, whole_text
+from rejoinder.corpus.privacy.specifics import DATE_NAMES, standing_phrases
 
-_FOR_A_WORD, _FOR_A_NOUN = 2, 3  # conversations
-UNIT = regex.compile(rf"\d+|{SPACELESS}|[[\p{{L}}\p{{M}}]--{SPACELESS}]+", regex.V1)
 _PAIR = regex.compile(rf"{SPACELESS}{{2}}")
 _CAPITALISED = r"\p{Lu}(?:['’]\p{Lu})?\p{Ll}[\p{L}\p{M}]{0,40}+"
 _RUN = regex.compile(rf"(?<![\p{{L}}\p{{M}}]){_CAPITALISED}(?:[ -]{_CAPITALISED})*+")
+# Where a run in mid-sentence may be. It is far quicker to find than the run.
+_INNER_CAPITAL = re.compile(
+    r"[A-ZÀ-ÞĀ-ἯႠ](?<=[^\n].)(?:(?<![.!?] .)|(?<=[MDS][rst]\. .)|(?<=(?:Mrs|rof)\. .))(?:[^\WA-Z]|['’][A-Z])"
+)
 _LONGEST_NOUN = 4  # words. A longer run is just text in title case
 _TITLES = {"Mr", "Mrs", "Ms", "Miss", "Dr", "Doctor", "Professor"}
 _LARGE_NUMBER = regex.compile(r"\d{3,}")
 
 
-def units(text: str) -> list[str]:
-    return UNIT.findall(PLACEHOLDER.sub(" ", text).casefold())
-
-
-def _noun_spans(text: str) -> Iterator[Span]:
+@cached_by_text
+def _noun_spans(text: str) -> list[Span]:
     """Runs of capitalised words. One that begins a sentence has a capital anyway, and is left to the rule for words."""
-    for match in _RUN.finditer(text):
+    spans = []
+    for match in _RUN.finditer(text) if _INNER_CAPITAL.search(text) else ():
         parts = match[0].replace("-", " ").split()
         skipped = len(parts[0]) + 1 if starts_sentence(text, match.start()) or parts[0] in _TITLES else 0
-        span = Span(match.start() + skipped, match.end(), NOUN)
-        if span.start < span.stop and len(parts) <= _LONGEST_NOUN and not _is_a_date(text[span.start : span.stop]):
-            yield span
+        noun = match[0][skipped:]
+        if noun and len(parts) <= _LONGEST_NOUN and noun.casefold() not in DATE_NAMES:
+            spans.append(Span(match.start() + skipped, match.end(), NOUN))
+    return spans
 
 
-def _is_a_date(noun: str) -> bool:
-    return any(span.stop - span.start == len(noun) for span in specific_spans(noun))
+def _words(text: str) -> list[str]:
+    """Where there are no spaces, pairs of characters count as words too."""
+    return units(text) if text.isascii() else units(text) + _PAIR.findall(text, overlapped=True)
+
+
+def _nouns(dialogue: Dialogue) -> list[str]:
+    return [turn.text[span.start : span.stop] for turn in dialogue.turns for span in _noun_spans(turn.text)]
 
 
 class Lexicon(BaseModel):
@@ -51,14 +58,11 @@ class Lexicon(BaseModel):
 
     @classmethod
     def compile(cls, dialogues: Sequence[Dialogue]) -> Self:
-        dialogues, words, nouns = independent(dialogues), Counter[str](), Counter[str]()
-        for texts in _by_source(dialogues):
-            words.update({unit for text in texts for unit in (*units(text), *_PAIR.findall(text, overlapped=True))})
-            nouns.update({text[span.start : span.stop] for text in texts for span in _noun_spans(text)})
+        customers = Customers(dialogues)
         return cls(
-            words=sorted(word for word, count in words.items() if count >= _FOR_A_WORD),
-            nouns=sorted(noun for noun, count in nouns.items() if count >= _FOR_A_NOUN),
-            standing=standing_phrases(dialogues),
+            words=sorted(customers.common(lambda dialogue: _words(whole_text(dialogue)), FOR_A_WORD)),
+            nouns=sorted(customers.common(_nouns, FOR_A_NOUN)),
+            standing=standing_phrases(customers),
         )
 
     @cached_property
@@ -72,26 +76,32 @@ class Lexicon(BaseModel):
     def rare_nouns(self, text: str) -> list[Span]:
         return [span for span in _noun_spans(text) if text[span.start : span.stop] not in self._known_nouns]
 
-    def rare_values(self, text: str, _before: str = "") -> list[Span]:
+    def rare_values(self, text: str) -> list[Span]:
         """Those that a reply may want to repeat, and that are therefore hidden in incoming conversations too."""
         figures = (match for match in _LARGE_NUMBER.finditer(text) if match[0] not in self.known)
         return self.rare_nouns(text) + [Span(match.start(), match.end(), AMOUNT) for match in figures]
 
-    def rare_words(self, text: str, _before: str = "") -> list[Span]:
-        """Where there are no spaces, a character is also rare if it is rare beside each of its neighbours."""
+    def unknown(self, text: str) -> set[str]:
+        return set(_words(text)) - self.known
+
+    def rare_units(self, text: str, unknown: set[str]) -> list[Span]:
+        """Its words and large figures that are among the `unknown` ones of its conversation.
+
+        Where there are no spaces, a character is also rare if it is rare beside each of its neighbours.
+        """
+        if not unknown or unknown.isdisjoint(_words(text)):
+            return []
         pairs = defaultdict[int, list[bool]](list)
-        for match in _PAIR.finditer(text, overlapped=True):
+        for match in () if text.isascii() else _PAIR.finditer(text, overlapped=True):
             for position in (match.start(), match.start() + 1):
-                pairs[position].append(match[0] in self.known)
-        return [
-            Span(match.start(), match.end(), WORD)
+                pairs[position].append(match[0] not in unknown)
+        rare = (
+            match
             for match in UNIT.finditer(text)
-            if not match[0].isdecimal()
-            and not (match[0].casefold() in self.known and any(pairs.get(match.start(), [True])))
+            if match[0].casefold() in unknown or (pairs and not any(pairs.get(match.start(), [True])))
+        )
+        return [
+            Span(match.start(), match.end(), AMOUNT if match[0].isdecimal() else WORD)
+            for match in rare
+            if not match[0].isdecimal() or _LARGE_NUMBER.match(match[0])
         ]
-
-
-def _by_source(dialogues: Sequence[Dialogue]) -> Iterator[list[str]]:
-    numbers = sources(dialogues)
-    for _, members in groupby(numbers.argsort(), key=numbers.__getitem__):
-        yield [turn.text for index in members for turn in dialogues[int(index)].turns]

@@ -1,36 +1,106 @@
-"""Scrubbing a whole corpus: private values, then other conversations' names, then whatever is rare."""
+"""Scrubbing a whole corpus: private values and names, then personal facts, then whatever too few customers share."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
+from typing import TypeVar
 
-from rejoinder.corpus.dialogue import ASSISTANT, Dialogue
+from rejoinder.corpus.customers import Clues, Customers, essence
+from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue
 from rejoinder.corpus.loading import Corpus
-from rejoinder.corpus.privacy.lexicon import UNIT, Lexicon
-from rejoinder.corpus.privacy.people import Names, everyday_words, name_parts
-from rejoinder.corpus.privacy.placeholders import NOUN
-from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
+from rejoinder.corpus.privacy.facts import Facts
+from rejoinder.corpus.privacy.first_names import FIRST_NAMES
+from rejoinder.corpus.privacy.lexicon import Lexicon
+from rejoinder.corpus.privacy.patterns import NUMBER_LABELS
+from rejoinder.corpus.privacy.people import NameIndex, also_words, name_parts, participants
+from rejoinder.corpus.privacy.placeholders import ADDRESS, CARD, DATE, EMAIL, LINK, NAME, NOUN, NUMBER, PHONE
+from rejoinder.corpus.privacy.rules import whole_text
+from rejoinder.corpus.privacy.scrubbing import Found, KeepList, Scrubbed, with_references
 from rejoinder.corpus.spool import Spool
+
+_Item = TypeVar("_Item")
+_SHORTEST_CLUE = 5  # characters. Shorter values coincide
+_OURS = re.compile(
+    r"(?i)\b(?:us|our|we are|we['’]re|uns|unsere?|nous|notre|nuestr[oa]|nostr[oa]|noss[oa]|ons|onze)\b[^.!?]*$"
+)
+_YOURS = re.compile(r"(?i)\b(?:your|ihre?|deine?|votre|su|tu|suo|sua|seu|uw)(?: \S+){1,3} $")
+_LABELLED = re.compile(rf"(?i)\b(?:{NUMBER_LABELS})\b")
 
 
 def scrub_all(dialogues: Sequence[Dialogue], keep: KeepList) -> Iterator[Scrubbed]:
-    """A participant's name is hidden in the other conversations too, unless it is mostly written as a plain word."""
-    ours = {name for dialogue in dialogues for name, side in dialogue.people if side == ASSISTANT}
-    team, everyday = {part.casefold() for name in ours for part in name_parts(name)}, everyday_words(dialogues)
-    scrubbed = Spool(Scrubbed(dialogue, keep, team, everyday) for dialogue in dialogues)
-    named = {part.casefold() for each in scrubbed for name, _ in each.people for part in name.split()}
-    spellings = Counter(word for d in dialogues if named for turn in d.turns for word in UNIT.findall(turn.text))
-    names = Names({name for name in named if spellings[name] <= spellings[name.title()]}, (), everyday)
-    for each in scrubbed:
-        if names.parts:
-            each.hide(lambda text, _: [span._replace(kind=NOUN) for span in names.spans(text)], keep)
+    """Each conversation's `thread` becomes the number of its customer, so that they count once in all that follows."""
+    scrubbed = _held_like(dialogues, _without_values(dialogues, keep))
+    clean = _held_like(dialogues, (each.dialogue for each in scrubbed))
+    customers = Customers(clean, list(map(_clues, scrubbed)))
+    facts = Facts(clean, customers, keep)
+    for each, number in zip(scrubbed, customers.numbers, strict=True):
+        each.hide(facts.spans, keep)
+        each.dialogue = replace(each.dialogue, thread=str(number), customer_ids=())
         yield each
 
 
+def _held_like(dialogues: Sequence[Dialogue], items: Iterable[_Item]) -> Sequence[_Item]:
+    """Out of memory if the dialogues are."""
+    return Spool(items) if isinstance(dialogues, Spool) else list(items)
+
+
+def _without_values(dialogues: Sequence[Dialogue], keep: KeepList) -> Iterator[Scrubbed]:
+    """A participant's name is hidden in the other conversations too, unless it is mostly written as a plain word."""
+    casts, ours = [], set[str]()
+    for dialogue in dialogues:
+        casts.append(tuple(participants(with_references(dialogue))))
+        ours.update(name for name, side in dialogue.people if side == ASSISTANT)
+    team = {part.casefold() for name in ours for part in name_parts(name)}
+    named = {part.casefold() for cast in casts for person in cast for part in person.name.split()}
+    index = NameIndex(named | team)
+    held = [index.held_by(with_references(dialogue)) for dialogue in dialogues]
+    everyday, mostly_plain = also_words(dialogues, held)
+    for dialogue, cast, parts in zip(dialogues, casts, held, strict=True):
+        others = {part: NAME if part in team else NOUN for part in parts if part in team or part not in mostly_plain}
+        yield Scrubbed(dialogue, keep, cast, everyday, others)
+
+
+def _clues(scrubbed: Scrubbed) -> Clues:
+    identities, belongings, doubtful = set[str](), set[str](), set[str]()
+    names = [person.name.casefold().split() for person in scrubbed.people if person.side == USER]
+    if fullest := max(names, key=len, default=None):
+        if len(fullest) > 1:
+            identities.add(essence(" ".join(fullest)))
+        if not scrubbed.dialogue.customer_ids:  # which tell better than a first name
+            (doubtful if fullest[0] in FIRST_NAMES else belongings).add(fullest[0])
+    for found in scrubbed.found:
+        if not _is_a_clue(found) or len(value := essence(found.value)) < _SHORTEST_CLUE:
+            continue
+        if not _is_the_customers(found):
+            doubtful.add(value)
+        elif found.kind in (EMAIL, PHONE):
+            identities.add(value)
+        else:
+            belongings.add(value)
+    return Clues(tuple(identities), tuple(belongings), tuple(doubtful - identities - belongings))
+
+
+def _is_a_clue(found: Found) -> bool:
+    """Not what the team calls its own, nor a name, unless it is a handle."""
+    if found.side == ASSISTANT and _OURS.search(found.before[-40:]):
+        return False
+    return found.kind in (EMAIL, PHONE, ADDRESS, CARD, NUMBER, LINK, DATE) or (
+        found.kind == NAME and found.value[0] == "@"
+    )
+
+
+def _is_the_customers(found: Found) -> bool:
+    """What the team gives may be its own, and a code without a label may be a product's."""
+    near = found.before[-40:]
+    if found.side == ASSISTANT:
+        return found.kind == DATE or (found.kind != LINK and bool(_YOURS.search(near)))
+    return bool(_LABELLED.search(near)) if found.kind in (NUMBER, LINK) else not _YOURS.search(near)
+
+
 def hide_rare(scrubbed: Scrubbed, lexicon: Lexicon, keep: KeepList) -> Dialogue:
-    scrubbed.hide(lexicon.rare_values, keep)
-    scrubbed.hide(lexicon.rare_words, keep)
+    rare = lexicon.unknown(whole_text(with_references(scrubbed.dialogue)))
+    scrubbed.hide(lambda turn: lexicon.rare_nouns(turn.text) + lexicon.rare_units(turn.text, rare), keep)
     return scrubbed.dialogue
 
 

@@ -1,13 +1,16 @@
-"""Numbers, prices, dates and times: which are a standing part of a team's replies, and which would be invented."""
+"""Numbers, prices, dates, times, links and initials: which are standing, and which would be invented."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 
+from rejoinder.corpus.caching import cached_by_text
+from rejoinder.corpus.customers import FOR_A_SPECIFIC, Customers, common
 from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.privacy.patterns import Span
-from rejoinder.corpus.privacy.placeholders import DATE, NUMBER, PRICE, TIME
+from rejoinder.corpus.privacy.patterns import INITIALS
+from rejoinder.corpus.privacy.placeholders import DATE, LINK, NAME, NUMBER, PRICE, TIME
+from rejoinder.corpus.privacy.rules import DIGIT, Rule, Rules, Span, any_of
 from rejoinder.corpus.words import words
 
 _UNITS = "one two three four five six seven eight nine ten"
@@ -20,7 +23,15 @@ _FIGURE = r"(?<![A-Za-z\d])\d{1,30}(?:[.,]\d{1,30}){0,5}"
 _HAN = "[一二两三四五六七八九十百千万]{1,8}"
 _AMOUNT = rf"(?:{_FIGURE}|{_SPELLED})"
 _MONTHS = "january february march april june july august september october november december".split()
-_MONTH = rf"\b(?:{'|'.join(_MONTHS)}|may|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\b"
+_SHORT_MONTHS = "may jan feb mar apr jun jul aug sep sept oct nov dec".split()
+_MONTH = rf"\b(?:{'|'.join(_MONTHS + _SHORT_MONTHS)})\b"
+_WEEKDAYS = list(
+    """monday tuesday wednesday thursday friday saturday sunday montag dienstag mittwoch donnerstag freitag samstag
+    sonntag lundi mardi mercredi jeudi vendredi samedi dimanche lunes martes miércoles jueves viernes sábado domingo
+    lunedì martedì mercoledì giovedì venerdì sabato domenica maandag dinsdag woensdag donderdag vrijdag zaterdag
+    zondag""".split()
+)
+DATE_NAMES = frozenset(_MONTHS + _WEEKDAYS)
 _DAY = r"(?<![A-Za-z\d])\d{1,2}(?:st|nd|rd|th)?\b"
 _CURRENCY = r"(?:[$€£¥₽₹元块]|(?:dollars?|euros?|pounds?|bucks|cents?|yuan|usd|eur|gbp|руб\w{0,4})\b)"
 _COUNTED = r"(?!one\b(?![ -](?:hundred|thousand|million|hour|day|week|month|year)))"  # and not "which one"
@@ -29,7 +40,7 @@ _SHAPES = {
     DATE: [
         rf"{_MONTH}\.? {_DAY}(?!:)(?:,? \d{{4}})?|{_DAY}(?: of)? {_MONTH}(?: \d{{4}})?",
         r"\b\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b|(?<=\bthe )\d\d?(?:st|nd|rd|th)\b",
-        rf"\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|{'|'.join(_MONTHS)})\b",
+        rf"\b(?:{'|'.join(_WEEKDAYS + _MONTHS)})\b",
         rf"(?:\d{{1,2}}|{_HAN})[月号日]|(?:星期|周)[一二三四五六日]",
     ],
     TIME: [
@@ -38,17 +49,87 @@ _SHAPES = {
     ],
     NUMBER: [rf"{_FIGURE}(?:(?:st|nd|rd|th)\b)?", _COUNTED + _SPELLED, rf"(?!一天){_HAN}(?=[天年岁]|小时|分钟)"],
 }
-_MAY_BEGIN = r"(?!\B[a-z]| )"  # which spares most places the search for every shape
 _KINDS = "|".join(f"(?P<{kind}>{'|'.join(shapes)})" for kind, shapes in _SHAPES.items())
-_ANY = re.compile(f"{_MAY_BEGIN}(?:{_KINDS})", re.IGNORECASE)
-_FEWEST_CONVERSATIONS = 3
+_ANY = re.compile(_KINDS, re.IGNORECASE)
+# `_ANY` is slow, so it is tried only where one of these begins.
+_FIRST_WORDS = sorted(DATE_NAMES | {*_VALUES, *_SHORT_MONTHS, "hundred", "thousand", "million", "noon", "midnight"})
+_FIRST_SIGNS = r"[$€£¥₽₹一二两三四五六七八九十百千万星周]"
+_STARTS = Rules(
+    Rule(NUMBER, rf"\d+|{_FIRST_SIGNS}", hint=f"{DIGIT}|{_FIRST_SIGNS}"),
+    *(Rule(NUMBER, "<cue>", word) for word in _FIRST_WORDS),
+)
+
+_LINKS = Rules(
+    Rule(
+        LINK,
+        r"(?i)(?:\bhttps?://|\bwww\.)\S{1,2000}(?<![.,;:!?)\]>\"'])|(?<![\w@.-])(?:[a-z\d-]{1,63}\.){1,5}"
+        r"(?-i:com|org|net|io|co|gov|edu|info|app|shop|ly|uk|de|fr|es|it|pt|nl|eu|br"
+        r"|ch)\b(?![@-])(?:/\S{0,2000}(?<![.,;:!?)]))?",
+        hint=r"[.:](?:[a-zA-Z]{2}|//)",
+    )
+)
+_INITIALS = Rules(
+    Rule(NAME, INITIALS, hint=r"(?m)[A-Z]{2}$|\^"),
+    Rule(
+        NAME,
+        r"(?<![\w.])(?!U\. ?[SKN]|P\. ?[SMO]|[AP]\. ?M|O\. ?K|D\. ?C|L\. ?A|I\. ?[DT])(?:[A-Z]\. ?){1,2}[A-Z]\.",
+        hint=r"[A-Z]\.",
+    ),
+    Rule(NAME, r"(?<=\b(?:Mrs?|Ms|Dr)\.? )[A-Z]\b", "mr|mrs|ms|dr"),
+)
+_PERIODS = "week|weekend|month|year"
+_OTHER_DAYS = "|".join(
+    [
+        "tomorrow|the day after tomorrow|yesterday|the day before yesterday",
+        *(f"{which} {period}" for which in ("next", "last") for period in _PERIODS.split("|")),
+        "end of the week|end of the month|übermorgen|gestern|vorgestern|nächste woche|nächsten monat|letzte woche"
+        "|demain|après-demain|la semaine prochaine|le mois prochain|pasado mañana|ayer|la próxima semana"
+        "|la semana que viene|domani|dopodomani|ieri|la prossima settimana|la settimana prossima|amanhã|ontem"
+        "|próxima semana|overmorgen|gisteren|volgende week|volgende maand",
+    ]
+)
+_TODAY = (
+    "today|tonight|this morning|this afternoon|this evening|this week|this weekend|this month|heute|aujourd'hui|hoy"
+    "|oggi|hoje|vandaag"
+)
+_ARRIVES = any_of(
+    "arrive|arrives|arriving|will come|should come|comes|delivered|be there|be with you|reach you|be ready|be fixed"
+    "|due|shipped|ships|dispatched|receive it|get it|have it|kommt|geliefert|arrivera|livré|livrée|llegará|llega"
+    "|arriverà|chegará|chega|komt|bezorgd"
+)
+_NOT_DENIED = r"(?<!(?i:\bnot|n['’]t|\bcannot|\bnicht|\bpas|\bniet)\b[^,.;!?\n]{0,20})"
+# These mean another day each time, so they are never standing.
+# "Today" is mostly an idiom, unless it says when something comes.
+_RELATIVE_DATES = Rules(
+    Rule(DATE, rf"{_NOT_DENIED}<cue>", _OTHER_DAYS),
+    Rule(
+        DATE,
+        rf"{_NOT_DENIED}(?<!(?i:guten|heute|am|goede|la|esta) )(?:\bmorgen|(?i:\bmañana)|(?<=^|[.!?] )Morgen(?= ))\b",
+        "morgen|mañana",
+    ),
+    Rule(DATE, rf"{_NOT_DENIED}(?<={_ARRIVES}[^,.;!?\n]{{1,30}})<cue>(?![^.!\n]{{0,80}}\?)", _TODAY),
+)
 _USUAL = 0.7  # the share of a phrase's uses that must have the same value
 
 _Value = tuple[str, frozenset[str]]
 
 
-def specific_spans(text: str) -> Iterator[Span]:
-    return (Span(*match.span(), str(match.lastgroup)) for match in _ANY.finditer(text))
+@cached_by_text
+def specific_spans(text: str) -> list[Span]:
+    """Numbers, prices, dates and times."""
+    spans: list[Span] = []
+    for start, _, _ in sorted(_STARTS.spans(text)):
+        if (not spans or start >= spans[-1].stop) and (match := _ANY.match(text, start)):
+            spans.append(Span(*match.span(), str(match.lastgroup)))
+    return spans
+
+
+def links(text: str) -> list[str]:
+    return [_address(text[span.start : span.stop]) for span in _LINKS.spans(text)]
+
+
+def _address(link: str) -> str:
+    return re.sub(r"^(?:https?://)?(?:www\.)?", "", link.casefold()).rstrip("/")
 
 
 def _value(text: str, span: Span) -> _Value:
@@ -65,18 +146,26 @@ class Given:
     """The specifics that some texts state."""
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
-        self._unread, self._by_atom = list(texts), defaultdict[str, set[_Value]](set)
+        self._texts, self._read, self._by_atom = list(texts), 0, defaultdict[str, set[_Value]](set)
 
     def add(self, text: str) -> None:
         """It is read only once a reply has a specific to check."""
-        self._unread.append(text)
+        self._texts.append(text)
+
+    def has_link(self, address: str) -> bool:
+        return any(address in links(text) for text in self._texts if address in text.casefold())
+
+    def has_words(self, written: str, kind: str) -> bool:
+        """A date in any case, and initials as they are written."""
+        pattern = re.compile(rf"(?<!\w){re.escape(written)}(?!\w)", re.IGNORECASE if kind == DATE else re.NOFLAG)
+        return any(map(pattern.search, self._texts))
 
     def hold(self, text: str, span: Span) -> bool:
         """A bare number may repeat part of anything, but a price must have been a price, and so on."""
-        for value in (_value(stated, each) for stated in self._unread for each in specific_spans(stated)):
+        for value in (_value(stated, each) for stated in self._texts[self._read :] for each in specific_spans(stated)):
             for atom in value[1]:
                 self._by_atom[atom].add(value)
-        self._unread.clear()
+        self._read = len(self._texts)
         kind, atoms = _value(text, span)
         candidates = min((self._by_atom.get(atom, set()) for atom in atoms), key=len, default=set[_Value]())
         return any(atoms <= theirs and kind in (their_kind, NUMBER) for their_kind, theirs in candidates)
@@ -89,22 +178,43 @@ def _frames(text: str, span: Span) -> tuple[str, list[str]]:
     return phrase, [" ".join([*before[-count:], f"[{span.kind}]", *after]) for count in (1, 4)]
 
 
-def standing_phrases(dialogues: Sequence[Dialogue]) -> list[str]:
-    """Those that replies state unprompted, in several conversations, and nearly always with the same value."""
-    uses, stated = Counter[str](), Counter[tuple[str, str]]()
-    for dialogue in dialogues:
-        given, own = Given(), dict[tuple[str, str], bool]()
-        for turn in dialogue.turns:
-            for span in specific_spans(turn.text) if turn.learn else ():
-                phrase, frames = _frames(turn.text, span)
-                for frame in frames:
-                    own.setdefault((frame, phrase), not given.hold(turn.text, span))
-            given.add(turn.text)
-        uses.update(frame for frame, _ in own)
-        stated.update(key for key, unprompted in own.items() if unprompted)
-    usual = (key for key, count in stated.items() if count >= max(_FEWEST_CONVERSATIONS, _USUAL * uses[key[0]]))
-    return sorted({phrase for _, phrase in usual})
+def _uses(dialogue: Dialogue) -> Iterator[tuple[str, str, bool]]:
+    """For each specific of its replies: a frame, the phrase, and whether it was first said unprompted."""
+    given, seen = Given(), set[tuple[str, str]]()
+    for turn in dialogue.turns:
+        for span in specific_spans(turn.text) if turn.learn else ():
+            phrase, frames = _frames(turn.text, span)
+            if new := {(frame, phrase) for frame in frames} - seen:
+                unprompted = not given.hold(turn.text, span)
+                yield from ((frame, phrase, unprompted) for frame, _ in new)
+                seen |= new
+        given.add(turn.text)
 
 
-def invented_spans(reply: str, given: Given, standing: Collection[str]) -> Iterator[Span]:
-    return (s for s in specific_spans(reply) if not given.hold(reply, s) and _frames(reply, s)[0] not in standing)
+def standing_phrases(customers: Customers) -> list[str]:
+    """Links that several customers were given, and specifics that they were told unprompted with one usual value."""
+    held = [uses for uses in customers.holdings(_uses) if uses]
+    frames = Counter(frame for uses in held for frame, _ in {use[:2] for use in uses})
+    stated = common(([use[:2] for use in uses if use[2]] for uses in held), FOR_A_SPECIFIC)
+    usual = {phrase for (frame, phrase), count in stated.items() if count >= _USUAL * frames[frame]}
+    given = customers.common(
+        lambda dialogue: links("\n".join(t.text for t in dialogue.turns if t.learn)), FOR_A_SPECIFIC
+    )
+    return sorted(usual | given.keys())
+
+
+def invented_spans(reply: str, given: Given, standing: Collection[str]) -> list[Span]:
+    """What the conversation does not state and the team does not always say."""
+    linked = _LINKS.spans(reply)
+    spans = [
+        span
+        for span in specific_spans(reply)
+        if not any(link.start <= span.start < link.stop for link in linked)
+        and not given.hold(reply, span)
+        and _frames(reply, span)[0] not in standing
+    ]
+    for span in linked:
+        if (address := _address(reply[span.start : span.stop])) not in standing and not given.has_link(address):
+            spans.append(span)
+    worded = _RELATIVE_DATES.spans(reply) + _INITIALS.spans(reply)
+    return sorted(spans + [span for span in worded if not given.has_words(reply[span.start : span.stop], span.kind)])
