@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +25,7 @@ class Situation:
         """`reply` is begun or proposed, and is scrubbed as the next turn. `unfinished` follows it as it is."""
         self.lexicon, self.keep, self._stock = model.lexicon, keep, model.stock
         turns = [replace(turn, text=turn.text[:_CHARACTERS]) for turn in dialogue.turns[-_TURNS:]]
+        self._people = dialogue.people
         self.said = [turn.text for turn in turns]
         whole = named = replace(dialogue, turns=(*turns, Turn(ASSISTANT, reply)), references=())
         self.scrubbed = Scrubbed(whole, keep) if model.config.recipe.privacy.scrub else None
@@ -37,7 +39,12 @@ class Situation:
         self._given = Given([*self.said, reply + unfinished])
 
     def fill(self, text: str) -> str:
-        return fill(text, self.scrubbed) if self.scrubbed else text
+        return fill(text, self._values) if PLACEHOLDER.search(text) else text
+
+    @cached_property
+    def _values(self) -> Scrubbed:
+        """A model that scrubs nothing may still be given approved replies with placeholders."""
+        return self.scrubbed or Scrubbed(Dialogue(self.turns, people=self._people), self.keep)
 
     def shown(self, candidates: list[Candidate], slots: bool, start: int = 0) -> list[Candidate]:
         """With blanks and values filled in, from `start` on. Candidates that then coincide add their probabilities."""
