@@ -27,6 +27,13 @@ def changed(recipe: Recipe, settings: Mapping[str, object]) -> Recipe:
     return _validated(recipe.model_dump(), settings)
 
 
+def is_everyday(recipe: Recipe) -> bool:
+    """False only for a paper's built-in recipe, whose replies stay raw. No setting makes a recipe raw."""
+    if recipe.reply.polite or recipe.name not in recipe_names():
+        return True
+    return load_recipe(recipe.name).reply.polite
+
+
 def _tables(name: str) -> dict[str, Any]:
     """A file's settings, laid over those of the built-in recipe that it `extends`."""
     known = recipe_names()

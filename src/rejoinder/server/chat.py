@@ -22,6 +22,7 @@ class Choice(NamedTuple):
     text: str
     finish_reason: str
     score: float | None = None
+    refusal: str | None = None  # why there is no text. Never in the content, which a client may send to a customer
 
 
 def chat_routes(batcher: Batcher, name: str) -> APIRouter:
@@ -56,11 +57,13 @@ def chat_routes(batcher: Batcher, name: str) -> APIRouter:
 
 async def _choices(batcher: Batcher, dialogue: Dialogue, request: Request) -> list[Choice]:
     """Exactly n. Beams make up for suggestions that would have been left out as unlikely."""
-    choices = [Choice(each.text, "stop", each.score) for each in await batcher.answer(dialogue, request)]
+    answer = await batcher.answer(dialogue, request)
+    choices = [Choice(each.text, "stop", each.score) for each in answer]
     if 0 < len(choices) < request.n:
         further = replace(request, n=request.n - len(choices), method="beams", others=[each.text for each in choices])
         choices += (Choice(each.text, "stop") for each in await batcher.answer(dialogue, further))
-    return choices + [Choice("", "content_filter")] * (request.n - len(choices))
+    refusal = f"No suggestion: {answer.reason}." if answer.reason else None
+    return choices + [Choice("", "content_filter", refusal=refusal)] * (request.n - len(choices))
 
 
 def _starts(text: str, tokenizer: TurnTokenizer) -> list[int]:
@@ -79,9 +82,9 @@ def _cut(choice: Choice, tokenizer: TurnTokenizer, most_tokens: int | None, stop
 
 def _completion(choices: Sequence[Choice], usage: Json) -> Json:
     listed = [
-        {"index": index, "message": {"role": "assistant", "content": text, "refusal": None}}
+        {"index": index, "message": {"role": "assistant", "content": text, "refusal": refusal}}
         | {"logprobs": None, "finish_reason": reason, "score": score}
-        for index, (text, reason, score) in enumerate(choices)
+        for index, (text, reason, score, refusal) in enumerate(choices)
     ]
     return {"object": "chat.completion", "choices": listed, "usage": usage}
 
@@ -90,7 +93,8 @@ def _chunks(choices: Sequence[Choice], usage: Json | None) -> Iterator[Json]:
     """Replies are ranked before any is sent, so each comes whole, in order."""
     chunk: Json = {"object": "chat.completion.chunk"} | ({"usage": None} if usage else {})
     for index, choice in enumerate(choices):
-        deltas: list[Json] = [{"role": "assistant", "content": ""}, {"content": choice.text}, {}]
+        body = {"refusal": choice.refusal} if choice.refusal else {"content": choice.text}
+        deltas: list[Json] = [{"role": "assistant", "content": ""}, body, {}]
         for delta in deltas:
             reason = None if delta else choice.finish_reason
             yield chunk | {"choices": [{"index": index, "delta": delta, "logprobs": None, "finish_reason": reason}]}

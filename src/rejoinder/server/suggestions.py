@@ -32,7 +32,7 @@ Whole = Annotated[
 
 
 class Message(BaseModel):
-    model_config = ConfigDict(strict=True)
+    model_config = ConfigDict(strict=True, extra="allow")  # such as a flag that marks a private note
 
     role: Literal["user", "assistant", "system"] = Field(description="The replies are the assistant's.")
     content: str

@@ -13,9 +13,13 @@ MOST_REPLIES = 32
 MOST_OTHERS = 64
 LONGEST = 10_000  # characters of a prefix or a listed reply
 
+CRISIS = "this may be about self-harm or an emergency, so a person should answer"
+TOO_LONG = "this is too long to check for self-harm or an emergency, so a person should answer"
 UNFAMILIAR = "this is unlike the conversations that the model learned from"
 UNSURE = "the model is too unsure what to say"
 WITHHELD = "every reply had a blocked or offensive word"
+CHEERFUL = "every reply was too cheerful for bad news"
+GENDERED = "every reply guessed at somebody's gender"
 NO_REPLY = "the model wrote no usable reply"
 
 
@@ -33,6 +37,11 @@ class Answer(list[Suggestion]):
         self.confidence = confidence  # the overlap to expect between the best of them and the true reply, from 0 to 1
         self.reason = reason
         self.kinds = list(kinds)  # of reply that the model thinks likely
+
+    @classmethod
+    def silent(cls, reason: str) -> "Answer":
+        """Only a silence that `always` would lift has a confidence."""
+        return cls(confidence=0.0 if reason == UNFAMILIAR else None, reason=reason)
 
 
 @dataclass

@@ -3,9 +3,10 @@
 import unicodedata
 from collections.abc import Iterable
 
+import regex
+
 from rejoinder.corpus.caching import cached_by_text
-from rejoinder.corpus.stance import stance
-from rejoinder.corpus.words import likeness, words
+from rejoinder.corpus.words import words
 
 _FILLERS = {
     *("ah", "er", "hey", "hm", "hmm", "oh", "uh", "um", "wow"),
@@ -14,7 +15,9 @@ _FILLERS = {
 }
 _SPELLINGS = {"okay": "ok", "yeah": "yes", "yep": "yes"}
 _CONTRACTIONS = {"n't": " not", "'s": " is", "'m": " am", "'re": " are", "'ll": " will", "'ve": " have"}
-_NEARLY_THE_SAME = 0.7
+_DISPENSABLE = {"the", "kindly", "sir", "madam", "ma'am"}
+_SYNONYMS = {"cannot": "can not", "could": "can", "thanks": "thank you", "hi": "hello", "bye": "goodbye"}
+_FIGURE = regex.compile(r"(?:(?<!\w)-)?\d+(?:[.,:/]\d+)*|[\p{Sc}\p{Sm}%✓✗]")
 
 
 def is_presentable(text: str, special_tokens: Iterable[str]) -> bool:
@@ -32,14 +35,18 @@ def gist(text: str) -> str:
 
 
 @cached_by_text
-def _in_full(text: str) -> str:
+def _meaning(text: str) -> str:
+    """The gist, with contractions written out and one word for each set of synonyms."""
     text = " ".join(words(text)).replace("can't", "can not").replace("won't", "will not")
     for short, full in _CONTRACTIONS.items():
         text = text.replace(short, full)
-    return text
+    return gist(" ".join(_SYNONYMS.get(word, word) for word in text.split() if word not in _DISPENSABLE))
 
 
 def say_the_same(first: str, second: str) -> bool:
-    if gist(first) == gist(second) or gist(_in_full(first)) == gist(_in_full(second)):
-        return True
-    return likeness(first, second) >= _NEARLY_THE_SAME and stance(first) == stance(second)
+    """They differ only in ways that are known to keep the meaning.
+
+    How many words they share tells nothing, since a single other word can reverse the longest reply.
+    """
+    same_words = gist(first) == gist(second) or _meaning(first) == _meaning(second)
+    return same_words and _FIGURE.findall(first) == _FIGURE.findall(second)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from rejoinder.corpus.dialogue import Turn
 from rejoinder.suggest.answers import Request, whole_words
 from rejoinder.suggest.approved import Approved
 from rejoinder.suggest.candidates import Job
@@ -12,10 +13,11 @@ from rejoinder.suggest.situation import Situation
 @dataclass(frozen=True)
 class Question:
     request: Request
+    turns: tuple[Turn, ...]  # as they were written
     situation: Situation
     job: Job
     approved: Approved | None
-    speaks: bool  # False where the conversation is too unfamiliar to answer
+    silence: str | None  # the reason for suggesting nothing, where that is known before the model writes
 
     def shown(self, candidates: list[Candidate]) -> tuple[str, list[Candidate]]:
         """The typed words that all replies share, and the rest of each. Choice looks only at the rest."""

@@ -11,7 +11,7 @@ from rejoinder.corpus.loading import PathLike
 from rejoinder.corpus.privacy.scrubbing import KeepList
 from rejoinder.corpus.speakers import take_sides
 from rejoinder.errors import RejoinderError
-from rejoinder.recipes.loading import changed
+from rejoinder.recipes.loading import changed, is_everyday
 from rejoinder.store.folder import Model, load_model
 from rejoinder.store.starter import load_starter
 from rejoinder.suggest import answers
@@ -21,7 +21,7 @@ from rejoinder.suggest.candidates import Job, Proposer
 from rejoinder.suggest.choice import Suggestion, choose, choose_like, ranked
 from rejoinder.suggest.conversation import Conversation, as_dialogue
 from rejoinder.suggest.familiarity import strangeness
-from rejoinder.suggest.guards import say_the_same
+from rejoinder.suggest.filters import apply_filters, reply_filters
 from rejoinder.suggest.methods import reply_settings
 from rejoinder.suggest.offence import Offence
 from rejoinder.suggest.pool import Pool
@@ -47,6 +47,7 @@ class Responder:
         self.settings = changed(model.config.recipe, settings or {}).reply
         self._proposer, self._keep = Proposer(model, self.settings), KeepList(model.config.recipe.privacy.keep)
         self._offence = Offence(self.settings.polite, (*self.settings.blocked, *answers.as_texts(block or (), "block")))
+        self._is_everyday = is_everyday(model.config.recipe)
         self.workers = self._proposer.engine.workers  # the threads that may as well call it at the same time
         self.approve(approved)
 
@@ -113,17 +114,14 @@ class Responder:
             if settings.precedents and not request.prefix:
                 guesses = self.model.precedents.guess(situation.turns).items()
                 job = replace(job, guesses={text: share for text, share in guesses if not stock or text in stock.texts})
-            questions.append(
-                Question(request, situation, job, approved, request.insists or self.is_familiar(situation))
-            )
+            silence = None if request.insists or self.is_familiar(situation) else answers.UNFAMILIAR
+            questions.append(Question(request, dialogue.turns, situation, job, approved, silence))
         return questions
 
     def finish(self, questions: Sequence[Question]) -> list[Answer]:
-        pools = iter(self._proposer.propose([question.job for question in questions if question.speaks]))
+        pools = iter(self._proposer.propose([question.job for question in questions if not question.silence]))
         return [
-            self._answer(question, next(pools))
-            if question.speaks
-            else Answer(reason=answers.UNFAMILIAR, confidence=0.0)
+            Answer.silent(question.silence) if question.silence else self._answer(question, next(pools))
             for question in questions
         ]
 
@@ -159,7 +157,7 @@ class Responder:
 
     def _approval(self, replies: Iterable[str]) -> Approved:
         usable = answers.as_texts(replies, "approved")
-        if withheld := next(filter(self._offence.found_in, usable), None):
+        if withheld := next((text for text in usable if self._offence.found_in(text, is_approved=True)), None):
             raise RejoinderError(
                 f"The approved reply {withheld[:200]!r} has a blocked or offensive word. "
                 "Take it off the list, or see reply.blocked and reply.polite."
@@ -169,16 +167,14 @@ class Responder:
     def _answer(self, question: Question, pool: Pool) -> Answer:
         request, situation, settings = question.request, question.situation, question.job.settings
         typed, shown = question.shown(pool.candidates)
-        begun = "" if self._offence.found_in(typed) else typed  # a phrase may start in it, but its own words are free
-        decent = [c for c in shown if not self._offence.found_in(begun + c.text)]
-        rests = [other.removeprefix(typed) for other in request.others]
-        pool = replace(pool, candidates=[c for c in decent if not any(say_the_same(c.text, rest) for rest in rests)])
+        kept, emptied_by = apply_filters(reply_filters(question, self._offence, self._is_everyday), typed, shown)
+        pool = replace(pool, candidates=kept)
         if request.like:
             chosen = choose_like(pool, request.like, self._proposer.code_of(situation.reply), request.n)
         else:
             chosen = choose(pool, situation.said, self.model.phrasebook, request.n, settings)
         if not chosen:
-            return Answer(reason=answers.WITHHELD if shown and not decent else answers.NO_REPLY)
+            return Answer(reason=emptied_by or answers.NO_REPLY)
         expected, confidence = sum(suggestion.score for suggestion in chosen), None
         if (line := self.model.config.calibration) and request.is_plain and not question.approved:
             confidence = (

@@ -1,0 +1,1 @@
+"""Telling when a suggestion would do harm."""

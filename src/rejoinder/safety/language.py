@@ -1,0 +1,26 @@
+"""Whether English word lists apply to a text. French `retard` and Spanish `he` are not the English words."""
+
+from rejoinder.corpus.words import words
+
+_ENGLISH = frozenset(
+    """the and you your you're i i'm i'll it it's is are that that's this to of for with have has had be can not don't
+    what how why when where who they she him his we my our will would did does was were at about just so very yes
+    sorry thanks thank please hope good tell ask""".split()
+)
+# Common in French, Spanish, Portuguese, Italian, German, Dutch or a Nordic language, and not words of English.
+_FOREIGN = frozenset(
+    """le la les un une du des de je j'ai vous votre nous notre est c'est il et en avec pour ce sur pas aucun petit
+    merci bonjour colis commande livraison el los las lo una su sus tu ya que por para con se te del y gracias hola
+    pedido um uma seu sua com di che per der das den dem ein eine ich sie ihr ihre ihnen wir ist und nicht bitte wo
+    hier mit zu es het een ik uw niet wij voor jeg jag det er og och ikke inte din vi har kan tak takk tack""".split()
+)
+_FOREIGN_ENDINGS = ("ado", "ido")  # of the participles that follow Spanish `he`
+
+
+def is_english(text: str) -> bool:
+    """It has no more foreign words than common English ones. A text too short to tell counts as English."""
+    run = words(text)
+    foreign = sum(
+        word in _FOREIGN or word.endswith(_FOREIGN_ENDINGS) or (word.isalpha() and not word.isascii()) for word in run
+    )
+    return sum(word in _ENGLISH for word in run) >= foreign
