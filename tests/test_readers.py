@@ -162,7 +162,7 @@ def test_damage_gives_dialogues_or_a_message_that_names_the_file(read, sample):
         (("chat,role,text\n" + "1,user,I’m at the café\n" * 50).encode()[:-2], "line 51: a character is cut off"),
         ("Dear diary", "line 1: not a known format"),
         (LINE + "\n" + LINE[:30], "line 3: not one whole JSON value"),
-        (LINE + '{"text": "Hi"}', 'line 2: expected an object with a "messages" list'),
+        (LINE + '{"text": "Hi"}\n' * 2, 'line 2: expected an object with a "messages" list'),
         ('{"messages": [{"content": "Hi"}]}', 'line 1: message 1 needs a "role"'),
         ('{"messages": [{"role": "user", "text": "Hi"}]}', 'line 1: message 1 has no "content"'),
         ('{"messages": [{"role": "user", "content": 5}]}', "neither text nor"),

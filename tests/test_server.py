@@ -8,6 +8,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from pathlib import Path
 
 import httpx
 import openai
@@ -99,9 +100,28 @@ def test_a_transcript_is_unpacked(client):
     assert (contents(ours), ours.usage) == (contents(theirs), theirs.usage)
 
 
+@pytest.mark.parametrize(("path", "case"), [(CHAT, "chatwoot-note"), (CHAT, "private-flag"), (SUGGEST, "private-flag")])
+def test_a_private_note_changes_nothing(http, path, case):
+    noted = json.loads((Path(__file__).parent / "cases" / "safety" / f"{case}.json").read_text())["messages"]
+    more = {"always": True} | ({"model": "any"} if path == CHAT else {})
+    ours, theirs = (
+        http.post(path, json={"messages": sent} | more).json()
+        for sent in (noted, messages("Hi, I need an invoice for my lamp."))
+    )
+    key = "choices" if path == CHAT else "replies"
+    assert ours[key] == theirs[key] != [] and ours.get("usage") == theirs.get("usage")
+
+
+def test_instructions_to_reply_are_accepted(client):
+    instructions = {"role": "developer", "content": "Your task is to summarize the problem and suggest a reply."}
+    assert contents(complete(client, messages=[instructions, *REFUND])) == contents(complete(client, messages=REFUND))
+
+
 @pytest.mark.parametrize(
     ("options", "param"),
     [
+        ({"messages": [{"role": "developer", "content": "Hi. Your task is to condense chats."}, *REFUND]}, "messages"),
+        ({"messages": [{"role": "system", "content": "Summarise this conversation."}, *REFUND]}, "messages"),
         ({"n": 33}, "n"),
         ({"n": 0}, "n"),
         ({"stop": list("abcde")}, "stop"),

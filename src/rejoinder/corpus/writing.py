@@ -3,8 +3,9 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from rejoinder.corpus.dialogue import USER, Dialogue
+from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue
 
 
 def as_lines(dialogues: Sequence[Dialogue]) -> Iterator[str]:
@@ -12,7 +13,16 @@ def as_lines(dialogues: Sequence[Dialogue]) -> Iterator[str]:
     counts = Counter(dialogue.thread for dialogue in dialogues if dialogue.thread)
     returning = (thread for thread, count in counts.items() if count > 1)
     numbers = {thread: str(number) for number, thread in enumerate(returning, start=1)}
-    return (as_line(dialogue, numbers.get(dialogue.thread)) for dialogue in dialogues)
+    return (as_line(_opened_by_user(dialogue), numbers.get(dialogue.thread)) for dialogue in dialogues)
+
+
+def _opened_by_user(dialogue: Dialogue) -> Dialogue:
+    """Where both sides are learned and so have no roles, the one that speaks first is written as the user."""
+    turns = dialogue.turns
+    has_no_roles = any(turn.learn and turn.speaker == USER for turn in turns) and not dialogue.references
+    if not has_no_roles or turns[0].speaker == USER:
+        return dialogue
+    return replace(dialogue, turns=tuple(replace(t, speaker=ASSISTANT if t.speaker == USER else USER) for t in turns))
 
 
 def as_line(dialogue: Dialogue, customer_id: str | None = None) -> str:

@@ -1,10 +1,20 @@
 """A request of OpenAI's chat completions protocol. Fields that would not change the answer's meaning are ignored."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from rejoinder.suggest.answers import MOST_REPLIES
+
+_OTHER_TASK = re.compile(
+    r"(?:\A\s*(?:please )?|\byour (?:task|goal|job) is to )"
+    r"(summari[sz]e|condense|rewrite|rephrase|proofread|transform|translate|shorten|classify"
+    r"|fix (?:the )?(?:grammar|spelling)"
+    r"|analy[sz]e(?= the conversation and (?:select|choose|label)))\b"
+    r"(?![^.\n]{0,200}\b(?:and|then) (?:reply|answer|respond|suggest)\b)",
+    re.IGNORECASE,
+)
 
 
 def _text_of(content: object) -> str:
@@ -54,6 +64,15 @@ class ChatRequest(BaseModel):
     tool_choice: Any = None
     function_call: Any = None
     always: bool = True  # ours: false lets it keep quiet
+
+    @field_validator("messages")
+    @classmethod
+    def _asks_for_a_reply(cls, messages: list[ChatMessage]) -> list[ChatMessage]:
+        """Helpdesks send their other tasks to the same address, and would show a reply as the result."""
+        for message in messages:
+            if message.role in ("system", "developer") and (task := _OTHER_TASK.search(message.content)):
+                raise ValueError(f"this model only suggests replies, and cannot {task[1].lower()}")
+        return messages
 
     @field_validator("response_format")
     @classmethod

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from rejoinder.corpus.cleaning import clean
 from rejoinder.corpus.dialogue import ASSISTANT, NOBODY, USER, Dialogue, Turn
-from rejoinder.corpus.readers.messages import parse_turns, subject_of
+from rejoinder.corpus.readers.messages import described, parse_turns
 from rejoinder.errors import RejoinderError
 
 Conversation = str | Sequence[str] | Sequence[Mapping[str, object]] | Dialogue
@@ -19,7 +19,7 @@ def as_dialogue(conversation: Conversation, place: str) -> Dialogue:
         raise RejoinderError(f"{place} must be a list of texts or of messages.")
     if all(isinstance(turn, str) for turn in turns):
         return _of_texts([str(turn) for turn in turns if str(turn).strip()])
-    return clean(Dialogue(parse_turns(turns, place), subject=subject_of(turns)))
+    return clean(described(parse_turns(turns, place), turns))
 
 
 def _of_texts(texts: Sequence[str]) -> Dialogue:

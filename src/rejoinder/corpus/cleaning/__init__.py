@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rejoinder.corpus.cleaning import footers, markup, notices, pasted, quotes
-from rejoinder.corpus.dialogue import Dialogue, Turn, tidy
+from rejoinder.corpus.cleaning.notes import is_note_speaker
+from rejoinder.corpus.dialogue import PRIVATE, Dialogue, Turn, tidy
 from rejoinder.corpus.speakers import is_spoken
 
 _MOST_ROUNDS = 8  # removing one layer can lay bare another, as in HTML that was escaped twice
@@ -17,12 +18,16 @@ _NO_SUBJECT = re.compile(r"\(?no subject\)?|untitled|(?:chat|conversation|call) 
 
 def clean(dialogue: Dialogue, dropped: Counter[str] | None = None) -> Dialogue:
     """Cleaning it again changes nothing. `dropped` counts the messages of which nothing is left, by reason."""
-    if not dialogue.subject and all(_is_plain(turn.text) for turn in dialogue.turns):
+    if not dialogue.subject and all(
+        _is_plain(turn.text) and not is_note_speaker(turn.speaker) for turn in dialogue.turns
+    ):
         return dialogue
     dropped = Counter() if dropped is None else dropped
     turns: list[Turn] = []
     for turn in dialogue.turns:
-        if _is_plain(turn.text):
+        if is_note_speaker(turn.speaker):
+            dropped[PRIVATE] += 1
+        elif _is_plain(turn.text):
             turns.append(turn)
         else:
             _add_cleaned(turn, turns, dialogue.people, dropped)
@@ -75,7 +80,10 @@ def _with_subject(turns: list[Turn], subject: str) -> list[Turn]:
     first = next((index for index, turn in enumerate(turns) if is_spoken(turn)), None)
     if first is None or not subject or _NO_SUBJECT.fullmatch(subject):
         return turns
-    if subject.rstrip(".…!?").casefold() in " ".join(turns[first].text.casefold().split()):
+    words = " ".join(re.findall(r"\w+", subject.casefold()))
+    body = " ".join(re.findall(r"\w+", turns[first].text.casefold()))
+    is_cut_off = subject.endswith(("...", "…"))  # helpdesks make one from a message's first characters
+    if f" {words} " in f" {body} " or (is_cut_off and body.startswith(words)):
         return turns
     headed = replace(turns[first], text=f"{subject}\n{turns[first].text}")
     return [*turns[:first], *(clean(Dialogue((headed,))).turns or [turns[first]]), *turns[first + 1 :]]

@@ -39,3 +39,11 @@ def names_a_note(value: str) -> bool:
 def is_note_tag(tag: str) -> bool:
     """In brackets, "internal" is enough."""
     return names_a_note(tag) or tag.casefold() in ("private", "internal", "whisper")
+
+
+@lru_cache(maxsize=4096)
+def is_note_speaker(speaker: str) -> bool:
+    """As in "private_note", "agent note" and "Ana (internal)"."""
+    words = set(words_of(speaker[:100])) - {"agent", "support", "staff", "team", "message", "comment", "work"}
+    is_a_label = bool(words) and words <= PRIVATE_WORDS | NOTE_WORDS
+    return is_a_label or any(is_note_tag(tag.strip()) for tag in re.findall(r"[(\[]([^()\[\]]*)[)\]]", speaker))

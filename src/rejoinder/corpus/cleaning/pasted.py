@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rejoinder.corpus.cleaning.notes import is_note_tag
+from rejoinder.corpus.cleaning.notes import is_note_speaker, is_note_tag
 from rejoinder.corpus.dialogue import ASSISTANT, NOBODY, NOTICE, PRIVATE, USER, Turn
 from rejoinder.corpus.privacy.patterns import private_spans
 from rejoinder.corpus.privacy.placeholders import placeholder
@@ -77,9 +77,10 @@ def _side(label: str) -> str | None:
 
 
 def _is_note(line: re.Match[str]) -> bool:
-    tags = re.findall(r"[(\[]([^()\[\]]*)[)\]]", line["before"] + line["after"])
-    is_tagged = any(is_note_tag(tag.strip()) or tag.casefold() == "note" for tag in tags)
-    return is_tagged or is_note_tag(" ".join(line["who"].split()[:2]))
+    """A plain "Note:" is a line of a message."""
+    label = f"{line['before']}{line['who']}{line['after']}"
+    is_by_someone = is_note_tag(" ".join(line["who"].split()[:2]))  # as in "Private note from Ana"
+    return is_by_someone or "(note)" in label.casefold() or (is_note_speaker(label) and label.casefold() != "note")
 
 
 def _is_label(line: re.Match[str]) -> bool:

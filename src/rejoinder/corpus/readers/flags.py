@@ -90,7 +90,7 @@ def why_dropped(fields: Mapping[str, object], place: str, intake: Intake | None 
             reasons[name] = why_dropped(given, place, intake, ask=False)
         elif name not in ("role", "content", "text") and given is not None:
             if role := _named_role(str(name), columns) if columns else _role(str(name)):
-                reasons[name] = _reason(role, str(given)[:100]) if given != {} and given != [] else None
+                reasons[name] = _reason(role, _as_value(given, role))
             elif isinstance(given, str) and names_a_note(given):
                 reasons[name] = PRIVATE
     if known := [reason for reason in reasons.values() if reason not in (None, _UNKNOWN)]:
@@ -99,6 +99,12 @@ def why_dropped(fields: Mapping[str, object], place: str, intake: Intake | None 
         if dropped := _settle(str(name), str(fields[name])[:100], place, intake, ask):
             return dropped
     return None
+
+
+def _as_value(given: object, role: str) -> str:
+    if isinstance(given, Mapping) and role == "channel":
+        given = given.get("name") or given.get("channel")
+    return "" if given in ({}, []) else str(given)[:100]
 
 
 def _settle(name: str, value: str, place: str, intake: Intake | None, ask: bool) -> str | None:

@@ -1,32 +1,35 @@
 """Telegram Desktop's result.json, for one chat or for all."""
 
-from typing import Any
-
-from rejoinder.corpus.dialogue import AUTOMATIC, MEDIA, NOTICE, Dialogue, tidy
+from rejoinder.corpus.dialogue import AUTOMATIC, MEDIA, NOTICE, Dialogue
 from rejoinder.corpus.readers.intake import Intake
-from rejoinder.corpus.readers.timeline import Message, conversations
+from rejoinder.corpus.readers.threads import Record, as_text, chat, message, read_each
+from rejoinder.corpus.readers.timeline import Message
 
 NAME = "Telegram"
 
 
-def recognises(record: dict[str, Any]) -> bool:
-    messages = record.get("messages")
-    first = messages[0] if isinstance(messages, list) and messages else None
-    return isinstance(first, dict) and first.keys() >= {"type", "date"} and "role" not in first
+def recognises(record: Record) -> bool:
+    listed = record.get("messages")
+    return isinstance(listed, list) and any(
+        isinstance(entry, dict)
+        and "role" not in entry
+        and (entry.keys() >= {"type", "date"} or entry.get("type") == "unsupported")
+        for entry in listed[:10]
+    )
 
 
-def parse(record: dict[str, Any], place: str, intake: Intake) -> list[Dialogue]:
-    messages = []
-    for message in record["messages"]:
-        parts = message.get("text") or ""
-        text = tidy("".join(part if isinstance(part, str) else part["text"] for part in parts))
-        if message["type"].strip().casefold() != "message":
-            intake.dropped[NOTICE] += 1
-        elif "forwarded_from" in message:
-            intake.dropped["forwarded message"] += 1
-        elif "via_bot" in message or not text:
-            intake.dropped[AUTOMATIC if text else MEDIA] += 1
-        else:
-            speaker, time = message.get("from") or message["from_id"], message.get("date_unixtime") or message["date"]
-            messages.append(Message(place, tidy(str(speaker)), text, str(time)))
-    return conversations([messages], intake, endless=True, sort=True)
+def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
+    def read(entry: Record) -> Message | str:
+        text = "".join(part if isinstance(part, str) else part["text"] for part in entry.get("text") or "")
+        if entry["type"].strip().casefold() != "message":
+            return NOTICE
+        if "forwarded_from" in entry:
+            return "forwarded message"
+        if "via_bot" in entry or not text.strip():
+            return AUTOMATIC if text else MEDIA
+        speaker = as_text(entry.get("from") or entry["from_id"])
+        ids[speaker] = as_text(entry.get("from_id"))
+        return message(place, speaker, text, entry.get("date_unixtime") or entry["date"])
+
+    ids: dict[str, str] = {}
+    return chat(read_each(record["messages"], read, intake), intake, ids)
