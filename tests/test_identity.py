@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from toys import TOY, hide_word, snapshot, train_toy
+from toys import TOY, hide_word, snapshot, toy_options, train_toy
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from rejoinder import RejoinderError
+from rejoinder import RejoinderError, evaluate
 from rejoinder.model.backbones.causal import CausalBackbone
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.store import hub
@@ -39,6 +39,17 @@ def test_naming_the_customers_column_makes_another_run_of_which_nothing_survives
 def test_a_changed_reading_or_privacy_option_makes_another_run(tmp_path, log, trained, option):
     with pytest.raises(RejoinderError, match="holds another run"):
         train_toy(log, shutil.copytree(trained(), tmp_path / "model"), **option)
+
+
+def test_an_encoding_is_recorded_and_used_again_in_evaluation(tmp_path, command):
+    rows = (f"{n},customer,Где мой заказ {n}?\n{n},agent,Он уже в пути.\n" for n in range(20))
+    (log := tmp_path / "log.csv").write_text("ticket,role,text\n" + "".join(rows), encoding="cp1251")
+    model = tmp_path / "model"
+    assert command("train", log, "--recipe=tiny", "--out", model, "--encoding=cp1251", *toy_options()).status == 0
+    assert evaluate(log, model).samples[0].reference == "Он уже в пути."
+    assert command("evaluate", log, "--encoding=cp1251", "--write-contexts", tmp_path / "contexts").status == 0
+    assert "Где мой заказ" in (tmp_path / "contexts").read_text("utf-8")
+    assert evaluate(tmp_path / "contexts", model, limit=1).samples[0].reference == "Он уже в пути."  # still UTF-8
 
 
 def test_scrubbing_that_hides_more_makes_another_run(tmp_path, log, trained, monkeypatch):

@@ -34,6 +34,12 @@ def v3(tmp_path):
     return shutil.copytree(STORED / "v3-tiny", tmp_path / "model")
 
 
+@pytest.fixture
+def other_split(monkeypatch):
+    """Today's split agrees with the former one on these logs, which it does not on all."""
+    monkeypatch.setattr("rejoinder.corpus.loading.split", lambda dialogues, _: (dialogues[3:], dialogues[:3]))
+
+
 def train_further(log, folder, config=None):
     """Repeat the command that made a stored folder, with three more steps."""
     config = config or read_config(folder)
@@ -44,7 +50,7 @@ def train_further(log, folder, config=None):
 
 
 @pytest.mark.parametrize(("name", "conversations"), [("v1-chvt", 60), ("v3-tiny", 300)])
-def test_an_old_checkpoint_resumes_with_the_split_that_it_had(tmp_path, capsys, name, conversations):
+def test_an_old_checkpoint_resumes_with_the_split_that_it_had(tmp_path, capsys, other_split, name, conversations):
     folder = shutil.copytree(STORED / name, tmp_path / "model")
     log = write_log(tmp_path / "log.jsonl", helpdesk_log(conversations, seed=0))
     for _ in range(2):
@@ -55,7 +61,7 @@ def test_an_old_checkpoint_resumes_with_the_split_that_it_had(tmp_path, capsys, 
     assert read_config(folder).format_version == 4 and Responder.load(folder).suggest("Hello", always=True)
 
 
-def test_an_old_model_is_evaluated_on_what_it_really_held_out(v3, log):
+def test_an_old_model_is_evaluated_on_what_it_really_held_out(v3, log, other_split):
     assert len(recorded_training_data(v3, read_config(v3).run, [log])) == read_config(v3).summary.conversations
 
 
