@@ -1,5 +1,7 @@
 """What makes a run another run, and what it takes from the hub."""
 
+import csv
+import re
 import shutil
 from pathlib import Path
 
@@ -19,8 +21,9 @@ from rejoinder.training.base_model import load_base
 NAME_COLUMN = Path(__file__).parent / "cases/safety/name-column.csv"
 
 
-def files_with(word, folder):
-    return {path.name for path, content in snapshot(folder).items() if word.lower().encode() in content.lower()}
+def files_with(words, folder):
+    pattern = re.compile("|".join(words).encode())
+    return {path.name for path, content in snapshot(folder).items() if pattern.search(content)}
 
 
 def test_naming_the_customers_column_makes_another_run_of_which_nothing_survives(tmp_path):
@@ -32,7 +35,8 @@ def test_naming_the_customers_column_makes_another_run_of_which_nothing_survives
         train_toy(NAME_COLUMN, tmp_path, settings=settings, columns=columns)
     assert snapshot(tmp_path) == before
     train_toy(NAME_COLUMN, tmp_path, settings=settings, columns=columns, overwrite=True)
-    assert not files_with("Damado", tmp_path)
+    names = {row["Kunde"] for row in csv.DictReader(NAME_COLUMN.read_text().splitlines())}
+    assert not files_with(names, tmp_path)
 
 
 @pytest.mark.parametrize("option", [{"dates": "day-first"}, {"encoding": "cp1252"}, {"keep": ["555 0100"]}], ids=str)
@@ -54,12 +58,12 @@ def test_an_encoding_is_recorded_and_used_again_in_evaluation(tmp_path, command)
 
 def test_scrubbing_that_hides_more_makes_another_run(tmp_path, log, trained, monkeypatch):
     folder = shutil.copytree(trained(), tmp_path / "model")
-    assert "tokenizer.json" in files_with("order", folder)
+    assert "tokenizer.json" in files_with(["order"], folder)
     hide_word("order", monkeypatch)
     with pytest.raises(RejoinderError, match="now scrubbed differently"):
         train_toy(log, folder)
     train_toy(log, folder, overwrite=True)
-    assert "tokenizer.json" not in files_with("order", folder)
+    assert "tokenizer.json" not in files_with(["order"], folder)
 
 
 @pytest.fixture

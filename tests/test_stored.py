@@ -77,6 +77,12 @@ def test_an_old_run_that_learned_a_word_which_is_now_hidden_is_left_alone(v3, lo
     assert snapshot(v3) == before
 
 
+def test_an_old_run_that_learned_a_personal_fact_in_common_words_is_left_alone(v3, log, monkeypatch):
+    hide_word("my order", monkeypatch, "[personal]")
+    with pytest.raises(RejoinderError, match="may have learned text that is now hidden"):
+        train_further(log, v3)
+
+
 def test_an_old_run_does_not_resume_on_other_conversations(v3, tmp_path):
     with pytest.raises(RejoinderError, match="holds another run"):
         train_further(write_log(tmp_path / "log.jsonl", helpdesk_log(300, seed=1)), v3)

@@ -63,11 +63,11 @@ def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def hide_word(word, monkeypatch):
+def hide_word(word, monkeypatch, placeholder="[word]"):
     """Train as a release would that scrubs one more word."""
 
     def hidden(dialogue):
-        turns = (replace(turn, text=re.sub(f"(?i){word}", "[word]", turn.text)) for turn in dialogue.turns)
+        turns = (replace(turn, text=re.sub(f"(?i){word}", placeholder, turn.text)) for turn in dialogue.turns)
         return replace(dialogue, turns=tuple(turns))
 
     def scrub_more(corpus, recipe):

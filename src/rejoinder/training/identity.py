@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 
 from rejoinder.corpus.loading import Corpus
 from rejoinder.corpus.privacy.lexicon import Lexicon, units
+from rejoinder.corpus.privacy.placeholders import PERSONAL
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.config import FORMAT_VERSION, is_finished
@@ -56,8 +57,9 @@ def learned_nothing_hidden(folder: Path, record: RunRecord, corpus: Corpus, lear
     """For a run without a digest of its learned text, as far as its lexicon and tokenizer show what that was."""
     if corpus.digest() == learned.digest():
         return True
-    shown = _words(learned)
-    hidden = _words(corpus) - shown
+    if any(f"{PERSONAL}]" in turn.text for dialogue in learned.train for turn in dialogue.turns):
+        return False  # such runs learned personal facts like any text
+    hidden = _words(corpus) - _words(learned)
     if has_lexicon := record.format_version >= files.SINCE_VERSION[files.LEXICON] and is_finished(folder, record.name):
         with files.reading(folder / files.LEXICON) as path:
             if hidden.intersection(Lexicon.model_validate_json(path.read_bytes()).words):
