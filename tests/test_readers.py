@@ -44,6 +44,7 @@ def as_csv(rows, separator=","):
         CSV.encode("utf-16"),
         CSV.encode("utf-16-le"),
         CSV.encode("cp1252"),
+        CSV.replace("Bye", "By\0e"),
         CSV.replace("\n2", "\n\ufeffconversation_id,speaker,text\n2"),
         "Support export\n\n" + CSV,
         "[Confidential] export\n" + CSV,

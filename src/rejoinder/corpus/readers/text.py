@@ -111,18 +111,16 @@ class Source:
                     if len(line) > LONGEST_LINE:
                         limit = LONGEST_LINE // 2**20
                         raise RejoinderError(f"{self.name}: a line of more than {limit} MiB, which is the limit.")
-                    if "\0" in line:
-                        raise RejoinderError(f"{self.name}: a binary file, or text that needs another --encoding.")
                     if not line.isascii() and _UNDECODED.search(line):
                         raise self._undecodable(f"{self.name}, line {number}")
-                    yield line.removeprefix("\ufeff")  # files that were joined each bring their mark
+                    yield line.removeprefix("\ufeff").replace("\0", "")  # files that were joined each bring their mark
             except UnicodeError:
                 raise self._undecodable(str(self.name)) from None
 
     def _undecodable(self, place: str) -> RejoinderError:
         return RejoinderError(
             f"{place}: a character is cut off, or is not {self._codec}. "
-            "The file is damaged or binary, or needs another --encoding."
+            "The file is damaged, or needs another --encoding."
         )
 
     @cached_property
@@ -139,6 +137,8 @@ class Source:
         )
         if found in _UNICODE:
             return found
+        if found is None and b"\0" in sample and not self.encoding:
+            raise RejoinderError(f"{self.name}: a binary file, or text whose --encoding must be named.")
         if self.encoding or found is None:
             return self.encoding or "utf-8"
         if found != _WESTERN:
