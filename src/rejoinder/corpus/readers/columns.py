@@ -15,8 +15,9 @@ _NAMES = {
     "conversation": "conversationid conversation dialogueid dialogid dialogue dialog convid convoid chatid ticketid "
     "ticketnumber ticketno ticket caseid casenumber case threadid thread sessionid session chat",
     "speaker": "role speakerrole senderrole authorrole sendertype authortype speaker sender author from direction who "
-    "sentby sendername authorname speakername authorid senderid user username userid",
-    "text": "text content message utterance body messagetext messagebody messagecontent plainbody commentbody comment",
+    "sentby sendername authorname speakername authorid senderid user username userid messagetype",
+    "text": "text content message utterance body messagetext messagebody messagecontent plainbody commentbody "
+    "bodytext comment",
     "name": "sendername authorname speakername fromname fullname displayname username name author sender speaker from",
     "customer": "customername requestername contactname clientname visitorname requester customer",
     "agent": "agentname assigneename assignee agent",
@@ -27,8 +28,8 @@ _NAMES = {
     "date": "date day sentdate datesent messagedate",
     "id": "messageid tweetid commentid postid msgid statusid utteranceid id",
     "parent": "inresponsetotweetid inreplytotweetid inreplytostatusid inreplytomessageid inreplytoid inreplyto "
-    "inresponsetoid inresponseto replytomessageid replytomsgid replytoid replyto parentmessageid parentcommentid "
-    "parentpostid parentid parent",
+    "inresponsetoid inresponseto replytomessageid replytomsgid replytoid replyto repliesto parentmessageid "
+    "parentcommentid parentpostid parentid parent",
     "inbound": "inbound isinbound incoming isincoming fromcustomer isfromcustomer iscustomer",
     "outbound": "outbound isoutbound outgoing isoutgoing fromagent isfromagent isagent isstaff isfromme fromme",
     "private": "",  # these three are found by `flags`, unless they are named
@@ -38,10 +39,11 @@ _NAMES = {
     "src source customer user",
     "instruction": "instruction",
     "reply": "reply response agentreply agentresponse completion answer output tgt target agent assistant",
-    "transcript": "transcript chattranscript conversationtranscript calltranscript transcription chatlog chathistory "
-    "conversationtext messages conversation dialogue dialog chat text content body",
+    "transcript": "transcript chattranscript conversationtranscript calltranscript transcription chatlog chathistory",
 }
 _NONE = "none"
+LONGEST_NAME = 60
+_TITLE_LINES, _TRIED_CELLS = 3, 20
 DIRECTIONS = f"{_NAMES['inbound']} {_NAMES['outbound']}".split()
 
 # Layouts, by the columns that they need.
@@ -76,11 +78,24 @@ def find_header(head: str, intake: Intake) -> grid.Header | None:
     if not own.get("speaker"):  # a column that says which way a message went will do
         names["speaker"] = " ".join([names["speaker"], *DIRECTIONS])
     layouts = _layouts(intake)
-    header = grid.find_header(head, names, [layout for layout in layouts if layout != TRANSCRIPTS] or layouts)
-    if (header and _layout(header, head, intake)) or TRANSCRIPTS not in layouts:
+    header = grid.find_header(head, names, [each for each in layouts if each != TRANSCRIPTS] or layouts)
+    if (header and _layout(header, intake)) or TRANSCRIPTS not in layouts:
         return header
-    other = grid.find_header(head, names, [TRANSCRIPTS])
-    return other if other and _layout(other, head, intake) else header
+    return _header_of_transcripts(head, names) or header
+
+
+def _header_of_transcripts(head: str, names: dict[str, str]) -> grid.Header | None:
+    """A column of any name whose cells have several lines, and are mostly transcripts."""
+    for header in grid.headers(head, names):
+        if header.line > _TITLE_LINES + 1 or not header.cells or max(map(len, header.cells)) > LONGEST_NAME:
+            continue
+        for index, column in enumerate(grid.first_cells(head, header)):
+            cells = list(filter(None, column))[:_TRIED_CELLS]
+            is_named = index == header.columns.get("transcript")
+            found = sum("\n" in cell and (is_named or is_transcript(cell)) for cell in cells)
+            if 2 * found > len(cells):
+                return replace(header, columns=header.columns | {"transcript": index})
+    return None
 
 
 def _layouts(intake: Intake) -> list[tuple[str, ...]]:
@@ -96,34 +111,18 @@ def _layouts(intake: Intake) -> list[tuple[str, ...]]:
     return [MESSAGES, LINKED, PAIRS, TRANSCRIPTS]
 
 
-def _layout(header: grid.Header, head: str, intake: Intake) -> tuple[str, ...] | None:
+def _layout(header: grid.Header, intake: Intake) -> tuple[str, ...] | None:
     found = header.columns
-    for layout in _layouts(intake):
-        if not found.keys() >= set(layout):
-            continue
-        # Beside a column of messages, `agent` is a person and not the reply.
-        if (
-            layout == PAIRS
-            and "text" in found
-            and found["reply"] == found.get("agent")
-            and "reply" not in intake.columns
-        ):
-            continue
-        if layout == TRANSCRIPTS and "transcript" not in intake.columns and not _holds_transcripts(header, head):
-            continue
-        return layout
-    return None
-
-
-def _holds_transcripts(header: grid.Header, head: str) -> bool:
-    cells = list(filter(None, grid.first_cells(head, header)[header.columns["transcript"]]))
-    return 2 * sum(map(is_transcript, cells)) > len(cells)
+    # Beside a column of messages, `agent` is a person and not the reply.
+    just_people = "text" in found and "reply" not in intake.columns and found.get("reply", -1) == found.get("agent")
+    possible = (layout for layout in _layouts(intake) if not (layout == PAIRS and just_people))
+    return next((layout for layout in possible if found.keys() >= set(layout)), None)
 
 
 def find_columns(head: str, path: Path, intake: Intake) -> Columns:
     header = find_header(head, intake)
     assert header is not None
-    layout = _layout(header, head, intake) or _layouts(intake)[0]
+    layout = _layout(header, intake) or _layouts(intake)[0]
     named = [role for role, name in intake.columns.items() if name != _NONE and role != SPOKEN]
     if missing := [role for role in (*named, *layout) if role not in header.columns]:
         endless = ", or --column conversation=none if it is all one chat" if missing[0] == "conversation" else ""
@@ -148,7 +147,7 @@ def find_columns(head: str, path: Path, intake: Intake) -> Columns:
     flags = [
         index
         for index, cell in enumerate(header.cells)
-        if index in marked or (is_flag(cell) and index not in roles.values())
+        if index in marked or (is_flag(cell) and (index not in roles.values() or grid.plain(cell) == "messagetype"))
     ]
     needed = roles | {f"flag {index}": index for index in flags}
     return Columns(replace(header, columns=needed), layout, flags, sample)

@@ -37,31 +37,38 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def find_header(text: str, names: Mapping[str, str], layouts: Sequence[Sequence[str]]) -> Header | None:
-    """The first line that comes nearest to having all the columns of a layout, if it has them or at least two.
+def headers(text: str, names: Mapping[str, str]) -> Iterator[Header]:
+    """Each of the first lines, with each separator, as if it were the header.
 
     `names` lists what each column may be called, the most telling first, as `plain` gives them.
     """
-    found = []
-    for number, line in enumerate(text[:HEAD].split("\n")[:_HEADER_WITHIN], start=1):
+    listed = {column: possible.split() for column, possible in names.items()}
+    for number, line in enumerate(text[:HEAD].split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN], start=1):
         for separator in _SEPARATORS:
             written = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            cells = [plain(cell) for cell in written]
+            places = {plain(cell): index for index, cell in reversed(list(enumerate(written)))}
             columns = {
-                column: cells.index(present[0])
-                for column, possible in names.items()
-                if (present := [name for name in possible.split() if name in cells])
+                column: places[present[0]]
+                for column, possible in listed.items()
+                if (present := [name for name in possible if name in places])
             }
-            nearness = max((columns.keys() >= set(layout), len(columns.keys() & layout)) for layout in layouts)
-            found.append((nearness, Header(number, separator, written, columns)))
-    (is_whole, named), header = max(found, key=lambda entry: entry[0])
+            yield Header(number, separator, written, columns)
+
+
+def find_header(text: str, names: Mapping[str, str], layouts: Sequence[Sequence[str]]) -> Header | None:
+    """The first line that comes nearest to having all the columns of a layout, if it has them or at least two."""
+
+    def nearness(header: Header) -> tuple[bool, int]:
+        return max((header.columns.keys() >= set(layout), len(header.columns.keys() & layout)) for layout in layouts)
+
+    header = max(headers(text, names), key=nearness)
+    is_whole, named = nearness(header)
     return header if is_whole or named >= 2 else None
 
 
 def first_cells(head: str, header: Header) -> list[list[str]]:
     """For each column, its cells in the first rows."""
-    found = (row.cells for row in stream(io.StringIO(head), header) if not row.problem)
-    whole = list(islice(found, _SAMPLED_ROWS))
+    whole = [row.cells for row in islice(stream(io.StringIO(head), header), _SAMPLED_ROWS) if not row.problem]
     return [[cells[index].strip() for cells in whole] for index in range(len(header.cells))]
 
 
@@ -70,7 +77,7 @@ def stream(lines: Iterable[str], header: Header) -> Iterator[Row]:
     csv.field_size_limit(LONGEST_CELL)
     below = islice(lines, header.line - 1, None)
     reader = csv.reader(below, delimiter=header.separator, skipinitialspace=True, strict=True)
-    width, last_needed, names = len(header.cells), max(header.columns.values()), None
+    width, last_needed, names = len(header.cells), max(header.columns.values(), default=len(header.cells) - 1), None
     while True:
         line = header.line + reader.line_num
         try:

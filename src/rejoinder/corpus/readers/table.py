@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rejoinder.corpus.cleaning.notes import names_a_note
-from rejoinder.corpus.dialogue import ASSISTANT, AUTOMATIC, NOBODY, PRIVATE, USER, Dialogue, Turn, tidy
+from rejoinder.corpus.cleaning.notes import NOTE_WORDS, PRIVATE_WORDS, is_note_speaker, names_a_note, words_of
+from rejoinder.corpus.dialogue import ASSISTANT, AUTOMATIC, PRIVATE, USER, Dialogue, Turn, tidy
 from rejoinder.corpus.readers import grid
 from rejoinder.corpus.readers.chains import Chains
 from rejoinder.corpus.readers.columns import (
     DIRECTIONS,
     LINKED,
+    LONGEST_NAME,
     MESSAGES,
     ONE_CHAT,
     PAIRS,
@@ -30,12 +31,13 @@ from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.readers.text import Source
 from rejoinder.corpus.readers.timeline import Message, Timeline
 from rejoinder.corpus.readers.times import is_only_a_clock
-from rejoinder.corpus.speakers import is_spoken, side_of
+from rejoinder.corpus.speakers import TRANSCRIPT, is_spoken, side_of
 from rejoinder.corpus.spool import Spool
 
 NAME = "table"
 _TURN_SEPARATOR = " [SEP] "
-_LABEL = re.compile(r"\D{8,30}")  # a cell that could say "internal note"
+_LABEL = re.compile(r"\D{4,30}")  # a cell that could say "note"
+_CHATWOOT_SIDES = {"0": USER, "1": ASSISTANT}
 _REMEMBERED = 4096
 
 _tidy_name = lru_cache(_REMEMBERED)(tidy)
@@ -48,7 +50,9 @@ def recognises(head: str, intake: Intake) -> bool:
 def opens_with_header(head: str, intake: Intake) -> bool:
     """Whether it is surely a table, though its rows may look like another format's lines."""
     header = find_header(head, intake)
-    return header is not None and all(len(cell) < 60 and not cell.strip()[:1].isdigit() for cell in header.cells)
+    return header is not None and all(
+        len(cell) < LONGEST_NAME and not cell.strip()[:1].isdigit() for cell in header.cells
+    )
 
 
 def parse(source: Source, intake: Intake) -> Iterator[Dialogue]:
@@ -116,10 +120,11 @@ class _Marks:
             )
         if self._topic is not None and thread is not None:
             self._check_topic(line, cells[self._topic], thread)
-        for index in self._unknown:
-            if _LABEL.fullmatch(cells[index]) and names_a_note(cells[index]):
-                return PRIVATE
         return self._reasons[flags]
+
+    def hints(self, cells: list[str]) -> list[int]:
+        """The columns of unknown meaning in which the row says "note", "internal" or the like."""
+        return [index for index in self._unknown if _LABEL.fullmatch(cells[index]) and _hints_at_a_note(cells[index])]
 
     def _judge(self, line: int, cells: list[str], indices: list[int], ask: bool) -> str | None:
         # Two columns may have one name, so each is also judged alone, where it cannot ask.
@@ -135,13 +140,23 @@ class _Marks:
                 why_dropped({self._names[self._topic]: value}, self._rows.place(line), self._intake)
 
 
+@lru_cache(_REMEMBERED)
+def _hints_at_a_note(cell: str) -> bool:
+    words = set(words_of(cell))
+    return is_note_speaker(cell) or (bool(words) and words <= PRIVATE_WORDS | NOTE_WORDS)
+
+
+def _says_note(cells: list[str], hints: list[int]) -> bool:
+    return any(names_a_note(cells[index]) for index in hints)
+
+
 def _one_a_row(rows: _Rows, intake: Intake) -> Iterator[Dialogue]:
     marks, identities = _Marks(rows, intake), rows.identities
     texts = rows.getter("instruction", "context", "reply", "transcript")
     details = rows.getter("conversation", "subject", "customer", "agent")
     for line, cells in rows:
-        if reason := marks.why_dropped(line, cells):
-            intake.dropped[reason] += 1
+        if (reason := marks.why_dropped(line, cells)) or _says_note(cells, marks.hints(cells)):
+            intake.dropped[reason or PRIVATE] += 1
             continue
         instruction, context, reply, transcript = map(str.strip, texts(cells))
         context = f"{instruction}\n{context}".strip()
@@ -151,7 +166,7 @@ def _one_a_row(rows: _Rows, intake: Intake) -> Iterator[Dialogue]:
             continue
         ticket, subject, customer, agent = map(_tidy_name, details(cells))
         yield Dialogue(
-            (Turn(NOBODY, transcript),) if transcript else _pair(context, reply),
+            (Turn(TRANSCRIPT, transcript),) if transcript else _pair(context, reply),
             people=_people([(customer, agent)]),
             thread=ticket,
             customer_ids=tuple(dict.fromkeys(identities.customer(cells) + identities.writer(cells))),
@@ -182,6 +197,7 @@ class _Stored(NamedTuple):
     agent: str
     customer_ids: list[str]
     writer_ids: list[str]
+    hints: list[int]
 
 
 class _Messages:
@@ -202,7 +218,16 @@ class _Messages:
             runs = self._chains.runs(index for run in runs for index in run)
         chat = self._rows.place(1) if self._layout == ONE_CHAT else ""
         for run in runs:
-            yield self._dialogue([_Stored._make(self._stored[index]) for index in run], chat)
+            yield self._dialogue(self._without_notes([_Stored._make(self._stored[index]) for index in run]), chat)
+
+    def _without_notes(self, rows: list[_Stored]) -> list[_Stored]:
+        """A hint that every row of a conversation has is about the ticket, as in a private customer's."""
+        if not any(row.hints for row in rows):
+            return rows
+        shared = set(rows[0].hints).intersection(*(row.hints for row in rows))
+        kept = [row for row in rows if shared.issuperset(row.hints)]
+        self._intake.dropped[PRIVATE] += len(rows) - len(kept)
+        return kept
 
     def _store(self) -> None:
         rows, identities, marks = self._rows, self._rows.identities, _Marks(self._rows, self._intake)
@@ -214,13 +239,13 @@ class _Messages:
         numbers, speakers = dict[str, int](), Counter[str]()
         for line, cells in rows:
             ticket, writer, name, text = said(cells)
-            ticket = ticket.strip()
+            ticket = ticket.strip().removesuffix(".0")
             thread = numbers.setdefault(ticket, len(numbers)) if self._layout == MESSAGES else 0
             speaker, name, writer_id = _who(writer, name, direction(cells), speaker_column)
             self._has_contacts |= speaker in ("Contact", "contact", "CONTACT")
-            number = None
-            if reason := marks.why_dropped(line, cells, thread):
-                self._intake.dropped[reason] += 1
+            number, hints = None, marks.hints(cells)
+            if (reason := marks.why_dropped(line, cells, thread)) or (hints and _says_note(cells, hints)):
+                self._intake.dropped[reason or PRIVATE] += 1
             elif not text or text.isspace():
                 pass
             elif not speaker and speaker_column == "sendertype":  # Chatwoot's automations have no sender
@@ -236,7 +261,7 @@ class _Messages:
                     speakers[writer_id] += 1
                 number = len(self._threads)
                 self._stored.append(
-                    (line, speaker, text, time, name, *details(cells), identities.customer(cells), writer_ids)
+                    (line, speaker, text, time, name, *details(cells), identities.customer(cells), writer_ids, hints)
                 )
                 self._threads.append(thread)
                 self._timeline.add(time)
@@ -276,6 +301,8 @@ class _Messages:
 def _who(writer: str, name: str, direction: tuple[str, str], column: str) -> tuple[str, str, str]:
     """A row's speaker, their name, and their id if the speaker's cell is one. A direction settles a person's side."""
     speaker, name = tidy(writer), tidy(name)
+    if column == "messagetype":
+        speaker = _CHATWOOT_SIDES.get(speaker, speaker)
     inbound, outbound = map(truth, direction)
     is_the_direction = column in DIRECTIONS
     is_a_person = not is_the_direction and side_of(speaker) is None and is_spoken(Turn(speaker, "text"))
