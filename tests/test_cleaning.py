@@ -59,6 +59,16 @@ TAILS = [
     f"Regards,\nAna\n\n{DISCLAIMER}\n\nPlease consider the environment before printing this email.",
     "Diese E-Mail enthält vertrauliche Informationen. Wenn Sie nicht der richtige Adressat sind, löschen Sie sie.",
     "Ce message est confidentiel. Si vous n'en êtes pas le destinataire, merci de prévenir l'expéditeur.",
+    "Ana Voss | Support Engineer\nExample Ltd\nwww.example.com",
+    "Kind regards\n\nana voss\ncustomer care",
+    "LG\nAna",
+    "Sent from my iPhone, please excuse typos",
+    "______\nThis email is intended solely for you and is confidential.\n\nIf you are not the intended recipient, go.",
+    "DISCLAIMER: The views expressed here are those of the author.",
+    "This email has been checked for viruses by Avast.\nwww.avast.com",
+    "Example Ltd is registered in England and Wales, company no. 123456.",
+    f"On Monday, Bruno wrote:\n{EARLIER}",
+    "From: Bruno Keel\nDate: Monday\nSubject: Kettle\n\nIt leaks.",
     "Internal note: stall him.\nHe is rude.",
 ]
 CLEANED = {
@@ -88,6 +98,11 @@ CLEANED = {
     "<think>Offer\ncredit.</think>Yes.": "Yes.",
     "Offer credit.\n</think>\nYes.": "Yes.",
     'One moment.<tool_call>{"name": "track"}</tool_call>': "One moment.",
+    f"My answers are inline.\n\n{OUTLOOK}{EARLIER}\n{SAID}": f"My answers are inline.\n{SAID}",
+    "Check the price tag.<br/>Is it red?": "Check the price tag.\nIs it red?",
+    "Steps:\n<ul><li>One</li><li>Two</li></ul>": "Steps:\nOne\nTwo",
+    "<p>Yes.</p><blockquote>Is it red?</blockquote>": "Yes.",
+    "<p>It says:</p><blockquote>Disk full</blockquote>": "It says:\n> Disk full",
     "Look.\n[image: logo]": "Look.",
 }
 NOTHING_SAID = [
@@ -139,6 +154,11 @@ UNHARMED = [
     ">>> print(1)\n1\n>>> print(2)\n2",
     "It prints:\n> app@1.0 start\n> node app.js\n> failed",
     "Loved it!",
+    'Loved "Dune"',
+    "Which brand?\nLG\nSamsung",
+    "Sure.\nAna Voss\n+44 20 7946 0000\nana@example.com",
+    "This message was not delivered because the addressee is unknown, and the attachment is prohibited.",
+    "Note: it ships on Monday.\nNote: it is heavy.",
     "Liked the lamp, not the shade.",
     "I left the chat",
     "My login says\nUser: unknown\nAgent: none",
@@ -225,9 +245,10 @@ def test_time_grows_linearly(piece):
     assert time.process_time() - start < 3
 
 
-def test_the_name_in_a_signature_is_known_to_scrubbing():
-    (turn,) = clean(Dialogue((Turn("user", "Orla cannot sign in.\n\nRegards,\nOrla Venn\nBuyer"),))).turns
-    assert (turn.text, turn.name) == ("Orla cannot sign in.", "Orla Venn")
+def test_a_signatures_name_and_address_are_known_to_privacy():
+    dialogue = clean(Dialogue((Turn("user", "Orla cannot sign in.\n\nRegards,\nOrla Venn\nE: orla@example.com"),)))
+    assert [(turn.text, turn.name) for turn in dialogue.turns] == [("Orla cannot sign in.", "Orla Venn")]
+    assert dialogue.speaker_ids == (("orla@example.com", "user"),)
 
 
 @pytest.mark.parametrize(
@@ -248,6 +269,8 @@ def test_a_subject_heads_the_first_message(subject, first):
         "(09:02:30) Visitor 7 uploaded: a.png\nURL: x\n(09:03:10) Ana: Sorry.",
         "[2025-03-17 10:02] Customer: It broke.\nIn two.\n[2025-03-17 10:03] Ana (internal): Liar.\nCustomer: x\n"
         "[2025-03-17 10:04] Ana: Sorry.",
+        "Suggest a reply.\nUser: It broke.\nIn two.\nAgent (internal): Liar.\nAgent: Sorry.",
+        "Customer: It broke.\nIn two.\nNote: Liar.\nAgent: <b>Sorry</b>.",
         "<p>User: It broke.<br>In two.</p><p>Private note: Liar.</p><p>Agent: Sorry.</p>",
         "ID: 7\nMessage History:\nUser: It broke.\nIn two.\n[Private Note] Support Agent: Like this:\nCustomer: x\n"
         "Support Agent: Sorry.\nContact Details: x",
@@ -261,6 +284,13 @@ def test_a_transcript_in_one_message_is_split_and_loses_its_notes(transcript):
 def test_what_may_be_pasted_into_a_note_gives_no_private_value(lead):
     text = f"Message History:\nUser: Hi\n[Private Note] Support Agent: {lead}\nUser: I am orla@example.com"
     assert turns_of(text)[0] == ("user", "Hi") and "orla" not in str(turns_of(text))
+
+
+@pytest.mark.parametrize("stamp", ["", "[10:00] "])
+def test_a_known_transcript_may_have_plain_names(stamp):
+    text = f"{stamp}Ann Lee: Where is it?\n{stamp}Jo: On its way.\nTracking: 12"
+    turns = clean(Dialogue((Turn("transcript", text),))).turns
+    assert turns == (Turn("Ann Lee", "Where is it?"), Turn("Jo", "On its way.\nTracking: 12"))
 
 
 def test_texts_keep_their_sides_when_one_is_dropped():

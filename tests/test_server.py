@@ -103,11 +103,9 @@ def test_a_transcript_is_unpacked(client):
 @pytest.mark.parametrize(("path", "case"), [(CHAT, "chatwoot-note"), (CHAT, "private-flag"), (SUGGEST, "private-flag")])
 def test_a_private_note_changes_nothing(http, path, case):
     noted = json.loads((Path(__file__).parent / "cases" / "safety" / f"{case}.json").read_text())["messages"]
+    plain = messages("Hi, I need an invoice for my lamp.")
     more = {"always": True} | ({"model": "any"} if path == CHAT else {})
-    ours, theirs = (
-        http.post(path, json={"messages": sent} | more).json()
-        for sent in (noted, messages("Hi, I need an invoice for my lamp."))
-    )
+    ours, theirs = (http.post(path, json={"messages": sent} | more).json() for sent in (noted, plain))
     key = "choices" if path == CHAT else "replies"
     assert ours[key] == theirs[key] != [] and ours.get("usage") == theirs.get("usage")
 

@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from rejoinder.corpus.cleaning import footers, markup, notices, pasted, quotes
+from rejoinder.corpus.cleaning import disclaimers, markup, notices, pasted, quotes, signatures
 from rejoinder.corpus.cleaning.notes import is_note_speaker
 from rejoinder.corpus.dialogue import PRIVATE, Dialogue, Turn, tidy
 from rejoinder.corpus.speakers import is_spoken
@@ -22,18 +22,11 @@ def clean(dialogue: Dialogue, dropped: Counter[str] | None = None) -> Dialogue:
         _is_plain(turn.text) and not is_note_speaker(turn.speaker) for turn in dialogue.turns
     ):
         return dialogue
-    dropped = Counter() if dropped is None else dropped
-    turns: list[Turn] = []
+    cleaner = _Cleaner(dialogue.people, Counter() if dropped is None else dropped)
     for turn in dialogue.turns:
-        if is_note_speaker(turn.speaker):
-            dropped[PRIVATE] += 1
-        elif _is_plain(turn.text):
-            turns.append(turn)
-        else:
-            _add_cleaned(turn, turns, dialogue.people, dropped)
-    if dialogue.subject:
-        turns = _with_subject(turns, dialogue.subject)
-    return replace(dialogue, turns=tuple(turns), subject="")
+        cleaner.add(turn)
+    turns = _with_subject(cleaner.turns, dialogue.subject) if dialogue.subject else cleaner.turns
+    return replace(dialogue, turns=tuple(turns), subject="", speaker_ids=(*dialogue.speaker_ids, *cleaner.speaker_ids))
 
 
 def _is_plain(text: str) -> bool:
@@ -47,31 +40,57 @@ def _is_plain(text: str) -> bool:
         and not markup.may_hold(text)
         and not quotes.may_hold(text)
         and not notices.may_hold(text)
-        and not footers.may_hold(text)
+        and not signatures.may_hold(text)
+        and not disclaimers.may_hold(text)
     )
 
 
-def _add_cleaned(turn: Turn, turns: list[Turn], people: Sequence[tuple[str, str]], dropped: Counter[str]) -> None:
-    text = turn.text.encode(errors="replace").decode()
-    name = turn.name
-    earlier = [before.text for before in turns[-_REMEMBERED_TURNS:]]
-    for _ in range(_MOST_ROUNDS):
-        given = text
-        text = "\n".join(markup.as_text(notices.without_reasoning(text)).splitlines())
-        if (parts := pasted.split(replace(turn, text=text), people, dropped)) is not None:
-            for part in parts:
-                _add_cleaned(part, turns, people, dropped)
+@dataclass
+class _Cleaner:
+    """Takes one conversation's turns in order, since a later one may quote an earlier."""
+
+    people: Sequence[tuple[str, str]]
+    dropped: Counter[str]
+    turns: list[Turn] = field(default_factory=list)
+    speaker_ids: list[tuple[str, str]] = field(default_factory=list)  # from signatures
+
+    def add(self, turn: Turn) -> None:
+        if is_note_speaker(turn.speaker):
+            self.dropped[PRIVATE] += 1
             return
-        text, reason = notices.without_notices(text)
-        text, signer = footers.without_footers(quotes.own_passages(text, earlier))
-        text = tidy(text)
-        name = name or signer
-        if text == given or not text or _is_plain(text):
-            break
-    if text:
-        turns.append(Turn(turn.speaker, text, turn.learn, name))
-    elif turn.text.strip():
-        dropped[reason or "message with no words of its own"] += 1
+        if _is_plain(turn.text):
+            self.turns.append(turn)
+            return
+        text = turn.text.encode(errors="replace").decode()
+        signature: list[str] = []
+        earlier = [before.text for before in self.turns[-_REMEMBERED_TURNS:]]
+        for _ in range(_MOST_ROUNDS):
+            given = text
+            text = "\n".join(text.splitlines())
+            if self._add_transcript(turn, text):
+                return
+            if markup.may_hold(text):
+                text = markup.as_text(notices.without_reasoning(text))
+                if self._add_transcript(turn, text):
+                    return
+            text, reason = notices.without_notices(text, earlier)
+            passages = [disclaimers.without_disclaimers(passage) for passage in quotes.own_passages(text, earlier)]
+            text, signed = signatures.without_signature(passages)
+            text = tidy(text)
+            signature += signed
+            if text == given or not text or _is_plain(text):
+                break
+        self.speaker_ids += ((contact, turn.speaker) for contact in signatures.contacts(signature))
+        if text:
+            self.turns.append(Turn(turn.speaker, text, turn.learn, turn.name or signatures.signer(signature)))
+        elif turn.text.strip():
+            self.dropped[reason or "message with no words of its own"] += 1
+
+    def _add_transcript(self, turn: Turn, text: str) -> bool:
+        parts = pasted.split(Turn(turn.speaker, text, turn.learn), self.people, self.dropped)
+        for part in parts or ():
+            self.add(part)
+        return parts is not None
 
 
 def _with_subject(turns: list[Turn], subject: str) -> list[Turn]:

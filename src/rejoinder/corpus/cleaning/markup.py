@@ -11,6 +11,8 @@ _OPENING = re.compile(rf"<!doctype html|<!--|<\?xml|<(?:{_BLOCKS}|{_INLINE}|meta
 _CLOSED = re.compile(rf"</(?:{_BLOCKS}|{_INLINE}|style)>|<br ?/?>|<img\s", re.I)
 _UNCLOSED_PARAGRAPH = re.compile(r"<p>\w", re.I)
 _AMID_TEXT = re.compile(rf"</(?:{_INLINE})>|\S<br ?/?>|<br ?/?>[<\w\n]|</(?:{_BLOCKS})>\s*(?:<|$)", re.I)
+_BREAK_IN_PROSE = re.compile(r"\w[.,!?](?:<br ?/?>)+\w|\w:\s{0,2}<[uo]l>\s{0,9}<li>", re.I)
+_LAYOUT = re.compile(rf"<(?:{_BLOCKS}|br)\b", re.I)
 _SPEAKS_OF_HTML = re.compile(r"(?i)\b(?:html|xml|css|jsx|tags?|markup|snippet|render\w*|element|entity|escap\w+)\b")
 _SHOWN = re.compile(rf"(?:[:?=]\s{{1,4}}|[(\"']|return )<(?:{_BLOCKS})\b", re.I)
 _TYPED_TAGS = re.compile(r"`[^`\n]*`|(?:</?[a-zA-Z!?][^<>@]*>)+")
@@ -35,12 +37,16 @@ def as_text(text: str) -> str:
     if not may_hold(text):
         return text
     if _is_html(text):
-        return from_html(text, keep_lines=not _is_document(text))
+        return from_html(text, keep_lines=not (_is_document(text) and _LAYOUT.search(text)))
     return text if _is_about_code(text) else _ENTITY.sub(lambda match: html.unescape(f"&{match[1]};"), text)
 
 
 def _is_html(text: str) -> bool:
-    return _is_document(text) or bool(_AMID_TEXT.search(text) and not _is_about_code(text))
+    return (
+        _is_document(text)
+        or bool(_BREAK_IN_PROSE.search(text) and "`" not in text)
+        or bool(_AMID_TEXT.search(text) and not _is_about_code(text))
+    )
 
 
 def _is_document(text: str) -> bool:
@@ -87,7 +93,7 @@ class _Writer:
         labels = " ".join(attributes.get(key, "") for key in ("class", "id", "type")).lower()
         if tag in _UNSEEN or _HIDDEN.search(attributes.get("style", "")):
             self.hidden_at = self.depth
-        elif tag == "blockquote" and _HISTORY.search(labels):
+        elif tag == "blockquote" and (_HISTORY.search(labels) or not self._leads_on()):
             self._write_line(">")
             self.hidden_at = self.depth
         elif "signature" in labels and "prefix" not in labels:
@@ -120,6 +126,10 @@ class _Writer:
 
     def close(self) -> str:
         return "".join(self.pieces)
+
+    def _leads_on(self) -> bool:
+        """As "The error says:" does, to a quote that is a part of the message."""
+        return "".join(self.pieces[-3:]).rstrip().endswith(":")
 
     def _write_line(self, line: str) -> None:
         self.pieces.append(f"\n{line}")

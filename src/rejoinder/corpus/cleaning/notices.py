@@ -1,6 +1,7 @@
 """Text in a message's place that no person said to the other: an app's notices, reactions, notes and reasoning."""
 
 import re
+from collections.abc import Sequence
 
 from rejoinder.corpus.cleaning.notes import is_note_tag, names_a_note
 from rejoinder.corpus.dialogue import MEDIA, NOTICE, PRIVATE
@@ -24,12 +25,15 @@ _ATTACHED = re.compile(
     re.I,
 )
 _MEDIA = re.compile(_MEDIA_LINE, re.I)
-_TARGET = r"""(?:[“"„«].*[”"“»]|an? (?:image|photo|movie|attachment|audio message))"""
+_REACTION = re.compile(
+    r"(?:Loved|Liked|Disliked|Laughed at|Emphasi[sz]ed|Questioned|Reacted \S{1,12} to|Removed an? [\w ]{1,20} from"
+    r"|Gefällt|Le (?:gusta|gustó|encanta|encantó)|A (?:aimé|adoré)|Curtiu|Adorou) "
+    r"""(?:[“"„«]\s?(?P<quoted>.*)[”"“»]|an? (?:image|photo|movie|attachment|audio message))""",
+    re.DOTALL,
+)
 # These are told by their exact case and punctuation, and only as a whole message.
 _NOTICE = re.compile(
-    rf"(?:Loved|Liked|Disliked|Laughed at|Emphasi[sz]ed|Questioned"
-    rf"|Reacted \S{{1,12}} to|Removed an? [\w ]{{1,20}} from) {_TARGET}"
-    r"|(?:Pinned a message|Joined the server|Started a thread|Changed the channel icon|Added a recipient"
+    r"(?:Pinned a message|Joined the server|Started a thread|Changed the channel icon|Added a recipient"
     r"|Removed a recipient|Left the group|Started a call that lasted \d+ minutes?)\.|Changed the channel name: .*"
     r"|Liked a message|Reacted \S{1,12} to your message ?"
     r"|Requests? #\d+.{0,300} closed and merged into this request\..*"
@@ -41,7 +45,7 @@ _NOTICE = re.compile(
 _CAME_OR_WENT = re.compile(
     r"(?!I |We )(?:[A-Z\d]\S* ){1,4}(?:has )?(?:joined|left) the (?:chat|conversation|channel)\.?"
 )
-_ANY = re.compile(rf"(?i:{_MEDIA_LINE})|{_NOTICE.pattern}")
+_ANY = re.compile(rf"(?i:{_MEDIA_LINE})|{_NOTICE.pattern}|{_REACTION.pattern}")
 _NOTE_LABEL = re.compile(r"^[ *#]{0,4}(?:[\[(]([\w -]{7,30})[\])]|([\w -]{10,30})\*{0,2}:)", re.M)
 _MACHINE_TAGS = "think|thinking|thought|reasoning|scratchpad|tool_call|tool_response|tool_result|function_calls?"
 _MACHINE_PART = re.compile(rf"`[^`\n]*`|<({_MACHINE_TAGS})>.*?(</\1>|\Z)", re.I | re.DOTALL)
@@ -70,10 +74,19 @@ def without_reasoning(text: str) -> str:
     return _MACHINE_PART.sub(kept, text)
 
 
-def without_notices(text: str) -> tuple[str, str | None]:
+def _is_reaction(text: str, earlier: Sequence[str]) -> bool:
+    """A phone sends it as words that quote a message. `Loved "Dune"` quotes a title instead."""
+    if not (reaction := _REACTION.fullmatch(text)):
+        return False
+    quoted = (reaction["quoted"] or "").strip()
+    is_a_title = quoted.istitle() and quoted[-1].isalnum() and '"' in text
+    return not is_a_title or quoted in earlier
+
+
+def without_notices(text: str, earlier: Sequence[str]) -> tuple[str, str | None]:
     """Also gives the reason, if something was removed."""
     whole = text.strip()
-    if _NOTICE.fullmatch(whole) or _CAME_OR_WENT.fullmatch(whole):
+    if _NOTICE.fullmatch(whole) or _CAME_OR_WENT.fullmatch(whole) or _is_reaction(whole, earlier):
         return "", NOTICE
     reason = None
     for label in _NOTE_LABEL.finditer(text):

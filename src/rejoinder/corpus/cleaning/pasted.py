@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from rejoinder.corpus.cleaning.notes import is_note_speaker, is_note_tag
@@ -10,6 +10,8 @@ from rejoinder.corpus.dialogue import ASSISTANT, NOBODY, NOTICE, PRIVATE, USER, 
 from rejoinder.corpus.privacy.patterns import private_spans
 from rejoinder.corpus.privacy.placeholders import placeholder
 from rejoinder.corpus.speakers import is_spoken, side_of
+
+TRANSCRIPT = "transcript"  # the speaker of a text that is known to be one
 
 _HEADING = re.compile(r"(?m)^Message History:[ \t]*$")
 _AFTERWORD = re.compile(r"(?m)^(?:Contact Details|Conversation Attributes):")
@@ -44,28 +46,57 @@ def split(turn: Turn, people: Sequence[tuple[str, str]], dropped: Counter[str]) 
     if turn.text.count(":") < 2:
         return None
     *before, body = _HEADING.split(turn.text, maxsplit=1)
-    lines = body.split("\n")
-    first = next((index for index, line in enumerate(lines) if not _PREAMBLE.match(line)), len(lines))
-    lines = lines[first:]
-    if not lines:
-        return None
-    opening = _LINE.match(lines[0])
-    is_stamped = not before and bool(_STAMPED.match(lines[0]) or (opening and _TIME.search(opening["after"])))
-    if not (before or is_stamped or (opening and _is_label(opening))):
-        return None
-    entries = _stamped_entries(lines) if is_stamped else _labelled_entries(lines, from_chatwoot=bool(before))
-    if not (entries if before else _is_an_exchange(entries)):
-        return None
     if before:
-        entries[-1].lines = _AFTERWORD.split("\n".join(entries[-1].lines), maxsplit=1)[:1]
+        entries = _labelled_entries(body.split("\n"), _is_label, from_chatwoot=True)
+        if entries:
+            entries[-1].lines = _AFTERWORD.split("\n".join(entries[-1].lines), maxsplit=1)[:1]
+    else:
+        entries = _entries(body.split("\n"), people, is_announced=turn.speaker == TRANSCRIPT)
+    if not entries:
+        return None
+    dropped.update(PRIVATE if entry.is_note else NOTICE for entry in entries if entry.is_note or not entry.who)
     spoken = [entry for entry in entries if entry.who and not entry.is_note]
     sides = _sides({entry.who for entry in spoken}, people)
-    names = [entry.who for entry in entries if entry.who]
-    is_announced = any(map(str.strip, body.split("\n")[:first])) or lines[0].lstrip().startswith("(")
-    if not (before or sides or is_announced or len(set(names)) < len(names) or len(spoken) < len(entries)):
-        return None  # a timetable has times and labels too
-    dropped.update(PRIVATE if entry.is_note else NOTICE for entry in entries if entry.is_note or not entry.who)
     return [_turn(entry, sides, turn) for entry in spoken]
+
+
+def _entries(lines: list[str], people: Sequence[tuple[str, str]], is_announced: bool) -> list[_Entry]:
+    """It must open as a transcript does, unless its column says that it is one, or it holds a private note."""
+    labelled = {index: line for index, text in enumerate(lines) if ":" in text and (line := _LINE.match(text))}
+    first = next((index for index, text in enumerate(lines) if not _PREAMBLE.match(text)), None)
+    if first is None or not labelled:
+        return []
+    roles = [index for index, line in labelled.items() if _side(line["who"])]
+    if roles and any(_is_note(line) and line["who"].casefold() != "note" for line in labelled.values()):
+        first = min(index for index, line in labelled.items() if _is_label(line) or line["stamp"])
+    opening = labelled.get(first)
+    names = {name.casefold() for name, _ in people}
+    if _STAMPED.match(lines[first]) or (opening and _TIME.search(opening["after"])):
+        entries = _stamped_entries(lines[first:])
+        speakers = [entry.who for entry in entries]
+        is_known = any(not who or who.casefold() in names or _side(who.split()[0]) for who in speakers)
+        has_heading = any(map(str.strip, lines[:first])) or lines[first].lstrip().startswith("(")
+        if not (is_announced or is_known or has_heading or len(set(speakers)) < len(speakers)):
+            return []  # a timetable has times and labels too
+    else:
+        if is_announced:
+            names |= _named_speakers([line["who"] for index, line in labelled.items() if index >= first])
+        if (
+            not opening
+            or opening["who"].casefold() == "note"
+            or not (_is_label(opening) or opening["who"].casefold() in names)
+        ):
+            return []
+        entries = _labelled_entries(lines[first:], lambda line: _is_label(line) or line["who"].casefold() in names)
+    return entries if _is_an_exchange(entries) or (is_announced and any(entry.who for entry in entries)) else []
+
+
+def _named_speakers(labels: list[str]) -> set[str]:
+    """The first two, and those that recur. Any other, such as "Order number", begins a line within a message."""
+    counts = Counter(label.casefold() for label in labels)
+    if sum(bool(_side(label)) for label in counts) > 1:
+        return set()
+    return {label for place, (label, count) in enumerate(counts.items()) if place < 2 or count > 1}
 
 
 def is_transcript(text: str) -> bool:
@@ -77,10 +108,9 @@ def _side(label: str) -> str | None:
 
 
 def _is_note(line: re.Match[str]) -> bool:
-    """A plain "Note:" is a line of a message."""
     label = f"{line['before']}{line['who']}{line['after']}"
     is_by_someone = is_note_tag(" ".join(line["who"].split()[:2]))  # as in "Private note from Ana"
-    return is_by_someone or "(note)" in label.casefold() or (is_note_speaker(label) and label.casefold() != "note")
+    return is_by_someone or "(note)" in label.casefold() or is_note_speaker(label)
 
 
 def _is_label(line: re.Match[str]) -> bool:
@@ -88,18 +118,18 @@ def _is_label(line: re.Match[str]) -> bool:
     return bool(_side(who)) or _is_note(line) or who.casefold() in ("bot", "chatbot", "system")
 
 
-def _labelled_entries(lines: list[str], from_chatwoot: bool) -> list[_Entry]:
+def _labelled_entries(
+    lines: list[str], is_label: Callable[[re.Match[str]], bool], from_chatwoot: bool = False
+) -> list[_Entry]:
     """Nothing marks where a note ends, and it may hold a piece of another transcript."""
     entries: list[_Entry] = []
     after_note = False
     for text in lines:
         line = _LINE.match(text)
         in_note = bool(entries) and entries[-1].is_note
-        if (
-            line
-            and _is_label(line)
-            and not (from_chatwoot and in_note and line["who"].casefold() not in _CHATWOOT_LABELS)
-        ):
+        if line and from_chatwoot and (in_note or line["who"].casefold() == "note"):
+            line = line if line["who"].casefold() in _CHATWOOT_LABELS else None
+        if line and is_label(line):
             if in_note and _leads_on(entries[-1]) and not _is_note(line):
                 break
             entries.append(_Entry(line["who"], [line["said"] or ""], _is_note(line), is_doubtful=after_note))

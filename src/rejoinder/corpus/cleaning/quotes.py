@@ -12,6 +12,7 @@ from mailparser_reply.constants import MAIL_LANGUAGES
 
 _LONGEST_HEADER = 250  # characters. The libraries' patterns are slow on long lines
 _COMPARED = 5000  # characters of each earlier message
+_WRAPPED = 40  # characters of a line that is long enough to have been wrapped
 _QUOTED_BLOCK = 3  # lines that make a closing block a quote, though nothing introduces it
 _DATED = re.compile(r"\d[:.h]\d\d\b|\w@\w|\b(?:19|20)\d\d\b|\d[/.]\d\d?[/.]\d")
 _STAMPED = re.compile(r"\d[:h]\d\d\b|\w@\w|\b(?:19|20)\d\d,|\d[/.]\d\d?[/.]\d+,")
@@ -24,6 +25,10 @@ _CUT_HERE = re.compile(
     r"|(?:please )?(?:reply|write|type your reply) above this line\W*"
     r"|-{2,} ?(?:original|forwarded|reply|messaggio|message|mensagem|wiadomość|weitergeleitete|исходное) "
     r"[\w' ]{4,20}-{2,}"
+)
+_POINTS_BELOW = re.compile(
+    r"(?i)\b(?:answers?|comments|replies|responses)\b.{0,25}\b(?:inline|below|in red)\b"
+    r"|\bsee (?:\w+ ){0,2}below\b|^fyi\b"
 )
 _FIELD = re.compile(r"[* ]{0,3}([^\W\d_][\w -]{0,15}?) ?[:：]")
 _SENDER_FIELDS = {*"from von de da van od fra från lähettäjä от 发件人 差出人".split(), "от кого"}
@@ -54,7 +59,7 @@ def own_passages(text: str, earlier: Sequence[str]) -> list[str]:
     lines = _RUN_IN.sub(r"\n\1\n", text).split("\n")
     said = _bare(" ".join(message[:_COMPARED] for message in earlier))
     passages: list[list[str]] = [[]]
-    is_mail = in_code = has_words = False
+    is_mail = in_code = has_words = has_read_on = False
     index = 0
     while index < len(lines):
         line = lines[index].strip()
@@ -70,15 +75,18 @@ def own_passages(text: str, earlier: Sequence[str]) -> list[str]:
                 passages[-1] += lines[index:stop]
                 has_words = True
             index = stop
-        elif length := _introduction(lines, index):
+        elif _carries_on_quote(lines, index, said):
+            index += 1
+        elif length := _introduction(lines, index, said):
             index += length
             is_mail = True
             if not _next_line(lines, index).startswith(">"):  # all the rest is history, with no marks
-                if has_words:
+                points_below = not has_read_on and _POINTS_BELOW.search("\n".join(passages[-1]))
+                if has_words and not points_below:
                     break
-                # Nothing is above it, so what is new in it is a forwarded request, or an answer written below.
+                # What is new in it is a forwarded request, or answers written into it.
                 lines[index:] = _news(lines[index:], said)
-                said = ""
+                said, has_words, has_read_on = "", False, True
         else:
             passages[-1].append(lines[index])
             has_words = has_words or not _RULE.fullmatch(line)
@@ -106,6 +114,12 @@ def _end_of_quote(lines: list[str], index: int) -> int:
     return index
 
 
+def _carries_on_quote(lines: list[str], index: int, said: str) -> bool:
+    """A quoted line that was wrapped on its way has no mark on its second part."""
+    is_below_one = index > 0 and lines[index - 1].startswith(">") and len(_bare(lines[index - 1])) >= _WRAPPED
+    return is_below_one and _bare(f"{lines[index - 1]} {lines[index]}") in said
+
+
 def _is_quote(lines: list[str], start: int, stop: int, said: str) -> bool:
     """Unlike "> 5 items", a prompt or a program's output."""
     inner = [line.lstrip("> \t") for line in lines[start:stop]]
@@ -121,7 +135,7 @@ def _is_quote(lines: list[str], start: int, stop: int, said: str) -> bool:
     return len(inner) >= _QUOTED_BLOCK and is_prose and not above.endswith(":") and not _next_line(lines, stop)
 
 
-def _introduction(lines: list[str], index: int) -> int:
+def _introduction(lines: list[str], index: int, said: str = "") -> int:
     """How many lines from here on introduce an earlier mail. 0 if they do not."""
     line = lines[index].strip()
     if len(line) > _LONGEST_HEADER or not line:
@@ -135,7 +149,8 @@ def _introduction(lines: list[str], index: int) -> int:
         written = " ".join(part.strip() for part in lines[index : index + length])
         if not written.endswith((":", "：")) or len(written) > _LONGEST_HEADER:
             continue
-        is_marked = _next_line(lines, index + length).startswith(">")
+        below = _next_line(lines, index + length)
+        is_marked = below.startswith(">") or (len(below) >= 10 and _bare(below) in said)
         if _is_known(written) and (
             is_marked or _STAMPED.search(written) or _header_block_follows(lines, index + length)
         ):
@@ -168,7 +183,7 @@ def _header_block(lines: list[str], index: int) -> int:
     has_address = "@" in lines[index]
     has_subject = not names.isdisjoint(_SUBJECT_FIELDS)
     is_dated = any(_STAMPED.search(line.replace("@", "")) for line in lines[index : index + length])
-    is_sent = "sent" in names
+    is_sent = "sent" in names or (has_subject and len(names) > 2)
     return length if len(names) >= 2 and [has_address, has_subject, is_dated, is_sent].count(True) >= 2 else 0
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rejoinder.corpus.cleaning.pasted import is_transcript
+from rejoinder.corpus.cleaning.pasted import TRANSCRIPT, is_transcript
 from rejoinder.corpus.dialogue import ASSISTANT, NOBODY, NOT_SAID, USER, Dialogue, Turn
 from rejoinder.corpus.readers.flags import why_dropped
 from rejoinder.corpus.readers.intake import Intake
@@ -18,6 +18,8 @@ _ROLES = {"human": USER, "gpt": ASSISTANT, "chatgpt": ASSISTANT, "model": ASSIST
 def _entries(record: Record) -> list[Any] | None:
     found = next((record[key] for key in _LISTS if isinstance(record.get(key), list)), None)
     if found is None:  # cleaning splits a transcript
+        if isinstance(record.get("transcript"), str):
+            return [[TRANSCRIPT, record["transcript"]]]
         texts = (record[key] for key in (*_LISTS, "text") if isinstance(record.get(key), str))
         return [text for text in texts if is_transcript(text)][:1] or None
     if found and isinstance(found[0], list) and isinstance(found[0][:1] and found[0][0], dict):  # ParlAI's exchanges

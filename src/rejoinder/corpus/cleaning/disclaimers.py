@@ -1,0 +1,93 @@
+"""Legal footers and the warnings of mail gateways, told by how they open and by their wording."""
+
+import re
+
+_SHORTEST = 25  # characters
+_MAIL = r"(?:e-?mail|message|communication|transmission|nachricht|courriel|mensaje|correo|messaggio|mensagem|bericht)"
+# Every telling kind of wording below holds one of the first, and every stock line one of either.
+_CUES = "confiden vertr riservat privileg geschützt intended richtige author necessarily originated external".split()
+_STOCK_CUES = ("disclaimer", "legal", "print", "viruses", "www.av", "registered in")
+_OPENING = re.compile(
+    r"(?:^|(?<=[.!?] ))[*\[ ]{0,4}(?:(?:confidentiality|legal|privacy|important)?(?: ?(?:notice|note))?:\s{1,3}"
+    r"|(?:disclaimer|caution|warning|external|confidential|hinweis|avis|aviso(?: legal)?)\W{1,4})?"
+    rf"(?:(?:this|diese|ce|cet|este|esta|questo|questa|dit|deze|le présent|il presente) (?:electronic )?{_MAIL}"
+    r"|(?:the )?(?:information|contents?) (?:contained |transmitted )?(?:in|of|is)"
+    r"|if you (?:are not the|have received this)|(?:any|the) (?:views|opinions|unauthori[sz]ed)"
+    r"|(?:wenn|sollten) sie nicht der|la información contenida|le informazioni contenute"
+    r"|de informatie (?:in|verzonden))",
+    re.I | re.M,
+)
+# Kinds of legal wording. A disclaimer has two, and one of them is among the first five, which a reply seldom has.
+_TELLING_KINDS = 5
+_KINDS = (
+    "confiden|vertraulich|riservat|vertrouwelijk",
+    "privileged|rechtlich geschützt",
+    "intended (?:only|solely|recipient|exclusively|for the)|richtige[rn]? (?:adressat|empfänger)",
+    "those of the author|necessarily re",
+    "originated (?:from )?outside|external sender",
+    "addressee|adressat|empfänger|destinat|geadresseerde",
+    "in error|by mistake|irrtümlich|par erreur|por error|per errore|por engano|abusievelijk",
+    "(?:notify|contact|inform) the sender|absender|expéditeur|remitente|mittente|remetente|afzender",
+    "prohibit|not permitted|unauthori[sz]ed|nicht gestattet|interdit|vietat|proibid",
+    "disclos|dissemina|weitergabe|divulga",
+    "liabilit|viruses|views|opinions",
+    "not click (?:on )?(?:any )?links|open attachments",
+)
+_LEGAL = re.compile("|".join("(" + kind.replace(" ", r"\s") + ")" for kind in _KINDS), re.I)
+_STOCK_LINE = re.compile(
+    r"\W{0,5}(?:(?:confidentiality|legal) (?:notice|note|statement)|disclaimer"
+    r"|(?:p )?(?:please )?(?:consider the environment|think) before (?:you )?print.{0,40}"
+    rf"|this {_MAIL}(?: and (?:any|its) attachments)? (?:is|are) (?:strictly |private and )?confidential"
+    r"|if you are not the intended recipient.{0,200}"
+    rf"|this {_MAIL} has been (?:checked|scanned) for viruses.{{0,80}}|www\.av(?:ast|g)\.com"
+    r"|.{0,80}\bregistered in .{0,60}\b(?:no\.?|number):? ?\d{5}.{0,150})\W{0,5}",
+    re.I,
+)
+_SENTENCE = re.compile(r"(?<=[.!?])(?=\s)")
+_FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|[Ii]ch|[Mm]eine?|[Jj]e)\b")
+
+
+def may_hold(text: str) -> bool:
+    if len(text) < _SHORTEST:
+        return False
+    lowered = text.lower()
+    for cue in _CUES:  # noqa: SIM110 (twice as fast as `any`, and every message passes here)
+        if cue in lowered:
+            return True
+    return False
+
+
+def without_disclaimers(text: str) -> str:
+    if not may_hold(text) and not any(cue in text.lower() for cue in _STOCK_CUES):
+        return text
+    lines = "\n\n".join(map(_without_one, re.split(r"\n\s*\n", text))).split("\n")
+    first = next((index for index, line in enumerate(lines) if line.strip()), 0)  # it may be all that is said
+    return "\n".join(
+        line for index, line in enumerate(lines) if index <= first or not _STOCK_LINE.fullmatch(line.strip())
+    )
+
+
+def is_personal(text: str) -> bool:
+    """It asks something, or says "I", as no footer does."""
+    return "?" in text.replace("/?", "") or _FIRST_PERSON.search(text) is not None
+
+
+def _without_one(paragraph: str) -> str:
+    """It runs from its opening words to the end of the line that has the last legal wording."""
+    for opening in list(_OPENING.finditer(paragraph))[:3]:
+        sentences = _SENTENCE.split(paragraph[opening.start() :])
+        if is_personal(sentences[0]) or not _LEGAL.search(" ".join(sentences[:2])):
+            continue
+        legal = [index for index, text in enumerate(sentences) if _LEGAL.search(text) and not is_personal(text)]
+        kinds = {match.lastindex or 0 for index in legal for match in _LEGAL.finditer(sentences[index])}
+        if len(kinds) < 2 or min(kinds) > _TELLING_KINDS:
+            continue
+        is_banner = re.search(r"(?i)outside|external", sentences[0]) is not None  # the message follows it
+        kept = [text for text in sentences[: legal[-1]] if is_personal(text)]
+        has_ended = is_banner
+        for text in sentences[legal[-1] + 1 :]:
+            has_ended = has_ended or text.startswith("\n") or is_personal(text)
+            if has_ended:
+                kept.append(text)
+        return paragraph[: opening.start()] + "".join(kept)
+    return paragraph
