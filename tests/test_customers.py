@@ -95,6 +95,8 @@ def test_what_is_repeated_to_one_customer_is_not_learned_even_in_common_words():
         "Your file says you were born on 14 March.",
         "You were diagnosed with a bad back.",
         "You take two pills for your heart.",
+        "I hope your knee surgery went well.",
+        "Since you live alone, we will knock.",
         "Sorry that your husband left.",
         "As you are pregnant, we will carry it up.",
         "Ich sehe, dass Sie an Rheuma leiden und schwanger sind.",

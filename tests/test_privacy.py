@@ -4,6 +4,7 @@ import json
 import random
 import time
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -12,10 +13,12 @@ from toys import messages, run_process, train_toy, write_log
 from rejoinder import Responder
 from rejoinder.corpus.customers import Customers
 from rejoinder.corpus.dialogue import Dialogue, Turn
+from rejoinder.corpus.privacy import facts, patterns, people
 from rejoinder.corpus.privacy.filling import fill
 from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.privacy.pipeline import hide_rare, scrub_all
 from rejoinder.corpus.privacy.placeholders import PLACEHOLDER
+from rejoinder.corpus.privacy.rules import Rules
 from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
 from rejoinder.corpus.privacy.specifics import Given, invented_spans, standing_phrases
 from rejoinder.corpus.synthetic import helpdesk_log
@@ -74,6 +77,13 @@ def test_what_must_go_goes_and_what_must_stay_stays(case):
     (clean,) = scrubbed(case["text"])
     assert [part for part in case["must_go"] if part in clean] == [], clean
     assert [part for part in case["must_stay"] if part not in clean] == [], clean
+
+
+def test_the_quick_look_hides_no_match_of_a_rule():
+    texts = [case["text"] for case in records(CASES / "scrub.jsonl")]
+    sets = [each for module in (patterns, people, facts) for each in vars(module).values() if isinstance(each, Rules)]
+    for rules, text in product(sets, [*texts, *map(str.lower, texts), *map(str.upper, texts)]):
+        assert rules.spans(text) == [span for rule in rules._rules for span in rule.spans(text)], text
 
 
 def test_a_bare_answer_is_as_private_as_its_question():
@@ -170,6 +180,7 @@ FORM = "Hi [your name]: [your email], [your address], [your phone], order [your 
         ["The courier left it at 12 Harbour Street."],
         ["a@example.com does not work any more"],
         ["Bitte nicht an a@example.com senden. Ich bin Diabetiker."],
+        ["Send it anywhere but 4 Mill Road"],
         ["It is not order 4455667."],
         ["My account number is 4455667, and I am Muslim."],
         ["Hi", "Your order or account number?", "4455667"],

@@ -13,8 +13,8 @@ _LONG_STEM = 6  # which tells "prin" of "printer" from that of "print"
 _EMPTY_WORDS = frozenset(
     """a about after again all am an and any are as at be been but by can cannot could did do does don for from get got
     had has have hello hey hi how i if in is isn it its just ll m me my need no not now of on or our please re s so
-    sorry t than thank thanks that the their them then there they this to up us ve want was we were what when where which
-    who why will with won would yes you your""".split()
+    sorry t than thank thanks that the their them then there they this to up us ve want was we were what when where
+    which who why will with won would yes you your""".split()
 )
 
 

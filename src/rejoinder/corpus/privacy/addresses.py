@@ -6,7 +6,7 @@ from rejoinder.corpus.privacy.rules import DIGIT, Rule
 _PLAIN_STREETS = "street|st|road|rd|avenue|ave|lane|ln|boulevard|blvd|crescent|terrace|close"  # seldom anything else
 _STREETS = (
     f"{_PLAIN_STREETS}|drive|dr|court|ct|place|pl|square|sq|way|row|highway|hwy|parkway|pkwy|gardens|grove|circle|alley"
-    "|mews|trail|plaza|walk|loop"
+    "|mews|trail|plaza|walk|loop|rise|hill|view|parade|quay|wharf"
 )
 _NOT_A_STREET = (
     r"(?!(?i:the|an?|to|[oi]n|at|of|for|from|and|or|down|up|we|is|minutes?|hours?|miles?|meters?|blocks?|[ap]m)\b)"
@@ -21,7 +21,7 @@ _NAMED = rf"{_PARTICLES}{_PROPER}(?: {_PARTICLES}{_PROPER}){{0,3}}"
 _HOUSE = r"\d{1,6}(?:-\d{1,4})?[A-Za-z]?"
 _NUMBERED = rf",? (?:(?i:n[º°.o]{{1,2}}|número) ?)?{_HOUSE}\b"
 _FLAT = r"(?:,? (?i:apt|apartment|flat|suite|unit|#)\.? ?#?\d{1,5}[A-Za-z]?)?"
-_TOWN = r"(?!Euro|Dollar|Pound|Franken|Punkte|Points|Coins|Credits|Miles|Kilo|Stück)\p{Lu}\p{Ll}[\p{L}-]{1,30}"
+_TOWN = r"(?!Euro|Dollar|Pound|Franken|Punkte|Points|Coins|Credits|Miles|Kilo|Stück)\p{Lu}[\p{L}-]{2,30}"
 _POSTCODES = (
     "postcode|post code|postal code|zip|zipcode|zip code|eircode|plz|postleitzahl|code postal|código postal"
     "|codigo postal|codice postale|cp|cap|cep"
@@ -38,9 +38,9 @@ ADDRESSES = [
     ),
     Rule(
         ADDRESS,
-        rf"\b(?:\p{{Lu}}[\p{{L}}-]{{1,30}} ?(?i:{_GERMANIC}|platz)|\p{{Lu}}[\p{{L}}-]{{1,30}}(?: Weg|[wW]eg|damm|ufer)"
+        rf"\b(?:\p{{Lu}}[\p{{L}}-]{{1,30}} ?(?i:{_GERMANIC}|platz)|\p{{Lu}}[\p{{L}}-]{{1,30}}(?: Weg| Ring|[wW]eg|damm|ufer)"
         rf"|\p{{Ll}}{{3,30}}(?:{_GERMANIC})) {_HOUSE}\b",
-        hint=rf"(?i:{_GERMANIC}|platz|weg|damm|ufer) \d",
+        hint=rf"(?i:{_GERMANIC}|platz|weg|ring|damm|ufer) \d",
     ),
     Rule(
         ADDRESS,
@@ -65,8 +65,13 @@ ADDRESSES = [
         ADDRESS,
         rf"\b{_HOUSE} (?:{_PROPER} ){{0,3}}{_PROPER}, (?:{_PROPER},? ){{1,4}}\d{{5}}\b"
         rf"|(?<=, )[A-Z]{{2}} \d{{5}}(?:-\d{{4}})?\b"
-        rf"|(?:\b{_NAMED} {_HOUSE}, |(?<=^|\n|, |\d |\b(?:in|à|a|en|em|nach|to) ))(?!\d\d000 \p{{Ll}})\d{{5}} {_TOWN}",
+        rf"|(?:\b{_NAMED} {_HOUSE}, |(?<=^|\n|, |\d |\p{{Lu}}\p{{Ll}}{{2,30}}(?<!Error|Code|Version|Order) |\b(?:in|à|a|en|em|nach|to) ))(?!\d\d000 \p{{Ll}})\d{{5}} {_TOWN}",
         hint=r"\d{5}",
+    ),
+    Rule(
+        ADDRESS,
+        rf"(?<=\p{{L}}\.? {_HOUSE},? )(?!20[0-3]\d)\d{{4}}(?: ?(?i:[a-z]{{2}}))? {_TOWN}",
+        hint=r"\d[a-z]?,? \d{4}",
     ),
     # British and Canadian postcodes. "PS4 1TB" and "q3 2nd" are none.
     Rule(

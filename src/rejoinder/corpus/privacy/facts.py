@@ -9,8 +9,8 @@ from rejoinder.corpus.caching import cached_by_text
 from rejoinder.corpus.customers import FOR_A_PERSONAL_FACT, FOR_A_WORD, Customers
 from rejoinder.corpus.dialogue import Dialogue, Turn
 from rejoinder.corpus.privacy.placeholders import PERSONAL
-from rejoinder.corpus.privacy.rules import Rule, Rules, Span
-from rejoinder.corpus.privacy.scrubbing import KeepList
+from rejoinder.corpus.privacy.rules import Rule, Rules, Span, any_of, whole_text
+from rejoinder.corpus.privacy.scrubbing import KeepList, with_references
 
 # Words for the special kinds of personal data. Stems and endings serve several languages at once.
 _STEMS = (
@@ -58,6 +58,16 @@ _KIN = (
     "|ehemann|sohn|tochter|mutter|vater|mari|épouse|fils|fille|mère|père|esposa|esposo|marido|hijo|hija|madre|padre"
     "|moglie|marito|figlio|figlia|filho|filha|mãe|pai|zoon|dochter|moeder|vader"
 )
+_THEIRS = "you|your|he|she|his|her|sie|ihre|ihr|ihrer|ihren|vous|votre|su|sus|tu|suo|sua|seu|uw|u"
+_TROUBLES = (
+    "disease|disorder|syndrome|illness|infection|injury|allergy|allergies|anxiety|addiction|surgery|therapy|therapist"
+    "|tablets for|pills|inhaler|antibiotics|covid|seizures|biopsy|cholesterol|religion|salary|debts|conviction"
+    "|eviction|visa status|funeral|krankheit|erkrankung|tabletten|therapie|schulden|maladie|comprimés|dettes"
+    "|enfermedad|pastillas|deudas|malattia|debiti|doença|dívidas|ziekte|medicijnen"
+)
+_STATES = (
+    "live at|live with|live alone|work at|earn a|married|widowed|retired|blind|homeless|disabled since|evicted|ill"
+)
 # What a reply says of someone, in ordinary words.
 _STATEMENTS = Rules(
     Rule(
@@ -67,10 +77,9 @@ _STATEMENTS = Rules(
         "|allergic to|tested positive|heart attack|heart condition|heart disease|heart failure|kidney disease"
         "|blood pressure|mental health|panic attacks|eating disorder|a stroke|passed away|in hospital|in the hospital"
         "|in arrears|in debt|criminal record|convicted of|arrested for|your salary is|your income is|lost your job"
-        "|your surgery|your illness|your anxiety|your medication for|your treatment for|your addiction|your disability"
-        "|your eviction|geboren|leiden an|leiden unter|allergisch|im krankenhaus|verstorben|êtes né|êtes née"
-        "|souffrez de|allergique|décédé|décédée|nació el|naciste|padece|sufre de|alérgico|alérgica|falleció|nato il"
-        "|nata il|soffre di|allergico|allergica|deceduto|nasceu|sofre de|faleceu|lijdt aan|overleden",
+        "|your medication for|your treatment for|geboren|leiden an|leiden unter|allergisch|im krankenhaus|verstorben"
+        "|êtes né|êtes née|souffrez de|allergique|décédé|décédée|nació el|naciste|padece|sufre de|alérgico|alérgica"
+        "|falleció|nato il|nata il|soffre di|allergico|allergica|deceduto|nasceu|sofre de|faleceu|lijdt aan|overleden",
     ),
     Rule(
         PERSONAL,
@@ -78,8 +87,15 @@ _STATEMENTS = Rules(
         "take|takes|taking|prescribed",
         hint=" for (?:your|his|her)",
     ),
-    Rule(PERSONAL, rf"\b{_YOU} (?:\d\d?|\[\w{{1,12}}\]) <cue> old", "years"),
-    Rule(PERSONAL, r"\b(?i:your|ihre?|votre|su|tu|suo|sua|seu|uw) (?:late |ex-)?<cue>", _KIN),
+    Rule(PERSONAL, rf"\b{_YOU} (?:\d\d?|\[\w{{1,12}}\]) years old", hint="(?i)years old"),
+    Rule(
+        PERSONAL,
+        r"\b(?i:your|ihre?|votre|su|tu|suo|sua|seu|uw) (?:late |ex-)?<cue>",
+        _KIN,
+        hint=r"(?i:your|ihre?|votre|su|tu|suo|sua|seu|uw|late|ex)[ -]<cue>\b",
+    ),
+    Rule(PERSONAL, rf"{any_of(_THEIRS)}[^.!?\n,]{{0,40}}<cue>", _TROUBLES),
+    Rule(PERSONAL, rf"\b{_YOU}{_STILL} <cue>", _STATES, hint="(?i:you|e|were|been|also|still|now) <cue>"),
     Rule(PERSONAL, r"(?i)\d ?mc?g\b", hint=r"(?i)\d ?mc?g"),
 )
 _SUPPOSING = regex.compile(r"(?i)(?:if|should you|in case|wenn|falls|si|se|als|indien)\b|.*\?$")
@@ -101,6 +117,11 @@ class Facts:
         self._shared = customers.common(self._of_known_customer, FOR_A_PERSONAL_FACT)
         self._repeated = _repeated_to_one(dialogues, customers) if len(customers) >= _ENOUGH_TO_COMPARE else set()
 
+    def may_be_in(self, dialogue: Dialogue) -> bool:
+        return _may_be_suspect(dialogue) or not self._repeated.isdisjoint(
+            _reply_sentences(dialogue) if self._repeated else ()
+        )
+
     def spans(self, turn: Turn) -> list[Span]:
         """Whole sentences of a reply, which could be learned by heart, and single words of any other turn."""
         found = [span for span in self._suspect(turn) if _key(turn.text, span) not in self._shared]
@@ -121,11 +142,14 @@ class Facts:
         return bool(self._sensitive_words(sentence) or (_STATEMENTS.spans(sentence) and not _SUPPOSING.match(sentence)))
 
     def _of_known_customer(self, dialogue: Dialogue) -> Iterator[str]:
-        for turn in dialogue.turns if (dialogue.original or dialogue).customer_ids else ():
+        for turn in dialogue.turns if dialogue.customer_ids and _may_be_suspect(dialogue) else ():
             yield from (_key(turn.text, span) for span in self._suspect(turn))
 
 
-@cached_by_text
+def _may_be_suspect(dialogue: Dialogue) -> bool:
+    return _SENSITIVE.may_match(text := whole_text(dialogue)) or _STATEMENTS.may_match(text)
+
+
 def _sentences(text: str) -> list[Span]:
     return [Span(match.start(), match.end(), PERSONAL) for match in _SENTENCE.finditer(text) if match[0]]
 
@@ -134,9 +158,14 @@ def _key(text: str, span: Span) -> str:
     return text[span.start : span.stop].casefold().rstrip(".!? ")
 
 
+@cached_by_text
+def _telling_sentences(text: str) -> list[int]:
+    keys = (_key(text, span) for span in _sentences(text))
+    return [hash(key) for key in keys if key.count(" ") + 1 >= _TELLING_WORDS]
+
+
 def _reply_sentences(dialogue: Dialogue) -> set[int]:
-    keys = (_key(turn.text, span) for turn in dialogue.turns if turn.learn for span in _sentences(turn.text))
-    return {hash(key) for key in keys if key.count(" ") + 1 >= _TELLING_WORDS}
+    return {key for turn in with_references(dialogue).turns if turn.learn for key in _telling_sentences(turn.text)}
 
 
 def _repeated_to_one(dialogues: Sequence[Dialogue], customers: Customers) -> set[int]:

@@ -25,7 +25,9 @@ from rejoinder.corpus.privacy.placeholders import (
 from rejoinder.corpus.privacy.scrubbing import Found, Scrubbed
 
 _WORD = re.compile(r"[^\W\d_]+(?:['’]t\b)?|[$€£¥]")
-_CLAUSE_END = re.compile(r"(?<!\b[Nn][or](?=\.))[,;.!?](?:\s|$)|\n| (?:and|but|und|aber|et|mais|y|pero|ma|mas|maar) ")
+_CLAUSE_END = re.compile(
+    r"(?<!\b[Nn][or](?=\.))[,;.!?](?:\s|$)|\n| (?!but $)(?:and|but|und|aber|et|mais|y|pero|ma|mas|maar) "
+)
 _OBJECT = re.compile(r"(?i)\b(?:the|my|an?|die|das|den|la|le|el|il|o|de|het) \w+ (?=(?:to|an|à|a|para|naar) )")
 _FILLERS = frozenset(
     """a an the my your is was it s i you we and for of yes sure ok okay number no nr id please have has here that this
@@ -42,19 +44,19 @@ _OFFERING = (
     | _CONTACT_WORDS
     | set(
         """new current correct best contact delivery shipping home work me m am at on to under can could reach call ring
-        text write reply send deliver ship use live now back hi hello thanks instead neue bitte an unter mich mir sie
-        schicken senden erreichen ich wohne in nouvelle à au j habite moi envoyez nueva nuevo vivo en envíe nuovo nuova
-        abito novo nova moro na para nieuwe ik woon op naar stuur""".split()
+        text write reply send deliver ship use live now back hi hello thanks instead change update neue bitte an unter
+        mich mir sie schicken senden erreichen ich wohne in nouvelle à au j habite moi envoyez nueva nuevo vivo en envíe
+        nuovo nuova abito novo nova moro na para nieuwe ik woon op naar stuur""".split()
     )
 )
 _NEGATIONS = frozenset(
     "not no never nor dont cant cannot nicht kein keine nie pas non não nunca niet geen nooit".split()
 )
 _DOUBTS = frozenset(
-    """old former previous ex wrong incorrect typo mistake invalid longer anymore moved closed hacked bounces ignore his
-    her their someone else maybe either unsure guess think alt alte alten falsch falsche umgezogen ancien ancienne faux
-    fausse mauvais mauvaise antiguo antigua anterior incorrecto incorrecta equivocado vecchio vecchia sbagliato
-    sbagliata antigo antiga errado errada oud oude fout verkeerd verkeerde""".split()
+    """old former previous ex wrong incorrect typo mistake invalid longer anymore moved closed access hacked bounces
+    ignore his her their someone else maybe either unsure guess think alt alte alten falsch falsche umgezogen ancien
+    ancienne faux fausse mauvais mauvaise antiguo antigua anterior incorrecto incorrecta equivocado vecchio vecchia
+    sbagliato sbagliata antigo antiga errado errada oud oude fout verkeerd verkeerde""".split()
 )
 _POINTING_BACK = frozenset(
     "that this it which those one das dies cette ce eso esa ese quello questa esse essa dat".split()

@@ -1,6 +1,5 @@
 """What is common enough in a corpus to be nobody's secret. Whatever is rarer is hidden before training."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -19,13 +18,14 @@ from rejoinder.corpus.privacy.specifics import DATE_NAMES, standing_phrases
 
 _PAIR = regex.compile(rf"{SPACELESS}{{2}}")
 _CAPITALISED = r"\p{Lu}(?:['’]\p{Lu})?\p{Ll}[\p{L}\p{M}]{0,40}+"
-_RUN = regex.compile(rf"(?<![\p{{L}}\p{{M}}]){_CAPITALISED}(?:[ -]{_CAPITALISED})*+")
-# Where a run in mid-sentence may be. It is far quicker to find than the run.
-_INNER_CAPITAL = re.compile(
-    r"[A-ZÀ-ÞĀ-ἯႠ](?<=[^\n].)(?:(?<![.!?] .)|(?<=[MDS][rst]\. .)|(?<=(?:Mrs|rof)\. .))(?:[^\WA-Z]|['’][A-Z])"
+# The first lookahead is for speed, and the second passes over the many single words that begin a sentence.
+_RUN = regex.compile(
+    rf"(?=\p{{Lu}})(?<![\p{{L}}\p{{M}}])(?!(?<=^|\n|[!?] |\p{{Ll}}{{4}}\. )\p{{L}}++(?![ -]\p{{Lu}}|['’]\p{{Lu}}))"
+    rf"{_CAPITALISED}(?:[ -]{_CAPITALISED})*+"
 )
 _LONGEST_NOUN = 4  # words. A longer run is just text in title case
 _TITLES = {"Mr", "Mrs", "Ms", "Miss", "Dr", "Doctor", "Professor"}
+_FEW_WORDS = 20  # for more, it is quicker to split a text than to look for each
 _LARGE_NUMBER = regex.compile(r"\d{3,}")
 
 
@@ -33,7 +33,7 @@ _LARGE_NUMBER = regex.compile(r"\d{3,}")
 def _noun_spans(text: str) -> list[Span]:
     """Runs of capitalised words. One that begins a sentence has a capital anyway, and is left to the rule for words."""
     spans = []
-    for match in _RUN.finditer(text) if _INNER_CAPITAL.search(text) else ():
+    for match in _RUN.finditer(text):
         parts = match[0].replace("-", " ").split()
         skipped = len(parts[0]) + 1 if starts_sentence(text, match.start()) or parts[0] in _TITLES else 0
         noun = match[0][skipped:]
@@ -89,7 +89,10 @@ class Lexicon(BaseModel):
 
         Where there are no spaces, a character is also rare if it is rare beside each of its neighbours.
         """
-        if not unknown or unknown.isdisjoint(_words(text)):
+        folded = text.casefold() if unknown else ""
+        if len(unknown) <= _FEW_WORDS and not any(map(folded.__contains__, unknown)):
+            return []
+        if unknown.isdisjoint(_words(text)):
             return []
         pairs = defaultdict[int, list[bool]](list)
         for match in () if text.isascii() else _PAIR.finditer(text, overlapped=True):

@@ -13,15 +13,16 @@ from rejoinder.corpus.privacy.addresses import ADDRESSES
 from rejoinder.corpus.privacy.placeholders import CARD, DATE, EMAIL, KEY, LINK, NAME, NUMBER, PHONE
 from rejoinder.corpus.privacy.rules import DIGIT, Rule, Rules, Span, any_of
 
-_IS = any_of("is|was|'s|ist|war|lautet|est|c'est|était|es|era|è|é|luidt")
-_TOLD = rf"(?: {_IS})?[ :=#]{{1,4}}"
+_IS = any_of("is|was|are|will be|is now|ist|war|lautet|est|c'est|était|es|era|è|é|luidt")
+_BE = rf"(?: {_IS}|['’]s)"
+_TOLD = rf"{_BE}?[ :=#]{{1,4}}"
 _EDGE = r"(?<![A-Za-z\d])"
 _ENDS = r"(?=[,.;!?)]{0,3}(?:\n|$)|[,.;!?] | (?i:and|but|if|so|or|und|aber|et|mais|y|pero|e|ma|mas|en|maar)\b)"
 
 _PASSPHRASES = "passphrase|pass phrase|seed phrase|recovery phrase|phrase secrète"
 _PASSWORDS = (
-    f"{_PASSPHRASES}|password|passcode|passwd|pwd|pw|secret|token|api key|api-key|api_key|apikey|wifi key|network key"
-    "|security answer|memorable word|maiden name|mot de passe|mdp|contraseña|contrasena|clave|parola d'ordine|senha"
+    f"{_PASSPHRASES}|password|passcode|passwd|pwd|pw|wifi code|api key|api-key|api_key|apikey|wifi key|network key"
+    "|security answer|memorable word|maiden name|mot de passe|mdp|contraseña|contrasena|parola d'ordine|senha"
     "|palavra-passe|palavra passe|hasło|lösenord|пароль"
 )
 _PASSWORD_COMPOUND = r"\b(?i:\p{L}{0,20}(?:passwort|kennwort|wachtwoord))\b"
@@ -29,19 +30,21 @@ _USERNAMES = (
     "username|user name|gamertag|handle|benutzername|nutzername|nom d'utilisateur|identifiant|pseudo|nombre de usuario"
     "|nome utente|nome de usuário|nome de utilizador|gebruikersnaam"
 )
+_NETWORKS = "insta|instagram|twitter|discord|skype|telegram|snapchat|tiktok|paypal|venmo|login|benutzer|usuario"
 # What is said of a password, and so is not one.
 _REMARKS = any_of(
     "a|an|the|my|your|our|this|that|it|not|no|now|too|so|very|still|also|just|only|here|there|below|above|what|which"
     "|in|on|at|to|for|and|or|but|wrong|incorrect|correct|right|fine|ok|okay|good|bad|valid|invalid|weak|strong|safe"
     "|secure|long|short|new|old|same|different|blank|empty|unknown|lost|gone|forgotten|stolen|taken|broken|hidden"
     "|shown|sent|set|reset|change|update|recovery|manager|field|box|link|page|screen|prompt|policy|hint|email|mail"
-    "|code|form|button|login|entry|option|feature|protection|length|issue|problem|error|itself|again|never|always"
-    "|either|case|ready|necessary|optional|mandatory|temporary|private|confidential|visible|unique|important|click"
-    "|enter|go|use|please|falsch|richtig|korrekt|ungültig|gültig|abgelaufen|gesperrt|weg|nicht|sicher|unsicher"
-    "|vergessen|erforderlich|leer|faux|invalide|valide|bon|erroné|expiré|bloqué|perdu|oublié|refusé|requis|obligatoire"
-    "|faible|incorrecta|incorrecto|correcta|correcto|errónea|inválida|válida|inválido|válido|segura|débil|obligatoria"
-    "|errata|errato|sbagliata|sbagliato|corretta|corretto|scaduta|valida|bloccata|debole|sicura|obbligatoria|errada"
-    "|incorreta|correta|fraca|obrigatória|fout|onjuist|juist|verkeerd|ongeldig|geldig|verlopen|goed|kwijt|vergeten"
+    "|code|form|button|login|entry|option|feature|protection|length|issue|problem|error|itself|you|from|twice|first"
+    "|instead|rules|requirements|again|never|always|either|case|ready|necessary|optional|mandatory|temporary|private"
+    "|confidential|visible|unique|important|click|enter|go|use|please|falsch|richtig|korrekt|ungültig|gültig"
+    "|abgelaufen|gesperrt|weg|nicht|sicher|unsicher|vergessen|zurücksetzen|ändern|erforderlich|leer|faux|invalide"
+    "|valide|bon|erroné|expiré|bloqué|perdu|oublié|refusé|requis|obligatoire|faible|incorrecta|incorrecto|correcta"
+    "|correcto|errónea|inválida|válida|inválido|válido|segura|débil|obligatoria|errata|errato|sbagliata|sbagliato"
+    "|corretta|corretto|scaduta|valida|bloccata|debole|sicura|obbligatoria|errada|incorreta|correta|fraca|obrigatória"
+    "|fout|onjuist|juist|verkeerd|ongeldig|geldig|verlopen|goed|kwijt|vergeten"
 )
 _WORD = rf"(?!{_REMARKS}|\p{{Ll}}{{2,30}}(?:ed|ing|ly)\b)\p{{L}}{{3,60}}+"
 _ODD_WORD = r"(?=\S{0,60}(?:\d|[_!@#$%&*+]\w|\p{Ll}\p{Lu}))(?!\d{1,2}(?:[-+]\d\d?)?\b(?!\S))[^\s\[]\S{2,200}(?<![.,])"
@@ -55,9 +58,9 @@ _WHICH = (
 def _labelled(label: str) -> str:
     """A secret after its label. A plain word counts only where the sentence has no other use for it."""
     return (
-        rf"{label}{_WHICH}(?:(?:{_TOLD}| (?i:to|now|is now) )(?P<value>{_ODD_WORD})"
+        rf"{label}{_WHICH}(?:(?:{_TOLD}| (?i:to|now) )(?P<value>{_ODD_WORD})"
         rf"|{_TOLD}[\"'“„«] ?(?P<value>[^\n\"'“”»\[]{{3,60}})[\"'“”»]"
-        rf"|(?: {_IS}:? | ?[:=]\s?)(?P<value>{_WORD}(?:-\p{{L}}{{1,30}}+){{0,5}}(?:!(?=\n|$))?){_ENDS}"
+        rf"|(?:{_BE}:? | ?[:=]\s?)(?P<value>{_WORD}(?:-\p{{L}}{{1,30}}+){{0,5}}(?:!(?=\n|$))?){_ENDS}"
         rf"| (?P<value>{_WORD})(?= (?i:does ?n[o'’]t|did ?n[o'’]t|is ?n[o'’]t|won['’]t|no longer|stopped|works|fails"
         r"|funktioniert|geht nicht|ne (?:marche|fonctionne)|n[oã][no]? fun[cz]iona|werkt)\b))"
     )
@@ -65,9 +68,10 @@ def _labelled(label: str) -> str:
 
 _PINS = (
     "pin|puk|tan|otp|cvv|cvc|cvv2|security code|door code|gate code|access code|verification code|geheimzahl"
-    "|prüfziffer|prüfnummer|sicherheitscode|code secret|code confidentiel|cryptogramme|código de seguridad"
-    "|código de segurança|codice di sicurezza|pincode|beveiligingscode"
+    "|prüfziffer|prüfnummer|sicherheitscode|code de la porte|digicode|code secret|code confidentiel|cryptogramme"
+    "|código de seguridad|código de segurança|codice di sicurezza|pincode|beveiligingscode"
 )
+_TRYING = "try|tried|use|used|using|with|enter|entered|type|typed"
 _TOKEN = r"[A-Za-z0-9_+/=-]"
 _SECRETS = [
     Rule(KEY, r"-----BEGIN [A-Z ]{1,40}-----[A-Za-z0-9+/=\s]{1,8000}(?:-----END [A-Z ]{1,40}-----)?", "begin"),
@@ -82,11 +86,18 @@ _SECRETS = [
         hint=r"[A-Za-z]\d",
     ),
     Rule(KEY, _labelled("<cue>"), _PASSWORDS),
+    Rule(KEY, rf"<cue>{_TOLD}(?P<value>(?!\d{{1,5}}\b){_ODD_WORD})", "secret|token|clave|pass"),  # also everyday words
+    Rule(KEY, rf"{any_of(_TRYING)}(?: the| my)? <cue> (?P<value>{_WORD})(?:{_ENDS}|(?= to\b))", _PASSWORDS),
     Rule(KEY, _labelled(_PASSWORD_COMPOUND), hint="(?i)passwort|kennwort|wachtwoord"),
     Rule(
         KEY, rf"<cue>{_WHICH}(?: {_IS}:?|:) (?!not )(?P<value>\p{{L}}{{3,30}}(?: {_WORD}){{1,23}}){_ENDS}", _PASSPHRASES
     ),
-    Rule(KEY, rf"<cue>(?:[ -](?i:number|code|nummer))?{_WHICH}{_TOLD}(?P<value>\d{{3,8}})\b", _PINS, hint=DIGIT),
+    Rule(
+        KEY,
+        rf"<cue>(?:[ -](?i:number|code|nummer))?{_WHICH}{_TOLD}(?P<value>\d(?: ?\d){{2,7}}[A-Z]?)\b",
+        _PINS,
+        hint=DIGIT,
+    ),
 ]
 
 _MAIL = r"\p{Latin}\p{Cyrillic}\d"
@@ -133,7 +144,9 @@ _CONTACTS = [
         hint=r"<cue> [^ ]+(?:\.\w|[ \[(]+(?i:dot|p[uo]i?nk?to?)\b)",
     ),
     Rule(NAME, r"(?<![\w@.])@(?!(?:all|here|everyone|channel|home|work)\b)[A-Za-z_][\w.]{1,40}\w", hint="@"),
-    Rule(NAME, rf"<cue>(?: {_IS}:? | ?[:=] ?)(?P<value>{_ODD_WORD}|\w{{1,30}}\.\w{{1,30}}|{_WORD}{_ENDS})", _USERNAMES),
+    Rule(NAME, rf"<cue>(?:{_BE}:? | ?[:=] ?)(?P<value>{_ODD_WORD}|\w{{1,30}}\.\w{{1,30}}|{_WORD}{_ENDS})", _USERNAMES),
+    Rule(NAME, rf"<cue>(?: (?i:id|name))?(?:{_BE}:? |: )(?P<value>\p{{L}}{{2,30}}[._#\d][\w.#]{{0,30}}\w)", _NETWORKS),
+    Rule(EMAIL, rf"(?<![\w.+-])[\w.+-]{{2,64}} ?@ ?{any_of(_PROVIDERS)}(?: ?\. ?(?:com|de|fr|es|it|nl)\b)?", hint="@"),
     Rule(NAME, INITIALS, hint=r"(?m)[A-Z]{2}$|\^"),
 ]
 
@@ -218,7 +231,7 @@ _NUMBERS = [
         NUMBER,
         rf"<cue>(?: (?i:number|no\.?|id|nr\.?|n[°º]|num[eé]ro|número|nummer))?{_TOLD}"
         rf"(?P<value>\d{{3,6}})(?![\d]|[ .,:/-]\d)",
-        f"{NUMBER_LABELS}|code|id|ending|ending in|ending with",
+        f"{NUMBER_LABELS}|code|id|ending|ending in|ending with|digits|endet auf|finissant par|termina en|eindigt op",
         hint=DIGIT,
     ),
     Rule(NUMBER, r"#(?P<value>\d{3,6})(?![\d]|[ .,:/-]\d)", hint="#"),
@@ -251,13 +264,14 @@ _TECHNICAL = Rules(
     ),
     Rule(
         "",
-        r"\b0[xX][\dA-Fa-f]{2,16}\b|\b(?:KB|CVE-|ERR[_-]?|ORA-|ISO ?|RFC ?)\d[\d-]{2,12}|\b[A-Z]{2}-\d{5,6}-\d\b",
-        hint=r"0[xX]|[A-Z][ _-]?\d",
+        r"\b0[xX][\dA-Fa-f]{2,16}\b|\b(?:KB|CVE-|ERR[_-]?|ORA-|ISO ?|RFC ?)\d[\d-]{2,12}|\b[A-Z]{2}-\d{5,6}-\d\b"
+        r"|\bE-?\d{2,4}\b|\b\d{3,4}x\d{3,4}\b",
+        hint=r"\d[xX]|[A-Z][ _-]?\d",
     ),
     Rule(
         "",
-        r"(?<![\w.+])(?!(?:\d{1,3}\.){3}\d{1,3}\b)[1-9]\d{0,3}(?:\.\d{1,5})?\.\d(?:\.\d{1,6}){1,2}\b",
-        hint=r"\.\d\.",
+        r"(?<![\w.+])(?!(?:\d{1,3}\.){3}\d{1,3}\b)[1-9]\d{0,3}(?:\.\d{1,5}\.\d\b|\.\d(?=\.\d))(?:\.\d{1,6}){0,2}\b",
+        hint=r"\d\.\d+\.\d",
     ),
     Rule(
         "", r"<cue>[^\d\n]{1,20}\d{1,2}(?:\.\d{1,2}){2}\.\d{1,5}", "update|updated|upgrade|upgraded|install|installed"
@@ -272,13 +286,13 @@ _NOT_PRIVATE = re.compile(
     r"|(?:19|20)\d\d ?[-–/] ?(?:19|20)?\d\d|\d\d?\.\d\d ?[-–] ?\d\d?\.\d\d"  # ranges of years and times
     r"|[1-9]\d{0,2}(?:[ .]\d00)?(?:[ .]000)+|[1-9]\d{0,5}\.\d\d?|[1-9]\d?0+ ?[-–] ?[1-9]\d?0+"  # amounts, ranges
 )
+_FEWEST_DIGITS = 6  # of a number that is private without a label
 _QUESTION = 160  # characters at the end of a turn
 _QUESTIONS = Rules(
     Rule(DATE, "<cue>", _BIRTH),
     Rule(KEY, r"<cue>(?:,? \p{L}{1,12}){0,3}[?.]$", f"{_PASSWORDS}|{_PINS}|passwort|kennwort|wachtwoord"),
 )
 _BARE_SECRET = Rules(Rule(KEY, r"^(?i:it['’]?s |it is )?(?P<value>(?=\S{0,60}\d)[^\s\[]{3,60}?)\.?$", hint=DIGIT))
-_DIGIT = re.compile(r"\d")
 _BARE = len("Yes, it is ")  # a value with no more before it answers the turn before
 _DIGITS_LABEL = regex.compile(
     r"(?ri)(?P<phone>phone|call|mobil|cell|\btel|\btél|text me|whatsapp|reach"
@@ -290,8 +304,8 @@ _DIGITS_LABEL = regex.compile(
 def private_spans(text: str, asked: str = "") -> list[Span]:
     """In order and without overlaps. `asked` is the turn before, which may tell what a bare value is."""
     found = _PRIVATE.spans(text)
-    for kind in {question.kind for question in _QUESTIONS.spans(asked[-_QUESTION:])} if _DIGIT.search(text) else ():
-        found = (_A_DATE if kind == DATE else _BARE_SECRET).spans(text) + found
+    for question in _QUESTIONS.spans(asked[-_QUESTION:]):
+        found = (_A_DATE if question.kind == DATE else _BARE_SECRET).spans(text) + found
     if not found:
         return found
     merged: list[Span] = []
@@ -313,9 +327,11 @@ def _sorted_out(text: str, found: list[Span], asked: str) -> Iterator[Span]:
     for start, stop, kind in found:
         if kind not in (NUMBER, _IP, _DIGITS):
             yield Span(start, stop, kind)
-        elif not any(char.isalnum() and not harmless[place] for place, char in enumerate(text[start:stop], start)):
             continue
-        elif kind == NUMBER or (kind == _IP and _ip_address(text[start:stop])):
+        left = sum(char.isalnum() and not harmless[place] for place, char in enumerate(text[start:stop], start))
+        if left < (_FEWEST_DIGITS if kind == _DIGITS else 1):
+            continue
+        if kind == NUMBER or (kind == _IP and _ip_address(text[start:stop])):
             yield Span(start, stop, NUMBER)
         elif kind == _DIGITS and not _NOT_PRIVATE.fullmatch(text[start:stop]):
             before = text[max(start - 40, 0) : start] if start > _BARE else f"{asked[-80:]} {text[:start]}"
@@ -341,7 +357,7 @@ def _kind_of_digits(written: str, before: str) -> str:
     checksum = sum(digits[-1::-2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[-2::-2])  # Luhn's
     if 13 <= len(digits) <= 19 and written[0] != "+" and (checksum % 10 == 0 or len(digits) == 16):
         return CARD
-    if not 7 <= len(digits) <= 15 or re.fullmatch(r"\d{3}-\d\d-\d{4}", written):
+    if not 7 <= len(digits) <= 15 or re.fullmatch(r"\d{3}[ -]\d\d[ -]\d{4}", written):
         return NUMBER
     if written[0] in "+(":
         return PHONE

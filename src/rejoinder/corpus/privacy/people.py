@@ -29,10 +29,11 @@ _NO_NAMES = frozenset(
     sorry speaker spelled staff still support sure team thank thanks that that's the there they this to too unknown us
     user very visitor von was we well what when where which who why with world would wrong yeah yes you your american
     australian british canadian chinese english french german indian irish italian japanese russian spanish monday
-    tuesday wednesday thursday friday saturday sunday missing misspelt blank different correct gmbh llc herr frau damen
-    herren kunde kundin kundenservice zusammen ihr ihre dein sie ich falsch nicht monsieur madame équipe je señor señora
-    señores equipo cliente signor signora signore senhor senhora equipe equipa heer meneer mevrouw klant klantenservice
-    allemaal ik el la le il""".split()
+    tuesday wednesday thursday friday saturday sunday missing misspelt blank different correct gmbh llc accounts billing
+    department office reception services solutions group shop store hotel herr frau damen herren kunde kundin
+    kundenservice zusammen ihr ihre dein sie ich falsch nicht monsieur madame équipe je señor señora señores equipo
+    cliente signor signora signore senhor senhora equipe equipa heer meneer mevrouw klant klantenservice allemaal ik el
+    la le il""".split()
 )
 # Names that are also everyday words count only when capitalised.
 ALSO_WORDS = frozenset(
@@ -125,7 +126,7 @@ class Person(NamedTuple):
 def participants(dialogue: Dialogue) -> list[Person]:
     """For a dialogue whose turns have sides."""
     found = [_person(name, side, bool(_PLAIN_NAME.fullmatch(name))) for name, side in dialogue.people]
-    asked = ""
+    asked, asks = "", _ASKS_NAME.may_match(whole_text(dialogue))
     for turn in dialogue.turns:
         for start, stop, how in _NAMING.spans(turn.text):
             name, side = turn.text[start:stop], OTHER_SIDE[turn.speaker] if how == _GREETED else turn.speaker
@@ -133,7 +134,7 @@ def participants(dialogue: Dialogue) -> list[Person]:
                 is_surname = " " not in name and ends_in_title(turn.text[:start][-20:])
                 person = _person(name, side, how != _IMPLIED and bool(_PLAIN_NAME.fullmatch(name)))
                 found.append(person._replace(certain=False) if is_surname else person)
-        answer = _ANSWER.match(turn.text) if _ASKS_NAME.spans(asked) else None
+        answer = _ANSWER.match(turn.text) if asks and _ASKS_NAME.spans(asked) else None
         if answer and _NO_NAMES.isdisjoint(_plain(answer[1]).split()):
             found.append(_person(answer[1], turn.speaker, " " in answer[1] and bool(_PLAIN_NAME.fullmatch(answer[1]))))
         asked = turn.text
@@ -160,6 +161,10 @@ def ends_in_title(text: str) -> bool:
 
 def name_parts(name: str) -> list[str]:
     return [part for part in _WORD.findall(name) if part.casefold() not in _NO_NAMES] + _HAS_NO_SPACES.findall(name)
+
+
+def may_have_titles(dialogue: Dialogue) -> bool:
+    return _TITLED.may_match(whole_text(dialogue))
 
 
 def titled_spans(text: str) -> list[Span]:
@@ -204,8 +209,11 @@ def _words_starting(parts: Collection[str], text: str) -> list[regex.Match[str]]
     """At least the words that begin with one of these, in any case."""
     if len(folded := text.casefold()) != len(text) or len(parts) > _FEW_PARTS:
         return list(_WORD.finditer(text))
-    starts = {start for part in parts if part in folded for start in places(part, folded)}
-    return [match for start in sorted(starts) if (match := _WORD.match(text, start))] if starts else []
+    starts: list[int] = []
+    for part in parts:
+        if part in folded:
+            starts += places(part, folded)
+    return [match for start in sorted(set(starts)) if (match := _WORD.match(text, start))] if starts else []
 
 
 class NameIndex:

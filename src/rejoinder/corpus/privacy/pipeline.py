@@ -35,7 +35,8 @@ def scrub_all(dialogues: Sequence[Dialogue], keep: KeepList) -> Iterator[Scrubbe
     customers = Customers(clean, list(map(_clues, scrubbed)))
     facts = Facts(clean, customers, keep)
     for each, number in zip(scrubbed, customers.numbers, strict=True):
-        each.hide(facts.spans, keep)
+        if facts.may_be_in(each.dialogue):
+            each.hide(facts.spans, keep)
         each.dialogue = replace(each.dialogue, thread=str(number), customer_ids=())
         yield each
 
@@ -54,7 +55,7 @@ def _without_values(dialogues: Sequence[Dialogue], keep: KeepList) -> Iterator[S
     team = {part.casefold() for name in ours for part in name_parts(name)}
     named = {part.casefold() for cast in casts for person in cast for part in person.name.split()}
     index = NameIndex(named | team)
-    held = [index.held_by(with_references(dialogue)) for dialogue in dialogues]
+    held = [index.held_by(dialogue) for dialogue in dialogues]
     everyday, mostly_plain = also_words(dialogues, held)
     for dialogue, cast, parts in zip(dialogues, casts, held, strict=True):
         others = {part: NAME if part in team else NOUN for part in parts if part in team or part not in mostly_plain}
@@ -99,7 +100,7 @@ def _is_the_customers(found: Found) -> bool:
 
 
 def hide_rare(scrubbed: Scrubbed, lexicon: Lexicon, keep: KeepList) -> Dialogue:
-    rare = lexicon.unknown(whole_text(with_references(scrubbed.dialogue)))
+    rare = lexicon.unknown(whole_text(scrubbed.dialogue))
     scrubbed.hide(lambda turn: lexicon.rare_nouns(turn.text) + lexicon.rare_units(turn.text, rare), keep)
     return scrubbed.dialogue
 

@@ -3,7 +3,6 @@
 The patterns need lookarounds and so a backtracking engine. The quick look is one pass of RE2 for a whole set of rules.
 """
 
-import re
 import string
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,9 +18,10 @@ from rejoinder.corpus.privacy.placeholders import PLACEHOLDER
 SPACELESS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
 UNIT = regex.compile(rf"\d+|{SPACELESS}|[[\p{{L}}\p{{M}}]--{SPACELESS}]+", regex.V1)
 DIGIT = r"\p{Nd}"  # as a hint. In RE2, \d, \w and \b know only ASCII
-_DIGITS = re.compile(r"[0-9]+")
-_NOT_LETTERS = bytes(code for code in range(128) if chr(code) not in string.ascii_letters)
-_TO_SPACES = bytes.maketrans(_NOT_LETTERS, b" " * len(_NOT_LETTERS))
+_ONLY_LETTERS, _ONLY_DIGITS = (
+    bytes(code if chr(code) in kept else ord(" ") for code in range(256))
+    for kept in (string.ascii_letters, string.digits)
+)
 
 
 class Span(NamedTuple):
@@ -35,12 +35,13 @@ def units(text: str) -> list[str]:
     text = (PLACEHOLDER.sub(" ", text) if "[" in text else text).casefold().replace("’", "'")
     if not text.isascii():
         return UNIT.findall(text)
-    return text.encode().translate(_TO_SPACES).decode().split() + _DIGITS.findall(text)  # several times as fast
+    plain = text.encode()  # several times as fast as the pattern
+    return plain.translate(_ONLY_LETTERS).decode().split() + plain.translate(_ONLY_DIGITS).decode().split()
 
 
 def whole_text(dialogue: Dialogue) -> str:
-    """To find the words of all its turns at once."""
-    return "\n".join([turn.text for turn in dialogue.turns])
+    """To look at all its turns and references at once."""
+    return "\n".join([*[turn.text for turn in dialogue.turns], *dialogue.references])
 
 
 def places(part: str, text: str) -> Iterator[int]:
@@ -100,6 +101,10 @@ class Rules:
         if not (met := self._look.Match(text.encode(errors="replace"))):
             return []
         return [span for rule in self._called_for(tuple(met)) for span in rule.spans(text)]
+
+    def may_match(self, text: str) -> bool:
+        """Asked of a whole conversation, it spares most of them a look at each turn."""
+        return bool(self._called_for(tuple(self._look.Match(text.encode(errors="replace")) or ())))
 
     @cached_property
     def _look(self) -> re2.Set:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rejoinder.corpus.customers import essence
 from rejoinder.corpus.dialogue import ASSISTANT, Dialogue, Turn
 from rejoinder.corpus.privacy.patterns import private_spans
-from rejoinder.corpus.privacy.people import Names, Person, participants, titled_spans
+from rejoinder.corpus.privacy.people import Names, Person, may_have_titles, participants, titled_spans
 from rejoinder.corpus.privacy.placeholders import NAME, PERSONAL, PLACEHOLDER, placeholder
 from rejoinder.corpus.privacy.rules import Span
 
@@ -68,9 +68,11 @@ class Scrubbed:
         self._sides = {part.casefold(): each.side for each in reversed(self.people) for part in each.name.split()}
         self._origins: dict[str, str] = {}
         names = Names({**(others or {}), **dict.fromkeys(self._sides, NAME)}, everyday)
-        spans, asked = list[list[Span]](), ""
+        spans, asked, has_titles = list[list[Span]](), "", may_have_titles(dialogue)
         for index, turn in enumerate(turns := with_references(dialogue).turns):
-            spans.append(private_spans(turn.text, asked) + names.spans(turn.text) + titled_spans(turn.text))
+            spans.append(private_spans(turn.text, asked) + names.spans(turn.text))
+            if has_titles:
+                spans[-1] += titled_spans(turn.text)
             asked = turn.text if index < len(dialogue.turns) else asked
         self._replace(turns, spans, keep)
 

@@ -3,11 +3,12 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
+from functools import lru_cache
 
 from rejoinder.corpus.caching import cached_by_text
 from rejoinder.corpus.customers import FOR_A_SPECIFIC, Customers, common
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.dialogue import Dialogue, reply_texts
 from rejoinder.corpus.privacy.patterns import INITIALS
 from rejoinder.corpus.privacy.placeholders import DATE, LINK, NAME, NUMBER, PRICE, TIME
 from rejoinder.corpus.privacy.rules import DIGIT, Rule, Rules, Span, any_of
@@ -112,6 +113,7 @@ _RELATIVE_DATES = Rules(
 _USUAL = 0.7  # the share of a phrase's uses that must have the same value
 
 _Value = tuple[str, frozenset[str]]
+_Use = tuple[str, str]  # a frame, and the phrase that fills it
 
 
 @cached_by_text
@@ -133,13 +135,18 @@ def _address(link: str) -> str:
 
 
 def _value(text: str, span: Span) -> _Value:
+    return _read(text[span.start : span.stop], span.kind)
+
+
+@lru_cache(4096)
+def _read(written: str, kind: str) -> _Value:
     """Its kind, and its figures and names however they are written."""
-    written = unicodedata.normalize("NFKC", text[span.start : span.stop]).casefold()
+    written = unicodedata.normalize("NFKC", written).casefold()
     plain = re.sub(r"[.:]00\b|(?<=\d),(?=\d{3})|(?<=\d)(?:st|nd|rd|th)|\.(?=m)|\bof\b|o['’]clock", "", written)
     atoms = (_VALUES.get(atom, atom) for atom in re.findall(r"\d+|[^\W\d]+", plain))
-    if span.kind == PRICE:
+    if kind == PRICE:
         atoms = (atom for atom in atoms if atom.isdecimal() or not atom.isascii() or re.match(_SPELLED_PART, atom))
-    return span.kind, frozenset(str(int(atom)) if atom.isdecimal() else atom[:3] for atom in atoms)
+    return kind, frozenset(str(int(atom)) if atom.isdecimal() else atom[:3] for atom in atoms)
 
 
 class Given:
@@ -178,29 +185,42 @@ def _frames(text: str, span: Span) -> tuple[str, list[str]]:
     return phrase, [" ".join([*before[-count:], f"[{span.kind}]", *after]) for count in (1, 4)]
 
 
-def _uses(dialogue: Dialogue) -> Iterator[tuple[str, str, bool]]:
-    """For each specific of its replies: a frame, the phrase, and whether it was first said unprompted."""
-    given, seen = Given(), set[tuple[str, str]]()
+@cached_by_text
+def _framed(reply: str) -> list[tuple[Span, _Use]]:
+    uses: list[tuple[Span, _Use]] = []
+    for span in specific_spans(reply):
+        phrase, frames = _frames(reply, span)
+        uses += ((span, (frame, phrase)) for frame in frames)
+    return uses
+
+
+def _uses(dialogue: Dialogue) -> list[_Use]:
+    return [use for turn in dialogue.turns if turn.learn for _, use in _framed(turn.text)]
+
+
+def _unprompted(dialogue: Dialogue, wanted: Collection[_Use]) -> list[_Use]:
+    """Those of the wanted uses whose value the conversation had not stated by then."""
+    given, was_given = Given(), dict[_Use, bool]()
     for turn in dialogue.turns:
-        for span in specific_spans(turn.text) if turn.learn else ():
-            phrase, frames = _frames(turn.text, span)
-            if new := {(frame, phrase) for frame in frames} - seen:
-                unprompted = not given.hold(turn.text, span)
-                yield from ((frame, phrase, unprompted) for frame, _ in new)
-                seen |= new
+        for span, use in _framed(turn.text) if turn.learn else ():
+            if use in wanted and use not in was_given:
+                was_given[use] = given.hold(turn.text, span)
         given.add(turn.text)
+    return [use for use in was_given if not was_given[use]]
 
 
 def standing_phrases(customers: Customers) -> list[str]:
     """Links that several customers were given, and specifics that they were told unprompted with one usual value."""
     held = [uses for uses in customers.holdings(_uses) if uses]
-    frames = Counter(frame for uses in held for frame, _ in {use[:2] for use in uses})
-    stated = common(([use[:2] for use in uses if use[2]] for uses in held), FOR_A_SPECIFIC)
-    usual = {phrase for (frame, phrase), count in stated.items() if count >= _USUAL * frames[frame]}
-    given = customers.common(
-        lambda dialogue: links("\n".join(t.text for t in dialogue.turns if t.learn)), FOR_A_SPECIFIC
-    )
-    return sorted(usual | given.keys())
+    frames = Counter(frame for uses in held for frame, _ in uses)
+
+    def usual(counts: dict[_Use, int]) -> set[_Use]:
+        return {use for use, count in counts.items() if count >= _USUAL * frames[use[0]]}
+
+    wanted = usual(common(held, FOR_A_SPECIFIC))  # only these are worth reading whole conversations for
+    stated = usual(customers.common(lambda dialogue: _unprompted(dialogue, wanted), FOR_A_SPECIFIC)) if wanted else ()
+    linked = customers.common(lambda dialogue: links("\n".join(reply_texts([dialogue]))), FOR_A_SPECIFIC)
+    return sorted({phrase for _, phrase in stated} | linked.keys())
 
 
 def invented_spans(reply: str, given: Given, standing: Collection[str]) -> list[Span]:
