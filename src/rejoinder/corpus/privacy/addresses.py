@@ -38,7 +38,8 @@ ADDRESSES = [
     ),
     Rule(
         ADDRESS,
-        rf"\b(?:\p{{Lu}}[\p{{L}}-]{{1,30}} ?(?i:{_GERMANIC}|platz)|\p{{Lu}}[\p{{L}}-]{{1,30}}(?: Weg| Ring|[wW]eg|damm|ufer)"
+        rf"\b(?:\p{{Lu}}[\p{{L}}-]{{1,30}} ?(?i:{_GERMANIC}|platz)|\p{{Lu}}[\p{{L}}-]{{1,30}}"
+        r"(?: Weg| Ring|[wW]eg|damm|ufer)"
         rf"|\p{{Ll}}{{3,30}}(?:{_GERMANIC})) {_HOUSE}\b",
         hint=rf"(?i:{_GERMANIC}|platz|weg|ring|damm|ufer) \d",
     ),
@@ -65,7 +66,8 @@ ADDRESSES = [
         ADDRESS,
         rf"\b{_HOUSE} (?:{_PROPER} ){{0,3}}{_PROPER}, (?:{_PROPER},? ){{1,4}}\d{{5}}\b"
         rf"|(?<=, )[A-Z]{{2}} \d{{5}}(?:-\d{{4}})?\b"
-        rf"|(?:\b{_NAMED} {_HOUSE}, |(?<=^|\n|, |\d |\p{{Lu}}\p{{Ll}}{{2,30}}(?<!Error|Code|Version|Order) |\b(?:in|à|a|en|em|nach|to) ))(?!\d\d000 \p{{Ll}})\d{{5}} {_TOWN}",
+        rf"|(?:\b{_NAMED} {_HOUSE}, |(?<=^|\n|, |\d |\p{{Lu}}\p{{Ll}}{{2,30}}(?<!Error|Code|Version|Order) "
+        rf"|\b(?:in|à|a|en|em|nach|to) ))(?!\d\d000 \p{{Ll}})\d{{5}} {_TOWN}",
         hint=r"\d{5}",
     ),
     Rule(
