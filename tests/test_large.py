@@ -3,6 +3,7 @@
 import gzip
 import random
 import re
+import tracemalloc
 
 import pytest
 from toys import write_log
@@ -12,7 +13,7 @@ from rejoinder.corpus import spool
 from rejoinder.corpus.loading import load_corpus
 from rejoinder.corpus.privacy.pipeline import scrub_corpus
 from rejoinder.corpus.privacy.scrubbing import KeepList
-from rejoinder.corpus.readers import blocks, read_dialogues, text
+from rejoinder.corpus.readers import blocks, read_dialogues, stream_dialogues, text
 from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.training.examples import Example, Examples, Span
 
@@ -56,3 +57,19 @@ def test_the_token_cache_gives_back_what_it_was_given():
     cache = Examples(examples)
     assert [cache[index] for index in range(len(cache))] == examples
     assert all(cache.holding(span.number) == (each.tokens, span) for each in examples for span in each.replies)
+
+
+def test_a_table_with_interleaved_conversations_is_not_held_in_memory(tmp_path, monkeypatch):
+    rows = (f"{row % 100},{('user', 'agent')[row // 100 % 2]},{'lamps ' * 500}{row}\n" for row in range(2000))
+    (path := tmp_path / "log.csv").write_text("chat,role,text\n" + "".join(rows))
+    monkeypatch.setattr(spool, "_IN_MEMORY", 1)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(text, "MOST_BYTES", 2**20)  # which is for what must be held
+    next(stream_dialogues([path]))  # what is set up on first use does not count
+    tracemalloc.start()
+    try:
+        lengths = [len(dialogue.turns) for dialogue in stream_dialogues([path])]
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert lengths == [20] * 100 and peak < path.stat().st_size / 4

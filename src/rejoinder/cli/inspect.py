@@ -1,5 +1,5 @@
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -32,6 +32,7 @@ def inspect(
     write_replies: Annotated[
         Path | None, typer.Option(metavar="FILE.txt", help="Write the replies that recur, to edit for --approved.")
     ] = None,
+    scrub_all: Annotated[bool, typer.Option("--all", help="Scrub all of a large log, and not a sample.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show what training would make of some files: what is read, learned, dropped and scrubbed."""
@@ -41,12 +42,12 @@ def inspect(
 
     _check_new([path for path in (write, write_replies) if path])
     intake = Intake(parse_columns(columns), dates, encoding)
-    with _progress() as track:
-        found, clean, learned = inspection.inspect(data, reply_as or (), read_list(keep) or (), intake, track)
-    if (write or write_replies) and not found.repliers:
-        raise RejoinderError(f"Nothing was written. {found.verdict}")
-    with ExitStack() as drafts:  # neither file appears unless both are whole
-        if write:
+    whole = scrub_all or bool(write or write_replies)
+    with _progress() as track, ExitStack() as drafts:
+        found, clean, learned = inspection.inspect(data, reply_as or (), read_list(keep) or (), intake, track, whole)
+        if (write or write_replies) and not found.repliers:
+            raise RejoinderError(f"Nothing was written. {found.verdict}")
+        if write:  # neither draft takes its name until both are whole
             _write(drafts.enter_context(replacing(write)), as_lines(clean))
         if write_replies:
             _write(drafts.enter_context(replacing(write_replies)), _recurring(learned))
@@ -80,14 +81,15 @@ def _write(path: Path, lines: Iterable[str]) -> None:
         file.writelines(lines)
 
 
-def _recurring(learned: Sequence["Dialogue"]) -> Iterator[str]:
+def _recurring(learned: Iterable["Dialogue"]) -> Iterator[str]:
     """The commonest spelling of each reply that is common enough to keep."""
     from rejoinder.corpus.lists import as_entry
+    from rejoinder.corpus.spool import held
     from rejoinder.corpus.stock import stock_replies
     from rejoinder.suggest.guards import gist
 
     spellings: dict[object, str] = {}
-    for reply in stock_replies(learned):
+    for reply in stock_replies(held(learned)):
         spellings.setdefault(gist(reply), reply)
     return map(as_entry, spellings.values())
 
@@ -101,6 +103,11 @@ def _lines(found: "Inspection") -> Iterator[str]:
     yield f"Speakers:  {_counted(found.speakers, 'none named')}"
     yield f"Learned:   {found.replies:,} replies by {_listed(found.repliers) or 'nobody yet'}"
     yield f"Dropped:   {_counted(found.dropped, 'nothing')}"
+    if found.scrubbed_conversations < found.conversations:
+        yield (
+            f"Sample:    what follows is from {found.scrubbed_conversations:,} of the conversations. In the whole, "
+            "fewer words are rare and more figures may be standing; --all shows them"
+        )
     yield f"Scrubbed:  {_counted(found.scrubbed, 'nothing')}"
     yield f"Too rare:  {found.rare_share:.1%} of words are hidden in training, since they could be someone's name"
     yield from (f"Note:      {note}" for note in found.notes)

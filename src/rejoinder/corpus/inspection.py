@@ -1,13 +1,14 @@
 """`inspect`: what training would make of some files. It needs no torch."""
 
+import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rejoinder.corpus.customers import essence
-from rejoinder.corpus.dialogue import ASSISTANT, Dialogue, reply_count
+from rejoinder.corpus.dialogue import ASSISTANT, Dialogue
 from rejoinder.corpus.privacy.lexicon import Lexicon, units
 from rejoinder.corpus.privacy.pipeline import hide_rare, scrub_all
 from rejoinder.corpus.privacy.placeholders import ADDRESS, AMOUNT, EMAIL, LINK, NOUN, NUMBER, PHONE, WORD
@@ -15,11 +16,14 @@ from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
 from rejoinder.corpus.readers import stream_dialogues
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.speakers import EVERYONE, cast_of, repliers_among, take_sides
+from rejoinder.corpus.spool import held
 from rejoinder.errors import RejoinderError
 
 _EXAMPLES, _EXAMPLE_TURNS = 3, 6
 _FEWEST_USES = 3  # conversations, for a proposal
 _MOST_LISTED = 20
+SAMPLED_CHARACTERS = 1_000_000
+_ENOUGH_FOR_A_SHARE = 300  # conversations
 _USABLE, _AMPLE = 200, 2000  # replies
 
 Track = Callable[[Iterable[Any], str, int | None], Iterable[Any]]  # passes on a stage's items, given its name and size
@@ -34,6 +38,7 @@ class Inspection:
     repliers: list[str]  # empty if that is unclear
     replies: int  # to be learned
     dropped: dict[str, int]  # messages, by reason
+    scrubbed_conversations: int  # those from which the next four come
     scrubbed: dict[str, int]  # values, by placeholder
     rare_share: float  # of the words, hidden in training as too rare
     keep_proposals: dict[str, int]  # what the team gave out, and in how many conversations
@@ -45,47 +50,99 @@ class Inspection:
 
 
 def inspect(
-    paths: Sequence[Path], reply_as: Sequence[str], keep: Sequence[str], intake: Intake, track: Track
-) -> tuple[Inspection, Sequence[Dialogue], Sequence[Dialogue]]:
-    """Also gives the conversations with their private values scrubbed, and with whatever is rare hidden too."""
-    dialogues, doubt = list(track(stream_dialogues(paths, intake), "Reading", None)), ""
-    read, cast = len(dialogues), cast_of(dialogues, reply_as)
+    paths: Sequence[Path], reply_as: Sequence[str], keep: Sequence[str], intake: Intake, track: Track, scrub_whole: bool
+) -> tuple[Inspection, Sequence[Dialogue], Iterable[Dialogue]]:
+    """Also gives the conversations that were scrubbed, and the same with whatever is rare hidden too.
+
+    All is read and counted. Scrubbing takes far longer, so of a large log it gets a sample, unless `scrub_whole`.
+    """
+    read, doubt = held(track(stream_dialogues(paths, intake), "Reading", None)), ""
+    cast = cast_of(read, reply_as)
     try:
         repliers = repliers_among(cast, reply_as)
     except RejoinderError as error:
         if reply_as:
             raise
         repliers, doubt = (EVERYONE,), str(error)
-    dialogues = [sided for each in dialogues if (sided := take_sides(each, repliers)).turns]
-    scrubbed = list(track(scrub_all(dialogues, kept := KeepList(keep)), "Scrubbing", len(dialogues)))
-    clean, counts = [each.dialogue for each in scrubbed], Counter(f.kind for each in scrubbed for f in each.found)
+    size = _size(take_sides(each, repliers) for each in track(read, "Counting", len(read)))
+    replies = 0 if doubt else size.replies
+    idle = Counter({"conversation without a reply": len(read) - size.answered})
+
+    chosen = held(
+        sided for each in (read if scrub_whole else _sample(read)) if (sided := take_sides(each, repliers)).turns
+    )
+    kept = KeepList(keep)
+    scrubbed = held(track(scrub_all(chosen, kept), "Scrubbing", len(chosen)))
+    clean = held(each.dialogue for each in scrubbed)
+    counts = Counter(found.kind for each in scrubbed for found in each.found)
     proposals, lexicon = _proposals(scrubbed), Lexicon.compile(clean)
-    learned = [hide_rare(each, lexicon, kept) for each in track(scrubbed, "Finding rare words", len(scrubbed))]
-    rare = sum(found.kind in (NOUN, AMOUNT, WORD) for each in scrubbed for found in each.found)
-    useful = [dialogue for dialogue in clean if dialogue.reply_indices()]
-    replies = 0 if doubt else reply_count(useful)
-    idle = Counter({"conversation without a reply": read - len(useful)})
     found = Inspection(
         files=intake.files,
-        conversations=len(clean),
-        turns=sum(len(dialogue.turns) for dialogue in clean),
+        conversations=size.conversations,
+        turns=size.turns,
         speakers=dict(cast.speakers.most_common(_MOST_LISTED)),
         repliers=[] if doubt else list(repliers),
         replies=replies,
         dropped=dict(intake.dropped + cast.unspoken + idle),
+        scrubbed_conversations=len(clean),
         scrubbed=dict(counts.most_common()),
-        rare_share=rare / max(sum(len(units(turn.text)) for dialogue in clean for turn in dialogue.turns), 1),
+        rare_share=_rare_share(scrubbed, lexicon, kept),
         keep_proposals=proposals,
         standing=lexicon.standing,
-        examples=[
-            [{"role": turn.speaker, "content": turn.text} for turn in dialogue.turns[:_EXAMPLE_TURNS]]
-            for dialogue in useful[:: max(len(useful) // _EXAMPLES, 1)][:_EXAMPLES]
-        ],
+        examples=_examples(clean),
         notes=sorted(intake.notes),
-        enough=replies >= _USABLE and len(useful) > 1,
-        verdict=doubt or _verdict(replies, len(useful)),
+        enough=replies >= _USABLE and size.answered > 1,
+        verdict=doubt or _verdict(replies, size.answered),
     )
-    return found, clean, learned
+    return found, clean, (hide_rare(each, lexicon, kept) for each in track(scrubbed, "Hiding rare words", len(clean)))
+
+
+@dataclass
+class _Size:
+    conversations: int = 0
+    answered: int = 0  # conversations with a reply
+    turns: int = 0
+    replies: int = 0
+
+
+def _size(dialogues: Iterable[Dialogue]) -> _Size:
+    size = _Size()
+    for dialogue in dialogues:
+        if dialogue.turns:
+            size.conversations += 1
+            size.turns += len(dialogue.turns)
+        if replies := dialogue.reply_indices():
+            size.answered += 1
+            size.replies += len(replies)
+    return size
+
+
+def _sample(dialogues: Sequence[Dialogue]) -> Iterator[Dialogue]:
+    """The same ones each time, in their order."""
+    chosen, characters = [], 0
+    for index in random.Random(0).sample(range(len(dialogues)), len(dialogues)):
+        chosen.append(index)
+        characters += sum(len(turn.text) for turn in dialogues[index].turns)
+        if characters > SAMPLED_CHARACTERS:
+            break
+    return (dialogues[index] for index in sorted(chosen))
+
+
+def _examples(dialogues: Sequence[Dialogue]) -> list[list[dict[str, str]]]:
+    answered = [index for index, dialogue in enumerate(dialogues) if dialogue.reply_indices()]
+    return [
+        [{"role": turn.speaker, "content": turn.text} for turn in dialogues[index].turns[:_EXAMPLE_TURNS]]
+        for index in answered[:: max(len(answered) // _EXAMPLES, 1)][:_EXAMPLES]
+    ]
+
+
+def _rare_share(scrubbed: Sequence[Scrubbed], lexicon: Lexicon, keep: KeepList) -> float:
+    """Counted in evenly spaced conversations."""
+    spaced = scrubbed[:: max(len(scrubbed) // _ENOUGH_FOR_A_SHARE, 1)]
+    words = sum(len(units(turn.text)) for each in spaced for turn in each.dialogue.turns)
+    for each in spaced:
+        hide_rare(each, lexicon, keep)
+    return sum(found.kind in (NOUN, AMOUNT, WORD) for each in spaced for found in each.found) / max(words, 1)
 
 
 def _proposals(scrubbed: Sequence[Scrubbed]) -> dict[str, int]:

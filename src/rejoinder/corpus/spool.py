@@ -4,12 +4,14 @@ import pickle
 import weakref
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from tempfile import SpooledTemporaryFile, TemporaryFile
 from typing import TypeVar, overload
 
 import numpy as np
 
 _IN_MEMORY = 2**23  # bytes
+_FEW = 20_000
 _Item = TypeVar("_Item")
 
 
@@ -47,6 +49,13 @@ class Spool(Sequence[_Item]):
         self._was_read = True
         self._file.seek(self._ends[chosen])
         return pickle.loads(self._file.read(self._ends[chosen + 1] - self._ends[chosen]))
+
+
+def held(items: Iterable[_Item]) -> Sequence[_Item]:
+    """A few in a list, which is faster, and many in a spool."""
+    rest = iter(items)
+    first = list(islice(rest, _FEW))
+    return first if len(first) < _FEW else Spool(chain(first, rest))
 
 
 def mapped(rows: Iterable[Sequence[int] | np.ndarray], kind: type) -> np.ndarray:
