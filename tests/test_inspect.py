@@ -3,6 +3,7 @@
 import json
 import os
 import stat
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -68,3 +69,11 @@ def test_a_large_log_is_counted_whole_and_scrubbed_in_part_unless_all_is_asked_f
     assert 0 < sampled["scrubbed_conversations"] < whole["scrubbed_conversations"] == whole["conversations"]
     assert all(sampled[key] == whole[key] for key in ("conversations", "turns", "replies", "dropped", "speakers"))
     assert "--all" in command("inspect", CASES / "repeat-customer.csv").out
+
+
+def test_progress_shows_on_a_terminal_only(command, monkeypatch):
+    assert command("inspect", CASES / "repeat-customer.csv").err == ""
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(type(sys.stderr), "isatty", lambda _: True)
+    done = command("inspect", CASES / "repeat-customer.csv", "--json")
+    assert "Reading rows" in done.err and "Scrubbing" in done.err and json.loads(done.out)["replies"]

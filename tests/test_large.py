@@ -2,7 +2,6 @@
 
 import gzip
 import random
-import re
 import tracemalloc
 
 import pytest
@@ -14,6 +13,7 @@ from rejoinder.corpus.loading import load_corpus
 from rejoinder.corpus.privacy.pipeline import scrub_corpus
 from rejoinder.corpus.privacy.scrubbing import KeepList
 from rejoinder.corpus.readers import blocks, read_dialogues, stream_dialogues, text
+from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.training.examples import Example, Examples, Span
 
@@ -30,13 +30,16 @@ def test_blocks_and_spools_change_nothing(tmp_path, log, monkeypatch):
     assert (parted.digest(), its_lexicon) == (whole.digest(), lexicon) and len(parted.train) > 200
 
 
-@pytest.mark.parametrize(("line", "cause"), [(b'{"messages": [', "not one whole"), (b'{"a": 1}', "expected an object")])
-def test_a_bad_line_in_a_late_block_is_named(tmp_path, monkeypatch, line, cause):
+def test_a_bad_line_in_a_late_block_is_named(tmp_path, monkeypatch):
     path = write_log(tmp_path / "log", helpdesk_log(40, seed=0))
-    path.write_bytes(path.read_bytes() + b"\n" * 3000 + line)
+    whole = path.read_bytes() + b"\n" * 3000
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
-    with pytest.raises(RejoinderError, match=re.escape(f"line 3041: {cause}")):
+    path.write_bytes(whole + b'{"messages": [')
+    with pytest.raises(RejoinderError, match="line 3041: not one whole"):
         read_dialogues([path])
+    path.write_bytes(whole + b'{"a": 1}')
+    assert len(read_dialogues([path], intake := Intake())) == 40
+    assert any("line 3041: expected an object" in note for note in intake.notes)
 
 
 def test_only_compressed_json_lines_have_a_size_limit(tmp_path, log, monkeypatch):

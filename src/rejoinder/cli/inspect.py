@@ -1,9 +1,10 @@
 import json
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,7 +15,8 @@ from rejoinder.store.files import replacing
 
 if TYPE_CHECKING:
     from rejoinder.corpus.dialogue import Dialogue
-    from rejoinder.corpus.inspection import Inspection, Track
+    from rejoinder.corpus.inspection import Inspection
+    from rejoinder.corpus.readers.intake import Track
 
 _MOST_LISTED = 10
 
@@ -41,10 +43,10 @@ def inspect(
     from rejoinder.corpus.writing import as_lines
 
     _check_new([path for path in (write, write_replies) if path])
-    intake = Intake(parse_columns(columns), dates, encoding)
     whole = scrub_all or bool(write or write_replies)
     with _progress() as track, ExitStack() as drafts:
-        found, clean, learned = inspection.inspect(data, reply_as or (), read_list(keep) or (), intake, track, whole)
+        intake = Intake(parse_columns(columns), dates, encoding, track=track)
+        found, clean, learned = inspection.inspect(data, reply_as or (), read_list(keep) or (), intake, whole)
         if (write or write_replies) and not found.repliers:
             raise RejoinderError(f"Nothing was written. {found.verdict}")
         if write:  # neither draft takes its name until both are whole
@@ -67,12 +69,23 @@ def _check_new(paths: list[Path]) -> None:
 @contextmanager
 def _progress() -> Iterator["Track"]:
     """A bar for each stage, on a terminal only."""
-    from tqdm import tqdm
+    from rejoinder.corpus.readers.intake import untracked
 
-    with ExitStack() as bars:
-        yield lambda items, stage, total: bars.enter_context(
-            tqdm(items, stage, total, leave=False, unit=" conversations", disable=None)
-        )
+    if not sys.stderr.isatty():
+        yield untracked
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+
+        def track(items: Iterable[Any], stage: str, total: int | None) -> Iterator[Any]:
+            task = progress.add_task(stage, total=total)
+            yield from progress.track(items, total, task_id=task)
+            progress.remove_task(task)
+
+        yield track
 
 
 def _write(path: Path, lines: Iterable[str]) -> None:

@@ -2,10 +2,9 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from rejoinder.corpus.customers import essence
 from rejoinder.corpus.dialogue import ASSISTANT, Dialogue
@@ -25,8 +24,6 @@ _MOST_LISTED = 20
 SAMPLED_CHARACTERS = 1_000_000
 _ENOUGH_FOR_A_SHARE = 300  # conversations
 _USABLE, _AMPLE = 200, 2000  # replies
-
-Track = Callable[[Iterable[Any], str, int | None], Iterable[Any]]  # passes on a stage's items, given its name and size
 
 
 @dataclass(frozen=True)
@@ -50,13 +47,14 @@ class Inspection:
 
 
 def inspect(
-    paths: Sequence[Path], reply_as: Sequence[str], keep: Sequence[str], intake: Intake, track: Track, scrub_whole: bool
+    paths: Sequence[Path], reply_as: Sequence[str], keep: Sequence[str], intake: Intake, scrub_whole: bool
 ) -> tuple[Inspection, Sequence[Dialogue], Iterable[Dialogue]]:
     """Also gives the conversations that were scrubbed, and the same with whatever is rare hidden too.
 
     All is read and counted. Scrubbing takes far longer, so of a large log it gets a sample, unless `scrub_whole`.
     """
-    read, doubt = held(track(stream_dialogues(paths, intake), "Reading", None)), ""
+    track = intake.track
+    read, doubt = held(track(stream_dialogues(paths, intake), "Reading conversations", None)), ""
     cast = cast_of(read, reply_as)
     try:
         repliers = repliers_among(cast, reply_as)

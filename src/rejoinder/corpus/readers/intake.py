@@ -2,14 +2,21 @@
 
 import io
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from rejoinder.errors import RejoinderError
 
 DATE_ORDERS = ("day-first", "month-first")
 ODD_ROW = "row that cannot be read"
 _ODD_SHARE = 0.1
+
+Track = Callable[[Iterable[Any], str, int | None], Iterable[Any]]  # passes on a stage's items, given its name and size
+
+
+def untracked(items: Iterable[Any], stage: str, total: int | None) -> Iterable[Any]:
+    return items
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,7 @@ class Intake:
     files: dict[str, str] = field(default_factory=dict)  # each one's format, or why it was skipped
     dropped: Counter[str] = field(default_factory=Counter)  # messages, by reason
     notes: set[str] = field(default_factory=set)
+    track: Track = field(default=untracked, compare=False, repr=False)  # to show progress
 
     def __post_init__(self) -> None:
         if self.dates not in (None, *DATE_ORDERS):

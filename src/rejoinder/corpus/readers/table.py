@@ -237,7 +237,7 @@ class _Messages:
         speaker_column, is_linked = rows.columns.name("speaker"), self._layout == LINKED
         is_numbered = self._layout == MESSAGES and "turn" in rows.columns.header.columns
         numbers, speakers = dict[str, int](), Counter[str]()
-        for line, cells in rows:
+        for line, cells in self._intake.track(rows, "Reading rows", None):
             ticket, writer, name, text = said(cells)
             ticket = ticket.strip().removesuffix(".0")
             thread = numbers.setdefault(ticket, len(numbers)) if self._layout == MESSAGES else 0
