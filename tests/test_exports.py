@@ -283,6 +283,7 @@ def with_mark(mark):
         {"Privé": "oui"},
         {"visible_to_customer": False},
         {"agent_only": 1},
+        {"sent_to_customer": "no"},
         {"not_public": True},
         {"hidden": True},
         {"visibility": "agents"},
@@ -312,6 +313,7 @@ def test_a_field_that_marks_no_note_drops_nothing(mark):
         ({"type": "sidebar"}, {"spoken": "Sidebar,other"}, True),
         ({"type": "sidebar"}, {"spoken": "other"}, False),
         ({"backoffice_note": True}, {"private": "backoffice_note"}, False),
+        ({"visible_in_widget": False}, {"public": "visible_in_widget"}, False),
         ({"private_customer": True}, {"private": "none"}, True),
     ],
 )

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
+from rejoinder.corpus.readers.flags import why_dropped
 from rejoinder.suggest.answers import MOST_REPLIES
 
 _OTHER_TASK = re.compile(
@@ -27,7 +28,7 @@ def _text_of(content: object) -> str:
             raise ValueError(f"only text is understood, not a part of type {str(part.get('type'))[:40]!a}")
         if not isinstance(part.get(part["type"]), str):
             raise ValueError(f"a {part['type']} part needs its text")
-    return "\n".join(part[part["type"]] for part in content)
+    return "\n".join(part[part["type"]] for part in content if not why_dropped(part, "A part", ask=False))
 
 
 def _as_list(stop: object) -> object:

@@ -46,7 +46,9 @@ class Chatwoot(Gatherer):
             entries = sorted(entries, key=lambda entry: entry["id"])
         incoming = next((entry for entry in entries if _SIDES.get(str(entry.get("message_type"))) == USER), {})
         subject = ((incoming.get("content_attributes") or {}).get("email") or {}).get("subject")
-        return ticket(read_each(entries, read, self.intake), self.intake, subject, Customer.of(incoming.get("sender")))
+        return ticket(
+            read_each(entries, read, place, self.intake), self.intake, subject, Customer.of(incoming.get("sender"))
+        )
 
 
 def _is_message(record: object) -> bool:

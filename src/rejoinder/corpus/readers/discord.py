@@ -23,4 +23,4 @@ def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
         return message(place, author["name"], entry["content"], entry["timestamp"], author.get("nickname"))
 
     ids: dict[str, str] = {}
-    return chat(read_each(record["messages"], read, intake), intake, ids)
+    return chat(read_each(record["messages"], read, place, intake), intake, ids)

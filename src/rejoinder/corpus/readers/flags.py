@@ -28,6 +28,7 @@ _PUBLIC = word_set(
 _BOT = word_set("bot chatbot automated automatic automation autoreply autoresponder auto automatisch template trigger")
 _TYPE = word_set("type kind subtype typ art tipo soort nachrichtentyp nachrichtenart тип")
 _AUDIENCE = word_set("visibility sichtbarkeit visibilite visibilidad visibilita privacy audience")
+_SHOWN = ({"sent"}, {"shown"}, {"show"}, {"displayed"})
 _NEGATION = word_set("not non nicht")
 # Words that leave a name's meaning as it is.
 _FILLER = word_set(
@@ -69,6 +70,9 @@ _SPOKEN_TYPES = (
 )
 _CHATWOOT_TYPES = {"0": None, "1": None, "2": NOTICE, "3": AUTOMATIC}
 _UNKNOWN = "unknown"
+# A field's role is private, public, bot, type, channel, or one of these, each with the `--column` that settles it.
+_DOUBTFUL = {"perhaps private": "private", "perhaps public": "public"}
+_OPTIONS = {"note": "private", "message type": "type", "audience": "type"}
 
 
 def is_flag(name: str) -> bool:
@@ -84,7 +88,7 @@ def truth(value: str) -> bool | None:
 def why_dropped(fields: Mapping[str, object], place: str, intake: Intake | None = None, ask: bool = True) -> str | None:
     """None for a real message. Without `ask`, an unknown type is taken for a topic."""
     columns = intake.columns if intake else {}
-    reasons = {}
+    reasons: dict[str, str | None] = {}
     for name, given in fields.items():
         if name in _NESTED and isinstance(given, Mapping):
             reasons[name] = why_dropped(given, place, intake, ask=False)
@@ -111,10 +115,12 @@ def _settle(name: str, value: str, place: str, intake: Intake | None, ask: bool)
     """What becomes of a value that is not understood. `intake` is None for a conversation that is to be answered."""
     columns = intake.columns if intake else {}
     role = _named_role(name, columns)
-    if role == "doubtful":
-        advice = f"Pass --column private={name} if it does, or else --column private=none."
+    if option := _DOUBTFUL.get(role or ""):
+        advice = (
+            f"Name the field that does, as in --column {option}={name}, or pass --column {option}=none if none does."
+        )
         raise RejoinderError(
-            f"{place}: {name!r} may mark a private note. {advice if intake else 'Call it private, or leave it out.'}"
+            f"{place}: {name!r} may mark a private note. {advice if intake else f'Call it {option}, or leave it out.'}"
         )
     if role in ("private", "public", "bot"):
         raise RejoinderError(f"{place}: {value[:60]!r} does not say whether this is {name}. Use true or false.")
@@ -124,7 +130,7 @@ def _settle(name: str, value: str, place: str, intake: Intake | None, ask: bool)
         return None
     advice = (
         f"List the values that mark real messages, as in --column {SPOKEN}={value[:60]!r} or --column {SPOKEN}=A,B. "
-        "Other unknown values are then dropped. If the field is not about messages, pass --column type=none."
+        "Other unknown values are then dropped. If no type is about messages, pass --column type=none."
     )
     raise RejoinderError(
         f"{place}: {name} {value[:60]!r} is unknown, and may be a private note. "
@@ -134,14 +140,13 @@ def _settle(name: str, value: str, place: str, intake: Intake | None, ask: bool)
 
 def _named_role(name: str, columns: Mapping[str, str]) -> str | None:
     """The user's word comes before ours."""
-    for role in ("private", "public", "type"):
-        if role in columns and "".join(words_of(columns[role])) == "".join(words_of(name)):
-            return role
+    for named in ("private", "public", "type"):
+        if named in columns and "".join(words_of(columns[named])) == "".join(words_of(name)):
+            return named
     role = _role(name)
-    option = {"doubtful": "private", "note": "private", "message type": "type", "audience": "type"}.get(role or "")
-    if role == "doubtful" and "private" in columns:
+    if role is None or (role in _DOUBTFUL and _DOUBTFUL[role] in columns):
         return None
-    return None if columns.get(option or role or "") == "none" else role
+    return None if columns.get(_OPTIONS.get(role, role)) == "none" else role
 
 
 @lru_cache(maxsize=4096)
@@ -170,7 +175,11 @@ def _role(name: str) -> str | None:
         return "private" if telling & _NEGATION else "public"
     if telling <= _BOT:
         return "bot" if telling.isdisjoint({"template", "trigger", "automation", "auto"}) or len(words) > 1 else None
-    return "doubtful" if telling & (PRIVATE_WORDS | NOTE_WORDS | _PUBLIC) else None
+    if telling & _READER and (words >= {"can", "see"} or ("to" in words and telling - _READER in _SHOWN)):
+        return "public"
+    if telling & (PRIVATE_WORDS | NOTE_WORDS):
+        return "perhaps private"
+    return "perhaps public" if telling & _PUBLIC else None
 
 
 def _is_about_a_person(words: set[str]) -> bool:
@@ -186,8 +195,9 @@ def _reason(role: str, given: str) -> str | None:
         return None
     if role == "channel":
         return PRIVATE if words & NOTE_WORDS or words in ({"internal"}, {"whisper"}) else None
-    if role == "doubtful":
-        return _UNKNOWN if value in _YES or (words and words <= PRIVATE_WORDS | NOTE_WORDS) else None
+    if role in _DOUBTFUL:
+        would_drop = value in (_YES if role == "perhaps private" else _NO)
+        return _UNKNOWN if would_drop or (words and words <= PRIVATE_WORDS | NOTE_WORDS) else None
     if role in ("private", "note", "public", "bot"):
         return _switch_reason(role, value, words)
     if role == "message type" and value.removesuffix(".0") in _CHATWOOT_TYPES:

@@ -43,7 +43,7 @@ class Freshdesk(Gatherer):
         entries = sorted(entries, key=lambda entry: entry is not about)
         sender = next((entry.get("user_id") for entry in entries if entry.get("incoming") is True), None)
         customer = Customer.of(about.get("requester"), about.get("requester_id") or sender, about.get("email"))
-        return ticket(read_each(entries, read, self.intake), self.intake, about.get("subject"), customer)
+        return ticket(read_each(entries, read, place, self.intake), self.intake, about.get("subject"), customer)
 
 
 def _is_reply(record: object) -> bool:

@@ -18,5 +18,5 @@ def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
     entries = record["entries"]
     if all(re.fullmatch(r"\d{1,20}", str(entry.get("start_timestamp_usec"))) for entry in entries):
         entries = sorted(entries, key=lambda entry: int(entry["start_timestamp_usec"]))
-    messages = read_each(entries, lambda entry: message(place, entry["role"], entry.get("text")), intake)
+    messages = read_each(entries, lambda entry: message(place, entry["role"], entry.get("text")), place, intake)
     return ticket(messages, intake, None, Customer())

@@ -24,5 +24,5 @@ def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
         name = f"{author.get('first') or ''} {author.get('last') or ''}"
         return message(place, _SIDES[author["type"]], thread.get("body"), thread.get("createdAt"), name)
 
-    messages = read_each(record["_embedded"]["threads"][::-1], read, intake)  # the newest is first
+    messages = read_each(record["_embedded"]["threads"][::-1], read, place, intake)  # the newest is first
     return ticket(messages, intake, record.get("subject"), Customer.of(record.get("primaryCustomer")))

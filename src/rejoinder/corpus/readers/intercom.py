@@ -34,4 +34,4 @@ def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
         parts = [source | {"part_type": "comment", "created_at": record.get("created_at") or 0}, *parts]
     authors = (part.get("author") or {} for part in parts if isinstance(part, dict))
     contact = next((author for author in authors if _SIDES.get(author.get("type", "")) == USER), None)
-    return ticket(read_each(parts, read, intake), intake, (source or {}).get("subject"), Customer.of(contact))
+    return ticket(read_each(parts, read, place, intake), intake, (source or {}).get("subject"), Customer.of(contact))

@@ -27,6 +27,9 @@ def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
         raise OddRecordError(f'{place}: "references" must be a list of strings.')
     if isinstance(listed := record.get("messages"), list):
         dialogue = described(parse_turns(listed, place, intake), [record, *listed])
+    elif reason := why_dropped(record, place, intake, ask=False):
+        intake.dropped[reason] += 1
+        return []
     else:
         prompt, completion = (
             parse_turns(part if isinstance(part, list) else [{"role": role, "content": part}], place, intake)

@@ -38,7 +38,7 @@ def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
             return NOTICE
         return message(place, sender, text, entry["timestamp_ms"])
 
-    return chat(read_each(record["messages"][::-1], read, intake), intake, {})  # the newest is first
+    return chat(read_each(record["messages"][::-1], read, place, intake), intake, {})  # the newest is first
 
 
 def _mended(text: str) -> str:

@@ -50,7 +50,7 @@ class Slack(Gatherer):
             return message(place, speaker, html.unescape(_MARKUP.sub(self._shown, entry["text"])), entry["ts"])
 
         ids: dict[str, str] = {}
-        messages = read_each(entries, read, self.intake)
+        messages = read_each(entries, read, place, self.intake)
         return chat(messages, self.intake, ids, endless=not entries[0].get("thread_ts"))
 
     def _shown(self, markup: re.Match[str]) -> str:

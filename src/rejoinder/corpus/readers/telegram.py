@@ -32,4 +32,4 @@ def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
         return message(place, speaker, text, entry.get("date_unixtime") or entry["date"])
 
     ids: dict[str, str] = {}
-    return chat(read_each(record["messages"], read, intake), intake, ids)
+    return chat(read_each(record["messages"], read, place, intake), intake, ids)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rejoinder.corpus.dialogue import USER, Dialogue, tidy
+from rejoinder.corpus.dialogue import PRIVATE, USER, Dialogue, tidy
+from rejoinder.corpus.readers.flags import why_dropped
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.readers.timeline import Message, conversations
 from rejoinder.errors import RejoinderError
@@ -43,12 +44,14 @@ def message(place: str, speaker: object, body: object, time: object = None, name
     return Message(place, as_text(speaker), body or "", as_text(time), as_text(name))
 
 
-def read_each(entries: Sequence[Any], read: Callable[[Any], Message | str], intake: Intake) -> list[Message]:
+def read_each(
+    entries: Sequence[Any], read: Callable[[Any], Message | str], place: str, intake: Intake
+) -> list[Message]:
     """`read` gives a message, or the reason to drop it. An odd one is counted, unless all are odd."""
     messages, faults = [], []
     for entry in entries:
         try:
-            found = read(entry)
+            found = PRIVATE if why_dropped(entry, place, intake, ask=False) == PRIVATE else read(entry)
         except WRONG_SHAPE as fault:
             faults.append(fault)
             continue

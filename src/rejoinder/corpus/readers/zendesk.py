@@ -8,7 +8,7 @@ from typing import Any
 from rejoinder.corpus.cleaning.markup import from_html
 from rejoinder.corpus.cleaning.pasted import is_transcript
 from rejoinder.corpus.dialogue import ASSISTANT, AUTOMATIC, PRIVATE, USER, Dialogue
-from rejoinder.corpus.readers.flags import truth, why_dropped
+from rejoinder.corpus.readers.flags import truth
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.readers.threads import Customer, Gatherer, Record, as_text, message, read_each, ticket
 from rejoinder.corpus.readers.timeline import Message
@@ -42,18 +42,17 @@ def _ticket(about: Record, comments: list[Any], listed: dict[str, Any], place: s
 
     def read(comment: Record) -> Message | str:
         author, body = as_text(comment["author_id"]), _body(comment)
-        if reason := PRIVATE if _is_note(comment) else why_dropped(comment, place, intake, ask=False):
-            return reason
-        if (author == _ZENDESK_ITSELF and not is_transcript(body)) or (comment.get("via") or {}).get(
-            "channel"
-        ) == "rule":
+        channel = (comment.get("via") or {}).get("channel")
+        if _is_note(comment):
+            return PRIVATE
+        if (author == _ZENDESK_ITSELF and not is_transcript(body)) or channel == "rule":
             return AUTOMATIC
         speaker = _speaker(author, users, requester, copied)
         return message(place, speaker, body, comment.get("created_at"), users.get(author, {}).get("name"))
 
     sender = (((about.get("via") or {}).get("source") or {}).get("from") or {}).get("address")
     customer = Customer.of(users.get(requester), requester, sender)
-    return ticket(read_each(comments, read, intake), intake, about.get("subject"), customer)
+    return ticket(read_each(comments, read, place, intake), intake, about.get("subject"), customer)
 
 
 def _speaker(author: str, users: Mapping[str, Any], requester: str, copied: Collection[str]) -> str:
