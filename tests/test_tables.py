@@ -41,6 +41,8 @@ def said(dialogues):
         "chat,role,way,sector,text\n1,user,in,private,ASKED\n1,agent,note,private,secret\n1,agent,out,private,TOLD",
         "chat,message_type,text\n1,0,ASKED\n1.0,2,secret\n1.0,1,TOLD",
         'Nr;Verlauf\n1;"Customer: ASKED\nAgent: TOLD"',
+        'id,visitor_name,transcript\n1,Ann Lee,"[10:00] Ann Lee: ASKED\n[10:01] Jo Fox: TOLD"',
+        'id,visitor_name,transcript\n1,Ann Lee,"Ann Lee: ASKED\nJo Fox: TOLD"',
         "instruction,response\nASKED,TOLD",
         "instruction,input,output\nASKED,,TOLD",
         "id,body,answer,type\n1,ASKED,TOLD,Delivery",
@@ -144,6 +146,7 @@ def tickets(column, customers, team, roles=("customer", "agent")):
         ("customer_email", ["ann@example.com", "Ann <ANN@example.com>", "bo@example.com"]),
         ("Téléphone du client", ["+33 6 12 34 56 78", "06.12.34.56.78", "06.12.34.56.79"]),
         ("phone", ["447700900123", "07700 900123", "07700 900124"]),
+        ("account_id", ["7", "7", "8"]),
         ("user_id", ["a1", "a1", "a2"]),
         ("name", ["Ann", "Ann", "Bo"]),
         ("Sähköposti", ["ann@example.com", "ann@example.com", "bo@example.com"]),
@@ -158,7 +161,8 @@ def test_any_column_that_identifies_the_customer_does(sided, column, customers):
 def test_the_teams_own_values_identify_nobody(sided, roles):
     addresses = ["ann@example.com", "ann@example.com", "bo@example.com"]
     assert same_customer(sided(tickets("email", addresses, "jo@shop.example", roles), roles[1:])) == [True, False]
-    for column, value in [("assignee_email", "jo@shop.example"), ("to", "a@shop.example"), ("customer", "N/A")]:
+    others = {"assignee_email": "jo@shop.example", "to": "a@shop.example", "account_id": "1", "customer": "N/A"}
+    for column, value in others.items():
         assert same_customer(sided(tickets(column, [value] * 3, "", roles), roles[1:])) == [False, False]
 
 

@@ -15,7 +15,6 @@ from rejoinder.corpus.dialogue import ASSISTANT, AUTOMATIC, NOBODY, NOTICE, PRIV
 from rejoinder.errors import RejoinderError
 
 EVERYONE = "all"
-TRANSCRIPT = "transcript"  # the speaker of a whole conversation in one cell, until cleaning splits it
 _ROLES = {
     **dict.fromkeys(["assistant", "agent", "support", "support agent", "human agent", "human_agent"], ASSISTANT),
     **dict.fromkeys(["operator", "outgoing", "outbound", "staff", "admin", "advisor", "representative"], ASSISTANT),
@@ -24,7 +23,7 @@ _ROLES = {
 }
 _NOT_SPOKEN = {
     **dict.fromkeys(["system", "developer"], "system prompt or line"),
-    **dict.fromkeys(["tool", "function", "action", "activity", "event", TRANSCRIPT], NOTICE),
+    **dict.fromkeys(["tool", "function", "action", "activity", "event", "transcript"], NOTICE),
     **dict.fromkeys(["ipython", "observation", "tool_result", "tool_call", "function_call", "reasoning"], NOTICE),
     **dict.fromkeys(["note", "internal", "internal note", "internal_note", "private note"], PRIVATE),
     **dict.fromkeys(["chatbot", "agentbot", "automated_agent", "automated agent", "automation", "template"], AUTOMATIC),

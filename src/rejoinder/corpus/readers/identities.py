@@ -12,7 +12,7 @@ _CUSTOMER = (
     "customer|cust|requester|requestor|reporter|contact|client|visitor|enduser|buyer|shopper|guest|patient|member|"
     "subscriber|caller|student|tenant|player|kunden?|kundin|anfragender|cliente|klant|klient|kund"
 )
-_WRITER = "author|sender|from|user|speaker|account|person|absender|benutzer|nutzer|auteur|autor|usuario|utente"
+_WRITER = "author|sender|from|user|speaker|person|absender|benutzer|nutzer|auteur|autor|usuario|utente"
 _ADDRESS = (
     "e?mail(?:add?ress?e?)?|courriel|correo(?:electr[oó]nico)?|(?:tele|cell)?phone|tel|telefoo?n[eo]?|teléfono|"
     "téléphone|mobile?|handy|cell|celular|móvil|whatsapp|msisdn"
@@ -27,6 +27,7 @@ _OF_THE_CUSTOMER = re.compile(
     rf"|{_HANDLE}{{1,2}}(?:de|du|del|do|des)?(?:{_CUSTOMER})"
 )
 _OF_THE_WRITER = re.compile(rf"(?:{_WRITER}){_HANDLE}{{0,2}}|(?:{_ADDRESS})(?:{_KEY})?|{_NAME}")
+_OF_AN_ACCOUNT = re.compile(rf"account{_HANDLE}{{0,2}}")  # the customer's, or the team's own with its helpdesk
 _PART_OF_A_NAME = re.compile(rf"(?:{_CUSTOMER}|{_WRITER})?(?:{_PART})")
 _OF_THE_TEAM = re.compile(
     r"agent|assign|owner|staff|operator|admin|team|group|support|inbox|brand|shop|store|bearbeiter|mitarbeiter|"
@@ -37,7 +38,8 @@ _PHONE = re.compile(r"'?(?:\+|\(|0)[\d ()./-]{7,20}|\d{3}[ .-]\d{3}[ .-]\d{4}")
 _NATIONAL_DIGITS = 9
 _NOBODY = re.compile(
     r"[\W0]*|-1|n/?a|\\n|null|none|nan|undefined|unknown|unbekannt|inconnu|anonym\w*|deleted(?: user)?|redacted|"
-    r"true|false|yes|no|guest|gast|(?:web(?:site)? )?(?:visitor|user)|customer|kunde|client|(?:do-?)?not?[-_.]?reply@.*"
+    r"true|false|yes|no|e-?mail|phone|chat|"
+    r"guest|gast|(?:web(?:site)? )?(?:visitor|user)|customer|kunde|client|(?:do-?)?not?[-_.]?reply@.*"
 )
 _CONVERSATIONS_EACH = 5  # a value in a column of unknown name that has more, on average, is the team's
 
@@ -48,7 +50,13 @@ class Identities:
         taken = {index for role, index in roles.items() if role not in ("customer", "speaker", "name")}
         free = [index for index in range(len(names)) if index not in taken and index != roles.get("speaker")]
         self._names = names
-        self.of_customer = [i for i in free if i == roles.get("customer") or _OF_THE_CUSTOMER.fullmatch(names[i])]
+        self.of_customer = [
+            index
+            for index in free
+            if index == roles.get("customer")
+            or _OF_THE_CUSTOMER.fullmatch(names[index])
+            or (_OF_AN_ACCOUNT.fullmatch(names[index]) and len(set(columns.sample[index])) > 1)
+        ]
         self.name_parts = [index for index in free if _PART_OF_A_NAME.fullmatch(names[index])]
         self.of_writer = [
             index

@@ -1,6 +1,5 @@
 """A table with a message, a context and its reply, or a whole transcript in each row. It is never held in memory."""
 
-import re
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rejoinder.corpus.cleaning.notes import NOTE_WORDS, PRIVATE_WORDS, is_note_speaker, names_a_note, words_of
+from rejoinder.corpus.cleaning.pasted import TRANSCRIPT
 from rejoinder.corpus.dialogue import ASSISTANT, AUTOMATIC, PRIVATE, USER, Dialogue, Turn, tidy
 from rejoinder.corpus.readers import grid
 from rejoinder.corpus.readers.chains import Chains
@@ -25,18 +24,18 @@ from rejoinder.corpus.readers.columns import (
     find_columns,
     find_header,
 )
-from rejoinder.corpus.readers.flags import truth, why_dropped
+from rejoinder.corpus.readers.flags import truth
 from rejoinder.corpus.readers.identities import Identities, key
 from rejoinder.corpus.readers.intake import Intake
+from rejoinder.corpus.readers.marks import Marks
 from rejoinder.corpus.readers.text import Source
 from rejoinder.corpus.readers.timeline import Message, Timeline
 from rejoinder.corpus.readers.times import is_only_a_clock
-from rejoinder.corpus.speakers import TRANSCRIPT, is_spoken, side_of
+from rejoinder.corpus.speakers import is_spoken, side_of
 from rejoinder.corpus.spool import Spool
 
 NAME = "table"
 _TURN_SEPARATOR = " [SEP] "
-_LABEL = re.compile(r"\D{4,30}")  # a cell that could say "note"
 _CHATWOOT_SIDES = {"0": USER, "1": ASSISTANT}
 _REMEMBERED = 4096
 
@@ -66,6 +65,7 @@ class _Rows:
 
     def __init__(self, source: Source, columns: Columns, intake: Intake) -> None:
         self.columns, self.identities = columns, Identities(columns)
+        self.marks = Marks(columns, self.identities, intake, self.place)
         self._source, self._intake, self._name = source, intake, str(source.name)
         self._odd, self._first_problem = 0, ""
 
@@ -92,71 +92,13 @@ class _Rows:
         return itemgetter(*(self.columns.header.columns.get(role, -1) for role in roles))
 
 
-class _Marks:
-    """What a row's other cells say of it. Few rows differ in them, so each combination is judged once."""
-
-    def __init__(self, rows: _Rows, intake: Intake) -> None:
-        columns, identities = rows.columns, rows.identities
-        self._rows, self._intake, self._names = rows, intake, columns.header.cells
-        self._is_of_messages = "speaker" in columns.layout
-        self._flags, self._flag_cells = columns.flags, itemgetter(*columns.flags, -1)
-        known = {*columns.header.columns.values(), *identities.of_customer, *identities.of_writer}
-        self._unknown = [index for index in range(len(self._names)) if index not in known]
-        # A bare "Type" is the ticket's, unless it changes within a conversation.
-        bare = (i for i in self._flags if grid.plain(self._names[i]) == "type" and "type" not in intake.columns)
-        self._topic = next(bare, None) if columns.layout == MESSAGES else None
-        self._topics: dict[int, str] = {}
-        self._reasons: dict[object, str | None] = {}
-        self._settled: dict[str, str] = {}
-
-    def why_dropped(self, line: int, cells: list[str], thread: int | None = None) -> str | None:
-        if (flags := self._flag_cells(cells)) not in self._reasons:
-            if len(self._reasons) > _REMEMBERED:
-                self._reasons.clear()
-            topic = [] if self._topic is None else [self._topic]
-            others = [index for index in self._flags if index != self._topic]
-            self._reasons[flags] = self._judge(line, cells, topic, ask=False) or self._judge(
-                line, cells, others, ask=self._is_of_messages
-            )
-        if self._topic is not None and thread is not None:
-            self._check_topic(line, cells[self._topic], thread)
-        return self._reasons[flags]
-
-    def hints(self, cells: list[str]) -> list[int]:
-        """The columns of unknown meaning in which the row says "note", "internal" or the like."""
-        return [index for index in self._unknown if _LABEL.fullmatch(cells[index]) and _hints_at_a_note(cells[index])]
-
-    def _judge(self, line: int, cells: list[str], indices: list[int], ask: bool) -> str | None:
-        # Two columns may have one name, so each is also judged alone, where it cannot ask.
-        alone = (why_dropped({self._names[i]: cells[i]}, self._rows.place(line), self._intake, False) for i in indices)
-        fields = {self._names[index]: cells[index] for index in indices}
-        return next(filter(None, alone), None) or why_dropped(fields, self._rows.place(line), self._intake, ask)
-
-    def _check_topic(self, line: int, topic: str, thread: int) -> None:
-        assert self._topic is not None
-        first = self._topics.setdefault(thread, self._settled.setdefault(topic, topic))
-        if first != topic:
-            for value in (topic, first):
-                why_dropped({self._names[self._topic]: value}, self._rows.place(line), self._intake)
-
-
-@lru_cache(_REMEMBERED)
-def _hints_at_a_note(cell: str) -> bool:
-    words = set(words_of(cell))
-    return is_note_speaker(cell) or (bool(words) and words <= PRIVATE_WORDS | NOTE_WORDS)
-
-
-def _says_note(cells: list[str], hints: list[int]) -> bool:
-    return any(names_a_note(cells[index]) for index in hints)
-
-
 def _one_a_row(rows: _Rows, intake: Intake) -> Iterator[Dialogue]:
-    marks, identities = _Marks(rows, intake), rows.identities
+    marks, identities = rows.marks, rows.identities
     texts = rows.getter("instruction", "context", "reply", "transcript")
     details = rows.getter("conversation", "subject", "customer", "agent")
     for line, cells in rows:
-        if (reason := marks.why_dropped(line, cells)) or _says_note(cells, marks.hints(cells)):
-            intake.dropped[reason or PRIVATE] += 1
+        if reason := marks.why_dropped(line, cells, marks.hints(cells)):
+            intake.dropped[reason] += 1
             continue
         instruction, context, reply, transcript = map(str.strip, texts(cells))
         context = f"{instruction}\n{context}".strip()
@@ -230,7 +172,7 @@ class _Messages:
         return kept
 
     def _store(self) -> None:
-        rows, identities, marks = self._rows, self._rows.identities, _Marks(self._rows, self._intake)
+        rows, identities, marks = self._rows, self._rows.identities, self._rows.marks
         said = rows.getter("conversation", "speaker", "name", "text")
         direction, when = rows.getter("inbound", "outbound"), rows.getter("turn", "time", "date")
         details, links = rows.getter("subject", "customer", "agent"), rows.getter("id", "parent")
@@ -244,8 +186,8 @@ class _Messages:
             speaker, name, writer_id = _who(writer, name, direction(cells), speaker_column)
             self._has_contacts |= speaker in ("Contact", "contact", "CONTACT")
             number, hints = None, marks.hints(cells)
-            if (reason := marks.why_dropped(line, cells, thread)) or (hints and _says_note(cells, hints)):
-                self._intake.dropped[reason or PRIVATE] += 1
+            if reason := marks.why_dropped(line, cells, hints, thread):
+                self._intake.dropped[reason] += 1
             elif not text or text.isspace():
                 pass
             elif not speaker and speaker_column == "sendertype":  # Chatwoot's automations have no sender
@@ -266,7 +208,8 @@ class _Messages:
                 self._threads.append(thread)
                 self._timeline.add(time)
             if is_linked:
-                self._chains.add(*links(cells), writer, number)
+                own_id, parent_id = links(cells)
+                self._chains.add(own_id, parent_id, writer, number)
         self._labels = _labels(speakers)
 
     def _message(self, index: int) -> Message:
