@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from toys import messages, train_toy
 
-from rejoinder import Responder
 from rejoinder.corpus.customers import Customers
 from rejoinder.corpus.dialogue import Dialogue, Turn, reply_texts
 from rejoinder.corpus.loading import Corpus, load_corpus
@@ -70,7 +69,8 @@ def test_ids_join_through_each_other_and_with_the_text_but_not_through_one_that_
     ids = [("7", "a@example.com"), ("a@example.com", "+44 20 7946 0958"), ("020 7946 0958",)]
     theirs = [dialogue(f"{n}", "Done.", customer_ids=own) for n, own in enumerate(ids)]
     assert customers_among([*theirs, dialogue("It is A@example.com", "Done.")]) == 1
-    assert customers_among([dialogue(f"{n}", "Done.", customer_ids=("web form", f"id{n}")) for n in range(9)]) == 9
+    assert customers_among([dialogue(f"{n}", "Done.", customer_ids=("web form", f"id{n}")) for n in range(25)]) == 25
+    assert customers_among([dialogue(f"{n}", "Done.", customer_ids=("a@b.org", f"visit{n}")) for n in range(9)]) == 1
 
 
 def test_the_stretches_of_one_long_chat_count_apart_but_a_few_tickets_do_not():
@@ -111,6 +111,11 @@ def test_a_personal_fact_passes_only_from_customers_who_are_told_apart(fact):
     assert not any("[personal]" in reply for reply in reply_texts(learned(known)))
 
 
+def test_a_personal_fact_does_not_pass_from_one_long_chat():
+    chat = [dialogue(f"{n}", "You take insulin.", customer_ids=("7",)) for n in range(30)]
+    assert set(reply_texts(each.dialogue for each in scrub_all(chat, KeepList()))) == {"[personal]"}
+
+
 def test_questions_about_such_things_and_words_on_the_keep_list_are_learned():
     told = ["Are you allergic to anything?", "If your son needs it, tell us.", "We do not sell insulin."]
     tickets = [dialogue(f"{n}", reply) for n in range(3) for reply in told]
@@ -125,7 +130,7 @@ def without_ids(source, target):
 
 @pytest.mark.parametrize("name", ["repeat-customer.csv", "repeat-customer-named.csv"])
 @pytest.mark.parametrize("has_ids", [True, False])
-def test_a_repeat_customers_health_is_never_stored_standing_or_suggested(name, has_ids, command, tmp_path):
+def test_a_repeat_customers_health_is_never_stored_standing_or_learned(name, has_ids, command, tmp_path):
     log = CASES / name if has_ids else without_ids(CASES / name, tmp_path / name)
     said = command("inspect", log, "--write-replies", tmp_path / "replies.txt", "--write", tmp_path / "clean.jsonl").out
     train_toy(log, tmp_path / "model", valid=CASES / name)
@@ -133,8 +138,8 @@ def test_a_repeat_customers_health_is_never_stored_standing_or_suggested(name, h
     assert b"you are welcome" in stored
     assert [word for word in (b"14 march", b"insulin", b"diabetes", b"ls6 2qt", b"were born") if word in stored] == []
     assert "14 march" not in said.lower()
-    answer = Responder.load(tmp_path / "model").suggest("Where is my prescription?", prefix="I see you", always=True)
-    assert not any("insulin" in each.text or "[personal" in each.text for each in answer)
+    taught = " ".join(reply_texts(scrub_corpus(load_corpus([log], [log], [], 0), KeepList())[0].train))
+    assert "[personal]" in taught and "I see you" not in taught  # so that no prefix can draw it out
 
 
 def test_the_split_leaves_every_topic_in_training():

@@ -17,8 +17,9 @@ FOR_A_WORD = FOR_A_PRECEDENT = 2
 FOR_A_NOUN = FOR_A_REPLY = FOR_A_SPECIFIC = FOR_A_TERM = 3
 FOR_A_PHRASE = FOR_A_PERSONAL_FACT = 5
 
-_CROWD = 5  # a value that is seen with so many different people identifies none of them
-_LONG_CHAT = 4  # conversations
+_CROWD = 20  # a value that is seen with so many different people identifies none of them
+_FEW = 5
+_LONG_CHAT = 10  # conversations
 _NATIONAL_DIGITS = 9
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]")
 
@@ -56,8 +57,10 @@ class Customers:
             for index in holders[1:]:
                 sets.join(index, holders[0])
         self._members = sets.groups()
-        if len(self._members) < _CROWD and len(dialogues) >= _LONG_CHAT * len(self._members):
-            self._members = [[index] for index in range(len(dialogues))]  # one person's chats, with nobody to compare
+        # A few long chats have too few people to compare, so each of their conversations counts for itself.
+        self.are_people = len(self._members) >= _FEW or len(dialogues) < _LONG_CHAT * len(self._members)
+        if not self.are_people:
+            self._members = [[index] for index in range(len(dialogues))]
 
     def __len__(self) -> int:
         return len(self._members)
@@ -110,9 +113,9 @@ def _links(dialogues: Sequence[Dialogue], clues: Sequence[Clues]) -> Iterator[li
         holders += by_id.get(value, ())
         people = _people(value, holders, identities)
         if 2 * doubts[value] > len(holders):
-            tells = people <= 1 and len(holders) <= _CROWD
+            tells = people <= 1 and len(holders) <= _FEW
         else:
-            tells = people < _CROWD and len(holders) <= max(len(dialogues) // 2, 2 * _CROWD)
+            tells = people < _CROWD and len(holders) <= max(len(dialogues) // 2, _CROWD)
         if tells:
             yield holders
 

@@ -114,7 +114,7 @@ class Facts:
 
     def __init__(self, dialogues: Sequence[Dialogue], customers: Customers, keep: KeepList) -> None:
         self._keep = keep
-        self._shared = customers.common(self._of_known_customer, FOR_A_PERSONAL_FACT)
+        self._shared = customers.common(self._of_known_customer, FOR_A_PERSONAL_FACT) if customers.are_people else {}
         self._repeated = _repeated_to_one(dialogues, customers) if len(customers) >= _ENOUGH_TO_COMPARE else set()
 
     def may_be_in(self, dialogue: Dialogue) -> bool:

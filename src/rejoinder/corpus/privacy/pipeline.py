@@ -73,7 +73,8 @@ def _clues(scrubbed: Scrubbed) -> Clues:
     for found in scrubbed.found:
         if not _is_a_clue(found) or len(value := essence(found.value)) < _SHORTEST_CLUE:
             continue
-        if not _is_the_customers(found):
+        # Many share a birthday, so it must not join customers whom ids tell apart.
+        if not _is_the_customers(found) or (found.kind == DATE and scrubbed.dialogue.customer_ids):
             doubtful.add(value)
         elif found.kind in (EMAIL, PHONE):
             identities.add(value)
