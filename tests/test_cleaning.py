@@ -277,7 +277,8 @@ def test_a_subject_heads_the_first_message(subject, first):
     ],
 )
 def test_a_transcript_in_one_message_is_split_and_loses_its_notes(transcript):
-    assert turns_of(transcript) == [("user", "It broke.\nIn two."), ("assistant", "Sorry.")]
+    expected = [("user", "It broke.\nIn two."), ("assistant", "Sorry.")]
+    assert turns_of(transcript) == turns_of(transcript.replace(" ", "\xa0")) == expected
 
 
 @pytest.mark.parametrize("lead", ["See the other ticket:", "See the other ticket."])

@@ -66,7 +66,7 @@ class _Cleaner:
         earlier = [before.text for before in self.turns[-_REMEMBERED_TURNS:]]
         for _ in range(_MOST_ROUNDS):
             given = text
-            text = "\n".join(text.splitlines())
+            text = "\n".join(markup.plain_spaces(text).splitlines())
             if self._add_transcript(turn, text):
                 return
             if markup.may_hold(text):

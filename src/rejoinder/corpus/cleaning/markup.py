@@ -32,6 +32,11 @@ def may_hold(text: str) -> bool:
     return "<" in text or ("&" in text and ";" in text)
 
 
+def plain_spaces(text: str) -> str:
+    """Mail programs and clocks put spaces that do not break into the lines that are looked for."""
+    return text.replace("\xa0", " ").replace("\u202f", " ")
+
+
 def as_text(text: str) -> str:
     """Quotes and signatures get the marks that they have in plain mail."""
     if not may_hold(text):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from rejoinder.corpus.cleaning.markup import plain_spaces
 from rejoinder.corpus.cleaning.notes import is_note_speaker, is_note_tag
 from rejoinder.corpus.dialogue import ASSISTANT, NOBODY, NOTICE, PRIVATE, USER, Turn
 from rejoinder.corpus.privacy.patterns import private_spans
@@ -45,7 +46,7 @@ def split(turn: Turn, people: Sequence[tuple[str, str]], dropped: Counter[str]) 
     """None if it is no transcript. Notes and notices are left out."""
     if turn.text.count(":") < 2:
         return None
-    *before, body = _HEADING.split(turn.text, maxsplit=1)
+    *before, body = _HEADING.split(plain_spaces(turn.text), maxsplit=1)
     if before:
         entries = _labelled_entries(body.split("\n"), _is_label, from_chatwoot=True)
         if entries:

@@ -7,7 +7,7 @@ from rejoinder.corpus.readers.flags import why_dropped
 from rejoinder.corpus.readers.threads import Customer, Gatherer, Record, message, read_each, ticket
 from rejoinder.corpus.readers.timeline import Message
 
-_SIDES = {"0": USER, "incoming": USER, "1": ASSISTANT, "outgoing": ASSISTANT}
+_SIDES = {0: USER, "0": USER, "incoming": USER, 1: ASSISTANT, "1": ASSISTANT, "outgoing": ASSISTANT}
 
 
 class Chatwoot(Gatherer):
@@ -31,7 +31,7 @@ class Chatwoot(Gatherer):
             flags = {name: entry.get(name) for name in ("private", "message_type")}
             if reason := why_dropped(flags, place, self.intake):
                 return reason
-            side, sender = _SIDES[str(entry["message_type"]).lower()], entry.get("sender") or {}
+            side, sender = _SIDES[entry["message_type"]], entry.get("sender") or {}
             kind = str(sender.get("type") or entry.get("sender_type") or ("" if names_senders else "user"))
             attributes = entry.get("content_attributes") or {}
             if side == ASSISTANT and (kind.lower() != "user" or attributes.get("automation_rule_id")):
@@ -44,7 +44,7 @@ class Chatwoot(Gatherer):
         names_senders = any("type" in (entry.get("sender") or {}) or entry.get("sender_type") for entry in entries)
         if all(isinstance(entry.get("id"), int) for entry in entries):
             entries = sorted(entries, key=lambda entry: entry["id"])
-        incoming = next((entry for entry in entries if _SIDES.get(str(entry.get("message_type"))) == USER), {})
+        incoming = next((entry for entry in entries if entry.get("message_type") in (0, "0", "incoming")), {})
         subject = ((incoming.get("content_attributes") or {}).get("email") or {}).get("subject")
         return ticket(
             read_each(entries, read, place, self.intake), self.intake, subject, Customer.of(incoming.get("sender"))

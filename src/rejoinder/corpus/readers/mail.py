@@ -137,6 +137,7 @@ def _body(mail: EmailMessage) -> str:
         data = cast(bytes, part.get_payload(decode=True))
         # As in browsers, these labels stand for the wider encodings that mail programs mean by them.
         text = data.decode({"us-ascii": "utf-8", "iso-8859-1": "cp1252"}.get(charset, charset), errors="replace")
+        text = text.replace("\0", "")
         if kind == "html":
             return from_html(text)
         if str(part.get_param("format")).lower() == "flowed":  # RFC 3676: a space at a line's end joins the next
