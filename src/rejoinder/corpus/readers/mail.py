@@ -12,6 +12,7 @@ from typing import IO, cast
 
 from rejoinder.corpus.cleaning.markup import from_html
 from rejoinder.corpus.dialogue import AUTOMATIC, PRIVATE, Dialogue
+from rejoinder.corpus.groups import DisjointSets
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.readers.text import Source
 from rejoinder.corpus.readers.threads import chat, message, skip_odd
@@ -150,16 +151,11 @@ def _body(mail: EmailMessage) -> str:
 
 def _threads(mails: list[_Mail]) -> list[list[_Mail]]:
     """By their ids, or for a reply that gives none, by its subject and its people."""
-    parents: dict[str, str] = {}
-
-    def root(identity: str) -> str:
-        while (parent := parents.get(identity, identity)) != identity:
-            parents[identity] = parents.get(parent, parent)
-            identity = parent
-        return identity
-
     if all(mail.said.time for mail in mails):
         mails = sorted(mails, key=lambda mail: float(mail.said.time))
+    identities = dict.fromkeys(identity for mail in mails for identity in (mail.identity, *mail.earlier))
+    numbers = {identity: number for number, identity in enumerate(identities)}
+    linked = DisjointSets(len(numbers))
     latest: dict[tuple[str, ...], str] = {}
     for mail in mails:
         prefix = _REPLY_PREFIX.match(mail.subject)
@@ -167,11 +163,11 @@ def _threads(mails: list[_Mail]) -> list[list[_Mail]]:
         keys = [(topic, *sorted((mail.said.speaker, recipient))) for recipient in sorted(mail.recipients)]
         by_subject = [latest[key] for key in keys if key in latest][:1] if prefix else []
         for identity in mail.earlier or by_subject:
-            parents[root(mail.identity)] = root(identity)
+            linked.join(numbers[mail.identity], numbers[identity])
         latest |= dict.fromkeys(keys, mail.identity)
-    threads = defaultdict[str, list[_Mail]](list)
+    threads = defaultdict[int, list[_Mail]](list)
     for mail in mails:
-        threads[root(mail.identity)].append(mail)
+        threads[linked.root(numbers[mail.identity])].append(mail)
     return list(threads.values())
 
 
