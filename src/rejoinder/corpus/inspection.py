@@ -2,9 +2,10 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rejoinder.corpus.customers import essence
 from rejoinder.corpus.dialogue import ASSISTANT, Dialogue
@@ -15,13 +16,14 @@ from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
 from rejoinder.corpus.readers import stream_dialogues
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.speakers import EVERYONE, cast_of, repliers_among, take_sides
-from rejoinder.corpus.spool import held
+from rejoinder.corpus.spool import Spool, held
 from rejoinder.errors import RejoinderError
 
 _EXAMPLES, _EXAMPLE_TURNS = 3, 6
 _FEWEST_USES = 3  # conversations, for a proposal
 _MOST_LISTED = 20
 SAMPLED_CHARACTERS = 1_000_000
+TURNS_IN_MEMORY = 250_000
 _ENOUGH_FOR_A_SHARE = 300  # conversations
 _USABLE, _AMPLE = 200, 2000  # replies
 
@@ -66,12 +68,12 @@ def inspect(
     replies = 0 if doubt else size.replies
     idle = Counter({"conversation without a reply": len(read) - size.answered})
 
-    chosen = held(
-        sided for each in (read if scrub_whole else _sample(read)) if (sided := take_sides(each, repliers)).turns
-    )
-    kept = KeepList(keep)
-    scrubbed = held(track(scrub_all(chosen, kept), "Scrubbing", len(chosen)))
-    clean = held(each.dialogue for each in scrubbed)
+    # Scrubbing passes over them many times, which takes twice as long from disk.
+    hold: Callable[[Iterable[Any]], Sequence[Any]] = Spool if scrub_whole and size.turns > TURNS_IN_MEMORY else list
+    sided = (take_sides(each, repliers) for each in (read if scrub_whole else _sample(read)))
+    chosen, kept = hold(each for each in sided if each.turns), KeepList(keep)
+    scrubbed: Sequence[Scrubbed] = hold(track(scrub_all(chosen, kept), "Scrubbing", len(chosen)))
+    clean: Sequence[Dialogue] = hold(each.dialogue for each in scrubbed)
     counts = Counter(found.kind for each in scrubbed for found in each.found)
     proposals, lexicon = _proposals(scrubbed), Lexicon.compile(clean)
     found = Inspection(
