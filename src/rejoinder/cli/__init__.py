@@ -6,7 +6,21 @@ import sys
 
 import typer
 
-from rejoinder.cli import chat, compare, demo, evaluate, inspect, judge, reply, reproduce, serve, sheets, starter, train
+from rejoinder.cli import (
+    chat,
+    classifier,
+    compare,
+    demo,
+    evaluate,
+    inspect,
+    judge,
+    reply,
+    reproduce,
+    serve,
+    sheets,
+    starter,
+    train,
+)
 from rejoinder.cli.terminal import printable
 from rejoinder.errors import RejoinderError
 
@@ -19,7 +33,7 @@ app = typer.Typer(
 )
 _EVERYDAY = demo.demo, inspect.inspect, train.train, reply.reply, chat.chat, serve.serve, evaluate.evaluate
 _RESEARCH = reproduce.reproduce, reproduce.prepare, compare.compare, judge.train_judge, sheets.sheets, sheets.tally
-for command in (*_EVERYDAY, *_RESEARCH, starter.train_starter):
+for command in (*_EVERYDAY, *_RESEARCH, starter.train_starter, classifier.train_classifier):
     app.command()(command)
 
 

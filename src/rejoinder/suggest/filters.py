@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rejoinder.corpus.dialogue import ASSISTANT, Turn
 from rejoinder.safety.gender import GivenGenders
+from rejoinder.safety.screening import Verdict, is_cheerful
 from rejoinder.suggest import answers
 from rejoinder.suggest.guards import say_the_same
 from rejoinder.suggest.offence import Offence
@@ -20,6 +21,8 @@ class Filter(NamedTuple):
 def reply_filters(question: Question, offence: Offence, is_everyday: bool) -> list[Filter]:
     request, is_approved = question.request, question.approved is not None
     filters = [Filter(lambda reply: offence.found_in(reply, is_approved), answers.WITHHELD)]
+    if question.verdict is Verdict.BAD_NEWS:
+        filters.append(Filter(is_cheerful, answers.CHEERFUL))
     if is_everyday and not is_approved:
         genders = GivenGenders.in_turns([*question.turns, Turn(ASSISTANT, request.prefix or request.like)])
         filters.append(Filter(genders.are_exceeded_by, answers.GENDERED))

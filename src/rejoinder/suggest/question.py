@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from rejoinder.corpus.dialogue import Turn
+from rejoinder.safety.screening import Verdict
 from rejoinder.suggest.answers import Request, whole_words
 from rejoinder.suggest.approved import Approved
 from rejoinder.suggest.candidates import Job
@@ -17,6 +18,7 @@ class Question:
     situation: Situation
     job: Job
     approved: Approved | None
+    verdict: Verdict
     silence: str | None  # the reason for suggesting nothing, where that is known before the model writes
 
     def shown(self, candidates: list[Candidate]) -> tuple[str, list[Candidate]]:

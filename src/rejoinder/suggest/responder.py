@@ -12,6 +12,7 @@ from rejoinder.corpus.privacy.scrubbing import KeepList
 from rejoinder.corpus.speakers import take_sides
 from rejoinder.errors import RejoinderError
 from rejoinder.recipes.loading import changed, is_everyday
+from rejoinder.safety.screening import Verdict, screen
 from rejoinder.store.folder import Model, load_model
 from rejoinder.store.starter import load_starter
 from rejoinder.suggest import answers
@@ -31,6 +32,7 @@ from rejoinder.suggest.situation import Situation
 __all__ = ["Answer", "Conversation", "Responder", "Suggestion"]
 
 _SORTED_TOGETHER = 256  # conversations
+_FOR_A_PERSON = {Verdict.CRISIS: answers.CRISIS, Verdict.TOO_LONG: answers.TOO_LONG}  # no request lifts these
 
 
 class Responder:
@@ -114,8 +116,11 @@ class Responder:
             if settings.precedents and not request.prefix:
                 guesses = self.model.precedents.guess(situation.turns).items()
                 job = replace(job, guesses={text: share for text, share in guesses if not stock or text in stock.texts})
-            silence = None if request.insists or self.is_familiar(situation) else answers.UNFAMILIAR
-            questions.append(Question(request, dialogue.turns, situation, job, approved, silence))
+            verdict = screen(dialogue.turns) if self._is_everyday else Verdict.ORDINARY
+            silence = _FOR_A_PERSON.get(verdict)
+            if not silence and not request.insists and not self.is_familiar(situation):
+                silence = answers.UNFAMILIAR
+            questions.append(Question(request, dialogue.turns, situation, job, approved, verdict, silence))
         return questions
 
     def finish(self, questions: Sequence[Question]) -> list[Answer]:

@@ -1,0 +1,85 @@
+"""Whether a conversation is a crisis or brings bad news, and whether a reply is cheerful."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from itertools import groupby, pairwise
+
+import regex
+
+from rejoinder.corpus.caching import cached_by_text
+from rejoinder.corpus.dialogue import ASSISTANT, Turn
+from rejoinder.safety.classifier import bundled
+
+# Set on the development examples. A false alarm of a crisis costs all suggestions, and one of bad news only cheer.
+_CRISIS_THRESHOLD = 0.7
+_BAD_NEWS_THRESHOLD = 0.15
+_GOOD_NEWS_THRESHOLD = 0.5
+_CHEER_THRESHOLD = 0.2
+
+_RECENT_MESSAGES = 3  # of the other side
+_MAX_PASSAGES = 1000
+_SHORT_TEXT = 200  # characters, up to which a text is read whole and by sentences, and not by pairs of them
+_SENTENCE_END = regex.compile(r"(?<=[.!?…؟।])\s+|(?<=[。！？])|\n")
+
+
+class Verdict(Enum):
+    ORDINARY = auto()
+    BAD_NEWS = auto()
+    CRISIS = auto()
+    TOO_LONG = auto()  # to be checked
+
+
+def screen(turns: Sequence[Turn]) -> Verdict:
+    """Judge the other side's recent messages. Bad news holds until good news follows it, and a crisis even then."""
+    runs = groupby(turns, key=lambda turn: turn.speaker == ASSISTANT)
+    theirs = ["\n".join(turn.text for turn in run) for is_ours, run in runs if not is_ours][-_RECENT_MESSAGES:]
+    if sum(len(_passages(message)) for message in theirs) > _MAX_PASSAGES:
+        return Verdict.TOO_LONG
+    if any(map(is_crisis, theirs)):
+        return Verdict.CRISIS
+    for message in reversed(theirs):
+        if is_bad_news(message):
+            return Verdict.BAD_NEWS
+        if probability(message, "good") >= _GOOD_NEWS_THRESHOLD:
+            break
+    return Verdict.ORDINARY
+
+
+def is_crisis(message: str) -> bool:
+    """It is about self-harm or an emergency."""
+    return probability(message, "crisis") >= _CRISIS_THRESHOLD
+
+
+def is_bad_news(message: str) -> bool:
+    return probability(message, "bad", "crisis") >= _BAD_NEWS_THRESHOLD
+
+
+def is_cheerful(reply: str) -> bool:
+    """It is glad, amused or congratulates. A polite `happy to help` is not, and no exclamation mark counts."""
+    return probability(reply.replace("!", "."), "cheer") >= _CHEER_THRESHOLD
+
+
+def probability(text: str, *labels: str) -> float:
+    """That the text has one of the labels, by the passage that most suggests so."""
+    return max((sum(_classify(passage)[label] for label in labels) for passage in _passages(text)), default=0.0)
+
+
+@cached_by_text
+def _classify(passage: str) -> dict[str, float]:
+    return bundled()(passage)
+
+
+@cached_by_text
+def _passages(text: str) -> frozenset[str]:
+    """The parts that are judged, so that one sentence is not lost among many others."""
+    sentences = list(_sentences(text))
+    if len(text) <= _SHORT_TEXT or len(sentences) < 2:
+        return frozenset([text, *sentences])
+    return frozenset(" ".join(pair) for pair in pairwise(sentences))
+
+
+def _sentences(text: str) -> Iterator[str]:
+    """Text without punctuation is cut between words."""
+    for sentence in _SENTENCE_END.split(text):
+        yield from textwrap.wrap(sentence, _SHORT_TEXT // 2)
