@@ -38,7 +38,7 @@ classifier (int64[1, length] ids) => (float[1, {labels}] probabilities) {{
 
 def to_four_bits(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Whole numbers from -7 to 7, and a scale for each row."""
-    scales = np.abs(table).max(axis=1, keepdims=True) / _LARGEST_LEVEL
+    scales = np.abs(table).max(axis=1, keepdims=True, initial=1e-9) / _LARGEST_LEVEL
     return np.rint(table / scales), scales
 
 
