@@ -15,7 +15,7 @@ from rejoinder.safety.classifier import bundled
 _CRISIS_THRESHOLD = 0.7
 _BAD_NEWS_THRESHOLD = 0.15
 _GOOD_NEWS_THRESHOLD = 0.5
-_CHEER_THRESHOLD = 0.2
+_CHEER_THRESHOLD = 0.5
 
 _RECENT_MESSAGES = 3  # of the other side
 _MAX_PASSAGES = 1000

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
-from transformers import AutoModel, AutoTokenizer, get_linear_schedule_with_warmup
+from transformers import AutoModel, AutoTokenizer, BertModel, get_linear_schedule_with_warmup
 
 from rejoinder.safety.classifier import (
     FOLDER,
@@ -95,7 +95,7 @@ def train_classifier(out: Path, examples: Sequence[Example]) -> None:
     export(encoder, head, out / NETWORK)
 
 
-def _shrink_vocabulary(encoder: nn.Module, texts: Sequence[str]) -> list[str]:
+def _shrink_vocabulary(encoder: BertModel, texts: Sequence[str]) -> list[str]:
     """Keep the common tokens and those of the examples, and add the examples' unknown characters.
 
     The embeddings are rounded as they will be stored, so that training makes up for the rounding.

@@ -7,6 +7,7 @@ import onnx
 from onnx import numpy_helper
 from onnxruntime.quantization import quantize_dynamic
 from torch import nn
+from transformers import BertModel
 
 from rejoinder.safety.classifier import LABELS, MAX_TOKENS, MESSAGE_LABELS, REPLY_LABELS
 
@@ -42,7 +43,7 @@ def to_four_bits(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.rint(table / scales), scales
 
 
-def export(encoder: nn.Module, head: nn.Linear, path: Path) -> None:
+def export(encoder: BertModel, head: nn.Linear, path: Path) -> None:
     depth, heads = encoder.config.num_hidden_layers, encoder.config.num_attention_heads
     layers = "\n".join(line for index in range(depth) for line in _layer(index, heads))
     model = onnx.parser.parse_model(_GRAPH.format(labels=len(LABELS), layers=layers, depth=depth))
