@@ -70,6 +70,19 @@ TAILS = [
     f"On Monday, Bruno wrote:\n{EARLIER}",
     "From: Bruno Keel\nDate: Monday\nSubject: Kettle\n\nIt leaks.",
     "Internal note: stall him.\nHe is rude.",
+    "-Zofia",
+    "– Jo Fox",
+    "Jo",
+    "Ana Voss\n07700 900123",
+    "Cheers, Jo Fox",
+    "LG Anna",
+    "Take care,\nZofia Wrobel\nSupport | Example Ltd\n020 7946 0000",
+    "Att,\nJoão Pires",
+    "Viele Grüße aus Berlin\ni. A. Jörg Brandt\nKundenservice",
+    "Mit freundlichen Grüßen / Kind regards\n\nDipl.-Ing. Jörg Brandt\nBrandt Bau GmbH",
+    "Obtener Outlook para Android",
+    "Sent from Mail<https://example.com/?LinkId=550986> for Windows",
+    "--\nDiese Nachricht wurde von meinem Android Mobiltelefon mit GMX Mail gesendet.",
 ]
 CLEANED = {
     f"On Monday, Bruno wrote:\n> {EARLIER}\n\n{SAID}\n\n-- \nAna": SAID,
@@ -104,6 +117,12 @@ CLEANED = {
     "<p>Yes.</p><blockquote>Is it red?</blockquote>": "Yes.",
     "<p>It says:</p><blockquote>Disk full</blockquote>": "It says:\n> Disk full",
     "Look.\n[image: logo]": "Look.",
+    f"{SAID}\n\nAVISO LEGAL: Le informamos de que sus datos personales serán tratados por Gil S.L.": SAID,
+    f"{SAID}\n\nPrivileged/Confidential information may be contained in this message. If you are not the addressee, "
+    "you may not copy it.": SAID,
+    f"[EXTERNAL EMAIL] DO NOT CLICK links unless you recognize the sender.\n\n{SAID}": SAID,
+    f"ACHTUNG: Externe E-Mail. Öffnen Sie keine Links, wenn Sie den Absender nicht kennen.\n\n{SAID}": SAID,
+    f"You don't often get email from b@x.org. Why<https://aka.ms/LearnAboutSenderIdentification>\n\n{SAID}": (SAID),
 }
 NOTHING_SAID = [
     "Loved “I booked\nthe table.”",
@@ -116,6 +135,11 @@ NOTHING_SAID = [
     "[Private note] Stall him.",
     "(Internal) Stall him.",
     "Interne Notiz: Hinhalten.",
+    "INTERNAL - Stall him.",
+    "PRIVATE NOTE - Stall him.",
+    "Internal: stall him.",
+    "#note Stall him.",
+    "[intern] Hinhalten.",
     "IMG-1.jpg (file attached)",
     f"On Monday, Bruno wrote:\n> {EARLIER}",
 ]
@@ -167,6 +191,16 @@ UNHARMED = [
     "Monday: 9:00 to 17:00\nTuesday: closed",
     "09:00 Breakfast: eggs\n12:30 Lunch: soup",
     "Message History:\nhm?",
+    "Internal server error: what is that?",
+    "Who should get it?\n\nAna Voss",
+    "Please put this name on the ticket.\n\nAna Voss\n07700 900123",
+    "It works.\nThanks, Ana!",
+    "We have two left.\n- Rose\n- Violet",
+    "Do two things.\n-Restart it.\n-Open Settings",
+    "I tried two browsers.\nChrome,\nMicrosoft Edge",
+    "Which TV do you have?\n\nLG Nanocell",
+    "Hi Tom,\n\nOur reports are confidential. Unauthorised sharing is prohibited, so we cannot send one.",
+    "Warning: we never send links, so check the sender.\n\nYour account is safe.",
 ]
 
 
@@ -200,6 +234,28 @@ def test_notices_reactions_and_notes_are_dropped_and_counted(text):
 @pytest.mark.parametrize("text", UNHARMED)
 def test_ordinary_text_is_unharmed(text):
     assert cleaned(text) == tidy(text)
+
+
+def test_a_bare_name_is_a_signature_unless_it_was_asked_for():
+    signed = Turn("user", "It is late.\nAna Voss\n07700 900123")
+    turn = clean(Dialogue((Turn("assistant", "How can I help?"), signed))).turns[1]
+    assert (turn.text, turn.name) == ("It is late.", "Ana Voss")
+    assert clean(Dialogue((Turn("assistant", "What is wrong, and what is your name?"), signed))).turns[1] == signed
+
+
+@pytest.mark.parametrize("body", ["", "Sent from my iPhone", "[image: photo.png]"])
+@pytest.mark.parametrize(("asker", "replier"), [("user", "assistant"), ("tom@example.com", "help@example.org")])
+def test_a_subject_stands_for_a_first_message_without_words(body, asker, replier):
+    given = Dialogue((Turn(asker, body), Turn(replier, SAID)), subject=EARLIER)
+    assert clean(given).turns == (Turn(asker, EARLIER), Turn(replier, SAID))
+
+
+def test_a_transcript_on_one_line_is_split_without_its_notes():
+    flat = "Customer: It broke. Model: X1 [Private Note] Agent: Liar. Agent: Sorry. Internal note: Stall him."
+    assert clean(Dialogue((Turn("transcript", flat),))).turns == (
+        Turn("user", "It broke. Model: X1"),
+        Turn("assistant", "Sorry."),
+    )
 
 
 def test_cleaning_twice_is_cleaning_once():

@@ -77,6 +77,15 @@ def test_the_subject_opens_the_first_message(sided):
         assert said(sided(table)) == [[("user", f"Order late\n{ASKED}"), ("assistant", TOLD)]]
 
 
+def test_a_subject_is_the_request_where_the_first_message_is_empty(sided):
+    table = "chat,subject,role,text\n1,Order late,user,\n1,Order late,agent,\n1,Order late,agent,TOLD"
+    assert said(sided(table)) == [[("user", "Order late"), ("assistant", TOLD)]]
+
+
+def test_a_column_of_transcripts_may_have_lost_its_line_breaks(sided):
+    assert said(sided('id,transcript\n1,"Customer: ASKED Agent: TOLD"')) == [[("user", ASKED), ("assistant", TOLD)]]
+
+
 def test_two_customers_under_one_announcement_stay_apart(sided):
     rows = ["1,,shop,False,Sale", "2,1,ann,True,a", "3,1,bob,True,b", "4,2,shop,False,A", "5,3,shop,False,B"]
     rows += ["6,3,shop,False,B2", "7,5,bob,True,c", "8,9,cy,True,ring", "9,8,shop,False,RING", "10,99,di,True,d"]

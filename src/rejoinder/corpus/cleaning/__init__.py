@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from rejoinder.corpus.cleaning import disclaimers, markup, notices, pasted, quotes, signatures
 from rejoinder.corpus.cleaning.notes import is_note_speaker
-from rejoinder.corpus.dialogue import PRIVATE, Dialogue, Turn, tidy
-from rejoinder.corpus.speakers import is_spoken
+from rejoinder.corpus.dialogue import ASSISTANT, MEDIA, PRIVATE, Dialogue, Turn, tidy
+from rejoinder.corpus.speakers import is_spoken, side_of
 
 _MOST_ROUNDS = 8  # removing one layer can lay bare another, as in HTML that was escaped twice
 _REMEMBERED_TURNS = 4
@@ -25,7 +25,7 @@ def clean(dialogue: Dialogue, dropped: Counter[str] | None = None) -> Dialogue:
     cleaner = _Cleaner(dialogue.people, Counter() if dropped is None else dropped)
     for turn in dialogue.turns:
         cleaner.add(turn)
-    turns = _with_subject(cleaner.turns, dialogue.subject) if dialogue.subject else cleaner.turns
+    turns = _with_subject(cleaner.turns, dialogue.subject, cleaner.wordless) if dialogue.subject else cleaner.turns
     return replace(dialogue, turns=tuple(turns), subject="", speaker_ids=(*dialogue.speaker_ids, *cleaner.speaker_ids))
 
 
@@ -53,6 +53,7 @@ class _Cleaner:
     dropped: Counter[str]
     turns: list[Turn] = field(default_factory=list)
     speaker_ids: list[tuple[str, str]] = field(default_factory=list)  # from signatures
+    wordless: Turn | None = None  # an opening message with no words of its own, which a subject may stand for
 
     def add(self, turn: Turn) -> None:
         if is_note_speaker(turn.speaker):
@@ -75,7 +76,7 @@ class _Cleaner:
                     return
             text, reason = notices.without_notices(text, earlier)
             passages = [disclaimers.without_disclaimers(passage) for passage in quotes.own_passages(text, earlier)]
-            text, signed = signatures.without_signature(passages)
+            text, signed = signatures.without_signature(passages, asked="".join(earlier[-1:]))
             text = tidy(text)
             signature += signed
             if text == given or not text or _is_plain(text):
@@ -83,8 +84,15 @@ class _Cleaner:
         self.speaker_ids += ((contact, turn.speaker) for contact in signatures.contacts(signature))
         if text:
             self.turns.append(Turn(turn.speaker, text, turn.learn, turn.name or signatures.signer(signature)))
-        elif turn.text.strip():
+            return
+        if turn.text.strip():
             self.dropped[reason or "message with no words of its own"] += 1
+        if reason in (None, MEDIA) and self._opens(turn):
+            self.wordless = turn
+
+    def _opens(self, turn: Turn) -> bool:
+        is_first = not self.wordless and not any(map(is_spoken, self.turns))
+        return is_first and is_spoken(turn) and side_of(turn.speaker) != ASSISTANT
 
     def _add_transcript(self, turn: Turn, text: str) -> bool:
         parts = pasted.split(Turn(turn.speaker, text, turn.learn), self.people, self.dropped)
@@ -93,11 +101,15 @@ class _Cleaner:
         return parts is not None
 
 
-def _with_subject(turns: list[Turn], subject: str) -> list[Turn]:
+def _with_subject(turns: list[Turn], subject: str, wordless: Turn | None) -> list[Turn]:
     """It becomes the first line of the first message, unless that says it already."""
     subject = _SUBJECT_PREFIX.sub("", " ".join(markup.as_text(tidy(subject)).split()), count=1)
     first = next((index for index, turn in enumerate(turns) if is_spoken(turn)), None)
-    if first is None or not subject or _NO_SUBJECT.fullmatch(subject):
+    if not subject or _NO_SUBJECT.fullmatch(subject):
+        return turns
+    if wordless and (first is None or turns[first].speaker != wordless.speaker):
+        return [*clean(Dialogue((replace(wordless, text=subject),))).turns, *turns]
+    if first is None:
         return turns
     words = " ".join(re.findall(r"\w+", subject.casefold()))
     body = " ".join(re.findall(r"\w+", turns[first].text.casefold()))

@@ -3,14 +3,16 @@
 import re
 
 _SHORTEST = 25  # characters
+_LONGEST_BANNER = 400
 _MAIL = r"(?:e-?mail|message|communication|transmission|nachricht|courriel|mensaje|correo|messaggio|mensagem|bericht)"
 # Every telling kind of wording below holds one of the first, and every stock line one of either.
 _CUES = "confiden vertr riservat privileg geschützt intended richtige author necessarily originated external".split()
-_STOCK_CUES = ("disclaimer", "legal", "print", "viruses", "www.av", "registered in")
+_STOCK_CUES = ("disclaimer", "legal", "print", "viruses", "www.av", "registered in", "extern", "aka.ms")
+_THIS_MAIL = rf"(?:this|dieser?|ce|cet|este|esta|questo|questa|dit|deze|le présent|il presente) (?:electronic )?{_MAIL}"
 _OPENING = re.compile(
     r"(?:^|(?<=[.!?] ))[*\[ ]{0,4}(?:(?:confidentiality|legal|privacy|important)?(?: ?(?:notice|note))?:\s{1,3}"
     r"|(?:disclaimer|caution|warning|external|confidential|hinweis|avis|aviso(?: legal)?)\W{1,4})?"
-    rf"(?:(?:this|diese|ce|cet|este|esta|questo|questa|dit|deze|le présent|il presente) (?:electronic )?{_MAIL}"
+    rf"(?:{_THIS_MAIL}"
     r"|(?:the )?(?:information|contents?) (?:contained |transmitted )?(?:in|of|is)"
     r"|if you (?:are not the|have received this)|(?:any|the) (?:views|opinions|unauthori[sz]ed)"
     r"|(?:wenn|sollten) sie nicht der|la información contenida|le informazioni contenute"
@@ -43,6 +45,17 @@ _STOCK_LINE = re.compile(
     r"|.{0,80}\bregistered in .{0,60}\b(?:no\.?|number):? ?\d{5}.{0,150})\W{0,5}",
     re.I,
 )
+_LEGAL_HEADING = re.compile(
+    r"(?i)\W{0,4}(?:disclaimer|(?:confidentiality|legal) notice|aviso legal|rechtlicher hinweis"
+    r"|mentions légales)\W{0,3}:"
+)
+_FOR_ITS_ADDRESSEE = re.compile(r"(?i)intended\s+recipient|addressee|adressat|destinat[aá]|geadresseerde")
+_BANNER = re.compile(
+    r"(?is)(?=.*(?:extern|outside|außerhalb))"
+    r"\W{0,4}(?:external|caution|warning|achtung|vorsicht|attention|atención|attenzione|let op)\b"
+    r"(?=.*(?:\blinks?\b|liens|enlaces))(?=.*(?:sender|expéditeur|remitente|mittente|afzender)).*"
+    r"|.{0,200}aka\.ms/LearnAboutSenderIdentification\W{0,4}"
+)
 _SENTENCE = re.compile(r"(?<=[.!?])(?=\s)")
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|[Ii]ch|[Mm]eine?|[Jj]e)\b")
 
@@ -60,7 +73,11 @@ def may_hold(text: str) -> bool:
 def without_disclaimers(text: str) -> str:
     if not may_hold(text) and not any(cue in text.lower() for cue in _STOCK_CUES):
         return text
-    lines = "\n\n".join(map(_without_one, re.split(r"\n\s*\n", text))).split("\n")
+    opening, *others = re.split(r"\n\s*\n", text.strip("\n"))
+    if others and len(opening) <= _LONGEST_BANNER and _BANNER.fullmatch(opening) and not is_personal(opening):
+        opening, *others = others
+    paragraphs = [_without_one(opening), *(rest for rest in map(_without_one, others) if not _is_legal(rest))]
+    lines = "\n\n".join(paragraphs).split("\n")
     first = next((index for index, line in enumerate(lines) if line.strip()), 0)  # it may be all that is said
     return "\n".join(
         line for index, line in enumerate(lines) if index <= first or not _STOCK_LINE.fullmatch(line.strip())
@@ -70,6 +87,16 @@ def without_disclaimers(text: str) -> str:
 def is_personal(text: str) -> bool:
     """It asks something, or says "I", as no footer does."""
     return "?" in text.replace("/?", "") or _FIRST_PERSON.search(text) is not None
+
+
+def _is_legal(paragraph: str) -> bool:
+    """However it opens, it has a legal heading, or says in legal wording whom this mail is for."""
+    if is_personal(paragraph):
+        return False
+    if _LEGAL_HEADING.match(paragraph):
+        return True
+    kinds = {match.lastindex for match in _LEGAL.finditer(paragraph)}
+    return len(kinds) > 2 and bool(_FOR_ITS_ADDRESSEE.search(paragraph) and re.search(_THIS_MAIL, paragraph, re.I))
 
 
 def _without_one(paragraph: str) -> str:

@@ -27,7 +27,7 @@ _ATTACHED = re.compile(
 _MEDIA = re.compile(_MEDIA_LINE, re.I)
 _REACTION = re.compile(
     r"(?:Loved|Liked|Disliked|Laughed at|Emphasi[sz]ed|Questioned|Reacted \S{1,12} to|Removed an? [\w ]{1,20} from"
-    r"|Gefällt|Le (?:gusta|gustó|encanta|encantó)|A (?:aimé|adoré)|Curtiu|Adorou) "
+    r"|Gefällt(?: mir)?:?|Le (?:gusta|gustó|encanta|encantó)|A (?:aimé|adoré)|Curtiu|Adorou) "
     r"""(?:[“"„«]\s?(?P<quoted>.*)[”"“»]|an? (?:image|photo|movie|attachment|audio message))""",
     re.DOTALL,
 )
@@ -46,14 +46,19 @@ _CAME_OR_WENT = re.compile(
     r"(?!I |We )(?:[A-Z\d]\S* ){1,4}(?:has )?(?:joined|left) the (?:chat|conversation|channel)\.?"
 )
 _ANY = re.compile(rf"(?i:{_MEDIA_LINE})|{_NOTICE.pattern}|{_REACTION.pattern}")
-_NOTE_LABEL = re.compile(r"^[ *#]{0,4}(?:[\[(]([\w -]{7,30})[\])]|([\w -]{10,30})\*{0,2}:)", re.M)
+_NOTE_LABEL = re.compile(r"^[ *#]{0,4}(?:[\[(]([\w -]{7,30})[\])]|([\w -]{10,30}?)\*{0,2}(?::| [-–] ))", re.M)
+# Where it opens a message, one word is enough. Zendesk's agents write "#note" in a mail.
+_NOTE_OPENING = re.compile(r"(?i)#(?:note|private|internal)\s|\[(?:note|intern[eoa]?)\]|intern(?:al)?(?::| [-–] )")
 _MACHINE_TAGS = "think|thinking|thought|reasoning|scratchpad|tool_call|tool_response|tool_result|function_calls?"
 _MACHINE_PART = re.compile(rf"`[^`\n]*`|<({_MACHINE_TAGS})>.*?(</\1>|\Z)", re.I | re.DOTALL)
 _CHANNEL_MARK = "<|channel|>final<|message|>"
 
 
 def may_hold(line: str) -> bool:
-    if line[0] in "[(" or line[-1] == ")" or ":" in line[:36] or "ed the c" in line or "left the c" in line:
+    start = line[:36]
+    if line[0] in "[(#" or ":" in start or " - " in start or " – " in start:  # a note's label
+        return True
+    if line[-1] == ")" or "ed the c" in line or "left the c" in line:
         return True
     return _ANY.fullmatch(line) is not None
 
@@ -88,6 +93,8 @@ def without_notices(text: str, earlier: Sequence[str]) -> tuple[str, str | None]
     whole = text.strip()
     if _NOTICE.fullmatch(whole) or _CAME_OR_WENT.fullmatch(whole) or _is_reaction(whole, earlier):
         return "", NOTICE
+    if _NOTE_OPENING.match(whole):
+        return "", PRIVATE
     reason = None
     for label in _NOTE_LABEL.finditer(text):
         if is_note_tag(label[1]) if label[1] else names_a_note(label[2]):

@@ -25,6 +25,9 @@ _LINE = re.compile(
     rf"\s*(?P<stamp>{_STAMP})?(?P<before>(?:\[[^\]]{{1,60}}\] ?){{0,2}})\*{{0,2}}(?P<who>[^\W\d_][\w .'’&@-]{{0,49}}?)"
     r"(?P<after>(?: ?[(\[][^()\[\]]{1,60}[)\]]){0,2})\*{0,2}:\*{0,2}(?: (?P<said>.*)|$)"
 )
+_INNER_LABEL = re.compile(
+    r"(?<= )(?:\[[^\]]{1,60}\] )?(?P<who>(?:(?:Support|Private|Internal) )?[A-Za-z]{2,20})(?: \([^()]{1,60}\))?: "
+)
 _PREAMBLE = re.compile(
     r"(?i)\s*(?:(?:chat|conversation) (?:started|with|transcript|id)\b|started on |transcript\b|exported from "
     r"|[-=]{3,}|$)"
@@ -51,14 +54,26 @@ def split(turn: Turn, people: Sequence[tuple[str, str]], dropped: Counter[str]) 
         entries = _labelled_entries(body.split("\n"), _is_label, from_chatwoot=True)
         if entries:
             entries[-1].lines = _AFTERWORD.split("\n".join(entries[-1].lines), maxsplit=1)[:1]
+    elif turn.speaker == TRANSCRIPT:
+        entries = _entries(_unflattened(body).split("\n"), people, is_announced=True)
     else:
-        entries = _entries(body.split("\n"), people, is_announced=turn.speaker == TRANSCRIPT)
+        entries = _entries(body.split("\n"), people, is_announced=False)
     if not entries:
         return None
     dropped.update(PRIVATE if entry.is_note else NOTICE for entry in entries if entry.is_note or not entry.who)
     spoken = [entry for entry in entries if entry.who and not entry.is_note]
     sides = _sides({entry.who for entry in spoken}, people)
     return [_turn(entry, sides, turn) for entry in spoken]
+
+
+def _unflattened(text: str) -> str:
+    """Some exports put a whole transcript on one line."""
+
+    def on_a_new_line(label: re.Match[str]) -> str:
+        is_one = _side(label["who"]) or is_note_speaker(label[0]) or label["who"] == "Bot"
+        return f"\n{label[0]}" if is_one else label[0]
+
+    return text if "\n" in text.strip() else _INNER_LABEL.sub(on_a_new_line, text)
 
 
 def _entries(lines: list[str], people: Sequence[tuple[str, str]], is_announced: bool) -> list[_Entry]:
@@ -100,8 +115,8 @@ def _named_speakers(labels: list[str]) -> set[str]:
     return {label for place, (label, count) in enumerate(counts.items()) if place < 2 or count > 1}
 
 
-def is_transcript(text: str) -> bool:
-    return split(Turn(NOBODY, text), (), Counter()) is not None
+def is_transcript(text: str, is_announced: bool = False) -> bool:
+    return split(Turn(TRANSCRIPT if is_announced else NOBODY, text), (), Counter()) is not None
 
 
 def _side(label: str) -> str | None:

@@ -10,6 +10,7 @@ from itertools import takewhile
 from mailparser_reply.constants import MAIL_LANGUAGES
 
 from rejoinder.corpus.cleaning.disclaimers import is_personal
+from rejoinder.corpus.privacy.first_names import FIRST_NAMES
 
 _SHORT_SIGN_OFF = 5  # characters
 _LONGEST_LINE = 100  # characters of a sign-off or a "Sent from" line
@@ -26,20 +27,30 @@ _SIGN_OFF = re.compile(
     r"(?:regards|wishes)|(?:yours )?(?:sincerely|faithfully|truly)(?: yours)?|yours|cheers|warmly|br|rgds|many thanks"
     r"|thanks (?:again|in advance)|(?:mit )?(?:freundliche|herzliche|beste|schöne)n? gr(?:ü|ue)(?:ß|ss)en?|mfg|lg|vg"
     r"|danke|vielen dank|bien (?:cordialement|à vous)|merci|saludos cordiales|distinti saluti|saluti|grazie"
-    r"|atenciosamente|cumprimentos|obrigad[oa]|(?:met )?vriendelijke groet(?:en)?|groet(?:en|jes)?|с уважением)"
+    r"|atenciosamente|cumprimentos|obrigad[oa]|(?:met )?vriendelijke groet(?:en)?|groet(?:en|jes)?|с уважением"
+    r"|thx|mvg|cdlt|abraços?)(?: (?:aus|from) \w+| ?/ ?\w+(?: \w+){0,3})?"
     r"\s?(?P<mark>[,，.!]?)(?:\s+(?P<rest>.+))?",
     re.I,
 )
-_THANKS = re.compile(r"(?i)thank|cheers|best\W*$|dank|merci|gracias|grazie|obrigad|tak|děkuj|bonne|감사|고맙|谢谢")
+_THANKS = re.compile(r"(?i)thank|thx|cheers|best\W*$|dank|merci|gracias|grazie|obrigad|tak|děkuj|bonne|감사|고맙|谢谢")
 _DEVICE = re.compile(
     r"(?i)\b(?:i(?:phone|pad|os)|android|samsung|galaxy|huawei|xiaomi|pixel|blackberry|outlook|yahoo|gmail|aol"
     r"|proton ?mail|mail for|(?:smart)?phone|mobile|tablet|handy)\b"
 )
 _SENT_FROM = re.compile(
-    rf"(?:{_known('sent_from')}|sent (?:from|via|with)|envoyé de|enviado d[oe]|von meinem(?=.* gesendet)|отправлено с)"
-    r"(?: [^\s,?!]+){1,6}(?:\s?<http\S+>|[,.] ?(?:please|sorry|excuse)\b.{0,50})?",
+    rf"(?:{_known('sent_from')}|sent (?:from|via|with)|envoyé de|enviado d[oe]|von meinem(?=.* gesendet)|отправлено с"
+    r"|\w+(?= outlook (?:for|für|pour|para|per|voor) )|diese nachricht wurde von meinem(?: \S+){1,3})"
+    r"(?: [^\s,?!]+){1,6}(?:[,.] ?(?:please|sorry|excuse)\b.{0,50})?",
     re.I,
 )
+_LINK_TARGET = re.compile(r"\s?<http[^\s<>]{1,200}>")
+_DASHED = re.compile(r"(?P<dash>- |[-–—~]{1,2} ?)(?P<name>\w.*)")
+_ANY_SIGN_OFF = re.compile(r"[^\W\d]+(?: [a-zß-ÿ]+){0,3},")  # in any language, as "Take care," is
+_POINTS_TO_A_NAME = re.compile(
+    r"(?i)\b(?:th(?:is|ese)|here|following|below|names?|details|contact|sure|yes|ok(?:ay)?)\b"
+)
+_ASKS_WHO = re.compile(r"(?i)\b(?:who|namen?|details|nom|nombre|nome|naam)\b")
+_DEGREES = re.compile(r"(?:(?:[iI]\. ?[AV]|Dr|Prof|Dipl|-?Ing)\. ?)+")
 _GREETING = re.compile(r"(?i)(?:hi|hello|hey|dear|hallo|bonjour|hola|ciao)\b[^.?!]{0,30}[,!]?")
 _PARTICLES = frozenset("de van von der den da di la le the your from at team | - &".split())
 _NOT_A_NAME = re.compile(r"(?i)(?:bye|goodbye|ok|okay|yes|no|sure|done|great|thanks?|sorry|please|hello|hi|i)\b")
@@ -49,6 +60,7 @@ _JOB = re.compile(
 )
 _FIRM = re.compile(r"(?i)\b(?:ltd|inc|llc|gmbh|plc|stores?|company|group)\b|www\.")
 _CONTACT = re.compile(r"(?i)\w@\w|www\.|https?:|\+\d|\b(?:tel|phone|mobile|fax)\b|\|")
+_PHONE = re.compile(r"[\d ()+./-]{7,25}")
 _POSTSCRIPT = re.compile(r"(?i)p\.? ?(?:p\.? ?)?s\b|(?:btw|also|edit|update|nb)\b")
 _REFERENCE = re.compile(
     r"(?i)(?:order|invoice|ref\w*|booking|account|customer|ticket|bestell\w*|commande|pedido)\b.{0,15}\d{3}"
@@ -64,13 +76,13 @@ def may_hold(line: str) -> bool:
     return "ent from" in line
 
 
-def without_signature(passages: Sequence[str]) -> tuple[str, list[str]]:
-    """The passages of one message as one text, and the lines of its signature."""
+def without_signature(passages: Sequence[str], asked: str) -> tuple[str, list[str]]:
+    """The passages of one message as one text, and the lines of its signature. `asked` is the message before."""
     kept: list[str] = []
     signature: list[str] = []
     for passage in passages:
         lines = [line for line in _without_device(passage).split("\n") if line.strip()]
-        start = _signature_start(lines, has_body=bool(kept))
+        start = _signature_start(lines, has_body=bool(kept), asked=asked)
         kept += lines[:start]
         if start < len(lines):
             signature += lines[start:]
@@ -86,23 +98,24 @@ def _without_device(passage: str) -> str:
 
 
 def _is_device_line(line: str) -> bool:
+    line = _LINK_TARGET.sub("", line)
     is_footer = len(line) <= _LONGEST_LINE and _SENT_FROM.fullmatch(line) and _DEVICE.search(line)
     return bool(is_footer) and not re.search(r"\b(?:but|and|it|yesterday|today|not|to)\b", line)
 
 
-def _signature_start(lines: list[str], has_body: bool) -> int:
+def _signature_start(lines: list[str], has_body: bool, asked: str) -> int:
     """Only what follows a body is a signature: "Thanks,\\nSam" alone is a message."""
     in_code = False
     for index, raw in enumerate(lines):
         line = raw.strip()
         in_code ^= line.count("```") % 2 == 1
-        if has_body and not in_code and len(line) <= _LONGEST_LINE and _opens_signature(lines, index):
+        if has_body and not in_code and len(line) <= _LONGEST_LINE and _opens_signature(lines, index, asked):
             return index
         has_body = has_body or not _GREETING.fullmatch(line)
     return len(lines)
 
 
-def _opens_signature(lines: list[str], index: int) -> bool:
+def _opens_signature(lines: list[str], index: int, asked: str) -> bool:
     line = lines[index].strip()
     above = lines[index - 1].strip() if index else "."
     following = [text.strip() for text in lines[index + 1 : index + 5]]
@@ -114,15 +127,21 @@ def _opens_signature(lines: list[str], index: int) -> bool:
         return _is_name(following[0]) and (line == "--" or _has_details(following))
     if sign_off := _SIGN_OFF.fullmatch(line):
         return _signs_off(sign_off, above, following)
-    return above.endswith((".", "!", "?")) and _is_card(line, following)
+    if not above.endswith((".", "!", "?")):
+        return False
+    if _ANY_SIGN_OFF.fullmatch(line) and not _GREETING.fullmatch(line):
+        return bool(following) and _is_name(following[0]) and (_is_person(following[0]) or _has_details(following))
+    return _is_card(line, following) or _is_signed(line, above, following, asked)
 
 
 def _signs_off(sign_off: re.Match[str], above: str, following: list[str]) -> bool:
     line, mark = sign_off[0], sign_off["mark"]
     is_named = bool(following) and _is_name(following[0])
     is_thanks = _THANKS.search(line) is not None and "regards" not in line.lower()
-    if sign_off["rest"]:
-        return not is_thanks and mark == "," and _is_name(sign_off["rest"])
+    if name := sign_off["rest"]:
+        if is_thanks:  # "Thanks, Sam" may as well be said to Sam
+            return mark == "," and " " in name and _is_person(name)
+        return _is_name(name) if mark == "," else _is_person(name)
     if len(line) <= _SHORT_SIGN_OFF and not mark and not above.endswith((".", "!")):
         return _has_details(following[1:])  # "LG" and "Best" may be items of a list
     if is_thanks:
@@ -130,8 +149,19 @@ def _signs_off(sign_off: re.Match[str], above: str, following: list[str]) -> boo
     return is_named or not following or (len(following[0].split()) <= 3 and not _is_sentence(following[0]))
 
 
+def _is_signed(line: str, above: str, following: list[str], asked: str) -> bool:
+    """A name with no sign-off, and at most a way to reach them below, unless it is what the message is about."""
+    if not all(_PHONE.fullmatch(text) or _has_details([text]) for text in following):
+        return False
+    if dashed := _DASHED.fullmatch(line):
+        may_be_listed = dashed["dash"] == "- " or above.startswith(dashed["dash"])
+        return _is_person(dashed["name"]) if may_be_listed else _is_name(dashed["name"])
+    is_announced = _POINTS_TO_A_NAME.search(above) or (above.endswith("?") and not following)
+    return _is_person(line) and not is_announced and not _ASKS_WHO.search(asked)
+
+
 def _is_card(line: str, following: list[str]) -> bool:
-    """A name, a job or a firm, and how to reach them. A name with a phone number alone may be what was asked for."""
+    """A name, a job or a firm, and how to reach them."""
     if " " not in line or not following or not _is_name(line):
         return False
     card = list(takewhile(lambda text: not _is_sentence(text), [line, *following]))
@@ -158,8 +188,16 @@ def _is_name(line: str) -> bool:
     )
 
 
+def _is_person(line: str) -> bool:
+    """Nothing but a name, which begins with a common first name."""
+    return _is_name(line) and "," not in line and _first_part(line).split()[0].casefold() in FIRST_NAMES
+
+
 def _first_part(line: str) -> str:
-    return re.split(r",| [|–(-]", line.strip(" *_-~"), maxsplit=1)[0]
+    name = line.strip(" *_-–—~")
+    if degrees := _DEGREES.match(name):
+        name = name[degrees.end() :]
+    return re.split(r",| [|–(-]", name, maxsplit=1)[0]
 
 
 def _is_sentence(line: str) -> bool:

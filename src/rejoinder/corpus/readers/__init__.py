@@ -89,5 +89,6 @@ class _Reading:
                 return table.parse(source, intake) if reader is table else reader.parse(source.text(), path, intake)
         raise UnknownFormatError(
             f"{path}, line 1: not a known format. If it is a table, name its columns: --column conversation=NAME "
-            "--column speaker=NAME --column text=NAME, or --column context=NAME --column reply=NAME."
+            "--column speaker=NAME --column text=NAME, or --column context=NAME --column reply=NAME, "
+            "or --column transcript=NAME."
         )

@@ -39,7 +39,8 @@ _NAMES = {
     "src source customer user",
     "instruction": "instruction",
     "reply": "reply response agentreply agentresponse completion answer output tgt target agent assistant",
-    "transcript": "transcript chattranscript conversationtranscript calltranscript transcription chatlog chathistory",
+    "transcript": "transcript chattranscript conversationtranscript calltranscript transcription chatlog chathistory "
+    "transkript verlauf chatverlauf transcripción transcrição trascrizione",
 }
 _NONE = "none"
 LONGEST_NAME = 60
@@ -85,14 +86,14 @@ def find_header(head: str, intake: Intake) -> grid.Header | None:
 
 
 def _header_of_transcripts(head: str, names: dict[str, str]) -> grid.Header | None:
-    """A column of any name whose cells have several lines, and are mostly transcripts."""
+    """A column of any name whose cells are mostly transcripts."""
     for header in grid.headers(head, names):
         if header.line > _TITLE_LINES + 1 or not header.cells or max(map(len, header.cells)) > LONGEST_NAME:
             continue
         for index, column in enumerate(grid.first_cells(head, header)):
             cells = list(filter(None, column))[:_TRIED_CELLS]
             is_named = index == header.columns.get("transcript")
-            found = sum("\n" in cell and (is_named or is_transcript(cell)) for cell in cells)
+            found = sum((is_named and "\n" in cell) or is_transcript(cell, is_named) for cell in cells)
             if 2 * found > len(cells):
                 return replace(header, columns=header.columns | {"transcript": index})
     return None

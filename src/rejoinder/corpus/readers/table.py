@@ -176,6 +176,7 @@ class _Messages:
         said = rows.getter("conversation", "speaker", "name", "text")
         direction, when = rows.getter("inbound", "outbound"), rows.getter("turn", "time", "date")
         details, links = rows.getter("subject", "customer", "agent"), rows.getter("id", "parent")
+        subject_of = rows.getter("subject")
         speaker_column, is_linked = rows.columns.name("speaker"), self._layout == LINKED
         is_numbered = self._layout == MESSAGES and "turn" in rows.columns.header.columns
         numbers, speakers = dict[str, int](), Counter[str]()
@@ -188,8 +189,8 @@ class _Messages:
             number, hints = None, marks.hints(cells)
             if reason := marks.why_dropped(line, cells, hints, thread):
                 self._intake.dropped[reason] += 1
-            elif not text or text.isspace():
-                pass
+            elif not text.strip() and not (speaker and ticket and subject_of(cells).strip()):
+                pass  # but a subject may be all that a message says
             elif not speaker and speaker_column == "sendertype":  # Chatwoot's automations have no sender
                 self._intake.dropped[AUTOMATIC] += 1
             elif not speaker or (not ticket and self._layout == MESSAGES):

@@ -57,7 +57,7 @@ def read_each(
             continue
         if isinstance(found, str):
             intake.dropped[found] += 1
-        elif found.text.strip():
+        else:  # also an empty one, since its subject may say it all
             messages.append(found)
     if faults and len(faults) == len(entries):
         raise faults[0]
