@@ -111,6 +111,26 @@ def test_a_personal_fact_passes_only_from_customers_who_are_told_apart(fact):
     assert not any("[personal]" in reply for reply in reply_texts(learned(known)))
 
 
+@pytest.mark.parametrize(
+    "fact",
+    [
+        "I know that you are away all summer and the house is empty.",
+        "Because you left the church, we stopped the magazine.",
+        "You are behind with the rent, so we will wait.",
+        "Ich sehe, dass Sie kaum Geld haben.",
+    ],
+)
+def test_whatever_a_few_conversations_are_told_about_their_reader_may_be_one_persons(fact):
+    def taught(tickets):
+        return set(reply_texts(each.dialogue for each in scrub_all(tickets, KeepList())))
+
+    told = f"You can return it for free. {fact} You are welcome to call us."
+    tickets = [dialogue(f"{n}", told) for n in range(12)]
+    assert taught(tickets[:3]) == {"You can return it for free. [personal] You are welcome to call us."}
+    assert taught([replace(ticket, customer_ids=(f"id{n}",)) for n, ticket in enumerate(tickets[:3])]) == {told}
+    assert taught(tickets) == {told}
+
+
 def test_a_personal_fact_does_not_pass_from_one_long_chat():
     chat = [dialogue(f"{n}", "You take insulin.", customer_ids=("7",)) for n in range(30)]
     assert set(reply_texts(each.dialogue for each in scrub_all(chat, KeepList()))) == {"[personal]"}

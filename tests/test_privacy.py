@@ -186,6 +186,9 @@ FORM = "Hi [your name]: [your email], [your address], [your phone], order [your 
         ["Hi", "Your order or account number?", "4455667"],
         ["This is Outrageous. I'm Very Angry."],
         ["I am Mrs Venn."],
+        ["Can I write to returns@example.com?"],
+        ["Is a@example.com the right address for returns?"],
+        ["Order 4455667 was fine, it is the other order that is broken."],
     ],
 )
 def test_a_value_that_is_not_certain_stays_a_blank(said):
@@ -200,6 +203,7 @@ def test_a_value_that_is_not_certain_stays_a_blank(said):
         (["I did not get my invoice. My email is a@example.com."], "a@example.com"),
         (["Please send the lamp to 12 Harbour Street, thanks."], "12 Harbour Street"),
         (["Meine E-Mail-Adresse ist a@example.com."], "a@example.com"),
+        (["Can you send it to a@example.com?"], "a@example.com"),
         (["Hi", "Your email?", "a@example.com"], "a@example.com"),
         (["You can call me on 020 7946 0958."], "020 7946 0958, order [number]"),
         (["I called about order 4455667, it has not come."], "[phone], order 4455667"),

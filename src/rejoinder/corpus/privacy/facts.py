@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import regex
 
 from rejoinder.corpus.caching import cached_by_text
-from rejoinder.corpus.customers import FOR_A_PERSONAL_FACT, FOR_A_WORD, Customers
+from rejoinder.corpus.customers import FOR_A_PERSONAL_FACT, FOR_A_WORD, Customers, common
 from rejoinder.corpus.dialogue import Dialogue, Turn
 from rejoinder.corpus.privacy.placeholders import PERSONAL
 from rejoinder.corpus.privacy.rules import Rule, Rules, Span, any_of, whole_text
@@ -98,10 +98,32 @@ _STATEMENTS = Rules(
     Rule(PERSONAL, rf"\b{_YOU}{_STILL} <cue>", _STATES, hint="(?i:you|e|were|been|also|still|now) <cue>"),
     Rule(PERSONAL, r"(?i)\d ?mc?g\b", hint=r"(?i)\d ?mc?g"),
 )
+# A clause that tells the reader something about themself, whatever it is, and unlike "you can" or "you will".
+_KNOWING = "since|because|see|know|understand|hear|notice|noted|realise|realize|sorry|says|shows"
+_NOT_A_FACT = any_of(
+    "can|could|will|won|would|may|might|must|should|need|have to|just|only|simply|know|like|wish|want|too|ll|d"
+)
+_COURTESY = r"(?: are|['’]re) (?:\p{L}{2,9} )?(?:welcome|right|through to|all set)\b"
+_ABOUT_THE_READER = Rules(
+    Rule(
+        PERSONAL,
+        rf"(?:^(?i:as )?|, |<cue> (?:that )?)(?i:you)(?!{_COURTESY})[ '’](?!{_NOT_A_FACT})\p{{L}}",
+        _KNOWING,
+        hint=r"(?:(?:^|[\n.!?,] ?)(?i:as )?|<cue> (?:that )?)(?i:you)[ '’]",
+    ),
+    Rule(
+        PERSONAL,
+        "<cue>",
+        "da sie|weil sie|dass sie|sie sind|sie haben|comme vous|puisque vous|vois que vous|vous êtes|vous avez"
+        "|omdat u|dat u|aangezien u|u bent|u heeft"
+        "|veo que|ya que|dado que|vedo che|dato che|visto che|vejo que|já que",
+    ),
+)
 _SUPPOSING = regex.compile(r"(?i)(?:if|should you|in case|wenn|falls|si|se|als|indien)\b|.*\?$")
 _SENTENCE = regex.compile(r"(?=\S)(?:[^\n.!?。]++|(?<=\b(?:Mrs?|Ms|Dr|St|\d\d?))\.|[.!?]++(?=[^\s.!?]))*+[.!?。]*+")
 _TELLING_WORDS = 5  # a shorter sentence tells nothing of anyone
 _ENOUGH_TO_COMPARE = 10  # customers
+_ROUTINE = 10  # conversations, more than one customer is likely to have without giving a clue
 
 
 class Facts:
@@ -109,13 +131,14 @@ class Facts:
 
     A sensitive word or a statement about someone is kept only if several customers with ids share it, since
     conversations without an id could all be one person's. Any other sentence is personal if it is repeated to one
-    customer and said to no other.
+    customer and said to no other, or if it is about the reader and is repeated to what may be one customer.
     """
 
     def __init__(self, dialogues: Sequence[Dialogue], customers: Customers, keep: KeepList) -> None:
         self._keep = keep
         self._shared = customers.common(self._of_known_customer, FOR_A_PERSONAL_FACT) if customers.are_people else {}
         self._repeated = _repeated_to_one(dialogues, customers) if len(customers) >= _ENOUGH_TO_COMPARE else set()
+        self._repeated |= _perhaps_repeated_to_one(dialogues, customers)
 
     def may_be_in(self, dialogue: Dialogue) -> bool:
         return _may_be_suspect(dialogue) or not self._repeated.isdisjoint(
@@ -166,6 +189,27 @@ def _telling_sentences(text: str) -> list[int]:
 
 def _reply_sentences(dialogue: Dialogue) -> set[int]:
     return {key for turn in with_references(dialogue).turns if turn.learn for key in _telling_sentences(turn.text)}
+
+
+@cached_by_text
+def _sentences_about_the_reader(text: str) -> list[int]:
+    if not _ABOUT_THE_READER.may_match(text):
+        return []
+    keys = (_key(text, span) for span in _sentences(text) if not _SUPPOSING.match(text[span.start : span.stop]))
+    return [hash(key) for key in keys if _ABOUT_THE_READER.spans(key) and hash(key) in _telling_sentences(text)]
+
+
+def _perhaps_repeated_to_one(dialogues: Sequence[Dialogue], customers: Customers) -> set[int]:
+    """What a few conversations are told about their reader, unless ids show that they are different people's."""
+
+    def told(dialogue: Dialogue) -> set[int]:
+        replies = (turn.text for turn in with_references(dialogue).turns if turn.learn)
+        return {key for text in replies for key in _sentences_about_the_reader(text)}
+
+    repeated = {key for key, count in common(map(told, dialogues), FOR_A_WORD).items() if count < _ROUTINE}
+    if repeated and customers.are_people:
+        repeated -= customers.common(lambda each: told(each) if each.customer_ids else (), FOR_A_WORD).keys()
+    return repeated
 
 
 def _repeated_to_one(dialogues: Sequence[Dialogue], customers: Customers) -> set[int]:

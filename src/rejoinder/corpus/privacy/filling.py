@@ -49,14 +49,15 @@ _OFFERING = (
         nuovo nuova abito novo nova moro na para nieuwe ik woon op naar stuur""".split()
     )
 )
+_REQUESTING = frozenset("you please sie bitte vous me u".split())
 _NEGATIONS = frozenset(
     "not no never nor dont cant cannot nicht kein keine nie pas non não nunca niet geen nooit".split()
 )
 _DOUBTS = frozenset(
     """old former previous ex wrong incorrect typo mistake invalid longer anymore moved closed access hacked bounces
-    ignore his her their someone else maybe either unsure guess think alt alte alten falsch falsche umgezogen ancien
-    ancienne faux fausse mauvais mauvaise antiguo antigua anterior incorrecto incorrecta equivocado vecchio vecchia
-    sbagliato sbagliata antigo antiga errado errada oud oude fout verkeerd verkeerde""".split()
+    ignore his her their someone else other maybe either unsure guess think alt alte alten falsch falsche umgezogen
+    ancien ancienne faux fausse mauvais mauvaise antiguo antigua anterior incorrecto incorrecta equivocado vecchio
+    vecchia sbagliato sbagliata antigo antiga errado errada oud oude fout verkeerd verkeerde""".split()
 )
 _POINTING_BACK = frozenset(
     "that this it which those one das dies cette ce eso esa ese quello questa esse essa dat".split()
@@ -128,8 +129,12 @@ def _is_certain(mentions: list[Found], scrubbed: Scrubbed) -> bool:
 
 
 def _is_offered(found: Found) -> bool:
-    lead = _OBJECT.sub("", _CLAUSE_END.split(found.before)[-1])
-    return _OFFERING.issuperset(_words(lead)[-_LEAD_WORDS:])
+    """A question offers it only as a request: "Can you send it to ...?", and not "Can I write to ...?"."""
+    lead = _words(_OBJECT.sub("", _CLAUSE_END.split(found.before)[-1]))
+    clause_end = _CLAUSE_END.search(found.after)
+    if clause_end and clause_end[0].startswith("?") and _REQUESTING.isdisjoint(lead):
+        return False
+    return _OFFERING.issuperset(lead[-_LEAD_WORDS:])
 
 
 def _is_doubted(found: Found) -> bool:

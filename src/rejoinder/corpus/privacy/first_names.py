@@ -12,16 +12,17 @@ FIRST_NAMES = frozenset(
     felix fernanda fernando fiona florian francesca francesco francisco françois gabriel gabriela gary gemma george
     georgia giovanni giulia giuseppe graham greg hannah hans harry hassan heather helen helena henry holly hugo ian
     ibrahim ines inês ingrid irene isabel isabella isabelle ivan ivo jack jacob jacques jake james jamie jan jane janet
-    jason javier jean jeff jennifer jenny jeremy jeroen jess jessica jill jim joan joana joanna joe john jonas jonathan
-    jorge jose joseph josh joshua josé joão juan julia julian julie julien justin jürgen karen karin karl kate katharina
-    katherine kathy katie keith kelly ken kevin kim klaus kyle lars laura lauren lea leah lena leo leon liam lily linda
-    lisa lorenzo louis louise luca lucas lucia lucy lucía luis luke lukas léa maarten manuel marc marco marcus margaret
-    maria marie marina mario mark marta martin martina mary maría matt matteo matthew matthias max megan mehmet melanie
-    melissa mia michael michel michelle miguel mike mohamed mohammed monica monika muhammad nadia nancy naomi natalie
-    natasha nathalie nathan neil nick nicola nicolas nicole niels nina noah nora oliver olga olivia olivier omar orla
-    oscar owen pablo paola paolo patricia patrick paul paula pedro peter petra phil philip philippe pierre pieter priya
-    rachel rafael rahul raj rebecca ricardo richard rita robert roberto robin rosa ruth ryan sabine sally sam samantha
-    samuel sandra sanne sara sarah scott sean sebastian sergio sharon silvia simon simone sofia sophia sophie stefan
-    stefano stephanie stephen steve steven susan susanne sven teresa thomas tiago tim tina tobias tom tony tracy tyler
-    ursula valentina vanessa victor victoria vincent wei wendy willem william wolfgang yasmin yuki yusuf zoe""".split()
+    jason javier jean jeff jennifer jenny jeremy jeroen jess jessica jill jim jo joan joana joanna joe john jonas
+    jonathan jorge jose joseph josh joshua josé joão juan julia julian julie julien justin jürgen karen karin karl kate
+    katharina katherine kathy katie keith kelly ken kevin kim klaus kyle lars laura lauren lea leah lena leo leon liam
+    lily linda lisa lorenzo louis louise luca lucas lucia lucy lucía luis luke lukas léa maarten manuel marc marco
+    marcus margaret maria marie marina mario mark marta martin martina mary maría matt matteo matthew matthias max megan
+    mehmet melanie melissa mia michael michel michelle miguel mike mohamed mohammed monica monika muhammad nadia nancy
+    naomi natalie natasha nathalie nathan neil nick nicola nicolas nicole niels nina noah nora oliver olga olivia
+    olivier omar orla oscar owen pablo paola paolo patricia patrick paul paula pedro peter petra phil philip philippe
+    pierre pieter priya rachel rafael rahul raj rebecca ricardo richard rita robert roberto robin rosa ruth ryan sabine
+    sally sam samantha samuel sandra sanne sara sarah scott sean sebastian sergio sharon silvia simon simone sofia
+    sophia sophie stefan stefano stephanie stephen steve steven susan susanne sven teresa thomas tiago tim tina tobias
+    tom tony tracy tyler ursula valentina vanessa victor victoria vincent wei wendy willem william wolfgang yasmin yuki
+    yusuf zoe""".split()
 )

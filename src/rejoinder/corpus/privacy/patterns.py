@@ -23,7 +23,7 @@ _PASSPHRASES = "passphrase|pass phrase|seed phrase|recovery phrase|phrase secrè
 _PASSWORDS = (
     f"{_PASSPHRASES}|password|passcode|passwd|pwd|pw|wifi code|api key|api-key|api_key|apikey|wifi key|network key"
     "|security answer|memorable word|maiden name|mot de passe|mdp|contraseña|contrasena|parola d'ordine|senha"
-    "|palavra-passe|palavra passe|hasło|lösenord|пароль"
+    "|mi clave|palavra-passe|palavra passe|hasło|lösenord|пароль"
 )
 _PASSWORD_COMPOUND = r"\b(?i:\p{L}{0,20}(?:passwort|kennwort|wachtwoord))\b"
 _USERNAMES = (
@@ -36,7 +36,8 @@ _REMARKS = any_of(
     "a|an|the|my|your|our|this|that|it|not|no|now|too|so|very|still|also|just|only|here|there|below|above|what|which"
     "|in|on|at|to|for|and|or|but|wrong|incorrect|correct|right|fine|ok|okay|good|bad|valid|invalid|weak|strong|safe"
     "|secure|long|short|new|old|same|different|blank|empty|unknown|lost|gone|forgotten|stolen|taken|broken|hidden"
-    "|shown|sent|set|reset|change|update|recovery|manager|field|box|link|page|screen|prompt|policy|hint|email|mail"
+    "|used|well|shown"
+    "|sent|set|reset|change|update|recovery|manager|field|box|link|page|screen|prompt|policy|hint|email|mail"
     "|code|form|button|login|entry|option|feature|protection|length|issue|problem|error|itself|you|from|twice|first"
     "|instead|rules|requirements|again|never|always|either|case|ready|necessary|optional|mandatory|temporary|private"
     "|confidential|visible|unique|important|click|enter|go|use|please|falsch|richtig|korrekt|ungültig|gültig"
@@ -44,14 +45,13 @@ _REMARKS = any_of(
     "|valide|bon|erroné|expiré|bloqué|perdu|oublié|refusé|requis|obligatoire|faible|incorrecta|incorrecto|correcta"
     "|correcto|errónea|inválida|válida|inválido|válido|segura|débil|obligatoria|errata|errato|sbagliata|sbagliato"
     "|corretta|corretto|scaduta|valida|bloccata|debole|sicura|obbligatoria|errada|incorreta|correta|fraca|obrigatória"
-    "|fout|onjuist|juist|verkeerd|ongeldig|geldig|verlopen|goed|kwijt|vergeten"
+    "|fout|onjuist|juist|verkeerd|ongeldig|geldig|verlopen|goed|kwijt|vergeten|neu|alt|verschwunden|nouveau|nueva|nuova|nova|nieuw"
 )
-_WORD = rf"(?!{_REMARKS}|\p{{Ll}}{{2,30}}(?:ed|ing|ly)\b)\p{{L}}{{3,60}}+"
+_WORD = rf"(?!{_REMARKS}|\p{{Ll}}{{3,30}}(?:ed|ing|less|[ai]ble)\b)\p{{L}}{{3,60}}+"
 _ODD_WORD = r"(?=\S{0,60}(?:\d|[_!@#$%&*+]\w|\p{Ll}\p{Lu}))(?!\d{1,2}(?:[-+]\d\d?)?\b(?!\S))[^\s\[]\S{2,200}(?<![.,])"
 _WHICH = (
-    r"(?: (?i:for|of|to|on|für|pour|de|du|del|para|per|di|da|do|voor|van)(?: [\p{L}-]{1,20}){1,3}?(?= ?:| "
-    + _IS
-    + "))?"
+    r"(?: (?i:for|of|to|on|i|we|you|that|für|pour|de|du|del|para|per|di|da|do|voor|van)"
+    rf"(?: [\p{{L}}-]{{1,20}}){{1,3}}?(?= ?:| {_IS}))?"
 )
 
 
@@ -60,8 +60,10 @@ def _labelled(label: str) -> str:
     return (
         rf"{label}{_WHICH}(?:(?:{_TOLD}| (?i:to|now) )(?P<value>{_ODD_WORD})"
         rf"|{_TOLD}[\"'“„«] ?(?P<value>[^\n\"'“”»\[]{{3,60}})[\"'“”»]"
+        rf"|(?<=(?i:set|changed|chose)(?: \p{{L}}{{2,12}}){{2,3}}) (?i:to|as) (?P<value>{_WORD}){_ENDS}"
         rf"|(?:{_BE}:? | ?[:=]\s?)(?P<value>{_WORD}(?:-\p{{L}}{{1,30}}+){{0,5}}(?:!(?=\n|$))?){_ENDS}"
-        rf"| (?P<value>{_WORD})(?= (?i:does ?n[o'’]t|did ?n[o'’]t|is ?n[o'’]t|won['’]t|no longer|stopped|works|fails"
+        rf"| (?P<value>{_WORD})(?<!ly)"  # but not "password suddenly stopped"
+        r"(?= (?i:does ?n[o'’]t|did ?n[o'’]t|is ?n[o'’]t|won['’]t|no longer|stopped|works|fails"
         r"|funktioniert|geht nicht|ne (?:marche|fonctionne)|n[oã][no]? fun[cz]iona|werkt)\b))"
     )
 
@@ -69,9 +71,11 @@ def _labelled(label: str) -> str:
 _PINS = (
     "pin|puk|tan|otp|cvv|cvc|cvv2|security code|door code|gate code|access code|verification code|geheimzahl"
     "|prüfziffer|prüfnummer|sicherheitscode|code de la porte|digicode|code secret|code confidentiel|cryptogramme"
+    "|sms code|sms-code|code sms|par sms|por sms|per sms|via sms|by sms"
     "|código de seguridad|código de segurança|codice di sicurezza|pincode|beveiligingscode"
 )
 _TRYING = "try|tried|use|used|using|with|enter|entered|type|typed"
+_SETTINGS = "password|passwd|pwd|secret|token|api_?key|_key|_pass"
 _TOKEN = r"[A-Za-z0-9_+/=-]"
 _SECRETS = [
     Rule(KEY, r"-----BEGIN [A-Z ]{1,40}-----[A-Za-z0-9+/=\s]{1,8000}(?:-----END [A-Z ]{1,40}-----)?", "begin"),
@@ -86,6 +90,17 @@ _SECRETS = [
         hint=r"[A-Za-z]\d",
     ),
     Rule(KEY, _labelled("<cue>"), _PASSWORDS),
+    # A setting in a file, a command or a request, whatever its value looks like.
+    Rule(
+        KEY,
+        rf"(?i:{_SETTINGS})(?:=|[\"']\s?[:=]|(?<=_\p{{L}}{{3,8}}) ?[:=]) ?[\"']?(?P<value>[^\s\"'&,;\[]{{3,200}})",
+        hint=rf"(?i:{_SETTINGS})[\"' ]*[:=]",
+    ),
+    Rule(
+        KEY,
+        rf"Authorization: (?:Bearer|Basic|Token) (?P<value>{_TOKEN}{{8,}}+(?:\.{_TOKEN}++)*+)",
+        hint="Authorization: ",
+    ),
     Rule(KEY, rf"<cue>{_TOLD}(?P<value>(?!\d{{1,5}}\b){_ODD_WORD})", "secret|token|clave|pass"),  # also everyday words
     Rule(KEY, rf"{any_of(_TRYING)}(?: the| my)? <cue> (?P<value>{_WORD})(?:{_ENDS}|(?= to\b))", _PASSWORDS),
     Rule(KEY, _labelled(_PASSWORD_COMPOUND), hint="(?i)passwort|kennwort|wachtwoord"),

@@ -50,6 +50,7 @@ _THEN_A_NAME = rf"<cue>,? (?:[A-ZÀ-ÞĀ-ӿ](?:[^ A-Z'’]|['’][A-Z])|(?i:{_TI
 
 # How a name is come by. What follows "I am" may as well be a faith, a mood or a disability.
 _STATED, _IMPLIED, _GREETED = "stated", "implied", "greeted"
+_IN_LOWER_CASE = "in lower case"  # only a common first name tells it from any other words
 _MY_NAME = (
     "my name is|my name's|my name:|my full name is|my first name is|my last name is|my surname is|меня зовут|اسمي"
     "|me llamo|mi nombre es|je m'appelle|mon nom est|ich heiße|ich heisse|mein name ist|mi chiamo|il mio nome è"
@@ -86,6 +87,8 @@ _NAMING = Rules(
         _I_AM,
         hint=_THEN_A_NAME,
     ),
+    Rule(_IMPLIED, rf"(?<=[.!?] )[-–—~]{{1,2}}(?P<value>{_FULL})$", hint=r"[-–—~][A-ZÀ-ÞĀ-ӿ][^.!?]*$"),
+    Rule(_IN_LOWER_CASE, rf"<cue> (?P<value>\p{{Ll}}{{2,30}}(?: \p{{Ll}}{{2,30}})?){_ENDS}", _I_AM),
     Rule(_IMPLIED, rf"(?<=^|[\n.!,] ?)(?P<value>{_FULL}) here{_ENDS}", hint=r"[A-ZÀ-ÞĀ-ӿ][^ ]+ here"),
     Rule(_GREETED, rf"<cue>,? (?:{TITLE}{_PARTICLE})?(?P<value>{_FULL}){_ENDS}", _GREETINGS, hint=_THEN_A_NAME),
     Rule(
@@ -130,7 +133,8 @@ def participants(dialogue: Dialogue) -> list[Person]:
     for turn in dialogue.turns:
         for start, stop, how in _NAMING.spans(turn.text):
             name, side = turn.text[start:stop], OTHER_SIDE[turn.speaker] if how == _GREETED else turn.speaker
-            if _plain(name.split()[0]) not in _NO_NAMES:
+            first = _plain(name.split()[0])
+            if first not in _NO_NAMES and (how != _IN_LOWER_CASE or (first in FIRST_NAMES and first not in ALSO_WORDS)):
                 is_surname = " " not in name and ends_in_title(turn.text[:start][-20:])
                 person = _person(name, side, how != _IMPLIED and bool(_PLAIN_NAME.fullmatch(name)))
                 found.append(person._replace(certain=False) if is_surname else person)
