@@ -71,9 +71,9 @@ TAILS = [
     "From: Bruno Keel\nDate: Monday\nSubject: Kettle\n\nIt leaks.",
     "Internal note: stall him.\nHe is rude.",
     "-Zofia",
-    "– Jo Fox",
     "Jo",
-    "Ana Voss\n07700 900123",
+    "– Jo Fox",
+    "Danke und Gruß\nUwe Kranz",
     "Cheers, Jo Fox",
     "LG Anna",
     "Take care,\nZofia Wrobel\nSupport | Example Ltd\n020 7946 0000",
@@ -117,6 +117,8 @@ CLEANED = {
     "<p>Yes.</p><blockquote>Is it red?</blockquote>": "Yes.",
     "<p>It says:</p><blockquote>Disk full</blockquote>": "It says:\n> Disk full",
     "Look.\n[image: logo]": "Look.",
+    "the fan is loud\n\n-Tom": "the fan is loud",
+    f"{SAID}\n\nTom Reed (he/him)\nSenior Buyer, Reed & Sons\np: 020 7946 0001 e: tom@example.com": SAID,
     f"{SAID}\n\nAVISO LEGAL: Le informamos de que sus datos personales serán tratados por Gil S.L.": SAID,
     f"{SAID}\n\nPrivileged/Confidential information may be contained in this message. If you are not the addressee, "
     "you may not copy it.": SAID,
@@ -195,6 +197,9 @@ UNHARMED = [
     "Who should get it?\n\nAna Voss",
     "Please put this name on the ticket.\n\nAna Voss\n07700 900123",
     "It works.\nThanks, Ana!",
+    "I am looking for a book.\nHarry Potter",
+    "Please deliver to my mother.\n\nMaria Gil\n12 Harbour Street\n07700 900123",
+    "Internal - or external drive, which is better?",
     "We have two left.\n- Rose\n- Violet",
     "Do two things.\n-Restart it.\n-Open Settings",
     "I tried two browsers.\nChrome,\nMicrosoft Edge",
@@ -237,10 +242,11 @@ def test_ordinary_text_is_unharmed(text):
 
 
 def test_a_bare_name_is_a_signature_unless_it_was_asked_for():
-    signed = Turn("user", "It is late.\nAna Voss\n07700 900123")
+    signed = Turn("user", "It is late.\n\nAna Voss\n07700 900123")
     turn = clean(Dialogue((Turn("assistant", "How can I help?"), signed))).turns[1]
     assert (turn.text, turn.name) == ("It is late.", "Ana Voss")
-    assert clean(Dialogue((Turn("assistant", "What is wrong, and what is your name?"), signed))).turns[1] == signed
+    turn = clean(Dialogue((Turn("assistant", "What is wrong, and what is your name?"), signed))).turns[1]
+    assert turn.text == tidy(signed.text)
 
 
 @pytest.mark.parametrize("body", ["", "Sent from my iPhone", "[image: photo.png]"])

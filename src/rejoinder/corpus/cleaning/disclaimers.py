@@ -7,7 +7,7 @@ _LONGEST_BANNER = 400
 _MAIL = r"(?:e-?mail|message|communication|transmission|nachricht|courriel|mensaje|correo|messaggio|mensagem|bericht)"
 # Every telling kind of wording below holds one of the first, and every stock line one of either.
 _CUES = "confiden vertr riservat privileg geschützt intended richtige author necessarily originated external".split()
-_STOCK_CUES = ("disclaimer", "legal", "print", "viruses", "www.av", "registered in", "extern", "aka.ms")
+_STOCK_CUES = ("disclaimer", "legal", "print", "viruses", "www.av", "registered in", "extern", "aka.ms", "geadress")
 _THIS_MAIL = rf"(?:this|dieser?|ce|cet|este|esta|questo|questa|dit|deze|le présent|il presente) (?:electronic )?{_MAIL}"
 _OPENING = re.compile(
     r"(?:^|(?<=[.!?] ))[*\[ ]{0,4}(?:(?:confidentiality|legal|privacy|important)?(?: ?(?:notice|note))?:\s{1,3}"

@@ -48,7 +48,9 @@ _CAME_OR_WENT = re.compile(
 _ANY = re.compile(rf"(?i:{_MEDIA_LINE})|{_NOTICE.pattern}|{_REACTION.pattern}")
 _NOTE_LABEL = re.compile(r"^[ *#]{0,4}(?:[\[(]([\w -]{7,30})[\])]|([\w -]{10,30}?)\*{0,2}(?::| [-–] ))", re.M)
 # Where it opens a message, one word is enough. Zendesk's agents write "#note" in a mail.
-_NOTE_OPENING = re.compile(r"(?i)#(?:note|private|internal)\s|\[(?:note|intern[eoa]?)\]|intern(?:al)?(?::| [-–] )")
+_NOTE_OPENING = re.compile(
+    r"(?i)#(?:note|private|internal)\s|\[(?:note|intern[eoa]?)\]|intern(?:al)?:|(?-i:INTERN(?:AL)?) [-–] "
+)
 _MACHINE_TAGS = "think|thinking|thought|reasoning|scratchpad|tool_call|tool_response|tool_result|function_calls?"
 _MACHINE_PART = re.compile(rf"`[^`\n]*`|<({_MACHINE_TAGS})>.*?(</\1>|\Z)", re.I | re.DOTALL)
 _CHANNEL_MARK = "<|channel|>final<|message|>"

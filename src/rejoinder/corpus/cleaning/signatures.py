@@ -6,6 +6,7 @@ It would remove all that follows a "Thanks," or a dash. Here only lines that loo
 import re
 from collections.abc import Sequence
 from itertools import takewhile
+from typing import NamedTuple
 
 from mailparser_reply.constants import MAIL_LANGUAGES
 
@@ -23,7 +24,8 @@ def _known(key: str) -> str:
 
 
 _SIGN_OFF = re.compile(
-    rf"(?:(?:many )?thanks(?: and| &|,) )?(?:{_known('signatures')}|(?:with )?(?:best|kind|kindest|warm|warmest) "
+    r"(?:(?:(?:many )?thanks|danke|merci|gracias|grazie)(?: and| und| et| y| e| &|,) )?"
+    rf"(?:{_known('signatures')}|(?:with )?(?:best|kind|kindest|warm|warmest) "
     r"(?:regards|wishes)|(?:yours )?(?:sincerely|faithfully|truly)(?: yours)?|yours|cheers|warmly|br|rgds|many thanks"
     r"|thanks (?:again|in advance)|(?:mit )?(?:freundliche|herzliche|beste|schöne)n? gr(?:ü|ue)(?:ß|ss)en?|mfg|lg|vg"
     r"|danke|vielen dank|bien (?:cordialement|à vous)|merci|saludos cordiales|distinti saluti|saluti|grazie"
@@ -81,8 +83,9 @@ def without_signature(passages: Sequence[str], asked: str) -> tuple[str, list[st
     kept: list[str] = []
     signature: list[str] = []
     for passage in passages:
-        lines = [line for line in _without_device(passage).split("\n") if line.strip()]
-        start = _signature_start(lines, has_body=bool(kept), asked=asked)
+        placed = _lines(_without_device(passage))
+        lines = [line.written for line in placed]
+        start = _signature_start(placed, has_body=bool(kept), asked=asked)
         kept += lines[:start]
         if start < len(lines):
             signature += lines[start:]
@@ -103,35 +106,59 @@ def _is_device_line(line: str) -> bool:
     return bool(is_footer) and not re.search(r"\b(?:but|and|it|yesterday|today|not|to)\b", line)
 
 
-def _signature_start(lines: list[str], has_body: bool, asked: str) -> int:
+class _Line(NamedTuple):
+    """One that may open a signature, with what is around it."""
+
+    written: str
+    above: str
+    following: list[str]
+    is_set_off: bool  # by a blank line
+
+
+def _lines(passage: str) -> list[_Line]:
+    """Without the blank ones."""
+    written = passage.split("\n")
+    places = [place for place, line in enumerate(written) if line.strip()]
+    texts = [written[place].strip() for place in places]
+    return [
+        _Line(
+            written[place],
+            above=texts[index - 1] if index else ".",
+            following=texts[index + 1 : index + 5],
+            is_set_off=place > 0 and not written[place - 1].strip(),
+        )
+        for index, place in enumerate(places)
+    ]
+
+
+def _signature_start(lines: list[_Line], has_body: bool, asked: str) -> int:
     """Only what follows a body is a signature: "Thanks,\\nSam" alone is a message."""
     in_code = False
-    for index, raw in enumerate(lines):
-        line = raw.strip()
-        in_code ^= line.count("```") % 2 == 1
-        if has_body and not in_code and len(line) <= _LONGEST_LINE and _opens_signature(lines, index, asked):
+    for index, line in enumerate(lines):
+        text = line.written.strip()
+        in_code ^= text.count("```") % 2 == 1
+        if has_body and not in_code and len(text) <= _LONGEST_LINE and _opens_signature(line, asked):
             return index
-        has_body = has_body or not _GREETING.fullmatch(line)
+        has_body = has_body or not _GREETING.fullmatch(text)
     return len(lines)
 
 
-def _opens_signature(lines: list[str], index: int, asked: str) -> bool:
-    line = lines[index].strip()
-    above = lines[index - 1].strip() if index else "."
-    following = [text.strip() for text in lines[index + 1 : index + 5]]
-    if lines[index].lstrip() == "-- ":
+def _opens_signature(line: _Line, asked: str) -> bool:
+    written, above, following, is_set_off = line
+    text = written.strip()
+    if written.lstrip() == "-- ":
         return True
-    if re.fullmatch(r"[-_]{2,}|—", line):
+    if re.fullmatch(r"[-_]{2,}|—", text):
         if not following or _SIGN_OFF.fullmatch(following[0]):
             return True
-        return _is_name(following[0]) and (line == "--" or _has_details(following))
-    if sign_off := _SIGN_OFF.fullmatch(line):
+        return _is_name(following[0]) and (text == "--" or _has_details(following))
+    if sign_off := _SIGN_OFF.fullmatch(text):
         return _signs_off(sign_off, above, following)
-    if not above.endswith((".", "!", "?")):
+    if not above.endswith((".", "!", "?")) and (not is_set_off or above.endswith(":")):
         return False
-    if _ANY_SIGN_OFF.fullmatch(line) and not _GREETING.fullmatch(line):
+    if _ANY_SIGN_OFF.fullmatch(text) and not _GREETING.fullmatch(text):
         return bool(following) and _is_name(following[0]) and (_is_person(following[0]) or _has_details(following))
-    return _is_card(line, following) or _is_signed(line, above, following, asked)
+    return _is_card(text, following) or _is_signed(line, asked)
 
 
 def _signs_off(sign_off: re.Match[str], above: str, following: list[str]) -> bool:
@@ -149,15 +176,18 @@ def _signs_off(sign_off: re.Match[str], above: str, following: list[str]) -> boo
     return is_named or not following or (len(following[0].split()) <= 3 and not _is_sentence(following[0]))
 
 
-def _is_signed(line: str, above: str, following: list[str], asked: str) -> bool:
-    """A name with no sign-off, and at most a way to reach them below, unless it is what the message is about."""
-    if not all(_PHONE.fullmatch(text) or _has_details([text]) for text in following):
+def _is_signed(line: _Line, asked: str) -> bool:
+    """A name with no sign-off, perhaps with a way to reach them below, unless it is what the message is about."""
+    written, above, following, is_set_off = line
+    others = [text for text in following if not _PHONE.fullmatch(text) and not _has_details([text])]
+    if others and (others == following or not all(map(_is_name, others))):
         return False
-    if dashed := _DASHED.fullmatch(line):
+    if dashed := _DASHED.fullmatch(written.strip()):
         may_be_listed = dashed["dash"] == "- " or above.startswith(dashed["dash"])
         return _is_person(dashed["name"]) if may_be_listed else _is_name(dashed["name"])
     is_announced = _POINTS_TO_A_NAME.search(above) or (above.endswith("?") and not following)
-    return _is_person(line) and not is_announced and not _ASKS_WHO.search(asked)
+    stands_out = is_set_off or (" " not in written.strip() and not following)  # unlike a book's title or an addressee
+    return stands_out and _is_person(written.strip()) and not is_announced and not _ASKS_WHO.search(asked)
 
 
 def _is_card(line: str, following: list[str]) -> bool:

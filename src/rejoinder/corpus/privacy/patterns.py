@@ -50,7 +50,7 @@ _REMARKS = any_of(
 _WORD = rf"(?!{_REMARKS}|\p{{Ll}}{{3,30}}(?:ed|ing|less|[ai]ble)\b)\p{{L}}{{3,60}}+"
 _ODD_WORD = r"(?=\S{0,60}(?:\d|[_!@#$%&*+]\w|\p{Ll}\p{Lu}))(?!\d{1,2}(?:[-+]\d\d?)?\b(?!\S))[^\s\[]\S{2,200}(?<![.,])"
 _WHICH = (
-    r"(?: (?i:for|of|to|on|i|we|you|that|für|pour|de|du|del|para|per|di|da|do|voor|van)"
+    r"(?: (?i:for|of|to|on|i|we|you|that|für|pour|de|du|del|della|para|per|di|da|do|voor|van)"
     rf"(?: [\p{{L}}-]{{1,20}}){{1,3}}?(?= ?:| {_IS}))?"
 )
 
@@ -58,7 +58,7 @@ _WHICH = (
 def _labelled(label: str) -> str:
     """A secret after its label. A plain word counts only where the sentence has no other use for it."""
     return (
-        rf"{label}{_WHICH}(?:(?:{_TOLD}| (?i:to|now) )(?P<value>{_ODD_WORD})"
+        rf"{label}{_WHICH}(?:(?:{_TOLD}| (?i:to|now|[-–]) )(?P<value>{_ODD_WORD})"
         rf"|{_TOLD}[\"'“„«] ?(?P<value>[^\n\"'“”»\[]{{3,60}})[\"'“”»]"
         rf"|(?<=(?i:set|changed|chose)(?: \p{{L}}{{2,12}}){{2,3}}) (?i:to|as) (?P<value>{_WORD}){_ENDS}"
         rf"|(?:{_BE}:? | ?[:=]\s?)(?P<value>{_WORD}(?:-\p{{L}}{{1,30}}+){{0,5}}(?:!(?=\n|$))?){_ENDS}"
