@@ -20,7 +20,7 @@ FOR_A_PHRASE = FOR_A_PERSONAL_FACT = 5
 _CROWD = 20  # a value that is seen with so many different people identifies none of them
 _FEW = 5
 _LONG_CHAT = 10  # conversations
-_NATIONAL_DIGITS = 9
+NATIONAL_DIGITS = 9  # the end of a phone number, which is the same with and without its country
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]")
 
 _Item = TypeVar("_Item", bound=Hashable)
@@ -37,7 +37,7 @@ def common(held: Iterable[Iterable[_Item]], fewest: int) -> dict[_Item, int]:
 def essence(value: str) -> str:
     """Equal for two spellings of one value, such as a phone number with and without its country."""
     plain = _NOT_ALPHANUMERIC.sub("", value.casefold())
-    return plain[-_NATIONAL_DIGITS:] if plain.isdecimal() and len(plain) <= 13 else plain
+    return plain[-NATIONAL_DIGITS:] if plain.isdecimal() and len(plain) <= 13 else plain
 
 
 class Clues(NamedTuple):
@@ -52,7 +52,8 @@ class Customers:
     """Conversations that share an id, a thread or a clue are one customer's. Copies of a conversation count once."""
 
     def __init__(self, dialogues: Sequence[Dialogue], clues: Sequence[Clues] = ()) -> None:
-        self._dialogues, sets = dialogues, DisjointSets(len(dialogues))
+        self._dialogues = dialogues
+        sets = DisjointSets(len(dialogues))
         for holders in _links(dialogues, clues):
             for index in holders[1:]:
                 sets.join(index, holders[0])
@@ -93,7 +94,9 @@ class Customers:
 
 def _links(dialogues: Sequence[Dialogue], clues: Sequence[Clues]) -> Iterator[list[int]]:
     """For each thread, id or value that tells a customer, the conversations that have it."""
-    threads, by_id, identities = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list), []
+    threads = defaultdict[str, list[int]](list)
+    by_id = defaultdict[str, list[int]](list)
+    identities = []
     for index, dialogue in enumerate(dialogues):
         identities.append(ids := tuple({essence(value) or value for value in dialogue.customer_ids}))
         for value in ids:
@@ -103,7 +106,8 @@ def _links(dialogues: Sequence[Dialogue], clues: Sequence[Clues]) -> Iterator[li
     yield from threads.values()
     yield from (holders for value, holders in by_id.items() if _people(value, holders, identities) < _CROWD)
 
-    by_clue, doubts = defaultdict[str, list[int]](list), Counter[str]()
+    by_clue = defaultdict[str, list[int]](list)
+    doubts = Counter[str]()
     for index, clue in enumerate(clues):
         identities[index] += tuple(clue.identities)
         doubts.update(clue.doubtful)
@@ -122,10 +126,13 @@ def _links(dialogues: Sequence[Dialogue], clues: Sequence[Clues]) -> Iterator[li
 
 def _people(value: str, holders: list[int], identities: Sequence[tuple[str, ...]]) -> int:
     """How many of a value's holders have nothing else in common with an earlier one, up to a crowd."""
-    seen, count = set[str](), 0
+    seen = set[str]()
+    count = 0
     for index in holders:
         others = set(identities[index]) - {value}
-        if others and seen.isdisjoint(others) and (count := count + 1) == _CROWD:
+        if others and seen.isdisjoint(others):
+            count += 1
+        if count == _CROWD:
             break
         seen |= others
     return count

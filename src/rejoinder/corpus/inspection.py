@@ -56,14 +56,16 @@ def inspect(
     All is read and counted. Scrubbing takes far longer, so of a large log it gets a sample, unless `scrub_whole`.
     """
     track = intake.track
-    read, doubt = held(track(stream_dialogues(paths, intake), "Reading conversations", None)), ""
+    read = held(track(stream_dialogues(paths, intake), "Reading conversations", None))
+    doubt = ""
     cast = cast_of(read, reply_as)
     try:
         repliers = repliers_among(cast, reply_as)
     except RejoinderError as error:
         if reply_as:
             raise
-        repliers, doubt = (EVERYONE,), str(error)
+        repliers = (EVERYONE,)
+        doubt = str(error)
     size = _size(take_sides(each, repliers) for each in track(read, "Counting", len(read)))
     replies = 0 if doubt else size.replies
     idle = Counter({"conversation without a reply": len(read) - size.answered})
@@ -71,11 +73,13 @@ def inspect(
     # Scrubbing passes over them many times, which takes twice as long from disk.
     hold: Callable[[Iterable[Any]], Sequence[Any]] = Spool if scrub_whole and size.turns > TURNS_IN_MEMORY else list
     sided = (take_sides(each, repliers) for each in (read if scrub_whole else _sample(read)))
-    chosen, kept = hold(each for each in sided if each.turns), KeepList(keep)
+    chosen = hold(each for each in sided if each.turns)
+    kept = KeepList(keep)
     scrubbed: Sequence[Scrubbed] = hold(track(scrub_all(chosen, kept), "Scrubbing", len(chosen)))
     clean: Sequence[Dialogue] = hold(each.dialogue for each in scrubbed)
     counts = Counter(found.kind for each in scrubbed for found in each.found)
-    proposals, lexicon = _proposals(scrubbed), Lexicon.compile(clean)
+    proposals = _proposals(scrubbed)
+    lexicon = Lexicon.compile(clean)
     found = Inspection(
         files=intake.files,
         conversations=size.conversations,
@@ -119,7 +123,8 @@ def _size(dialogues: Iterable[Dialogue]) -> _Size:
 
 def _sample(dialogues: Sequence[Dialogue]) -> Iterator[Dialogue]:
     """The same ones each time, in their order."""
-    chosen, characters = [], 0
+    chosen = []
+    characters = 0
     for index in random.Random(0).sample(range(len(dialogues)), len(dialogues)):
         chosen.append(index)
         characters += sum(len(turn.text) for turn in dialogues[index].turns)

@@ -40,7 +40,8 @@ class Phrasebook(BaseModel):
 
     def expected_overlaps(self, text: str) -> np.ndarray:
         """About what `overlap` would give between this text and a reply of each kind."""
-        typical, total = self._typical, np.zeros(len(self.typical_words))
+        typical = self._typical
+        total = np.zeros(len(self.typical_words))
         for extra_words, (weight, own) in enumerate(zip(NGRAM_WEIGHTS, phrases(text), strict=True)):
             if rows := [self._row(phrase) for phrase in sorted(own) if phrase in self.shares]:
                 total += weight * 2 * np.sum(rows, axis=0) / (len(own) + typical[extra_words])
@@ -53,5 +54,6 @@ class Phrasebook(BaseModel):
 
     @cached_property
     def _row(self) -> Callable[[str], np.ndarray]:
-        shares, kinds = self.shares, len(self.typical_words)
+        shares = self.shares
+        kinds = len(self.typical_words)
         return lru_cache(_ROWS_KEPT)(lambda phrase: np.bincount([*shares[phrase]], [*shares[phrase].values()], kinds))

@@ -101,7 +101,10 @@ class Cast(NamedTuple):
 
 def cast_of(dialogues: Iterable[Dialogue], reply_as: Sequence[str] = ()) -> Cast:
     wanted = tuple(sorted(map(_identity, reply_as)))
-    speakers, together, unspoken, has_system_replies = Counter[str](), Counter[frozenset[str]](), Counter[str](), False
+    speakers = Counter[str]()
+    together = Counter[frozenset[str]]()
+    unspoken = Counter[str]()
+    has_system_replies = False
     for dialogue in dialogues:
         present = set()
         for index, turn in enumerate(dialogue.turns):

@@ -34,7 +34,8 @@ def split(dialogues: Sequence[Dialogue], seed: int) -> tuple[Sequence[Dialogue],
     if len(dialogues) < 2:
         raise RejoinderError("Training needs at least two conversations with a reply to learn, or a --valid file.")
     wanted = min(max(1, round(_HELD_OUT_SHARE * len(dialogues))), _MOST_HELD_OUT)
-    signatures, replies = minhashes(dialogues), [_reply_keys(dialogue) for dialogue in dialogues]
+    signatures = minhashes(dialogues)
+    replies = [_reply_keys(dialogue) for dialogue in dialogues]
     most = min(2 * wanted, len(dialogues) // 2)
     for threshold in _COPY_THRESHOLDS:
         groups = near_copies(signatures, threshold)
@@ -60,7 +61,8 @@ def _hold_out(
 ) -> set[int]:
     """The first groups that fit, passing over any without which training would lose a topic."""
     uses = Counter(chain.from_iterable(replies))
-    left, held_out = uses.copy(), set[int]()
+    left = uses.copy()
+    held_out = set[int]()
     for group in groups:
         if len(held_out) >= wanted:
             break
@@ -89,10 +91,8 @@ def minhashes(dialogues: Sequence[Dialogue]) -> np.ndarray:
 
 def near_copies(signatures: np.ndarray, threshold: float) -> list[list[int]]:
     """Connected groups of similar rows. Only rows that share a band are compared, which keeps the time linear."""
-    sets, mixers = (
-        DisjointSets(len(signatures)),
-        np.random.default_rng(0).integers(2**64, size=_HASHES, dtype=np.uint64),
-    )
+    sets = DisjointSets(len(signatures))
+    mixers = np.random.default_rng(0).integers(2**64, size=_HASHES, dtype=np.uint64)
     for columns in [*(slice(start, start + _BAND) for start in range(0, _HASHES, _BAND)), slice(None)]:
         keys = np.einsum("rh,h->r", signatures[:, columns], mixers[columns])
         _, firsts, buckets = np.unique(keys, return_index=True, return_inverse=True)

@@ -71,7 +71,7 @@ class _Cleaner:
             if self._add_transcript(turn, text):
                 return
             if markup.may_hold(text):
-                text = markup.as_text(notices.without_reasoning(text))
+                text = markup.without_markup(notices.without_reasoning(text))
                 if self._add_transcript(turn, text):
                     return
             text, reason = notices.without_notices(text, earlier)
@@ -103,7 +103,7 @@ class _Cleaner:
 
 def _with_subject(turns: list[Turn], subject: str, wordless: Turn | None) -> list[Turn]:
     """It becomes the first line of the first message, unless that says it already."""
-    subject = _SUBJECT_PREFIX.sub("", " ".join(markup.as_text(tidy(subject)).split()), count=1)
+    subject = _SUBJECT_PREFIX.sub("", " ".join(markup.without_markup(tidy(subject)).split()), count=1)
     first = next((index for index, turn in enumerate(turns) if is_spoken(turn)), None)
     if not subject or _NO_SUBJECT.fullmatch(subject):
         return turns

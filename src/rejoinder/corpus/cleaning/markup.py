@@ -37,7 +37,7 @@ def plain_spaces(text: str) -> str:
     return text.replace("\xa0", " ").replace("\u202f", " ")
 
 
-def as_text(text: str) -> str:
+def without_markup(text: str) -> str:
     """Quotes and signatures get the marks that they have in plain mail."""
     if not may_hold(text):
         return text

@@ -100,7 +100,8 @@ def without_notices(text: str, earlier: Sequence[str]) -> tuple[str, str | None]
     reason = None
     for label in _NOTE_LABEL.finditer(text):
         if is_note_tag(label[1]) if label[1] else names_a_note(label[2]):
-            text, reason = text[: label.start()], PRIVATE
+            text = text[: label.start()]
+            reason = PRIVATE
             break
     lines = text.split("\n")
     kept = [line for line in lines if not _MEDIA.fullmatch(line.strip()) and not _ATTACHED.search(line.strip())]

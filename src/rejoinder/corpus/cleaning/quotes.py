@@ -86,7 +86,9 @@ def own_passages(text: str, earlier: Sequence[str]) -> list[str]:
                     break
                 # What is new in it is a forwarded request, or answers written into it.
                 lines[index:] = _news(lines[index:], said)
-                said, has_words, has_read_on = "", False, True
+                said = ""
+                has_words = False
+                has_read_on = True
         else:
             passages[-1].append(lines[index])
             has_words = has_words or not _RULE.fullmatch(line)
@@ -173,7 +175,8 @@ def _header_block(lines: list[str], index: int) -> int:
     """Outlook's From, Sent, To and Subject. A journey has a From, a To and a Date too, but no address or subject."""
     if _field_name(lines[index]) not in _SENDER_FIELDS:
         return 0
-    names, length = set(), 0
+    names = set()
+    length = 0
     for offset, line in enumerate(lines[index : index + 12]):
         if (name := _field_name(line)) in _FIELDS:
             names.add(name)

@@ -49,10 +49,8 @@ _SENSITIVE = Rules(
         hint=rf"(?i){_STEMS}|(?:{_ENDINGS})[aeo]?\b|\b(?:{_WHOLE_WORDS})\b",
     )
 )
-_YOU, _STILL = (
-    r"(?i:you(?: are|['’]re| were| have been|['’]ve been| have|['’]ve| had)?|he|she)",
-    r"(?: (?:still|also|now))?",
-)
+_YOU = r"(?i:you(?: are|['’]re| were| have been|['’]ve been| have|['’]ve| had)?|he|she)"
+_STILL = r"(?: (?:still|also|now))?"
 _KIN = (
     "wife|husband|ex|partner|son|daughter|mother|father|mum|mom|dad|brother|sister|girlfriend|boyfriend|ehefrau"
     "|ehemann|sohn|tochter|mutter|vater|mari|épouse|fils|fille|mère|père|esposa|esposo|marido|hijo|hija|madre|padre"
@@ -141,9 +139,9 @@ class Facts:
         self._repeated |= _perhaps_repeated_to_one(dialogues, customers)
 
     def may_be_in(self, dialogue: Dialogue) -> bool:
-        return _may_be_suspect(dialogue) or not self._repeated.isdisjoint(
-            _reply_sentences(dialogue) if self._repeated else ()
-        )
+        if self._repeated and not self._repeated.isdisjoint(_reply_sentences(dialogue)):
+            return True
+        return _may_be_suspect(dialogue)
 
     def spans(self, turn: Turn) -> list[Span]:
         """Whole sentences of a reply, which could be learned by heart, and single words of any other turn."""
@@ -153,7 +151,8 @@ class Facts:
         return found
 
     def _suspect(self, turn: Turn) -> list[Span]:
-        text, words = turn.text, self._sensitive_words(turn.text)
+        text = turn.text
+        words = self._sensitive_words(turn.text)
         if not turn.learn or not (words or _STATEMENTS.spans(text)):
             return words
         return [span for span in _sentences(text) if self._is_personal(text[span.start : span.stop])]
@@ -165,7 +164,9 @@ class Facts:
         return bool(self._sensitive_words(sentence) or (_STATEMENTS.spans(sentence) and not _SUPPOSING.match(sentence)))
 
     def _of_known_customer(self, dialogue: Dialogue) -> Iterator[str]:
-        for turn in dialogue.turns if dialogue.customer_ids and _may_be_suspect(dialogue) else ():
+        if not dialogue.customer_ids or not _may_be_suspect(dialogue):
+            return
+        for turn in dialogue.turns:
             yield from (_key(turn.text, span) for span in self._suspect(turn))
 
 
@@ -181,10 +182,14 @@ def _key(text: str, span: Span) -> str:
     return text[span.start : span.stop].casefold().rstrip(".!? ")
 
 
+def _is_telling(sentence: str) -> bool:
+    return sentence.count(" ") + 1 >= _TELLING_WORDS
+
+
 @cached_by_text
 def _telling_sentences(text: str) -> list[int]:
     keys = (_key(text, span) for span in _sentences(text))
-    return [hash(key) for key in keys if key.count(" ") + 1 >= _TELLING_WORDS]
+    return [hash(key) for key in keys if _is_telling(key)]
 
 
 def _reply_sentences(dialogue: Dialogue) -> set[int]:
@@ -196,7 +201,7 @@ def _sentences_about_the_reader(text: str) -> list[int]:
     if not _ABOUT_THE_READER.may_match(text):
         return []
     keys = (_key(text, span) for span in _sentences(text) if not _SUPPOSING.match(text[span.start : span.stop]))
-    return [hash(key) for key in keys if _ABOUT_THE_READER.spans(key) and hash(key) in _telling_sentences(text)]
+    return [hash(key) for key in keys if _is_telling(key) and _ABOUT_THE_READER.spans(key)]
 
 
 def _perhaps_repeated_to_one(dialogues: Sequence[Dialogue], customers: Customers) -> set[int]:

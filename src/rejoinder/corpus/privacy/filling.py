@@ -69,7 +69,8 @@ _LEAD_WORDS = 4
 
 def fill(reply: str, scrubbed: Scrubbed) -> str:
     def value_of(match: re.Match[str]) -> str:
-        (theirs, kind), before = match.groups(), reply[: match.start()][-80:]
+        theirs, kind = match.groups()
+        before = reply[: match.start()][-80:]
         if not theirs:
             return blank(kind)
         if kind == NAME:

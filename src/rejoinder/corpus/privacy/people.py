@@ -129,10 +129,12 @@ class Person(NamedTuple):
 def participants(dialogue: Dialogue) -> list[Person]:
     """For a dialogue whose turns have sides."""
     found = [_person(name, side, bool(_PLAIN_NAME.fullmatch(name))) for name, side in dialogue.people]
-    asked, asks = "", _ASKS_NAME.may_match(whole_text(dialogue))
+    asked = ""
+    asks = _ASKS_NAME.may_match(whole_text(dialogue))
     for turn in dialogue.turns:
         for start, stop, how in _NAMING.spans(turn.text):
-            name, side = turn.text[start:stop], OTHER_SIDE[turn.speaker] if how == _GREETED else turn.speaker
+            name = turn.text[start:stop]
+            side = OTHER_SIDE[turn.speaker] if how == _GREETED else turn.speaker
             first = _plain(name.split()[0])
             if first not in _NO_NAMES and (how != _IN_LOWER_CASE or (first in FIRST_NAMES and first not in ALSO_WORDS)):
                 is_surname = " " not in name and ends_in_title(turn.text[:start][-20:])
@@ -241,7 +243,8 @@ def also_words(dialogues: Sequence[Dialogue], held: Sequence[Collection[str]]) -
     """Of the parts of names that each dialogue holds: those that follow an article, and those mostly in lower case."""
     after_article, lead_of_lower_case = Counter[str](), Counter[str]()
     for dialogue, parts in zip(dialogues, held, strict=True):
-        text, nouns = whole_text(dialogue), set[str]()
+        text = whole_text(dialogue)
+        nouns = set[str]()
         for match in _words_starting(parts, text) if parts else ():
             if match[0] in parts:
                 lead_of_lower_case[match[0]] += 1

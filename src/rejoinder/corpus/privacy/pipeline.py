@@ -48,7 +48,8 @@ def _held_like(dialogues: Sequence[Dialogue], items: Iterable[_Item]) -> Sequenc
 
 def _without_values(dialogues: Sequence[Dialogue], keep: KeepList) -> Iterator[Scrubbed]:
     """A participant's name is hidden in the other conversations too, unless it is mostly written as a plain word."""
-    casts, ours = [], set[str]()
+    casts = []
+    ours = set[str]()
     for dialogue in dialogues:
         casts.append(tuple(participants(with_references(dialogue))))
         ours.update(name for name, side in dialogue.people if side == ASSISTANT)
@@ -63,7 +64,9 @@ def _without_values(dialogues: Sequence[Dialogue], keep: KeepList) -> Iterator[S
 
 
 def _clues(scrubbed: Scrubbed) -> Clues:
-    identities, belongings, doubtful = set[str](), set[str](), set[str]()
+    identities = set[str]()
+    belongings = set[str]()
+    doubtful = set[str]()
     names = [person.name.casefold().split() for person in scrubbed.people if person.side == USER]
     if fullest := max(names, key=len, default=None):
         if len(fullest) > 1:
@@ -107,7 +110,8 @@ def hide_rare(scrubbed: Scrubbed, lexicon: Lexicon, keep: KeepList) -> Dialogue:
 
 
 def scrub_corpus(corpus: Corpus, keep: KeepList) -> tuple[Corpus, Lexicon]:
-    scrubbed, count = Spool(scrub_all(Spool(chain(corpus.train, corpus.valid)), keep)), len(corpus.train)
+    scrubbed = Spool(scrub_all(Spool(chain(corpus.train, corpus.valid)), keep))
+    count = len(corpus.train)
     lexicon = Lexicon.compile(Spool(each.dialogue for each in islice(scrubbed, count)))
     dialogues = (hide_rare(each, lexicon, keep) for each in scrubbed)
     return replace(corpus, train=Spool(islice(dialogues, count)), valid=Spool(dialogues)), lexicon

@@ -63,12 +63,15 @@ class Scrubbed:
         others: Mapping[str, str] | None = None,
     ) -> None:
         """`people` are its participants, if they are known already. `others` is as for `Names`."""
-        self.dialogue, self.found = replace(dialogue, original=dialogue), list[Found]()
+        self.dialogue = replace(dialogue, original=dialogue)
+        self.found = list[Found]()
         self.people = participants(with_references(dialogue)) if people is None else people
         self._sides = {part.casefold(): each.side for each in reversed(self.people) for part in each.name.split()}
         self._origins: dict[str, str] = {}
         names = Names({**(others or {}), **dict.fromkeys(self._sides, NAME)}, everyday)
-        spans, asked, has_titles = list[list[Span]](), "", may_have_titles(dialogue)
+        spans = list[list[Span]]()
+        asked = ""
+        has_titles = may_have_titles(dialogue)
         for index, turn in enumerate(turns := with_references(dialogue).turns):
             spans.append(private_spans(turn.text, asked) + names.spans(turn.text))
             if has_titles:
@@ -91,7 +94,9 @@ class Scrubbed:
             self.dialogue = replace(self.dialogue, turns=tuple(hidden[:count]), references=references)
 
     def _hidden(self, index: int, turn: Turn, spans: list[Span], keep: KeepList) -> Turn:
-        text, pieces, position = turn.text, [], 0
+        text = turn.text
+        pieces = []
+        position = 0
         for start, stop, kind in keep.unprotected(text, spans):
             value = text[start:stop]
             side = turn.speaker if kind == PERSONAL else self._origin(value, kind, turn.speaker)

@@ -153,7 +153,9 @@ class Given:
     """The specifics that some texts state."""
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
-        self._texts, self._read, self._by_atom = list(texts), 0, defaultdict[str, set[_Value]](set)
+        self._texts = list(texts)
+        self._texts_read = 0
+        self._by_atom = defaultdict[str, set[_Value]](set)
 
     def add(self, text: str) -> None:
         """It is read only once a reply has a specific to check."""
@@ -169,10 +171,11 @@ class Given:
 
     def hold(self, text: str, span: Span) -> bool:
         """A bare number may repeat part of anything, but a price must have been a price, and so on."""
-        for value in (_value(stated, each) for stated in self._texts[self._read :] for each in specific_spans(stated)):
+        unread = self._texts[self._texts_read :]
+        for value in (_value(stated, each) for stated in unread for each in specific_spans(stated)):
             for atom in value[1]:
                 self._by_atom[atom].add(value)
-        self._read = len(self._texts)
+        self._texts_read = len(self._texts)
         kind, atoms = _value(text, span)
         candidates = min((self._by_atom.get(atom, set()) for atom in atoms), key=len, default=set[_Value]())
         return any(atoms <= theirs and kind in (their_kind, NUMBER) for their_kind, theirs in candidates)
@@ -180,7 +183,8 @@ class Given:
 
 def _frames(text: str, span: Span) -> tuple[str, list[str]]:
     """The specific between its neighbours, and the same with a gap, with one word before it and with four."""
-    before, after = words(text[max(span.start - 80, 0) : span.start]), words(text[span.stop : span.stop + 30])[:1]
+    before = words(text[max(span.start - 80, 0) : span.start])
+    after = words(text[span.stop : span.stop + 30])[:1]
     phrase = " ".join([*before[-1:], text[span.start : span.stop].casefold(), *after])
     return phrase, [" ".join([*before[-count:], f"[{span.kind}]", *after]) for count in (1, 4)]
 
@@ -200,7 +204,8 @@ def _uses(dialogue: Dialogue) -> list[_Use]:
 
 def _unprompted(dialogue: Dialogue, wanted: Collection[_Use]) -> list[_Use]:
     """Those of the wanted uses whose value the conversation had not stated by then."""
-    given, was_given = Given(), dict[_Use, bool]()
+    given = Given()
+    was_given = dict[_Use, bool]()
     for turn in dialogue.turns:
         for span, use in _framed(turn.text) if turn.learn else ():
             if use in wanted and use not in was_given:

@@ -61,7 +61,8 @@ class _Reading:
 
     def _read_path(self, path: Path) -> Iterator[Dialogue]:
         """Where a folder, zip file or workbook holds other things as well, those are skipped."""
-        unknown, known = list[RejoinderError](), False
+        unknown = list[RejoinderError]()
+        known = False
         for source in sources(path, self._intake.encoding):
             try:
                 yield from self._read_source(source)
@@ -73,7 +74,8 @@ class _Reading:
             raise unknown[0] if unknown else RejoinderError(f"{path} holds no file of a known kind.")
 
     def _read_source(self, source: Source) -> Iterable[Dialogue]:
-        path, intake = source.name, self._intake
+        path = source.name
+        intake = self._intake
         if source.first_line:
             return self._records.parse_block(source.text(), path, source.first_line)
         if mail.recognises(source):  # by its bytes, since each mail declares its own encoding

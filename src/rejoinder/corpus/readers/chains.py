@@ -28,22 +28,27 @@ class Chains:
         A message continues the conversation of the one that it answers. If somebody else has answered that already,
         it begins another with it, so that two customers under one announcement stay apart.
         """
-        messages, parents = np.array(self._messages), self._parent_rows()
+        messages = np.array(self._messages)
+        parents = self._parent_rows()
         rows = np.flatnonzero(messages != _NOTHING)[np.fromiter(by_time, int)]
         is_kept = np.zeros(len(messages), bool)
         is_kept[rows] = True
         parents, depths = _kept_ancestors(parents, is_kept)
         conversation, answerer = np.full(len(messages), _NOTHING), np.full(len(messages), _NOTHING)
-        members, owners, count = array("q"), array("q"), 0
+        members = array("q")
+        owners = array("q")
+        count = 0
         for row in rows[depths[rows].argsort(kind="stable")]:
-            parent, writer = parents[row], self._writers[row]
+            parent = parents[row]
+            writer = self._writers[row]
             has_parent = parent != _NOTHING and conversation[parent] != _NOTHING
             if has_parent and writer != self._writers[parent] and answerer[parent] == _NOTHING:
                 answerer[parent] = row
             if has_parent and writer in (self._writers[parent], self._writers[answerer[parent]]):
                 conversation[row] = conversation[parent]
             else:
-                conversation[row], count = count, count + 1
+                conversation[row] = count
+                count = count + 1
                 if has_parent:
                     members.append(messages[parent])
                     owners.append(conversation[row])
@@ -71,7 +76,8 @@ def _kept_ancestors(parents: np.ndarray, is_kept: np.ndarray) -> tuple[np.ndarra
     rounds = len(parents).bit_length()
     for _ in range(rounds):
         parents = np.where((parents != _NOTHING) & ~is_kept[parents], parents[parents], parents)
-    depths, above = (parents != _NOTHING).astype(int), parents
+    depths = (parents != _NOTHING).astype(int)
+    above = parents
     for _ in range(rounds):
         depths = np.where(above != _NOTHING, depths + depths[above], depths)
         above = np.where(above != _NOTHING, above[above], _NOTHING)

@@ -31,7 +31,8 @@ class Chatwoot(Gatherer):
             flags = {name: entry.get(name) for name in ("private", "message_type")}
             if reason := why_dropped(flags, place, self.intake):
                 return reason
-            side, sender = _SIDES[entry["message_type"]], entry.get("sender") or {}
+            side = _SIDES[entry["message_type"]]
+            sender = entry.get("sender") or {}
             kind = str(sender.get("type") or entry.get("sender_type") or ("" if names_senders else "user"))
             attributes = entry.get("content_attributes") or {}
             if side == ASSISTANT and (kind.lower() != "user" or attributes.get("automation_rule_id")):

@@ -45,7 +45,8 @@ def _within(source: Source) -> Iterator[Source]:
 
 
 def _unzipped(source: Source) -> list[Source]:
-    data, path = source.data(), source.name
+    data = source.data()
+    path = source.name
     try:
         archive = zipfile.ZipFile(io.BytesIO(data))
     except (zipfile.BadZipFile, RuntimeError, ValueError) as error:
@@ -81,7 +82,8 @@ def _sheets(data: bytes, path: Path) -> list[Source]:
         for sheet in (sheet for sheet in sheets if sheet.sheet_state == "visible"):
             sheet.reset_dimensions()  # some programs declare them wrongly
             rows = Spool(row[:_MOST_COLUMNS] for row in sheet.iter_rows(values_only=True))
-            width, content = max(map(len, rows), default=0), io.BytesIO()
+            width = max(map(len, rows), default=0)
+            content = io.BytesIO()
             text = io.TextIOWrapper(content, "utf-8-sig", errors="replace", newline="", write_through=True)
             writer = csv.writer(text)
             for row in rows:

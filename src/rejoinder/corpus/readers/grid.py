@@ -77,7 +77,9 @@ def stream(lines: Iterable[str], header: Header) -> Iterator[Row]:
     csv.field_size_limit(LONGEST_CELL)
     below = islice(lines, header.line - 1, None)
     reader = csv.reader(below, delimiter=header.separator, skipinitialspace=True, strict=True)
-    width, last_needed, names = len(header.cells), max(header.columns.values(), default=len(header.cells) - 1), None
+    width = len(header.cells)
+    last_needed = max(header.columns.values(), default=len(header.cells) - 1)
+    names = None
     while True:
         line = header.line + reader.line_num
         try:

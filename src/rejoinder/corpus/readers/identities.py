@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from rejoinder.corpus.customers import NATIONAL_DIGITS
 from rejoinder.corpus.readers.columns import Columns
 from rejoinder.corpus.readers.grid import plain
 
@@ -35,7 +36,6 @@ _OF_THE_TEAM = re.compile(
 )
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 _PHONE = re.compile(r"'?(?:\+|\(|0)[\d ()./-]{7,20}|\d{3}[ .-]\d{3}[ .-]\d{4}")
-_NATIONAL_DIGITS = 9
 _NOBODY = re.compile(
     r"[\W0]*|-1|n/?a|\\n|null|none|nan|undefined|unknown|unbekannt|inconnu|anonym\w*|deleted(?: user)?|redacted|"
     r"true|false|yes|no|e-?mail|phone|chat|"
@@ -46,7 +46,8 @@ _CONVERSATIONS_EACH = 5  # a value in a column of unknown name that has more, on
 
 class Identities:
     def __init__(self, columns: Columns) -> None:
-        roles, names = columns.header.columns, [plain(cell) for cell in columns.header.cells]
+        roles = columns.header.columns
+        names = [plain(cell) for cell in columns.header.cells]
         taken = {index for role, index in roles.items() if role not in ("customer", "speaker", "name")}
         free = [index for index in range(len(names)) if index not in taken and index != roles.get("speaker")]
         self._names = names
@@ -90,7 +91,7 @@ def _holds_addresses(columns: Columns, index: int) -> bool:
 
 
 def _is_a_phone(text: str) -> bool:
-    return _PHONE.fullmatch(text) is not None and sum(map(str.isdecimal, text)) >= _NATIONAL_DIGITS
+    return _PHONE.fullmatch(text) is not None and sum(map(str.isdecimal, text)) >= NATIONAL_DIGITS
 
 
 @lru_cache(maxsize=4096)
@@ -103,5 +104,5 @@ def key(cell: str, column: str) -> str:
         return ""
     number = value.lstrip("'").removesuffix(".0")  # as a spreadsheet may have saved it
     if _is_a_phone(number) or (number.isdecimal() and re.search(_ADDRESS, column)):
-        return re.sub(r"\D", "", number)[-_NATIONAL_DIGITS:]
+        return re.sub(r"\D", "", number)[-NATIONAL_DIGITS:]
     return f"{column} {number}" if number.isdecimal() else value  # two columns may each count from 1

@@ -76,12 +76,15 @@ class Mailbox:
 def _split(file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
     """Each mail after the number of its first line. `mailbox.mbox` would need a plain file on disk."""
     lines: list[bytes] = []
-    first, is_mbox = 1, False
+    first = 1
+    is_mbox = False
     for number, line in enumerate(file, start=1):
         if (is_mbox or not lines) and _SEPARATOR.match(line):
             if lines:
                 yield first, b"".join(lines)
-            lines, first, is_mbox = [], number, True
+            lines = []
+            first = number
+            is_mbox = True
         elif lines or line.strip():
             is_escaped = is_mbox and line.startswith(b">From ")
             lines.append(line[1:] if is_escaped else line.removeprefix(_BOM))
@@ -188,7 +191,8 @@ def _far_side(mail: _Mail, opening: _Mail) -> frozenset[str]:
 
 
 def _is_aside(mail: _Mail, opening: _Mail) -> bool:
-    sender, opener = mail.said.speaker, opening.said.speaker
+    sender = mail.said.speaker
+    opener = opening.said.speaker
     if not mail.recipients or not opening.recipients:
         return False
     if sender == opener:

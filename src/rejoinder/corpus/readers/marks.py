@@ -24,7 +24,9 @@ class Marks:
     """Few rows differ in their flags, so each combination is judged once."""
 
     def __init__(self, columns: Columns, identities: Identities, intake: Intake, place: Callable[[int], str]) -> None:
-        self._names, self._intake, self._place = columns.header.cells, intake, place
+        self._names = columns.header.cells
+        self._intake = intake
+        self._place = place
         known = {*columns.header.columns.values(), *identities.of_customer, *identities.of_writer}
         self._unknown = [index for index in range(len(self._names)) if index not in known]
         # A bare "Type" is the ticket's, unless it changes within a conversation. So is any type of a whole exchange.

@@ -41,7 +41,8 @@ def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
 
 def described(turns: Sequence[Turn], holders: Sequence[object]) -> Dialogue:
     """With the subject and the customer's ids, which may be given beside the messages or on the first of them."""
-    subject, ids = "", list[str]()
+    subject = ""
+    ids = list[str]()
     for holder in holders[:3]:
         if not isinstance(holder, Mapping):
             continue

@@ -25,9 +25,12 @@ def recognises(text: str, intake: Intake) -> bool:
 
 
 def parse(text: str, path: Path, intake: Intake) -> list[Dialogue]:
-    parts, web = _TIMES.split(text)[1:], text.lstrip().upper().startswith("WEBVTT")
+    parts = _TIMES.split(text)[1:]
+    web = text.lstrip().upper().startswith("WEBVTT")
     cues = [(_seconds(start), _seconds(end), body) for start, end, body in zip(*[iter(parts)] * 3, strict=True)]
-    scenes, ended, voice = list[list[list[str]]](), -_PAUSE - 1, ""
+    scenes = list[list[list[str]]]()
+    ended = -_PAUSE - 1
+    voice = ""
     labelled = sum(_NAME_LABEL.match(body.lstrip()) is not None for _, _, body in cues)
     label = _NAME_LABEL if labelled > max(1, len(cues) / 2) else _LABEL
     names: dict[str, None] = {}
@@ -41,7 +44,8 @@ def parse(text: str, path: Path, intake: Intake) -> list[Dialogue]:
         if lines and start - ended > _PAUSE:
             scenes.append([])
         for index, (line, speaker, marked) in enumerate(lines):
-            turns, changed = scenes[-1], speaker != voice if speaker else marked
+            turns = scenes[-1]
+            changed = speaker != voice if speaker else marked
             names[speaker] = None
             goes_on = turns and (
                 index or speaker or not _ENDED.search(turns[-1][-1]) or line[0].islower() or line[:3] == "..."
@@ -49,7 +53,8 @@ def parse(text: str, path: Path, intake: Intake) -> list[Dialogue]:
             if changed or not goes_on:
                 turns.append([])
             turns[-1].append(line)
-            voice, ended = speaker or voice, end
+            voice = speaker or voice
+            ended = end
     people = tuple((name, USER) for name in names if name) if label is _NAME_LABEL or web else ()
     return [
         Dialogue(tuple(Turn(NOBODY, " ".join(lines).replace("... ...", " ")) for lines in turns), people=people)
@@ -69,7 +74,8 @@ def _spoken(body: str, web: bool, label: re.Pattern[str]) -> list[tuple[str, str
         words = line.lstrip(f"{_DASHES}> ")
         speaker = voice[1] if voice else ""
         if named := label.match(words):
-            speaker, words = named[1], words[named.end() :]
+            speaker = named[1]
+            words = words[named.end() :]
         if words:
             lines.append((words, speaker, words != line))
     return lines

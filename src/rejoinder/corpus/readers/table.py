@@ -64,10 +64,14 @@ class _Rows:
     """The rows that can be read. Each ends with an empty cell, which stands for every column that the table lacks."""
 
     def __init__(self, source: Source, columns: Columns, intake: Intake) -> None:
-        self.columns, self.identities = columns, Identities(columns)
+        self.columns = columns
+        self.identities = Identities(columns)
         self.marks = Marks(columns, self.identities, intake, self.place)
-        self._source, self._intake, self._name = source, intake, str(source.name)
-        self._odd, self._first_problem = 0, ""
+        self._source = source
+        self._intake = intake
+        self._name = str(source.name)
+        self._odd = 0
+        self._first_problem = ""
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         count = 0
@@ -146,10 +150,13 @@ class _Messages:
     """Rows of different conversations may be interleaved, so all wait on disk until the last has been read."""
 
     def __init__(self, rows: _Rows, intake: Intake) -> None:
-        self._rows, self._intake, self._layout = rows, intake, rows.columns.layout
+        self._rows = rows
+        self._intake = intake
+        self._layout = rows.columns.layout
         self._stored = Spool[tuple]()  # plain tuples, which are the fastest to pickle
         self._timeline = Timeline(intake, endless=self._layout == ONE_CHAT, sort=True)
-        self._threads, self._chains = array("q"), Chains()
+        self._threads = array("q")
+        self._chains = Chains()
         self._has_contacts = False  # as Chatwoot has, whose agents are its users
         self._labels: set[str] = set()
 
@@ -172,21 +179,26 @@ class _Messages:
         return kept
 
     def _store(self) -> None:
-        rows, identities, marks = self._rows, self._rows.identities, self._rows.marks
+        rows = self._rows
+        identities = self._rows.identities
+        marks = self._rows.marks
         said = rows.getter("conversation", "speaker", "name", "text")
         direction, when = rows.getter("inbound", "outbound"), rows.getter("turn", "time", "date")
         details, links = rows.getter("subject", "customer", "agent"), rows.getter("id", "parent")
         subject_of = rows.getter("subject")
-        speaker_column, is_linked = rows.columns.name("speaker"), self._layout == LINKED
+        speaker_column = rows.columns.name("speaker")
+        is_linked = self._layout == LINKED
         is_numbered = self._layout == MESSAGES and "turn" in rows.columns.header.columns
-        numbers, speakers = dict[str, int](), Counter[str]()
+        numbers = dict[str, int]()
+        speakers = Counter[str]()
         for line, cells in self._intake.track(rows, "Reading rows", None):
             ticket, writer, name, text = said(cells)
             ticket = ticket.strip().removesuffix(".0")
             thread = numbers.setdefault(ticket, len(numbers)) if self._layout == MESSAGES else 0
             speaker, name, writer_id = _who(writer, name, direction(cells), speaker_column)
             self._has_contacts |= speaker in ("Contact", "contact", "CONTACT")
-            number, hints = None, marks.hints(cells)
+            number = None
+            hints = marks.hints(cells)
             if reason := marks.why_dropped(line, cells, hints, thread):
                 self._intake.dropped[reason] += 1
             elif not text.strip() and not (speaker and ticket and subject_of(cells).strip()):
@@ -218,7 +230,9 @@ class _Messages:
         return Message(self._rows.place(row.line), row.speaker, row.text, row.time)
 
     def _dialogue(self, rows: list[_Stored], chat: str) -> Dialogue:
-        turns, customer_ids, speaker_ids = [], [], []
+        turns = []
+        customer_ids = []
+        speaker_ids = []
         for row in rows:
             speaker = ASSISTANT if self._has_contacts and row.speaker.casefold() == USER else row.speaker
             turns.append(Turn(speaker, row.text, name=row.name))

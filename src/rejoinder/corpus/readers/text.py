@@ -91,7 +91,8 @@ class Source:
         return text if len(text) <= HEAD else text[: text.rfind("\n", 0, HEAD) + 1] or text[:HEAD]
 
     def _start(self, characters: int) -> str:
-        lines, size = [], 0
+        lines = []
+        size = 0
         for line in self.lines():
             lines.append(line)
             size += len(line)
@@ -104,7 +105,8 @@ class Source:
 
     def lines(self) -> Iterator[str]:
         """With every line ending as `\\n`."""
-        codec, first = self._codec, self.first_line or 1
+        codec = self._codec
+        first = self.first_line or 1
         with self.opened() as file, io.TextIOWrapper(file, codec, errors="surrogateescape") as text:
             try:
                 for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE + 1), ""), start=first):

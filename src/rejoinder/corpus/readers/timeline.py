@@ -51,8 +51,12 @@ class Timeline:
     """The times of a file's messages. It holds a few numbers for each, so the messages themselves may be on disk."""
 
     def __init__(self, intake: Intake, endless: bool, sort: bool) -> None:
-        self._intake, self._endless, self._sort = intake, endless, sort
-        self._day_first, self._month_first, self._is_number = array("d"), array("d"), array("b")
+        self._intake = intake
+        self._endless = endless
+        self._sort = sort
+        self._day_first = array("d")
+        self._month_first = array("d")
+        self._is_number = array("b")
 
     def add(self, time: str) -> None:
         number = as_number(time) if time else _MISSING
@@ -121,7 +125,8 @@ class Timeline:
             # In a file with the newest first, so are messages of the same minute.
             is_newest_first = backward > 4 * forward and backward >= _CLEARLY * len(steps)
             by_time = np.lexsort((-order if is_newest_first else order, times, threads))
-            order, times = order[by_time], times[by_time]
+            order = order[by_time]
+            times = times[by_time]
         if self._endless:
             opens[1:] |= np.diff(times) > SILENCE
         return _Arrangement(order, opens, backward)

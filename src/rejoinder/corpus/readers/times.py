@@ -75,7 +75,8 @@ def from_number(value: _Number, typical: float) -> _Number:
     if _SPREADSHEET_DAYS[0] < typical < _SPREADSHEET_DAYS[1]:
         return (value - _DAYS_TO_1970) * 86_400
     while typical > 1e11:  # milliseconds, microseconds or nanoseconds
-        value, typical = value / 1000, typical / 1000
+        value = value / 1000
+        typical = typical / 1000
     return value
 
 

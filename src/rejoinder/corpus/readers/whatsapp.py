@@ -104,7 +104,8 @@ def _plain_time(stamp: str) -> str:
     if not date or not clock:
         return stamp
     hour, *rest = re.findall(r"\d+", clock)
-    hours, words = int(hour), _PARTS.sub(" ", stamp).casefold()
+    hours = int(hour)
+    words = _PARTS.sub(" ", stamp).casefold()
     if hours <= 12:
         if _MORNING.search(words):
             hours %= 12

@@ -41,7 +41,8 @@ def _ticket(about: Record, comments: list[Any], listed: dict[str, Any], place: s
     copied = _ids(about, "collaborator_ids", "email_cc_ids") - team
 
     def read(comment: Record) -> Message | str:
-        author, body = as_text(comment["author_id"]), _body(comment)
+        author = as_text(comment["author_id"])
+        body = _body(comment)
         channel = (comment.get("via") or {}).get("channel")
         if _is_note(comment):
             return PRIVATE
