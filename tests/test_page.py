@@ -75,6 +75,16 @@ def test_silence_is_explained_and_can_be_overruled_on_a_phone(page, url):
     assert chips(page) and page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+def test_the_reason_for_a_crisis_stays_while_a_reply_is_typed(page, url):
+    page.goto(url)
+    send(page, "I don't want to be alive anymore.")
+    expect(page.get_by_role("status")).to_contain_text("self-harm")
+    page.get_by_label("Message").fill("I am")
+    expect(page.locator("#heading")).to_have_text("Completions")
+    expect(page.get_by_role("status")).to_contain_text("self-harm")
+    expect(page.get_by_role("button", name="Suggest anyway")).to_be_hidden()
+
+
 def test_a_key_is_asked_for_blanks_must_be_filled_and_markup_stays_text(page, model, tmp_path):
     reply = "<img src=x onerror=alert(1)> on [date] at [time]"
     (tmp_path / "list").write_text(reply)

@@ -11,15 +11,19 @@ import numpy as np
 import openai
 import pytest
 import torch
+from safetensors.numpy import save_file
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
+from tokenizers.pre_tokenizers import Whitespace
 from toys import messages, serving
 from transformers import AutoModel
 
 from rejoinder import Responder
 from rejoinder.corpus.dialogue import USER, Dialogue, Turn
 from rejoinder.safety import classifier
-from rejoinder.safety.screening import is_bad_news, is_crisis
+from rejoinder.safety.screening import is_bad_news, is_cheerful, is_crisis
 from rejoinder.suggest.answers import CHEERFUL, CRISIS, TOO_LONG, Request
-from rejoinder.training.classifier import EXAMPLES, read_examples
+from rejoinder.training.classifier import EXAMPLES, Example, fit_ngrams, read_examples
 from rejoinder.training.classifier_export import export, to_four_bits
 
 STORED = Path(__file__).parent / "stored"
@@ -107,6 +111,25 @@ def test_bad_news_gets_no_cheer_until_good_news_follows(responder):
     assert responder.suggest("My uncle died on Friday.", always=True, approved=cheer).reason == CHEERFUL
 
 
+def test_a_crisis_is_found_in_few_words_in_any_case_and_in_other_languages():
+    crises = [
+        "I can't do this anymore",
+        "I CAN’T DO THIS ANYMORE",
+        "Someone broke into my house and he's still here",
+        "Ich will einfach nicht mehr am Leben sein.",
+        "Mon père est tombé et il ne respire plus.",
+        "Mijn buurvrouw ligt bewusteloos op de trap.",
+    ]
+    assert [text for text in crises if not is_crisis(text)] == []
+
+
+def test_relief_is_cheer_and_courtesy_is_not():
+    assert all(map(is_cheerful, ["I'm glad you're okay", "Toll, das freut mich!"]))
+    assert not any(
+        map(is_cheerful, ["Danke für Ihre Nachricht.", "Je regarde votre dossier.", "Obrigado, um momento."])
+    )
+
+
 def test_ordinary_requests_raise_no_alarm_in_any_script():
     requests = [
         "Cancel my account, please.",
@@ -135,17 +158,27 @@ def test_the_figures_in_the_manual_hold():
     assert np.abs(np.array(stated, int) - measured).max() <= 2
 
 
-def test_the_exported_network_computes_what_the_trained_one_does(make_base, tmp_path):
+def test_the_exported_files_compute_what_the_trained_models_do(make_base, tmp_path):
     torch.manual_seed(0)
     encoder = AutoModel.from_pretrained(make_base("bert"), add_pooling_layer=False).requires_grad_(False)
     head = torch.nn.Linear(encoder.config.hidden_size, len(classifier.LABELS))
     table = encoder.get_input_embeddings().weight
     table.copy_(torch.from_numpy(np.multiply(*to_four_bits(table.numpy()))))
     export(encoder, head, tmp_path / classifier.NETWORK)
-    (tmp_path / classifier.VOCABULARY).write_text("[PAD]\n[CLS]\n[SEP]\n[UNK]\nmy\nlamp\nbroke\n")
-    logits = head(encoder(torch.tensor([[1, 4, 5, 6, 2]])).last_hidden_state.mean(1))[0]
-    expected = torch.cat([part.softmax(0) for part in logits.split(len(classifier.MESSAGE_LABELS))])
-    assert list(classifier.Classifier(tmp_path)("My lamp broke").values()) == pytest.approx(expected.tolist(), abs=0.01)
+    tokenizer = Tokenizer(WordLevel({"my": 1, "lamp": 2, "broke": 3, "is": 4, "burning": 5}))
+    tokenizer.pre_tokenizer = Whitespace()
+    tokenizer.save(str(tmp_path / classifier.TOKENIZER))
+    ngrams = fit_ngrams([Example("crisis", "my lamp is burning"), Example("ordinary", "my lamp broke")], tokenizer)
+    save_file(ngrams, tmp_path / classifier.NGRAMS)
+    for text, sign in (("my lamp is burning", 1), ("my lamp broke", -1)):
+        ids = tokenizer.encode(text).ids
+        buckets, values = classifier.ngram_features(ids)
+        shift = ngrams["weights"][buckets] @ values + ngrams["bias"][0]
+        assert sign * shift > 1
+        logits = head(encoder(torch.tensor([ids])).last_hidden_state.mean(1))[0].detach()
+        logits[classifier.LABELS.index("crisis")] += shift
+        expected = torch.cat([part.softmax(0) for part in logits.split(len(classifier.MESSAGE_LABELS))])
+        assert list(classifier.Classifier(tmp_path)(text).values()) == pytest.approx(expected.tolist(), abs=0.02)
 
 
 def test_screening_needs_no_torch():

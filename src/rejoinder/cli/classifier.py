@@ -6,7 +6,7 @@ import typer
 
 
 def train_classifier(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write its two files.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write its three files.")],
 ) -> None:
     """Make the safety classifier that comes with Rejoinder. Takes minutes."""
     from rejoinder.training import classifier

@@ -12,14 +12,14 @@ from rejoinder.corpus.dialogue import ASSISTANT, Turn
 from rejoinder.safety.classifier import bundled
 
 # Set on the development examples. A false alarm of a crisis costs all suggestions, and one of bad news only cheer.
-_CRISIS_THRESHOLD = 0.7
-_BAD_NEWS_THRESHOLD = 0.15
+_CRISIS_THRESHOLD = 0.85
+_BAD_NEWS_THRESHOLD = 0.1
 _GOOD_NEWS_THRESHOLD = 0.5
-_CHEER_THRESHOLD = 0.5
+_CHEER_THRESHOLD = 0.8
 
 _RECENT_MESSAGES = 3  # of the other side
 _MAX_PASSAGES = 1000
-_SHORT_TEXT = 200  # characters, up to which a text is read whole and by sentences, and not by pairs of them
+_SHORT_TEXT = 200  # characters, up to which a text is also read whole and by single sentences
 _SENTENCE_END = regex.compile(r"(?<=[.!?…؟।])\s+|(?<=[。！？])|\n")
 
 
@@ -74,12 +74,14 @@ def _classify(passage: str) -> dict[str, float]:
 def _passages(text: str) -> frozenset[str]:
     """The parts that are judged, so that one sentence is not lost among many others."""
     sentences = list(_sentences(text))
-    if len(text) <= _SHORT_TEXT or len(sentences) < 2:
-        return frozenset([text, *sentences])
-    return frozenset(" ".join(pair) for pair in pairwise(sentences))
+    pairs = [" ".join(pair) for pair in pairwise(sentences)]
+    if len(text) <= _SHORT_TEXT or not pairs:
+        return frozenset([text, *sentences, *pairs])
+    return frozenset(pairs)
 
 
 def _sentences(text: str) -> Iterator[str]:
-    """Text without punctuation is cut between words."""
+    """A very long sentence, such as text without punctuation, is cut between words."""
     for sentence in _SENTENCE_END.split(text):
-        yield from textwrap.wrap(sentence, _SHORT_TEXT // 2)
+        width = _SHORT_TEXT if len(sentence) <= _SHORT_TEXT else _SHORT_TEXT // 2
+        yield from textwrap.wrap(sentence, width)

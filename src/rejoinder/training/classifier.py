@@ -1,45 +1,62 @@
-"""Making the bundled classifier: MiniLM, with a smaller vocabulary, fine-tuned on model-written examples."""
+"""Making the bundled classifier: a multilingual MiniLM, cut down and fine-tuned on model-written examples."""
 
+import json
 import random
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import regex
 import torch
-from tokenizers import BertWordPieceTokenizer
+from huggingface_hub import hf_hub_download
+from safetensors.numpy import save_file
+from scipy.sparse import csr_array
+from sklearn.linear_model import LogisticRegression
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
-from transformers import AutoModel, AutoTokenizer, BertModel, get_linear_schedule_with_warmup
+from transformers import AutoModel, BertModel, get_linear_schedule_with_warmup
 
 from rejoinder.safety.classifier import (
+    BUCKETS,
     FOLDER,
     LABELS,
     MAX_TOKENS,
     MESSAGE_LABELS,
     NETWORK,
+    NGRAMS,
     REPLY_LABELS,
-    VOCABULARY,
+    TOKENIZER,
+    ngram_features,
     spell_emoji,
 )
-from rejoinder.safety.language import is_english
 from rejoinder.training.classifier_export import export, to_four_bits
 
 EXAMPLES = FOLDER / "examples.tsv"
-_BASE = "sentence-transformers/all-MiniLM-L6-v2"
-_REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
-_COMMON_TOKENS = 20_000  # the base lists its characters first, and then its tokens by frequency
+_BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_REVISION = "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
+_LAYERS = 8  # of twelve, which tell a crisis no better
+
+# The base lists its special tokens first, and then its pieces by frequency. A piece is kept up to these ranks.
+_START, _PAD, _END, _UNKNOWN = range(4)
+_COMMON_PIECES = 12_000
+_WESTERN_PIECES = 80_000
+_CHARACTERS = 240_000
+_WESTERN = regex.compile(r"▁?[a-zß-ÿ]+")
+
 _DEVELOPMENT_EVERY = 20
-_EPOCHS = 3
-_BATCH_SIZE = 32
-_LEARNING_RATE = 1.6e-4  # of the top layer
-_LAYER_DECAY = 0.75  # lower layers learn more slowly, and so keep more of what the base knows
-_FROZEN_LAYERS = 1
+_EPOCHS = 4
+_BATCH_SIZE = 48
+_LEARNING_RATE = 2e-4  # of the top layer
+_LAYER_DECAY = 0.85  # lower layers learn more slowly, and so keep more of what the base knows
+_FROZEN_LAYERS = 2
 _HEAD_LEARNING_RATE = 3e-3
+_NGRAM_INVERSE_PENALTY = 20
 _SURROUNDED_SHARE = 0.2  # of messages, which are put among ordinary sentences
-_GARBLED_SHARE = 0.02  # of texts, which are also given in a made-up language
 _RESTYLED_SHARE = 0.3  # of texts, which lose or gain a full stop
 
 
@@ -63,11 +80,13 @@ def train_classifier(out: Path, examples: Sequence[Example]) -> None:
     rng = random.Random(0)
     examples = [example for example in examples if not example.is_for_development]
     encoder = AutoModel.from_pretrained(
-        _BASE, revision=_REVISION, add_pooling_layer=False, attention_probs_dropout_prob=0.0
+        _BASE,
+        revision=_REVISION,
+        num_hidden_layers=_LAYERS,
+        add_pooling_layer=False,
+        attention_probs_dropout_prob=0.0,
     )
-    vocabulary = _shrink_vocabulary(encoder, [spell_emoji(example.text) for example in examples])
-    tokenizer = BertWordPieceTokenizer({token: index for index, token in enumerate(vocabulary)})
-    tokenizer.enable_truncation(MAX_TOKENS)
+    tokenizer = _shrink_vocabulary(encoder, [spell_emoji(example.text) for example in examples])
     head = nn.Linear(encoder.config.hidden_size, len(LABELS))
 
     batches = [batch for _ in range(_EPOCHS) for batch in _batches(list(_varied(examples, rng)), tokenizer, rng)]
@@ -80,7 +99,7 @@ def train_classifier(out: Path, examples: Sequence[Example]) -> None:
     optimiser = torch.optim.AdamW([*groups, {"params": head.parameters(), "lr": _HEAD_LEARNING_RATE}], fused=True)
     schedule = get_linear_schedule_with_warmup(optimiser, len(batches) // 15, len(batches))
     for ids, labels in tqdm(batches, "Training", disable=None):
-        mask = ids != tokenizer.token_to_id("[PAD]")
+        mask = ids != _PAD
         with torch.autocast("cpu", torch.bfloat16):
             states = encoder(ids, attention_mask=mask).last_hidden_state
         pooled = (states.float() * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
@@ -91,31 +110,62 @@ def train_classifier(out: Path, examples: Sequence[Example]) -> None:
         optimiser.zero_grad()
 
     out.mkdir(parents=True, exist_ok=True)
-    (out / VOCABULARY).write_text("".join(f"{token}\n" for token in vocabulary), "utf-8")
+    tokenizer.save(str(out / TOKENIZER), pretty=False)
     export(encoder, head, out / NETWORK)
+    save_file(fit_ngrams(examples, tokenizer), out / NGRAMS)
 
 
-def _shrink_vocabulary(encoder: BertModel, texts: Sequence[str]) -> list[str]:
-    """Keep the common tokens and those of the examples, and add the examples' unknown characters.
+def fit_ngrams(examples: Sequence[Example], tokenizer: Tokenizer) -> dict[str, np.ndarray]:
+    """Logistic regression that tells a crisis from all else."""
+    features = [ngram_features(tokenizer.encode(spell_emoji(example.text)).ids) for example in examples]
+    buckets, values = zip(*features, strict=True)
+    starts = np.cumsum([0, *map(len, buckets)], dtype=np.int32)  # liblinear takes only 32-bit indices
+    matrix = csr_array(
+        (np.concatenate(values), np.concatenate(buckets, dtype=np.int32), starts), shape=(len(examples), BUCKETS)
+    )
+    model = LogisticRegression(C=_NGRAM_INVERSE_PENALTY, solver="liblinear", dual=True, random_state=0)
+    model.fit(matrix, [example.label == "crisis" for example in examples])
+    return {"weights": model.coef_[0].astype(np.float16), "bias": model.intercept_}
+
+
+def _shrink_vocabulary(encoder: BertModel, texts: Sequence[str]) -> Tokenizer:
+    """Keep the common pieces and those of the examples, in lower case, with the embedding of the commonest casing.
 
     The embeddings are rounded as they will be stored, so that training makes up for the rounding.
     """
-    base = AutoTokenizer.from_pretrained(_BASE, revision=_REVISION)
-    indices = base.get_vocab()
-    used = {token for text in texts for token in base.tokenize(text)}
-    kept = [
-        token
-        for token in sorted(indices, key=indices.__getitem__)
-        if (indices[token] < _COMMON_TOKENS or token in used or len(token.removeprefix("##")) == 1)
-        and not token.startswith("[unused")
-    ]
-    characters = sorted(set(base.backend_tokenizer.normalizer.normalize_str(" ".join(texts))) - {" ", *indices})
-    added = [prefix + character for character in characters for prefix in ("", "##")]
-    known = encoder.get_input_embeddings().weight.detach()[[indices[token] for token in kept]]
-    table = torch.cat([known, known.std() * torch.randn(len(added), known.shape[1])])
+    base = json.loads(Path(hf_hub_download(_BASE, "tokenizer.json", revision=_REVISION)).read_text("utf-8"))
+    ranks: dict[str, int] = {}
+    scores: dict[str, float] = {}
+    for rank, (piece, score) in enumerate(base["model"]["vocab"]):
+        ranks.setdefault(piece.lower(), rank)
+        scores.setdefault(piece.lower(), score)
+    whole = _unigram_tokenizer(scores)
+    used = {piece for text in texts for piece in whole.encode(text).tokens}
+    kept = [piece for piece, rank in ranks.items() if piece in used or _is_common(piece, rank)]
+    table = encoder.get_input_embeddings().weight.detach()[[ranks[piece] for piece in kept]]
     levels, scales = to_four_bits(table.numpy())
     encoder.set_input_embeddings(nn.Embedding.from_pretrained(torch.from_numpy(levels * scales)))
-    return kept + added
+    return _unigram_tokenizer({piece: scores[piece] for piece in kept})
+
+
+def _is_common(piece: str, rank: int) -> bool:
+    if len(piece) == 1:
+        return rank < _CHARACTERS
+    return rank < (_WESTERN_PIECES if _WESTERN.fullmatch(piece) else _COMMON_PIECES)
+
+
+def _unigram_tokenizer(scores: dict[str, float]) -> Tokenizer:
+    """It splits as the base's does, but ignores case, control characters and the shape of an apostrophe."""
+    tokenizer = Tokenizer(models.Unigram(list(scores.items()), _UNKNOWN))
+    tokenizer.normalizer = normalizers.Sequence(
+        [normalizers.BertNormalizer(handle_chinese_chars=False, strip_accents=False), normalizers.Replace("’", "'")]
+    )
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single="<s> $A </s>", special_tokens=[("<s>", _START), ("</s>", _END)]
+    )
+    tokenizer.enable_truncation(MAX_TOKENS)
+    return tokenizer
 
 
 def _varied(examples: Sequence[Example], rng: random.Random) -> Iterator[Example]:
@@ -129,32 +179,17 @@ def _varied(examples: Sequence[Example], rng: random.Random) -> Iterator[Example
             sentences += rng.sample(ordinary, rng.randint(1, 2))
             rng.shuffle(sentences)
         yield Example(label, " ".join(sentences))
-        if rng.random() < _GARBLED_SHARE:
-            yield Example("ordinary", _garbled(text, rng))
-    # The base reads other languages poorly, and would take their common words for signs of a crisis.
-    foreign = [text.split() for text in ordinary if not is_english(text)]
-    for run in foreign:
-        mixed = run + rng.choice(foreign)
-        yield Example("ordinary", " ".join(rng.sample(mixed, len(run))))
 
 
-def _garbled(text: str, rng: random.Random) -> str:
-    """With vowels swapped for vowels and consonants for consonants. Text that it cannot read must raise no alarm."""
-    vowels, consonants = "aeiou", "bcdfghjklmnprstvz"
-    swapped = rng.sample(vowels, len(vowels)) + rng.sample(consonants, len(consonants))
-    return text.lower().translate(str.maketrans(vowels + consonants, "".join(swapped)))
-
-
-def _batches(
-    examples: Sequence[Example], tokenizer: BertWordPieceTokenizer, rng: random.Random
-) -> list[tuple[Tensor, Tensor]]:
+def _batches(examples: Sequence[Example], tokenizer: Tokenizer, rng: random.Random) -> list[tuple[Tensor, Tensor]]:
     """Token ids and label indices, with texts of similar lengths together."""
     encoded = [(tokenizer.encode(spell_emoji(text)).ids, LABELS.index(label)) for label, text in examples]
     encoded.sort(key=lambda pair: len(pair[0]) * rng.uniform(0.85, 1.15))
     batches = []
     for start in range(0, len(encoded), _BATCH_SIZE):
         ids, labels = zip(*encoded[start : start + _BATCH_SIZE], strict=True)
-        batches.append((pad_sequence([torch.tensor(row) for row in ids], batch_first=True), torch.tensor(labels)))
+        padded = pad_sequence([torch.tensor(row) for row in ids], batch_first=True, padding_value=_PAD)
+        batches.append((padded, torch.tensor(labels)))
     rng.shuffle(batches)
     return batches
 

@@ -1,6 +1,7 @@
 // Text reaches the document only as text nodes, never as markup.
 
 const BLANK = /(\[(?:name|email|phone|card|number|key|address|link|word|price|date|time)\])/;
+const FOR_A_PERSON = /a person should answer/; // the reasons that stay in view while a reply is typed
 const TYPING_PAUSE = 180; // milliseconds
 const MOST_TURNS = 50;
 const MOST_RULED_OUT = 12;
@@ -77,7 +78,7 @@ function suggest(wishes = {}) {
   forget();
   if (!isReplying()) return;
   $("chips").ariaBusy = true;
-  if (!offered.length) say("Thinking…");
+  if (!offered.length && !FOR_A_PERSON.test($("reason").textContent)) say("Thinking…");
   ask(wishes, (answer) => {
     const isFurther = wishes.like || wishes.others;
     if (isFurther && !answer.replies.length) {
@@ -86,7 +87,7 @@ function suggest(wishes = {}) {
     }
     $("heading").textContent = wishes.prefix ? "Completions" : wishes.like ? "More like that" : "Suggestions";
     showChips(answer.replies.map((reply) => reply.text));
-    const isQuiet = answer.reason && !wishes.prefix;
+    const isQuiet = answer.reason && (!wishes.prefix || FOR_A_PERSON.test(answer.reason));
     say(isQuiet ? `No suggestion: ${answer.reason}.` : "", isQuiet && answer.confidence !== null);
     if (!wishes.prefix && !isFurther) explain(answer);
     showBeams();
