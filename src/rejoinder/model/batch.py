@@ -11,6 +11,8 @@ from rejoinder.model.collective import summed
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.padded import Padded
 
+UNJUDGED = -1
+
 
 class Share(NamedTuple):
     """Where one process's part stands in a batch that several have divided among them."""
@@ -32,6 +34,7 @@ class Batch(NamedTuple):
     reply_tokens: int  # in all
     negatives: Padded | None = None  # mined wrong replies, equally many for each in turn
     share: Share | None = None
+    verdicts: Tensor | None = None  # 1 for a generated reply that can be sent, 0 for one that cannot, or UNJUDGED
 
     @classmethod
     def of_pairs(cls, pairs: Sequence[tuple[list[int], list[int]]], device: torch.device) -> "Batch":

@@ -7,6 +7,7 @@ NETWORK = "backbone.network"  # where a system keeps its stock model
 EMBEDDINGS = f"{NETWORK}.model.embed_tokens.weight"
 INTENTS = "kinds.prior.intents"
 ADAPTER_SCALE = 2  # LoRA's alpha over its rank
+FIT_LIKELIHOOD_WEIGHT = 0.2  # of a reply's log-probability in its fit score, beside the head's output
 
 POINTER_KEY_SIZE = 64
 POINTER_BIAS = -4.0  # so that training starts with little copying

@@ -47,6 +47,10 @@ class Reading(ABC):
     def log_probs(self) -> tuple[Tensor, Tensor]:
         """Each row's next token under its latent, and the distribution by which candidates are compared."""
 
+    def fit_so_far(self) -> Tensor | None:
+        """For each row, the fit head's output if its reply ended here. None for a system without that head."""
+        return None
+
     @abstractmethod
     def advance(self, rows: Tensor, tokens: Tensor) -> None:
         """Keep these rows, which may repeat, and append a token to each."""

@@ -1,11 +1,13 @@
 """From a recipe and its networks to a system."""
 
+from rejoinder.corpus.acts import CUES
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.model.backbones.causal import CausalBackbone
 from rejoinder.model.backbones.recurrent import RecurrentBackbone
 from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone
 from rejoinder.model.backbones.slotted import SlottedBackbone
 from rejoinder.model.interface import System
+from rejoinder.model.systems.acts import ActSystem
 from rejoinder.model.systems.causal import CausalSystem
 from rejoinder.model.systems.cvae import CvaeSystem
 from rejoinder.model.systems.gvt import GvtSystem
@@ -25,6 +27,8 @@ def build_system(recipe: Recipe, networks: Networks, tokenizer: TurnTokenizer) -
         case "causal", "usual":
             causal = CausalBackbone(networks.main, backbone.copying)
             return CausalSystem(causal, latent.codes, size * latent.gaussian, contrastive)
+        case "causal", "acts":
+            return ActSystem(CausalBackbone(networks.main), [tokenizer.encode(cue)[0] for cue in CUES.values()])
         case "causal", _:
             ways = {"input": latent.into_input, "attention": latent.into_attention, "output": latent.into_output}
             return TcvaeSystem(networks.main, [way for way, used in ways.items() if used])

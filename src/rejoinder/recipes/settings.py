@@ -51,7 +51,8 @@ class LatentSettings(_Settings):
     gaussian: bool = False
     gaussian_size: int = Field(default=16, ge=1, le=1024)  # the systems of Sun et al. use their width instead
     # How the continuous latent is made: the backbone's own way, or that of GVT, SVT, TCVAE or iVAE.
-    form: Literal["usual", "global", "sequential", "pooled", "implicit"] = "usual"
+    # With "acts" there is none, and the codes are the named acts.
+    form: Literal["usual", "acts", "global", "sequential", "pooled", "implicit"] = "usual"
     scale: float = Field(default=1.0, gt=0)  # of z + H[k] against an encoder-decoder's memory
     into_input: bool = True  # this and the next two are TCVAE's ways of injecting z
     into_attention: bool = True
@@ -64,6 +65,7 @@ class LossSettings(_Settings):
     prior: float = Field(default=1.0, ge=0)
     recognition: float = Field(default=1.0, ge=0)
     contrastive: float = Field(default=0.0, ge=0)
+    fit: float = Field(default=1.0, ge=0)  # of judged replies, for a system with acts
     hard_negatives: int = Field(default=0, ge=0, le=64)  # mined for each reply, beside the batch's other replies
     groupwise: float = Field(default=0.0, ge=0)  # GCL's loss, against a reference model that is trained first
     bag_of_words: float = Field(default=0.0, ge=0)
@@ -124,7 +126,7 @@ class ReplySettings(_Settings):
     phrase_weight: float = Field(default=0.0, ge=0)  # of each likely kind's usual phrases, against 1 for the candidates
     echo_weight: float = Field(default=0.0, ge=0)  # likewise of the last turns' words
     fluency_weight: float = Field(default=0.0, ge=0)  # the overlap that one nat of surprise per token costs a reply
-    choice: Literal["set", "fit", "likelihood", "order"] = "set"
+    choice: Literal["set", "acts", "fit", "likelihood", "order"] = "set"
     engine: Literal["fast", "plain"] = "fast"  # int8 on the CPU where the system allows it, or torch in fp32
     slots: bool = False  # invented numbers, prices, dates and times become blanks
     polite: bool = False  # offensive replies are withheld
@@ -141,6 +143,7 @@ class ReplySettings(_Settings):
 # The latents and loss terms that each kind of backbone and form of latent can take, and those it cannot do without.
 _PARTS = {
     ("causal", "usual"): ({"codes", "gaussian", "contrastive", "groupwise"}, set()),
+    ("causal", "acts"): ({"contrastive"}, set()),
     ("causal", "pooled"): ({"gaussian"}, {"gaussian"}),
     ("seq2seq", "usual"): ({"codes", "gaussian", "relaxed_kl_replies", "bag_of_words", "groupwise"}, set()),
     ("seq2seq", "global"): ({"gaussian", "bag_of_words"}, {"gaussian"}),

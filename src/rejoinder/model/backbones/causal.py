@@ -21,8 +21,20 @@ class CausalBackbone(nn.Module):
     def embed(self, ids: Tensor) -> Tensor:
         return self.network.get_input_embeddings()(ids)
 
-    def states(self, ids: Tensor, positions: Tensor | None = None, shared: SharedContext | None = None) -> Tensor:
-        output = self.network.base_model(input_ids=ids, position_ids=positions, use_cache=False, shared=shared)
+    def states(self, ids: Tensor, shared: SharedContext | None = None) -> Tensor:
+        return self.states_of(self.embed(ids), shared=shared)
+
+    def states_of(
+        self,
+        embeddings: Tensor,
+        positions: Tensor | None = None,
+        shared: SharedContext | None = None,
+        visible: Tensor | None = None,
+    ) -> Tensor:
+        """`visible` says which tokens each may attend to, where that is not simply all before it."""
+        output = self.network.base_model(
+            inputs_embeds=embeddings, position_ids=positions, use_cache=False, shared=shared, visible=visible
+        )
         return output.last_hidden_state
 
     def keys(self, ids: Tensor, states: Tensor) -> Tensor:
@@ -73,6 +85,9 @@ class CausalDecoder:
     def advance(self, rows: Tensor, tokens: Tensor) -> None:
         self.shared.keep(rows)
         self.places = self.places.select(rows)._replace(previous=tokens)
+        self.append(self.backbone.embed(tokens))
+
+    def append(self, embeddings: Tensor) -> None:
         positions = self.places.lengths + self.written
-        self.states = self.backbone.states(tokens[:, None], positions[:, None], self.shared)[:, 0]
+        self.states = self.backbone.states_of(embeddings[:, None], positions[:, None], self.shared)[:, 0]
         self.written += 1

@@ -64,15 +64,16 @@ def _attention(
     scaling: float | None = None,
     dropout: float = 0.0,
     shared: SharedContext | None = None,
+    visible: Tensor | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
     if shared is not None:
         if layer in shared.context:
             return shared.attend(layer, query * (scaling or query.shape[-1] ** -0.5), key, value), None
         shared.context[layer] = key.contiguous(), value.contiguous()
-    # Padding is on the right, where causal attention never looks, so no mask is needed.
+    # Padding is on the right, where causal attention never looks, so it needs no mask.
     output = scaled_dot_product_attention(
-        query, key, value, dropout_p=dropout, is_causal=True, scale=scaling, enable_gqa=True
+        query, key, value, visible, dropout_p=dropout, is_causal=visible is None, scale=scaling, enable_gqa=True
     )
     return output.transpose(1, 2).contiguous(), None
 
