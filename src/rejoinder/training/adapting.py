@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from peft import LoraConfig, PeftModel, get_peft_model
+from peft.tuners.lora import LoraLayer
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
@@ -44,7 +45,11 @@ def _add_adapters(network: nn.Module, settings: BackboneSettings) -> PeftModel:
         ],
         fan_in_fan_out=any(isinstance(module, Conv1D) for module in network.modules()),
     )
-    return get_peft_model(network, config)
+    adapted = get_peft_model(network, config)
+    for module in adapted.modules():
+        if isinstance(module, LoraLayer):
+            module.cast_input_dtype_enabled = False  # autocast would only undo the cast
+    return adapted
 
 
 def _depth(name: str) -> int | None:

@@ -3,10 +3,12 @@
 It is plugged into stock models through transformers' `AttentionInterface`; the cache travels as a keyword argument.
 """
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
@@ -72,9 +74,11 @@ def _attention(
             return shared.attend(layer, query * (scaling or query.shape[-1] ** -0.5), key, value), None
         shared.context[layer] = key.contiguous(), value.contiguous()
     # Padding is on the right, where causal attention never looks, so it needs no mask.
-    output = scaled_dot_product_attention(
-        query, key, value, visible, dropout_p=dropout, is_causal=visible is None, scale=scaling, enable_gqa=True
-    )
+    # Masked rows are short, and for those the fused kernel is several times slower on a CPU.
+    with nullcontext() if visible is None else sdpa_kernel(SDPBackend.MATH):
+        output = scaled_dot_product_attention(
+            query, key, value, visible, dropout_p=dropout, is_causal=visible is None, scale=scaling, enable_gqa=True
+        )
     return output.transpose(1, 2).contiguous(), None
 
 
