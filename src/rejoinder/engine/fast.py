@@ -1,28 +1,36 @@
 """The everyday system on ONNX Runtime, with 8-bit weights and without torch."""
 
 import os
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
-from rejoinder.engine.graph import Cores
+from rejoinder.corpus.acts import ACTS
+from rejoinder.engine.graph import Cores, Graph, Program, Value
 from rejoinder.engine.heads import Parts, context_head, reply_head, token_head
 from rejoinder.engine.interface import NextTokens, Texts
 from rejoinder.engine.layers import Layers
-from rejoinder.engine.llama import Contexts, Llama, has_llama_shape
-from rejoinder.model.constants import EMBEDDINGS, INTENTS, NO_CODE, contrast_scale
+from rejoinder.engine.llama import Contexts, Llama, LlamaGraph, has_llama_shape
+from rejoinder.engine.prepared import prepared
+from rejoinder.errors import RejoinderError
+from rejoinder.model.constants import ACT_EMBEDDINGS, EMBEDDINGS, INTENTS, NO_CODE, contrast_scale
 from rejoinder.store.config import ModelConfig
+from rejoinder.store.files import blaming
 from rejoinder.store.folder import Model
 
 _MOST_THREADS = 4  # beyond which a step waits for memory
 _WIDTH_PER_THREAD = 128
+_EMBEDDINGS_FILE = "embeddings.npy"
 
 
 def can_run(config: ModelConfig) -> bool:
     recipe = config.recipe
     is_everyday = recipe.backbone.kind == "causal" and not recipe.latent.gaussian
-    return is_everyday and bool(recipe.latent.codes or recipe.loss.contrastive) and has_llama_shape(config.architecture)
+    has_heads = bool(recipe.has_acts or recipe.latent.codes or recipe.loss.contrastive)
+    return is_everyday and has_heads and has_llama_shape(config.architecture)
 
 
 def _usual_threads(width: int) -> int:
@@ -32,22 +40,66 @@ def _usual_threads(width: int) -> int:
     return max(min(int(limit) if limit.isdecimal() else cores, _MOST_THREADS, width // _WIDTH_PER_THREAD), 1)
 
 
+def _compiled(model: Model, parts: Parts, rounded: bool, cores: Cores) -> tuple[dict[str, Program], np.ndarray]:
+    """The programs by name, and the token embeddings."""
+    limits = model.config.recipe.backbone
+    positions = limits.context_tokens + limits.reply_tokens + 2
+    builders: dict[str, Callable[[Layers], list[Value]]] = {
+        "token_head": partial(token_head, parts=parts),
+        "context_head": partial(context_head, parts=parts),
+        "reply_head": partial(reply_head, parts=parts),
+        "backbone": lambda layers: LlamaGraph(layers, model.config.architecture, positions).outputs(),
+    }
+    threads = {"token_head": cores, "backbone": cores}  # the others are too small to share out
+
+    def graphs() -> Iterator[tuple[str, Graph, list[Value]]]:
+        for name, build in builders.items():
+            layers = Layers(model.weight, rounded, rotated=bool(limits.base))
+            yield name, layers.graph, build(layers)
+
+    def write(folder: Path) -> None:
+        np.save(folder / _EMBEDDINGS_FILE, model.weight(EMBEDDINGS).astype(np.float16))  # a base has fewer digits
+        for name, graph, outputs in graphs():
+            graph.save(outputs, folder / f"{name}.onnx")
+
+    if model.cache is None or not rounded:
+        programs = {name: graph.compile(outputs, threads.get(name)) for name, graph, outputs in graphs()}
+        return programs, model.weight(EMBEDDINGS)
+    try:
+        folder = prepared(model.cache, write)
+    except OSError as error:
+        raise RejoinderError(
+            f"The model could not be prepared in {model.cache.parent}: {error}. HF_HOME names another place."
+        ) from error
+    with blaming(str(folder), "Delete it, and it is made again."):
+        programs = {name: Program(folder / f"{name}.onnx", threads.get(name)) for name in builders}
+        return programs, np.load(folder / _EMBEDDINGS_FILE, mmap_mode="r")
+
+
 class FastEngine:
     noise_size = 0
 
     def __init__(self, model: Model, rounded: bool = True) -> None:
         recipe, architecture = model.config.recipe, model.config.architecture
-        self.code_count = recipe.latent.codes
-        self.parts = Parts(self.code_count > 0, recipe.loss.contrastive > 0, recipe.backbone.copying)
-        self.intents: list[int] = model.weight(INTENTS).tolist() if self.code_count else []
-        layers = partial(Layers, model.weight, rounded, rotated=bool(recipe.backbone.base))
-        self.workers = _usual_threads(architecture["hidden_size"])
-        self.cores = Cores(self.workers)
-        self.token_head = token_head(layers(), self.parts, self.cores)
-        positions = recipe.backbone.context_tokens + recipe.backbone.reply_tokens + 1
-        self.backbone = Llama(layers(), architecture, positions, self.cores)
-        self.context_head, self.reply_head = context_head(layers(), self.parts), reply_head(layers(), self.parts)
-        self.embeddings = model.weight(EMBEDDINGS)
+        self.parts = Parts(
+            codes=recipe.latent.codes > 0,
+            acts=recipe.has_acts,
+            contrast=recipe.has_acts or recipe.loss.contrastive > 0,
+            pointer=recipe.backbone.copying,
+        )
+        self.code_count = len(ACTS) if recipe.has_acts else recipe.latent.codes
+        self.intents: list[int] = model.weight(INTENTS).tolist() if self.parts.codes else []
+        threads = _usual_threads(architecture["hidden_size"])
+        # Batches side by side need a second copy of the weights, which the larger models cannot afford.
+        self.workers = 1 if recipe.has_acts else threads
+        self.cores = Cores(threads, shares_out=self.workers > 1)
+        programs, self.embeddings = _compiled(model, self.parts, rounded, self.cores)
+        self.token_head, self.backbone = programs["token_head"], Llama(programs["backbone"], architecture)
+        self.context_head, self.reply_head = programs["context_head"], programs["reply_head"]
+        self.act_embeddings = model.weight(ACT_EMBEDDINGS) if recipe.has_acts else None
+
+    def embed(self, tokens: Sequence[int] | np.ndarray) -> np.ndarray:
+        return self.embeddings[tokens].astype(np.float32, copy=False)
 
     def read(self, contexts: Texts) -> "_Reading":
         return _Reading(self, contexts)
@@ -57,7 +109,7 @@ class FastEngine:
         offsets = np.stack([0 * lengths, np.minimum(lengths - 1, 1), np.maximum(lengths - 2, 0)], axis=1)
         vectors, *logits = self.reply_head(
             {
-                "embeddings": self.embeddings[list(chain(*replies))],
+                "embeddings": self.embed(list(chain(*replies))),
                 "means": np.diag(1 / lengths).astype(np.float32).repeat(lengths, axis=1),
                 "ends": (lengths.cumsum() - lengths)[:, None] + offsets,
             }
@@ -91,7 +143,7 @@ class _Reading:
         self.engine, caches, found = engine, [], []
         engine.cores.users.add(self)
         for context in contexts:  # one at a time, so that no work goes to padding
-            embeddings = engine.embeddings[context]
+            embeddings = engine.embed(context)
             states, cache = engine.backbone.read(embeddings)
             caches.append(cache)
             found.append((states[-1], *engine.context_head({"states": states, "embeddings": embeddings})))
@@ -120,6 +172,9 @@ class _Reading:
         self.codes, self.branch_of_row = codes, owners
         self.owners, self.states, self.previous = np.arange(len(self.last_states)), self.last_states, self.last_tokens
         self.live, self.places, self.cache = self.contexts, self.owners, self.engine.backbone.empty
+        if (acts := self.engine.act_embeddings) is not None:
+            self._append(np.arange(len(owners)), codes, len(acts), acts.__getitem__)
+            self.codes = np.full_like(codes, NO_CODE)  # nothing is left to steer
 
     def next_tokens(self) -> NextTokens:
         inputs, coded = {"states": self.states}, np.flatnonzero(self.codes != NO_CODE)
@@ -131,23 +186,29 @@ class _Reading:
             continues = (self.tokens_before[owners] == previous[:, None]).astype(np.float32)
             pairs = np.arange(len(owners)) * len(self.last_states) + owners
             inputs |= self.copyable | {"owners": owners, "pairs": pairs, "continues": continues}
-        (table,) = self.engine.token_head(inputs)
+        table, *fits = self.engine.token_head(inputs)
         steered = self.branch_of_row.copy()
         steered[coded] = np.arange(len(self.states), len(table))
-        return NextTokens(table[:, : len(self.engine.embeddings)], steered, self.branch_of_row)
+        fit = fits[0][self.branch_of_row, 0] if fits else None
+        return NextTokens(table[:, : len(self.engine.embeddings)], steered, self.branch_of_row, fit)
 
     def advance(self, rows: np.ndarray, tokens: np.ndarray) -> None:
-        embeddings = self.engine.embeddings
-        steps = self.branch_of_row[rows] * len(embeddings) + tokens
+        self._append(rows, tokens, len(self.engine.embeddings), self.engine.embed)
+
+    def _append(
+        self, rows: np.ndarray, tokens: np.ndarray, choices: int, embed: Callable[[np.ndarray], np.ndarray]
+    ) -> None:
+        steps = self.branch_of_row[rows] * choices + tokens
         distinct = np.array(sorted(set(steps.tolist())))
-        parents, self.previous = np.divmod(distinct, len(embeddings))
+        parents, self.previous = np.divmod(distinct, choices)
         self.branch_of_row, self.codes = distinct.searchsorted(steps), self.codes[rows]
         self.owners, self.places = self.owners[parents], self.places[parents]
         if len(going := sorted(set(self.places.tolist()))) <= len(self.live.lengths) // 2:
             self.live, self.places = self.live.select(np.array(going)), np.searchsorted(going, self.places)
-        parents *= self.cache is not self.engine.backbone.empty
+        if self.cache is self.engine.backbone.empty:  # which has one row for all
+            parents = np.zeros_like(parents)
         self.states, self.cache = self.engine.backbone.extend(
-            embeddings[self.previous], self.live, self.places, self.cache, parents
+            embed(self.previous), self.live, self.places, self.cache, parents
         )
 
     def fit(self, owner: int, reply_vectors: np.ndarray, replies: Texts = ()) -> np.ndarray:

@@ -1,8 +1,9 @@
-"""Writing an ONNX graph straight from weights, so that nothing has to be exported, compiled or cached."""
+"""Writing an ONNX graph straight from weights, so that nothing has to be exported or compiled."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import Path
 from threading import Lock
 from typing import Any
 from weakref import WeakSet
@@ -12,10 +13,13 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
+from rejoinder.store.files import flush
+
 _OPSET, _IR_VERSION = 23, 11
 _CONTRIB = "com.microsoft"
 _CONTRIB_OPERATORS = {"FusedMatMul", "MatMulIntegerToFloat", "QuickGelu"}
 _INLINE_BYTES = 1024  # anything larger is lent to the runtime, not copied through the graph's description
+_ALIGNMENT = 4096
 
 Value = str  # a tensor's name in the graph
 Operand = Value | np.ndarray | Sequence[int]
@@ -26,6 +30,7 @@ class Cores:
     """One user gets them all. Several each keep to their own thread, which gets more done than taking turns."""
 
     count: int = 1
+    shares_out: bool = True  # otherwise they take turns
     users: WeakSet[object] = field(default_factory=WeakSet)
 
 
@@ -33,7 +38,7 @@ class Graph:
     def __init__(self) -> None:
         self._graph = onnx.GraphProto(name="graph")
         self._names = (f"t{number}" for number in count())
-        self._lent: dict[str, onnxruntime.OrtValue] = {}
+        self._lent: dict[str, np.ndarray] = {}
 
     def input(self, name: str, kind: type = np.float32) -> Value:
         self._graph.input.append(
@@ -46,8 +51,9 @@ class Graph:
         if array.nbytes <= _INLINE_BYTES:
             self._graph.initializer.append(numpy_helper.from_array(array, name))
             return name
-        self._lent[name], kind = onnxruntime.OrtValue.ortvalue_from_numpy(array), array.dtype
-        stub = self._graph.initializer.add(name=name, dims=array.shape, data_type=helper.np_dtype_to_tensor_dtype(kind))
+        self._lent[name] = array
+        kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+        stub = self._graph.initializer.add(name=name, dims=array.shape, data_type=kind)
         stub.data_location = onnx.TensorProto.EXTERNAL
         stub.external_data.add(key="location", value=name)
         return name
@@ -63,25 +69,46 @@ class Graph:
         self, operator: str, operands: Sequence[Operand], outputs: int, attributes: dict[str, Any]
     ) -> list[Value]:
         inputs = [operand if isinstance(operand, Value) else self.constant(operand) for operand in operands]
-        names, domain = [next(self._names) for _ in range(outputs)], _CONTRIB * (operator in _CONTRIB_OPERATORS)
+        names = [next(self._names) for _ in range(outputs)]
+        domain = _CONTRIB if operator in _CONTRIB_OPERATORS else ""
         self._graph.node.append(helper.make_node(operator, inputs, names, domain=domain, **attributes))
         return names
 
     def compile(self, outputs: Sequence[Value], cores: Cores | None = None) -> "Program":
+        return Program(self._serialised(outputs), cores, self._lent)
+
+    def save(self, outputs: Sequence[Value], path: Path) -> None:
+        """For `Program` to load. The large constants go into a file beside it."""
+        weights = path.with_suffix(".weights")
+        with weights.open("wb") as file:
+            for stub in self._graph.initializer:
+                if (array := self._lent.pop(stub.name, None)) is not None:
+                    stub.external_data[0].value = weights.name
+                    stub.external_data.add(key="offset", value=str(file.tell()))
+                    file.write(array.data)
+                    file.write(bytes(-file.tell() % _ALIGNMENT))
+        path.write_bytes(self._serialised(outputs))
+        flush(weights)
+        flush(path)
+
+    def _serialised(self, outputs: Sequence[Value]) -> bytes:
         self._graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
         opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(_CONTRIB, 1)]
-        model = helper.make_model(self._graph, opset_imports=opsets, ir_version=_IR_VERSION)
-        return Program(model.SerializeToString(), self._lent, list(outputs), cores or Cores())
+        return helper.make_model(self._graph, opset_imports=opsets, ir_version=_IR_VERSION).SerializeToString()
 
 
 class Program:
-    def __init__(self, model: bytes, lent: dict[str, onnxruntime.OrtValue], outputs: list[Value], cores: Cores) -> None:
-        self._model, self._lent, self._outputs, self._cores = model, lent, outputs, cores
-        self._usual, self._lock = self._session(cores.count), Lock()
+    def __init__(
+        self, model: bytes | Path, cores: Cores | None = None, lent: Mapping[str, np.ndarray] | None = None
+    ) -> None:
+        self._model, self._cores = model, cores or Cores()
+        self._lent = {name: onnxruntime.OrtValue.ortvalue_from_numpy(array) for name, array in (lent or {}).items()}
+        self._usual, self._lock = self._session(self._cores.count), Lock()
+        self._outputs = [output.name for output in self._usual.get_outputs()]
         self._single: onnxruntime.InferenceSession | None = None
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-        if self._cores.count == 1 or len(self._cores.users) < 2:
+        if self._cores.count == 1 or not self._cores.shares_out or len(self._cores.users) < 2:
             return self._usual.run(self._outputs, inputs)
         with self._lock:
             self._single = self._single or self._session(1)

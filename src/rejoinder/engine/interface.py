@@ -14,6 +14,10 @@ class NextTokens(NamedTuple):
     table: np.ndarray  # [distributions, vocabulary]
     steered: np.ndarray  # under the row's latent
     plain: np.ndarray  # by which candidates are compared
+    fit: np.ndarray | None = None  # for each row, the fit head's output if its reply ended here
+
+    def fit_of(self, row: int) -> float:
+        return 0.0 if self.fit is None else self.fit.item(row)
 
 
 class Dice(Protocol):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rejoinder.engine.graph import Cores, Value
+from rejoinder.engine.graph import Program, Value
 from rejoinder.engine.layers import Layers
 from rejoinder.model.constants import NETWORK
 
@@ -47,17 +47,20 @@ class Contexts(NamedTuple):
         return Contexts([part.take(places, axis=1) for part in self.cache], self.lengths[places], self.padding[places])
 
 
-class Llama:
-    def __init__(self, layers: Layers, architecture: Mapping[str, Any], positions: int, cores: Cores) -> None:
-        self._layers, self._epsilon = layers, architecture["rms_norm_eps"]
+class _Shape:
+    def __init__(self, architecture: Mapping[str, Any]) -> None:
         self._heads, self._key_heads = architecture["num_attention_heads"], architecture["num_key_value_heads"]
         self._size = architecture.get("head_dim") or architecture["hidden_size"] // self._heads
-        self._has_bias, depth = architecture["model_type"] == "qwen2", architecture["num_hidden_layers"]
-        rates = architecture["rope_parameters"]["rope_theta"] ** (-np.arange(0, self._size, 2) / self._size)
-        angles = np.outer(np.arange(positions), np.tile(rates, self._heads // self._key_heads + 1))
-        self._turns = [layers.graph.constant(turn(angles).astype(np.float32)) for turn in (np.cos, np.sin)]
-        self._own, self._shared = ([f"{kind}{i}" for i in range(2 * depth)] for kind in ("own", "shared"))
-        self._program = layers.graph.compile(self._build(depth), cores)
+        self._depth = architecture["num_hidden_layers"]
+        self._own, self._shared = ([f"{kind}{i}" for i in range(2 * self._depth)] for kind in ("own", "shared"))
+
+
+class Llama(_Shape):
+    """Runs the program that `LlamaGraph` describes."""
+
+    def __init__(self, program: Program, architecture: Mapping[str, Any]) -> None:
+        super().__init__(architecture)
+        self._program, depth = program, self._depth
         self.empty: Cache = [np.zeros((self._key_heads, 1, 0, self._size), np.float32)] * (2 * depth)
         one_token = Contexts.of([[np.zeros((self._key_heads, 1, 1, self._size), np.float32)] * (2 * depth)])
         self._no_context = one_token._replace(lengths=np.array([0]))
@@ -110,14 +113,24 @@ class Llama:
         )
         return states, cache
 
-    def _build(self, depth: int) -> list[Value]:
+
+class LlamaGraph(_Shape):
+    def __init__(self, layers: Layers, architecture: Mapping[str, Any], positions: int) -> None:
+        super().__init__(architecture)
+        self._layers, self._epsilon = layers, architecture["rms_norm_eps"]
+        self._has_bias = architecture["model_type"] == "qwen2"
+        rates = architecture["rope_parameters"]["rope_theta"] ** (-np.arange(0, self._size, 2) / self._size)
+        angles = np.outer(np.arange(positions), np.tile(rates, self._heads // self._key_heads + 1))
+        self._turns = [layers.graph.constant(turn(angles).astype(np.float32)) for turn in (np.cos, np.sin)]
+
+    def outputs(self) -> list[Value]:
         graph = self._layers.graph
         for name in (*self._own, *self._shared, "embeddings", "mask"):
             graph.input(name)
         for name in ("positions", "parents", "grid", "cells", "by_row", "by_context", "by_cell", "own_and_shared"):
             graph.input(name, np.int64)
         states, cache = "embeddings", []
-        for index in range(depth):
+        for index in range(self._depth):
             layer = f"{NETWORK}.model.layers.{index}"
             normed = self._norm(states, f"{layer}.input_layernorm")
             queries, *new = self._project(normed, f"{layer}.self_attn")

@@ -66,7 +66,10 @@ class _Reading:
     def next_tokens(self) -> NextTokens:
         steered, plain = self.inner.log_probs()
         table, rows = steered if plain is steered else torch.cat([steered, plain]), np.arange(len(plain))
-        return NextTokens(_array(table.exp()), rows, len(table) - len(rows) + rows)
+        fit = self.inner.fit_so_far()
+        return NextTokens(
+            _array(table.exp()), rows, len(table) - len(rows) + rows, None if fit is None else _array(fit)
+        )
 
     @torch.inference_mode()
     def advance(self, rows: np.ndarray, tokens: np.ndarray) -> None:

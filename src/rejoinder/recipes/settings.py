@@ -119,6 +119,7 @@ class ReplySettings(_Settings):
     beams: int = Field(default=0, ge=0, le=256)
     stock: int = Field(default=0, ge=0, le=256)  # replies that recur in the training data
     precedents: int = Field(default=0, ge=0, le=12)  # on a small log, those that followed similar conversations
+    least_fit: float = Field(default=0.0, ge=0, le=1)  # with acts, the chance of being sendable that a reply needs
     temperature: float = Field(default=0.7, gt=0)
     top_k: int = Field(default=40, ge=1)
     diversity: float = Field(default=0.0, ge=0)  # if set, what a beam pays for taking the same token as another
@@ -168,6 +169,10 @@ class Recipe(_Settings):
     privacy: PrivacySettings = PrivacySettings()
     reply: ReplySettings = ReplySettings(beams=6, choice="likelihood")
 
+    @property
+    def has_acts(self) -> bool:
+        return self.latent.form == "acts"
+
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
         kind, latent, loss = self.backbone.kind, self.latent, self.loss
@@ -186,6 +191,10 @@ class Recipe(_Settings):
             raise ValueError(f"a {latent.form} latent cannot start from a base model")
         if loss.groupwise and (latent.codes or latent.gaussian):
             raise ValueError("loss.groupwise needs exact likelihoods, so no latent")
+        if self.has_acts and self.backbone.copying:
+            raise ValueError("backbone.copying does not go with acts")
+        if self.reply.choice == "acts" and not self.has_acts:
+            raise ValueError("reply.choice acts needs a model with acts")
         if loss.hard_negatives > self.stages.pool // 2:
             raise ValueError("loss.hard_negatives can be at most half of stages.pool")
         return self

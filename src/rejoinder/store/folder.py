@@ -37,6 +37,7 @@ class Model:
     phrasebook: Phrasebook
     lexicon: Lexicon
     precedents: Precedents
+    cache: Path | None = None  # where the fast engine may keep what it prepares from these weights
 
     @cached_property
     def system(self) -> "System":

@@ -1,6 +1,7 @@
 """Beam search, plain or diverse (Vijayakumar et al. 2018, with one beam per group and the Hamming penalty)."""
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -17,11 +18,17 @@ class _Step(NamedTuple):
     token: int
 
 
-def beam_search(reading: Reading, plans: Sequence[Plan], rules: Rules, width: int, diversity: float) -> list[Draft]:
-    """`width` drafts for each plan. A beam that ends keeps its place, so the search narrows as it goes."""
+def beam_search(
+    reading: Reading, plans: Sequence[Plan], rules: Rules, width: int, diversity: float, margin: float = math.inf
+) -> list[Draft]:
+    """Up to `width` drafts for each plan, which must differ in owner or code.
+
+    A beam that ends keeps its place, so the search narrows as it goes. One that falls `margin` nats behind an ended
+    one is given up.
+    """
     starts = [plan for plan in plans for _ in range(width if diversity else 1)]
     live, done = [Draft(plan) for plan in starts], []
-    ended = Counter[int]()
+    ended = defaultdict[tuple[int, int], list[float]](list)  # each search's log-probabilities
     begin(reading, starts)
     for step in range(rules.most_tokens):
         found = allowed_next(reading, live, rules)
@@ -32,14 +39,16 @@ def beam_search(reading: Reading, plans: Sequence[Plan], rules: Rules, width: in
             for row, draft in enumerate(live)
         ]
         going = []
-        for owner, rows in groupby(range(len(live)), key=[draft.plan.owner for draft in live].__getitem__):
+        searches = [(draft.plan.owner, draft.plan.code) for draft in live]
+        for search, rows in groupby(range(len(live)), key=searches.__getitem__):
             own = [options[row] for row in rows]
-            for taken in _diverse(own, diversity) if diversity else _best(own, width - ended[owner]):
-                draft = Draft(live[taken.row].plan, [*live[taken.row].tokens, taken.token], taken.log_prob)
+            for taken in _diverse(own, diversity) if diversity else _best(own, width - len(ended[search])):
+                parent = live[taken.row]
+                draft = Draft(parent.plan, [*parent.tokens, taken.token], taken.log_prob, found.fit_of(taken.row))
                 if taken.token == rules.end or step + 1 == rules.most_tokens:
                     done.append(draft)
-                    ended[owner] += 1
-                else:
+                    ended[search].append(draft.log_prob)
+                elif draft.log_prob >= max(ended[search], default=-math.inf) - margin:
                     going.append((taken, draft))
         if not going:
             break

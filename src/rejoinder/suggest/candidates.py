@@ -44,16 +44,25 @@ class Job:
     raw: bool = False  # nothing that the model writes is cut short or left out
     prefix: str = ""  # that every reply begins with
     like: str = ""  # a reply whose kind the samples are to have
+    act: int | None = None  # the only one to write, on a model with acts
     stock: Stock | None = None  # in place of the model's own
     guesses: Mapping[str, float] = field(default_factory=dict)  # by precedent, best first, each with its share
 
     @property
     def rows(self) -> int:
-        sources = self.settings.codes, self.settings.samples, self.settings.beams, self.settings.stock
-        return sum(sources) + min(self.settings.precedents, len(self.guesses))
+        settings = self.settings
+        searched = settings.codes * settings.beams if settings.choice == "acts" else settings.codes + settings.beams
+        return searched + settings.samples + settings.stock + min(settings.precedents, len(self.guesses))
+
+    @property
+    def own_seed(self) -> int:
+        """It comes from the conversation itself, not from its place in a batch."""
+        return int.from_bytes(hashlib.sha256(f"{self.seed} {self.context}".encode()).digest()[:8])
 
 
 class Proposer:
+    beam_margin = math.inf
+
     def __init__(self, model: Model, settings: ReplySettings) -> None:
         self.engine, self.tokenizer = load_engine(model, settings.engine), model.tokenizer
         self.most_tokens, end = model.config.recipe.backbone.reply_tokens, self.tokenizer.marks.end
@@ -89,15 +98,17 @@ class Proposer:
         pools = [Pool(code_prior=prior, intents=self.engine.intents) for prior in reading.code_prior.tolist()]
         plans, searches = list[Plan](), defaultdict[tuple[int, float], list[Plan]](list)
         for owner, job in enumerate(jobs):
-            own, plain = self._plans(owner, job, pools[owner])
+            opening = Opening(self.tokenizer, job.prefix) if job.prefix else None
+            usual = Plan(owner, np.zeros(0, np.float32), opening=opening, stops_loops=not job.raw)
             guessed = map(self.tokenizer.encode, list(job.guesses)[: job.settings.precedents])
             ready = self._likely_stock(reading, owner, job) + [t for t in guessed if len(t) <= self.most_tokens]
-            plans += own + [replace(plain, forced=tokens) for tokens in dict.fromkeys(map(tuple, ready))]
+            own, starts = self._plans(usual, job, pools[owner], list(dict.fromkeys(map(tuple, ready))))
+            plans += own
             if job.settings.beams:
-                searches[job.settings.beams, job.settings.diversity].append(plain)
+                searches[job.settings.beams, job.settings.diversity] += starts
         drafts = decode(reading, plans, self.rules) if plans else []
         for (width, diversity), starts in searches.items():
-            drafts += beam_search(reading, starts, self.rules, width, diversity)
+            drafts += beam_search(reading, starts, self.rules, width, diversity, self.beam_margin)
         for owner, (job, pool) in enumerate(zip(jobs, pools, strict=True)):
             own_drafts = [draft for draft in drafts if draft.plan.owner == owner and draft.log_prob > -math.inf]
             written = [(self.tokenizer.decode(draft.tokens), draft) for draft in own_drafts]
@@ -105,12 +116,10 @@ class Proposer:
             pool.mix_in(job.guesses)
         return pools
 
-    def _plans(self, owner: int, job: Job, pool: Pool) -> tuple[list[Plan], Plan]:
-        """One conversation's rows to write, and the latent under which its beams and stock replies are scored."""
-        # Seeded by the conversation itself, not by its place in a batch.
-        dice = self.engine.dice(int.from_bytes(hashlib.sha256(f"{job.seed} {job.context}".encode()).digest()[:8]))
-        opening = Opening(self.tokenizer, job.prefix) if job.prefix else None
-        usual = Plan(owner, dice.latent(), opening=opening, stops_loops=not job.raw)  # one z serves all the codes
+    def _plans(self, usual: Plan, job: Job, pool: Pool, ready: list[tuple[int, ...]]) -> tuple[list[Plan], list[Plan]]:
+        """One conversation's rows to write or, for `ready` replies, to score; and those that its beams start from."""
+        dice = self.engine.dice(job.own_seed)
+        usual = replace(usual, noise=dice.latent())  # one z serves all the codes
         plans = [replace(usual, code=code) for code in pool.likely_codes(job.settings.codes)]
         kind = self.code_of(job.like) if job.like else NO_CODE
         for _ in range(job.settings.samples):
@@ -119,7 +128,8 @@ class Proposer:
         if job.settings.codes and not self.engine.code_count:  # draws of z stand in for the codes
             draws = job.settings.codes if self.engine.noise_size else 1
             plans += [replace(usual, noise=dice.latent()) for _ in range(draws)]
-        return plans, replace(usual, code=dice.code())
+        plain = replace(usual, code=dice.code())
+        return plans + [replace(plain, forced=tokens) for tokens in ready], [plain]
 
     def _presentable(self, written: list[tuple[str, Draft]]) -> list[tuple[str, Draft]]:
         """A draft that never ended is used only where none did, less any half of a character at its end."""

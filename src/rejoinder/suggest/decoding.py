@@ -42,6 +42,7 @@ class Draft:
     plan: Plan
     tokens: list[int] = field(default_factory=list)
     log_prob: float = 0.0
+    fit: float = 0.0  # the fit head's output before its last token, where the model has one
 
 
 def begin(reading: Reading, plans: Sequence[Plan]) -> None:
@@ -53,8 +54,8 @@ def allowed_next(reading: Reading, drafts: Sequence[Draft], rules: Rules) -> Nex
     """Given that each reply has its plan's opening, and without the tokens that the rules forbid."""
     found = reading.next_tokens()
     if any(draft.plan.opening for draft in drafts):
-        rows = np.arange(2 * len(drafts))
-        found = NextTokens(found.table[np.concatenate([found.steered, found.plain])], *np.split(rows, 2))
+        steered, plain = np.split(np.arange(2 * len(drafts)), 2)
+        found = NextTokens(found.table[np.concatenate([found.steered, found.plain])], steered, plain, found.fit)
         for shares, draft in zip(found.table, [*drafts, *drafts], strict=True):
             if draft.plan.opening:
                 draft.plan.opening.condition(shares, draft.tokens)
@@ -85,6 +86,7 @@ def decode(reading: Reading, plans: Sequence[Plan], rules: Rules) -> list[Draft]
         for row, (draft, token, plain) in enumerate(zip(live, tokens, found.plain.tolist(), strict=True)):
             draft.tokens.append(token)
             draft.log_prob += math.log(found.table.item(plain, token) or LEAST)
+            draft.fit = found.fit_of(row)
             if token != rules.end and (draft.plan.forced or not draft.plan.stops_loops or not _loops(draft.tokens)):
                 going.append(row)
         if not going or step + 1 == rules.most_tokens:

@@ -1,0 +1,89 @@
+"""The models that come with Rejoinder: adapters for a base model, which is fetched on first use."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from zlib import crc32
+
+import numpy as np
+from safetensors.numpy import save
+from tokenizers import Tokenizer
+
+from rejoinder.corpus.phrasebook import Phrasebook
+from rejoinder.corpus.precedents import Precedents
+from rejoinder.corpus.privacy.lexicon import Lexicon
+from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.errors import RejoinderError
+from rejoinder.model.constants import ADAPTER_SCALE, EMBEDDINGS, NETWORK
+from rejoinder.store import files
+from rejoinder.store.config import read_config
+from rejoinder.store.folder import Model
+from rejoinder.store.revisions import REVISIONS
+from rejoinder.store.weights import WeightsFile, steady_product
+
+BUNDLED = Path(__file__).parents[1] / "bundled"
+DEFAULT_MODEL = "default"
+DOWNLOADS = {DEFAULT_MODEL: "720 MB", "large": "3.4 GB"}  # each model's name, and the size of its base
+ADAPTER = "adapter.safetensors"
+
+
+class Adapter:
+    """All the weights of a model that are not its base's."""
+
+    def __init__(self, folder: Path) -> None:
+        self.stored = WeightsFile(folder / ADAPTER)
+
+    def change_to(self, name: str) -> np.ndarray | None:
+        """What it adds to one of the base model's weights, if anything."""
+        down, up = (f"{NETWORK}.{name.removesuffix('.weight')}.lora_{part}.default.weight" for part in "AB")
+        if name.endswith(".weight") and down in self.stored.names:
+            return steady_product(ADAPTER_SCALE * self.stored(up), self.stored(down))
+        return None
+
+
+def load_bundled(name: str = DEFAULT_MODEL) -> Model:
+    from huggingface_hub.constants import HF_ASSETS_CACHE
+
+    folder = BUNDLED / name
+    config, adapter = read_config(folder), Adapter(folder)
+    base_name = config.recipe.backbone.base
+    base = WeightsFile(_fetch(base_name, files.WEIGHTS, name))
+
+    def weight(full_name: str) -> np.ndarray:
+        if not full_name.startswith(NETWORK):
+            return adapter.stored(full_name)
+        own = full_name.removeprefix(f"{NETWORK}.")
+        found = base(own if own in base.names else EMBEDDINGS.removeprefix(f"{NETWORK}."))  # tied
+        return found if (change := adapter.change_to(own)) is None else found + change
+
+    with files.reading(_fetch(base_name, files.TOKENIZER, name)) as path:
+        tokenizer = TurnTokenizer(Tokenizer.from_file(str(path)), config.marks)
+    lexicon = Lexicon.model_validate_json((folder / files.LEXICON).read_bytes())
+    cache = Path(HF_ASSETS_CACHE) / "rejoinder" / name / f"{crc32((folder / ADAPTER).read_bytes()):08x}"
+    return Model(config, weight, tokenizer, {}, Phrasebook(), lexicon, Precedents(), cache=cache)
+
+
+def save_adapter(model: Model, trained: Mapping[str, np.ndarray], folder: Path) -> None:
+    """`trained` holds the weights that are not the base model's."""
+    halved = {name: array.astype(np.float16) if array.dtype.kind == "f" else array for name, array in trained.items()}
+    contents = {
+        ADAPTER: save(halved),
+        files.LEXICON: model.lexicon.model_dump_json().encode(),
+        files.CONFIG: model.config.model_dump_json(indent=2).encode(),
+    }
+    folder.mkdir(exist_ok=True)
+    for name, content in contents.items():
+        with files.replacing(folder / name) as draft:
+            draft.write_bytes(content)
+
+
+def _fetch(base: str, file: str, model: str) -> Path:
+    """With a progress bar the first time, and without the network after that."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(base, file, revision=REVISIONS[base]))
+    except Exception as error:  # the hub client and its HTTP library each raise their own
+        raise RejoinderError(
+            f"The bundled model needs {base} ({DOWNLOADS[model]}, once), which could not be downloaded "
+            f"({type(error).__name__}). Check the connection, or run `rejoinder demo`, which works offline."
+        ) from error
