@@ -20,7 +20,7 @@ from rejoinder.model.latents import reply_encoder
 from rejoinder.model.objectives.contrastive import Contrast
 from rejoinder.model.padded import Padded
 
-_HEAD_GAIN = 0.125  # so that one step of Adam moves a wide head's output by well under a nat
+_HEAD_GAIN = 0.5  # so that one step of Adam moves a wide head's output by well under a nat
 _CONTENDERS = 3  # acts among which self-separation chooses for a reply
 
 
