@@ -7,6 +7,7 @@ import sys
 import typer
 
 from rejoinder.cli import (
+    bundling,
     chat,
     classifier,
     compare,
@@ -18,7 +19,6 @@ from rejoinder.cli import (
     reproduce,
     serve,
     sheets,
-    starter,
     train,
 )
 from rejoinder.cli.terminal import printable
@@ -33,7 +33,7 @@ app = typer.Typer(
 )
 _EVERYDAY = demo.demo, inspect.inspect, train.train, reply.reply, chat.chat, serve.serve, evaluate.evaluate
 _RESEARCH = reproduce.reproduce, reproduce.prepare, compare.compare, judge.train_judge, sheets.sheets, sheets.tally
-for command in (*_EVERYDAY, *_RESEARCH, starter.train_starter, classifier.train_classifier):
+for command in (*_EVERYDAY, *_RESEARCH, bundling.train_bundled, bundling.train_starter, classifier.train_classifier):
     app.command()(command)
 
 

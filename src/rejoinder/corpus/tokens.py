@@ -56,8 +56,11 @@ class TurnTokenizer:
     @classmethod
     def adopt(cls, tokenizer: Tokenizer, start: int, end: int) -> "TurnTokenizer":
         """A pretrained model's tokenizer. Marks are made of tokens that the model already knows."""
-        user, assistant = (tuple(tokenizer.encode(mark, add_special_tokens=False).ids) for mark in ("A:", "B:"))
-        return cls(tokenizer, Marks(start, end, user, assistant))
+        return cls(tokenizer, Marks(start, end, (), ())).with_marks("A:", "B:")
+
+    def with_marks(self, user: str, assistant: str) -> "TurnTokenizer":
+        first, second = (tuple(self.tokenizer.encode(mark, add_special_tokens=False).ids) for mark in (user, assistant))
+        return TurnTokenizer(self.tokenizer, replace(self.marks, user=first, assistant=second))
 
     def without_speakers(self) -> "TurnTokenizer":
         return TurnTokenizer(self.tokenizer, replace(self.marks, user=(), assistant=()))

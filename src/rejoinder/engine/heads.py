@@ -1,4 +1,4 @@
-"""What `CausalSystem` and `ActSystem` add to their backbone, as three graphs: for a context, for the next token, and for replies."""
+"""What `CausalSystem` and `ActSystem` add to their backbone, as graphs for a context, a token and replies."""
 
 from typing import NamedTuple
 

@@ -15,12 +15,14 @@ from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import ADAPTER_SCALE, EMBEDDINGS, NETWORK
 from rejoinder.store import files
-from rejoinder.store.config import read_config
+from rejoinder.store.config import ModelConfig, read_config
+from rejoinder.corpus.reply_sets import ReplySet, read_reply_sets
 from rejoinder.store.folder import Model
 from rejoinder.store.revisions import REVISIONS
 from rejoinder.store.weights import WeightsFile, steady_product
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
+STARTER = BUNDLED / "starter"  # what `training.from_starter` begins from. It does not answer by itself
 DEFAULT_MODEL = "default"
 DOWNLOADS = {DEFAULT_MODEL: "720 MB", "large": "3.4 GB"}  # each model's name, and the size of its base
 ADAPTER = "adapter.safetensors"
@@ -62,13 +64,16 @@ def load_bundled(name: str = DEFAULT_MODEL) -> Model:
     return Model(config, weight, tokenizer, {}, Phrasebook(), lexicon, Precedents(), cache=cache)
 
 
-def save_adapter(model: Model, trained: Mapping[str, np.ndarray], folder: Path) -> None:
+def bundled_reply_sets() -> list[ReplySet]:
+    return read_reply_sets([BUNDLED / "data" / "reply_sets.txt", BUNDLED / "data" / "judged_replies.txt"])
+
+
+def save_adapter(config: ModelConfig, trained: Mapping[str, np.ndarray], folder: Path) -> None:
     """`trained` holds the weights that are not the base model's."""
     halved = {name: array.astype(np.float16) if array.dtype.kind == "f" else array for name, array in trained.items()}
     contents = {
         ADAPTER: save(halved),
-        files.LEXICON: model.lexicon.model_dump_json().encode(),
-        files.CONFIG: model.config.model_dump_json(indent=2).encode(),
+        files.CONFIG: config.model_dump_json(indent=2).encode(),
     }
     folder.mkdir(exist_ok=True)
     for name, content in contents.items():

@@ -34,8 +34,8 @@ class Calibration(BaseModel):
 
     unknown_rate: float  # of the words in familiar turns
     most_strangeness: float
-    intercept: float  # of the line from the overlap that set choice expects to the one it achieves
-    slope: float
+    intercept: float = 0.0  # of the line from the overlap that set choice expects to the one it achieves
+    slope: float = 1.0
 
 
 class TrainingSummary(BaseModel):

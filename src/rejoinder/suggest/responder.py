@@ -14,7 +14,7 @@ from rejoinder.errors import RejoinderError
 from rejoinder.recipes.loading import changed, is_everyday
 from rejoinder.safety.screening import Verdict, screen
 from rejoinder.store.folder import Model, load_model
-from rejoinder.store.starter import load_starter
+from rejoinder.store.bundled import load_bundled
 from rejoinder.suggest import answers
 from rejoinder.suggest.answers import Answer, Request
 from rejoinder.suggest.approved import SHORTLIST, Approved
@@ -66,7 +66,7 @@ class Responder:
 
         `settings` changes how it answers, as in `{"reply.samples": 8}`. `block` lists words to withhold.
         """
-        return cls(load_starter() if folder is None else load_model(Path(folder)), settings, approved, block)
+        return cls(load_bundled() if folder is None else load_model(Path(folder)), settings, approved, block)
 
     def approve(self, replies: Iterable[str] | None) -> None:
         """From now on suggest only these replies, or with None any."""

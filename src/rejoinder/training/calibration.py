@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import Dialogue, reply_count
+from rejoinder.corpus.dialogue import Dialogue, Turn, reply_count
+from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.loading import Corpus
 from rejoinder.corpus.speakers import EVERYONE
 from rejoinder.evaluation import floors
@@ -35,7 +36,10 @@ def with_calibration(model: Model, corpus: Corpus) -> Model:
     cases = make_cases(corpus.valid, [EVERYONE] if EVERYONE in corpus.repliers else [], _MOST_CASES)
     random.Random(0).shuffle(cases)
     deadline = math.inf if limits.steps else time.monotonic() + 60 * CHECKING_SHARE * limits.minutes
-    rate, limit = _familiar_range(responder, cases)
+    rate, limit = familiar_range([responder.situation(case).worded for case in cases], model.lexicon)
+    if model.config.recipe.has_acts:  # its fit score is its confidence, and word overlap says little of open chat
+        calibration = Calibration(unknown_rate=rate, most_strangeness=limit)
+        return replace(model, config=model.config.model_copy(update={"calibration": calibration}))
     cases = cases[: limits.checked_replies]
     looked_up, answers = floors.lookup(_for_lookup(corpus.train), cases, Request.n), list[Answer]()
     while len(answers) < len(cases) and (not answers or time.monotonic() < deadline):
@@ -59,13 +63,13 @@ def _for_lookup(dialogues: Sequence[Dialogue]) -> Sequence[Dialogue]:
     return dialogues[:: math.ceil(replies / _LOOKED_AMONG)]
 
 
-def _familiar_range(responder: Responder, cases: Sequence[Dialogue]) -> tuple[float, float]:
+def familiar_range(histories: Sequence[Sequence[Turn]], lexicon: Lexicon) -> tuple[float, float]:
     """The rate of unknown words in familiar turns, and the strangeness that nearly all familiar turns stay within."""
-    known, histories = responder.model.lexicon.known, [responder.situation(case).worded for case in cases]
+    known = lexicon.known
     unknown = [flag for turns in histories for flag in unknown_words(turns[-1].text, known)]
     rate = min((sum(unknown) + 0.5) / (len(unknown) + 1), 0.45)
     limit = np.quantile([strangeness(turns, known, rate) for turns in histories], _ANSWERED, method="higher")
-    return rate, max(float(limit), _LEAST_LIMIT if len(cases) >= _FEW_CASES else _LEAST_LIMIT_IF_FEW)
+    return rate, max(float(limit), _LEAST_LIMIT if len(histories) >= _FEW_CASES else _LEAST_LIMIT_IF_FEW)
 
 
 def _line(expected: Sequence[float], achieved: np.ndarray) -> tuple[float, float]:

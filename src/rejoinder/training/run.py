@@ -28,7 +28,9 @@ from rejoinder.store.folder import Model, save_model
 from rejoinder.store.former_split import with_recorded_split
 from rejoinder.store.network import weights_of
 from rejoinder.store.run_record import RunRecord, read_run_record
-from rejoinder.store.starter import BUNDLED
+from rejoinder.store.bundled import STARTER
+from rejoinder.training.open_chat import MARKS, is_open_chat, start_acts
+from rejoinder.training.set_batches import SetBatches
 from rejoinder.training.adapting import adapt
 from rejoinder.training.base_model import base_revisions, load_base
 from rejoinder.training.batches import Batches
@@ -67,7 +69,7 @@ def train(
     keep: Sequence[str] | None = None,
     block: Sequence[str] | None = None,
     matchers: PathLike | None = None,
-    starter: PathLike = BUNDLED,
+    starter: PathLike = STARTER,
 ) -> TrainingSummary:
     """Train a model into the folder `out`, or resume the same run there.
 

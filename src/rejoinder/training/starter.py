@@ -1,4 +1,4 @@
-"""`train-starter`: making the bundled model, in two stages.
+"""`train-starter`: making the adapters that `training.from_starter` begins from, in two stages.
 
 A model that has learned a service desk's templates answers every request with one, such as a question for a name.
 So the second stage starts from weakened adapters, and learns further ones, and its kinds of reply, from free chat only.
@@ -18,7 +18,7 @@ from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import INTENTS
 from rejoinder.store import files
 from rejoinder.store.folder import Model, load_model
-from rejoinder.store.starter import save_starter
+from rejoinder.store.bundled import save_adapter
 from rejoinder.training.checkpoint import Checkpoint
 from rejoinder.training.mixing import balanced_mix, is_templated
 from rejoinder.training.run import train
@@ -39,7 +39,7 @@ def train_starter(paths: Sequence[Path], out: Path, settings: Mapping[str, objec
         train(mix, out / "first", recipe="starter", reply_as=EVERYONE, settings=settings)
     model, first = _result(out / "first")
     first = {name: weight * _KEPT if ".lora_B." in name else weight for name, weight in first.items()}
-    save_starter(model, first, halfway)
+    save_adapter(model.config, first, halfway)
 
     mix = _write_mix([corpus for corpus in corpora if not is_templated(corpus)] or corpora, out / "chat.jsonl", seed=1)
     settings = {**_SECOND_STAGE, **settings, "training.from_starter": True}
@@ -47,7 +47,7 @@ def train_starter(paths: Sequence[Path], out: Path, settings: Mapping[str, objec
     model, second = _result(out / "second")
     for part, axis in _RANK_AXES.items():  # adapters side by side add up
         second |= {name: np.concatenate([first[name], second[name]], axis) for name in second if part in name}
-    save_starter(_with_base_words(model), second, bundle)
+    save_adapter(model.config, second, bundle)
     return bundle
 
 
@@ -67,10 +67,3 @@ def _result(folder: Path) -> tuple[Model, _Weights]:
     model, groups = load_model(folder), Checkpoint.load(folder / files.RUN_FOLDER / files.CHECKPOINT).groups
     trained = {name: weight.numpy() for name, weight in groups.get("best", groups["weights"]).items()}
     return model, trained | {INTENTS: model.weight(INTENTS)}
-
-
-def _with_base_words(model: Model) -> Model:
-    """A word that the base model has a token for is no reason to keep quiet."""
-    pieces = (model.tokenizer.tokenizer.decode([token]) for token in range(model.tokenizer.size))
-    whole = {piece[1:].casefold() for piece in pieces if piece[:1] == " " and piece[1:].isalpha() and len(piece) > 3}
-    return replace(model, lexicon=model.lexicon.model_copy(update={"words": sorted(whole | model.lexicon.known)}))

@@ -11,7 +11,7 @@ from rejoinder.recipes.networks import Networks
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.config import read_config, stored_name
-from rejoinder.store.starter import ADAPTER, Adapter
+from rejoinder.store.bundled import ADAPTER, Adapter
 from rejoinder.training.checkpoint import Checkpoint, RunState
 
 

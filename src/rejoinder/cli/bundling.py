@@ -1,0 +1,34 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rejoinder.cli.options import Settings, parse_settings
+from rejoinder.cli.terminal import resumable
+
+
+def train_bundled(
+    name: Annotated[str, typer.Argument(metavar="default|large", help="Which model to make.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to keep the run and the result.")],
+    settings: Settings = None,
+) -> None:
+    """Make one of the models that come with Rejoinder. Takes up to an hour."""
+    from rejoinder.training import bundling
+    from rejoinder.training.monitor import progress_console
+
+    with resumable():
+        folder = bundling.train_bundled(name, out, parse_settings(settings), progress_console(quiet=False))
+    print(f"Wrote {folder}.", file=sys.stderr)
+
+
+def train_starter(
+    corpora: Annotated[list[Path], typer.Argument(metavar="CORPUS...", help="Each gets an equal share.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to keep the mix, the run and the result.")],
+    settings: Settings = None,
+) -> None:
+    """Make the adapters that training.from_starter begins from. Takes two hours."""
+    from rejoinder.training import starter
+
+    with resumable():
+        print(f"Wrote {starter.train_starter(corpora, out, parse_settings(settings))}.", file=sys.stderr)
