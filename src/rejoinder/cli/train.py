@@ -26,8 +26,12 @@ def train(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The model folder to write.")],
     valid: Annotated[Path | None, typer.Option(metavar="FILE", help="Otherwise some of DATA is held out.")] = None,
     recipe: Annotated[
-        str, typer.Option(metavar="NAME|FILE.toml", help="pretrained, tiny, a system of the papers, or a file.")
-    ] = "pretrained",
+        str | None,
+        typer.Option(
+            metavar="NAME|FILE.toml",
+            help="pretrained, chat, tiny, a system of the papers, or a file. Otherwise one of the first two, by the log.",
+        ),
+    ] = None,
     base: Annotated[str | None, typer.Option(metavar="HUB_NAME|DIR", help="The model to start from.")] = None,
     reply_as: ReplyAs = None,
     columns: Columns = None,

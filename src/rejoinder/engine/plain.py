@@ -66,10 +66,8 @@ class _Reading:
     def next_tokens(self) -> NextTokens:
         steered, plain = self.inner.log_probs()
         table, rows = steered if plain is steered else torch.cat([steered, plain]), np.arange(len(plain))
-        fit = self.inner.fit_so_far()
-        return NextTokens(
-            _array(table.exp()), rows, len(table) - len(rows) + rows, None if fit is None else _array(fit)
-        )
+        fit = None if (found := self.inner.fit_so_far()) is None else _array(found)
+        return NextTokens(_array(table.exp()), rows, len(table) - len(rows) + rows, fit)
 
     @torch.inference_mode()
     def advance(self, rows: np.ndarray, tokens: np.ndarray) -> None:

@@ -11,6 +11,7 @@ from rejoinder.errors import RejoinderError
 from rejoinder.recipes.settings import Recipe
 
 DEFAULT_RECIPE = "pretrained"
+CHAT_RECIPE = "chat"  # takes its place for open chat
 _FOLDER = Path(__file__).parent
 
 

@@ -11,12 +11,12 @@ from tokenizers import Tokenizer
 from rejoinder.corpus.phrasebook import Phrasebook
 from rejoinder.corpus.precedents import Precedents
 from rejoinder.corpus.privacy.lexicon import Lexicon
+from rejoinder.corpus.reply_sets import ReplySet, read_reply_sets
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import ADAPTER_SCALE, EMBEDDINGS, NETWORK
 from rejoinder.store import files
 from rejoinder.store.config import ModelConfig, read_config
-from rejoinder.corpus.reply_sets import ReplySet, read_reply_sets
 from rejoinder.store.folder import Model
 from rejoinder.store.revisions import REVISIONS
 from rejoinder.store.weights import WeightsFile, steady_product

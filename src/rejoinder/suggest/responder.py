@@ -13,8 +13,8 @@ from rejoinder.corpus.speakers import take_sides
 from rejoinder.errors import RejoinderError
 from rejoinder.recipes.loading import changed, is_everyday
 from rejoinder.safety.screening import Verdict, screen
-from rejoinder.store.folder import Model, load_model
 from rejoinder.store.bundled import load_bundled
+from rejoinder.store.folder import Model, load_model
 from rejoinder.suggest import answers
 from rejoinder.suggest.answers import Answer, Request
 from rejoinder.suggest.approved import SHORTLIST, Approved

@@ -1,7 +1,6 @@
 """`train-bundled`: making one of the models that come with Rejoinder, from the reply sets in the package."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from zlib import crc32
 

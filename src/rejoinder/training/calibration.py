@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from rejoinder.corpus.dialogue import Dialogue, Turn, reply_count
-from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.loading import Corpus
+from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.speakers import EVERYONE
 from rejoinder.evaluation import floors
 from rejoinder.evaluation.cases import make_cases

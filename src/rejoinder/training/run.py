@@ -18,19 +18,17 @@ from rejoinder.corpus.stock import stock_replies
 from rejoinder.errors import RejoinderError
 from rejoinder.model.interface import System
 from rejoinder.recipes.building import build_system
-from rejoinder.recipes.loading import DEFAULT_RECIPE, changed, load_recipe
+from rejoinder.recipes.loading import CHAT_RECIPE, DEFAULT_RECIPE, changed, load_recipe
 from rejoinder.recipes.networks import scratch_networks
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
+from rejoinder.store.bundled import STARTER
 from rejoinder.store.config import ModelConfig, TrainingSummary, stored_name
 from rejoinder.store.fingerprints import write_fingerprints
 from rejoinder.store.folder import Model, save_model
 from rejoinder.store.former_split import with_recorded_split
 from rejoinder.store.network import weights_of
 from rejoinder.store.run_record import RunRecord, read_run_record
-from rejoinder.store.bundled import STARTER
-from rejoinder.training.open_chat import MARKS, is_open_chat, start_acts
-from rejoinder.training.set_batches import SetBatches
 from rejoinder.training.adapting import adapt
 from rejoinder.training.base_model import base_revisions, load_base
 from rejoinder.training.batches import Batches
@@ -41,9 +39,11 @@ from rejoinder.training.identity import learned_nothing_hidden, run_identity
 from rejoinder.training.language import language_advice
 from rejoinder.training.loop import Trainer
 from rejoinder.training.monitor import progress_console
+from rejoinder.training.open_chat import MARKS, is_open_chat, start_acts
 from rejoinder.training.output_folder import claim, locked, may_go_on, run_to_resume
 from rejoinder.training.precedents import fit_precedents
 from rejoinder.training.preparation import as_learned, assign_codes, describe_codes, rarity_advice, scratch_tokenizer
+from rejoinder.training.set_batches import SetBatches
 from rejoinder.training.stages import Stages
 from rejoinder.training.starting import set_start_up
 from rejoinder.training.summary import closing_words, summarise
@@ -55,7 +55,7 @@ def train(
     out: PathLike,
     *,
     valid: PathLike | None = None,
-    recipe: str | Path = DEFAULT_RECIPE,
+    recipe: str | Path | None = None,
     base: PathLike | None = None,
     reply_as: str | Sequence[str] = (),
     minutes: float | None = None,
@@ -73,6 +73,7 @@ def train(
 ) -> TrainingSummary:
     """Train a model into the folder `out`, or resume the same run there.
 
+    Without a `recipe`, it is `chat` for open chat in English and `pretrained` for anything else.
     `settings` changes the recipe, as in `{"latent.codes": 32}`. Progress goes to standard error unless `quiet`.
     `keep` lists values not to scrub, and `block` words that no suggestion may hold.
     Runs that name the same `matchers` folder train a matcher for mining negatives only once.
@@ -84,7 +85,8 @@ def train(
         "privacy.keep": keep,
         "reply.blocked": block,
     }
-    chosen = load_recipe(recipe, {**(settings or {}), **{k: v for k, v in shortcuts.items() if v is not None}})
+    changes = {**(settings or {}), **{key: value for key, value in shortcuts.items() if value is not None}}
+    chosen = load_recipe(DEFAULT_RECIPE if recipe is None else recipe, changes)
     if not 0 <= seed < 2**32:
         raise RejoinderError(f"The seed must be from 0 to {2**32 - 1}.")
     began, folder = time.monotonic(), Path(out)
@@ -94,6 +96,11 @@ def train(
     corpus = load_corpus(as_paths(data), as_paths(valid), speakers, seed, intake)
     for note in sorted(intake.notes):
         console.print(note)
+    if recipe is None and not _is_settled(folder, chosen, changes, seed) and is_open_chat(corpus):
+        console.print(
+            f"This is open chat, so the recipe is {CHAT_RECIPE}. --recipe {DEFAULT_RECIPE} suits support logs."
+        )
+        chosen = load_recipe(CHAT_RECIPE, changes)
     digest = corpus.digest()
     record = RunRecord(
         identity=run_identity(chosen, digest, seed),
@@ -123,6 +130,14 @@ def train(
         summary = team.from_leader(lambda: _finish(model, system, corpus, folder))
     console.print(closing_words(summary, chosen, folder))
     return summary
+
+
+def _is_settled(folder: Path, default: Recipe, changes: Mapping[str, object], seed: int) -> bool:
+    """Whether the default recipe holds for any log: its network was changed, or the folder has a run of it."""
+    if any(key.startswith(("backbone.", "latent.", "loss.", "training.from_starter")) for key in changes):
+        return True
+    earlier = the_team().from_leader(lambda: read_run_record(folder))
+    return earlier is not None and earlier.identity == run_identity(default, earlier.corpus_digest, seed)
 
 
 def _older_run(
@@ -175,6 +190,8 @@ def _train_in(
     else:
         tokenizer = scratch_tokenizer(corpus, recipe.backbone, run_folder)
         networks = scratch_networks(recipe, tokenizer)
+    if base and recipe.has_acts:
+        tokenizer = tokenizer.with_marks(*MARKS)
     tokenizer = tokenizer if recipe.backbone.speaker_marks else tokenizer.without_speakers()
     start = set_start_up(networks, tokenizer, recipe, checkpoint, run_folder, starter)
     recipe = changed(recipe, {"training.from_starter": start.from_starter})
@@ -183,10 +200,13 @@ def _train_in(
     kept = checkpoint.groups["codes"] if checkpoint else {}
     codes = kept or team.from_leader(lambda: assign_codes(corpus, system, record.seed))
     phrasebook = describe_codes(corpus, system, codes["train"])
-    train_batches, valid_batches = (
-        Batches(make_examples(part, tokenizer, recipe.backbone), codes[name], recipe.training.batch_tokens, record.seed)
-        for name, part in (("train", corpus.train), ("valid", corpus.valid))
-    )
+    examples, held_out = (make_examples(part, tokenizer, recipe.backbone) for part in (corpus.train, corpus.valid))
+    valid_batches = Batches(held_out, codes["valid"], recipe.training.batch_tokens, record.seed)
+    if recipe.has_acts:
+        sets = start_acts(system, recipe.backbone, corpus.train, record.seed)
+        train_batches: Batches = SetBatches(sets, tokenizer, recipe, record.seed, examples)
+    else:
+        train_batches = Batches(examples, codes["train"], recipe.training.batch_tokens, record.seed)
     stock = stock_replies(corpus.train) if recipe.reply.stock else {}
     precedents = fit_precedents(corpus.train) if recipe.reply.precedents else Precedents()
 

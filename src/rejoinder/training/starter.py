@@ -5,7 +5,6 @@ So the second stage starts from weakened adapters, and learns further ones, and 
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +16,8 @@ from rejoinder.corpus.writing import as_line
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import INTENTS
 from rejoinder.store import files
-from rejoinder.store.folder import Model, load_model
 from rejoinder.store.bundled import save_adapter
+from rejoinder.store.folder import Model, load_model
 from rejoinder.training.checkpoint import Checkpoint
 from rejoinder.training.mixing import balanced_mix, is_templated
 from rejoinder.training.run import train

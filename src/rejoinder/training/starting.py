@@ -10,8 +10,8 @@ from rejoinder.errors import RejoinderError
 from rejoinder.recipes.networks import Networks
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
-from rejoinder.store.config import read_config, stored_name
 from rejoinder.store.bundled import ADAPTER, Adapter
+from rejoinder.store.config import read_config, stored_name
 from rejoinder.training.checkpoint import Checkpoint, RunState
 
 
