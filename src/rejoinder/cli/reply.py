@@ -1,4 +1,5 @@
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -24,7 +25,7 @@ from rejoinder.cli.options import (
     parse_settings,
     read_list,
 )
-from rejoinder.cli.terminal import numbered, quoted
+from rejoinder.cli.terminal import numbered, printable, quoted
 from rejoinder.errors import RejoinderError
 
 
@@ -48,6 +49,9 @@ def reply(
         list[str] | None, typer.Option("--not", metavar="TEXT", help="Others, not this. Repeatable.")
     ] = None,
     like: Annotated[str, typer.Option(metavar="TEXT", help="More like this reply.")] = "",
+    act: Annotated[
+        str | None, typer.Option("--act", metavar="ACT", help="Only replies that do this, such as decline or ask.")
+    ] = None,
     approved: Approved = None,
     block: Block = None,
     method: Method = "default",
@@ -61,12 +65,14 @@ def reply(
         raise RejoinderError("Give either the turns of a conversation or --input.")
     intake = Intake(parse_columns(columns), dates, encoding)
     dialogues = read_dialogues([input_file], intake) if input_file else []
+    for note in sorted(intake.notes):
+        print(printable(note), file=sys.stderr)
     if input_file and not dialogues:
         raise RejoinderError(f"{input_file}: there are no messages.")
     responder = rejoinder.Responder.load(
         model, parse_settings(settings), approved=read_list(approved), block=read_list(block)
     )
-    wishes = {"always": always, "prefix": prefix, "others": others or (), "like": like}
+    wishes = {"always": always, "prefix": prefix, "others": others or (), "like": like, "act": act}
     for index, answer in enumerate(
         responder.suggest_many([turns] if turns else dialogues, n, seed=seed, method=method, **wishes)
     ):

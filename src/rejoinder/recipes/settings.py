@@ -193,8 +193,8 @@ class Recipe(_Settings):
             raise ValueError("loss.groupwise needs exact likelihoods, so no latent")
         if self.has_acts and self.backbone.copying:
             raise ValueError("backbone.copying does not go with acts")
-        if self.reply.choice == "acts" and not self.has_acts:
-            raise ValueError("reply.choice acts needs a model with acts")
+        if self.reply.choice == ("set" if self.has_acts else "acts"):
+            raise ValueError(f"reply.choice {self.reply.choice} does not go with a {latent.form} latent")
         if loss.hard_negatives > self.stages.pool // 2:
             raise ValueError("loss.hard_negatives can be at most half of stages.pool")
         return self

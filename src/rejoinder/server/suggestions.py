@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from rejoinder.corpus.acts import ACTS
 from rejoinder.server.batching import Batcher
 from rejoinder.server.errors import Refusal
 from rejoinder.server.limits import MOST_APPROVED_IN_A_REQUEST
@@ -49,6 +50,7 @@ class SuggestRequest(BaseModel):
     prefix: Text = Field(default="", description="What the agent has begun to type.")
     others: list[str] = Field(default=[], max_length=MOST_OTHERS, description="Replies not to suggest again.")
     like: Text = Field(default="", description="A reply to suggest more of the kind of. Not with a prefix.")
+    act: Literal[ACTS] | None = Field(default=None, description="Suggest only this kind.")  # type: ignore[valid-type]
     approved: list[str] | None = Field(
         default=None, max_length=MOST_APPROVED_IN_A_REQUEST, description="Suggest only these."
     )

@@ -8,6 +8,7 @@ import numpy as np
 from safetensors.numpy import save
 from tokenizers import Tokenizer
 
+from rejoinder.corpus.loading import PathLike
 from rejoinder.corpus.phrasebook import Phrasebook
 from rejoinder.corpus.precedents import Precedents
 from rejoinder.corpus.privacy.lexicon import Lexicon
@@ -17,7 +18,7 @@ from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import ADAPTER_SCALE, EMBEDDINGS, NETWORK
 from rejoinder.store import files
 from rejoinder.store.config import ModelConfig, read_config
-from rejoinder.store.folder import Model
+from rejoinder.store.folder import Model, load_model
 from rejoinder.store.revisions import REVISIONS
 from rejoinder.store.weights import WeightsFile, steady_product
 
@@ -42,7 +43,16 @@ class Adapter:
         return None
 
 
-def load_bundled(name: str = DEFAULT_MODEL) -> Model:
+def find_model(name: PathLike | None) -> Model:
+    """A folder wins over a bundled model of the same name."""
+    if name is None:
+        return load_bundled(DEFAULT_MODEL)
+    if str(name) in DOWNLOADS and not Path(name).is_dir():
+        return load_bundled(str(name))
+    return load_model(Path(name))
+
+
+def load_bundled(name: str) -> Model:
     from huggingface_hub.constants import HF_ASSETS_CACHE
 
     folder = BUNDLED / name

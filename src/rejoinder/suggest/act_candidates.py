@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rejoinder.corpus.acts import ACTS
 from rejoinder.engine.interface import Reading
 from rejoinder.model.constants import FIT_LIKELIHOOD_WEIGHT
 from rejoinder.suggest.candidates import Job, Proposer
@@ -18,12 +19,16 @@ _WORDINGS = 12  # sampled where one act is asked for
 
 
 class ActProposer(Proposer):
+    acts = ACTS
     beam_margin = 3.0
 
     def _plans(self, usual: Plan, job: Job, pool: Pool, ready: list[tuple[int, ...]]) -> tuple[list[Plan], list[Plan]]:
         prior, settings = np.array(pool.code_prior), job.settings
         dice = np.random.default_rng(job.own_seed)
-        if (asked := self.act_asked_for(job)) is not None:
+        asked = self.code_of(job.like) if job.like and job.act is None else job.act
+        if not settings.codes + settings.samples + settings.beams:  # only approved replies are wanted
+            searched, sampled = [], []
+        elif asked is not None:
             searched, sampled = [asked], [asked] * max(settings.samples, _WORDINGS)
         else:
             searched = self._likely_acts(prior, max(settings.codes, 1), job.prefix)
@@ -32,9 +37,6 @@ class ActProposer(Proposer):
         starts = [replace(usual, code=act) for act in searched]
         greedy = [] if settings.beams else starts[: settings.codes]
         return samples + greedy + self._to_score(usual, ready), starts
-
-    def act_asked_for(self, job: Job) -> int | None:
-        return self.code_of(job.like) if job.like and job.act is None else job.act
 
     def _likely_acts(self, prior: np.ndarray, count: int, prefix: str) -> list[int]:
         ranked = (-prior).argsort(kind="stable")[:count].tolist()

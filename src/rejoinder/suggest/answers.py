@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from rejoinder.corpus.acts import ACTS, act_code
 from rejoinder.corpus.dialogue import tidy
 from rejoinder.errors import RejoinderError
 from rejoinder.suggest.choice import Suggestion
@@ -34,7 +35,8 @@ class Answer(list[Suggestion]):
         kinds: Iterable[Kind] = (),
     ) -> None:
         super().__init__(suggestions)
-        self.confidence = confidence  # the overlap to expect between the best of them and the true reply, from 0 to 1
+        # From 0 to 1. With acts, the chance that the best of them can be sent; otherwise its overlap with the true reply.
+        self.confidence = confidence
         self.reason = reason
         self.kinds = list(kinds)  # of reply that the model thinks likely
 
@@ -53,6 +55,7 @@ class Request:
     prefix: str = ""  # what the agent has begun to type
     others: Sequence[str] = ()  # replies not to suggest again
     like: str = ""  # a reply to suggest more of the kind of
+    act: str | None = None  # the only kind of reply to suggest, such as "decline"
     approved: Sequence[str] | None = None  # the only replies to suggest, in place of the responder's list
 
     def __post_init__(self) -> None:
@@ -64,6 +67,8 @@ class Request:
         self.prefix = tidy(self.prefix) and tidy(self.prefix + "x")[:-1]  # a space at its end says that a word is over
         if len(self.others) > MOST_OTHERS:
             raise RejoinderError(f"At most {MOST_OTHERS} replies can be ruled out.")
+        if self.act is not None:
+            self.act = ACTS[act_code(str(self.act))]
         if self.prefix and self.like:
             raise RejoinderError("Give either a prefix or a reply to be like.")
 
@@ -80,7 +85,7 @@ class Request:
 
     @property
     def is_plain(self) -> bool:
-        return not (self.prefix or self.like or self.others)
+        return not (self.prefix or self.like or self.others or self.act)
 
 
 def texts_of(answers: Iterable[Answer]) -> list[list[str]]:

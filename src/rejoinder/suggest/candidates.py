@@ -61,7 +61,8 @@ class Job:
 
 
 class Proposer:
-    beam_margin = math.inf
+    acts: tuple[str, ...] = ()
+    beam_margin = math.inf  # nats behind an ended beam at which another is given up
 
     def __init__(self, model: Model, settings: ReplySettings) -> None:
         self.engine, self.tokenizer = load_engine(model, settings.engine), model.tokenizer
@@ -95,10 +96,10 @@ class Proposer:
 
     def _fill(self, jobs: Sequence[Job]) -> list[Pool]:
         reading = self.engine.read([job.context for job in jobs])
-        pools = [Pool(code_prior=prior, intents=self.engine.intents) for prior in reading.code_prior.tolist()]
+        pools = [Pool([], prior, self.engine.intents, self.acts) for prior in reading.code_prior.tolist()]
         plans, searches = list[Plan](), defaultdict[tuple[int, float], list[Plan]](list)
         for owner, job in enumerate(jobs):
-            opening = Opening(self.tokenizer, job.prefix) if job.prefix else None
+            opening = Opening(self.tokenizer, job.prefix, is_scored=bool(self.acts)) if job.prefix else None
             usual = Plan(owner, np.zeros(0, np.float32), opening=opening, stops_loops=not job.raw)
             guessed = map(self.tokenizer.encode, list(job.guesses)[: job.settings.precedents])
             ready = self._likely_stock(reading, owner, job) + [t for t in guessed if len(t) <= self.most_tokens]

@@ -27,6 +27,7 @@ _Intent = tuple[int, Stance]  # the code's group, and the text's own stance
 class Suggestion:
     text: str
     score: float  # higher is better; comparable within one answer
+    act: str | None = None  # what it does, such as "decline". None on a model whose codes have no names
 
 
 _RANKINGS: dict[str, Callable[[Candidate], float]] = {
@@ -45,7 +46,7 @@ def choose(
         pool = replace(pool, candidates=list({candidate.text: candidate for candidate in pool.candidates}.values()))
         chosen = _choose_as_set(pool, expect(pool, turns, phrasebook, settings), n)
     else:
-        chosen = _different(ranked(pool, settings), n)
+        chosen = different(ranked(pool, settings), n)
     return sorted(chosen, key=lambda suggestion: -suggestion.score)
 
 
@@ -58,10 +59,10 @@ def choose_like(pool: Pool, example: str, code: int, n: int) -> list[Suggestion]
         return agreements / 4 + likeness(candidate.text, example) + _FLUENCY * candidate.log_prob / candidate.tokens
 
     nearest = sorted(pool.candidates, key=nearness, reverse=True)
-    return _different((Suggestion(c.text, nearness(c)) for c in nearest if not say_the_same(c.text, example)), n)
+    return different((Suggestion(c.text, nearness(c)) for c in nearest if not say_the_same(c.text, example)), n)
 
 
-def _different(suggestions: Iterable[Suggestion], n: int) -> list[Suggestion]:
+def different(suggestions: Iterable[Suggestion], n: int) -> list[Suggestion]:
     chosen: list[Suggestion] = []
     for suggestion in suggestions:
         if len(chosen) < n and not any(say_the_same(suggestion.text, other.text) for other in chosen):
@@ -73,7 +74,7 @@ def ranked(pool: Pool, settings: ReplySettings) -> list[Suggestion]:
     """The whole pool, repeats included, in the order that a recipe without set choice prefers."""
     score = _RANKINGS.get(settings.choice, _RANKINGS["likelihood"])
     candidates = pool.candidates if settings.choice == "order" else sorted(pool.candidates, key=score)[::-1]
-    return [Suggestion(candidate.text, score(candidate)) for candidate in candidates]
+    return [Suggestion(candidate.text, score(candidate), pool.act_of(candidate)) for candidate in candidates]
 
 
 def _choose_as_set(pool: Pool, expected: Expectation, n: int) -> list[Suggestion]:

@@ -8,6 +8,7 @@ from rejoinder.recipes.settings import ReplySettings
 Method = Literal["default", "beams", "diverse-beams", "sampling", "sampling-set"]
 METHODS: tuple[str, ...] = get_args(Method)
 _DIVERSITY = 1.0
+_USUAL_CANDIDATES = 6  # that are wanted for three replies
 
 
 def reply_settings(own: ReplySettings, method: str, candidates: int) -> ReplySettings:
@@ -30,4 +31,8 @@ def reply_settings(own: ReplySettings, method: str, candidates: int) -> ReplySet
         "sampling": {**nothing, **written_only, "samples": candidates, "choice": "order"},
         "sampling-set": {**nothing, "samples": max(written, candidates), "choice": "set"},
     }
+    if own.choice == "acts":  # each act has its own beams
+        further = max(candidates - _USUAL_CANDIDATES, 0)
+        changes["default"] = {"codes": own.codes + further // 2, "beams": own.beams + further // 6}
+        changes["sampling-set"] |= {"samples": max(own.codes * own.beams, candidates), "choice": "acts"}
     return own.model_copy(update=changes[method])

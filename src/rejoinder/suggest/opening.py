@@ -10,7 +10,9 @@ LEAST = 1e-37  # stands for a probability too small for fp32
 class Opening:
     """The last word may be unfinished, so it is held to its letters, not to the tokens they would have alone."""
 
-    def __init__(self, tokenizer: TurnTokenizer, text: str) -> None:
+    def __init__(self, tokenizer: TurnTokenizer, text: str, is_scored: bool = False) -> None:
+        """If it `is_scored`, a reply's probability includes that of its opening."""
+        self._is_scored = is_scored
         self.tokenizer, self._vocabulary = tokenizer.tokenizer, tokenizer.vocabulary
         encoding = self.tokenizer.encode(f" {text}", add_special_tokens=False)
         last_word = encoding.word_ids.index(encoding.word_ids[-1]) if encoding.ids else 0
@@ -22,7 +24,7 @@ class Opening:
         if allowed := self._allowed(written):
             kept = np.maximum(shares[allowed], LEAST)
             shares[:] = 0
-            shares[allowed] = kept / kept.sum()
+            shares[allowed] = kept if self._is_scored else kept / kept.sum()
 
     def _allowed(self, tokens: list[int]) -> list[int]:
         """Nothing once the opening is complete."""

@@ -23,6 +23,7 @@ class Candidate:
 class Kind:
     probability: float  # that the true reply is of this kind
     example: str  # the likeliest candidate that is
+    act: str | None = None
 
 
 @dataclass
@@ -30,6 +31,10 @@ class Pool:
     candidates: list[Candidate] = field(default_factory=list)
     code_prior: list[float] = field(default_factory=list)
     intents: list[int] = field(default_factory=list)  # of each code
+    acts: tuple[str, ...] = ()  # each code's name, where codes are acts
+
+    def act_of(self, candidate: Candidate) -> str | None:
+        return self.acts[candidate.code] if self.acts and candidate.code != NO_CODE else None
 
     def mix_in(self, guesses: Mapping[str, float]) -> None:
         """Give texts these further probabilities, and scale the model's own down to make room."""
@@ -58,6 +63,6 @@ class Pool:
     def kinds(self, opening: str = "") -> list[Kind]:
         """The codes that some candidate belongs to, likeliest first."""
         by_likelihood = sorted(self.candidates, key=lambda candidate: candidate.log_prob)
-        examples = {candidate.code: candidate.text for candidate in by_likelihood if candidate.code != NO_CODE}
-        kinds = (Kind(self.code_prior[code], opening + text) for code, text in examples.items())
+        examples = {candidate.code: candidate for candidate in by_likelihood if candidate.code != NO_CODE}
+        kinds = (Kind(self.code_prior[code], opening + each.text, self.act_of(each)) for code, each in examples.items())
         return sorted(kinds, key=lambda kind: -kind.probability)

@@ -3,23 +3,27 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
-from pathlib import Path
 from typing import Any, Self
 
+from rejoinder.corpus.acts import ACTS, act_code
 from rejoinder.corpus.dialogue import Dialogue, Turn
 from rejoinder.corpus.loading import PathLike
 from rejoinder.corpus.privacy.scrubbing import KeepList
 from rejoinder.corpus.speakers import take_sides
 from rejoinder.errors import RejoinderError
+from rejoinder.model.constants import ACT_OVERLAP
 from rejoinder.recipes.loading import changed, is_everyday
+from rejoinder.recipes.settings import ReplySettings
 from rejoinder.safety.screening import Verdict, screen
-from rejoinder.store.bundled import load_bundled
-from rejoinder.store.folder import Model, load_model
+from rejoinder.store.bundled import find_model
+from rejoinder.store.folder import Model
 from rejoinder.suggest import answers
+from rejoinder.suggest.act_candidates import ActProposer
+from rejoinder.suggest.act_choice import choose_acts, choose_completions, choose_listed, choose_wordings, sendable
 from rejoinder.suggest.answers import Answer, Request
 from rejoinder.suggest.approved import SHORTLIST, Approved
 from rejoinder.suggest.candidates import Job, Proposer
-from rejoinder.suggest.choice import Suggestion, choose, choose_like, ranked
+from rejoinder.suggest.choice import Suggestion, choose, choose_like, different, ranked
 from rejoinder.suggest.conversation import Conversation, as_dialogue
 from rejoinder.suggest.familiarity import strangeness
 from rejoinder.suggest.filters import apply_filters, reply_filters
@@ -47,7 +51,10 @@ class Responder:
             raise RejoinderError(f"Bad setting {fixed[0]}: only reply.* settings can change after training.")
         self.model = model
         self.settings = changed(model.config.recipe, settings or {}).reply
-        self._proposer, self._keep = Proposer(model, self.settings), KeepList(model.config.recipe.privacy.keep)
+        has_acts = model.config.recipe.has_acts
+        self._proposer = (ActProposer if has_acts else Proposer)(model, self.settings)
+        self._act_overlap = model.weight(ACT_OVERLAP) if has_acts else None
+        self._keep = KeepList(model.config.recipe.privacy.keep)
         self._offence = Offence(self.settings.polite, (*self.settings.blocked, *answers.as_texts(block or (), "block")))
         self._is_everyday = is_everyday(model.config.recipe)
         self.workers = self._proposer.engine.workers  # the threads that may as well call it at the same time
@@ -62,11 +69,11 @@ class Responder:
         approved: Iterable[str] | None = None,
         block: Iterable[str] | None = None,
     ) -> Self:
-        """Without a folder, the bundled model.
+        """Without a folder, the bundled model. "large" names the larger one, unless a folder has that name.
 
         `settings` changes how it answers, as in `{"reply.samples": 8}`. `block` lists words to withhold.
         """
-        return cls(load_bundled() if folder is None else load_model(Path(folder)), settings, approved, block)
+        return cls(find_model(folder), settings, approved, block)
 
     def approve(self, replies: Iterable[str] | None) -> None:
         """From now on suggest only these replies, or with None any."""
@@ -99,6 +106,8 @@ class Responder:
 
     def begin(self, dialogues: Sequence[Dialogue], request: Request) -> list[Question]:
         """All that can go wrong with a request. Questions of different requests can then be finished together."""
+        if request.act and not self._proposer.acts:
+            raise RejoinderError("This model has no named acts. The bundled ones and those of the recipe `chat` do.")
         approved = self._approved if request.approved is None else self._approval(request.approved)
         wanted = 2 * (request.n + len(request.others))  # so that dropping repeats still leaves n
         settings = reply_settings(self.settings, request.method, wanted)
@@ -109,10 +118,12 @@ class Responder:
         for dialogue in dialogues:
             situation = self.situation(dialogue, *request.reply)
             job = Job(self.context(situation.turns), settings, request.seed, raw=bool(approved), stock=stock)
-            if not approved:
-                job = replace(
-                    job, prefix=situation.reply * bool(request.prefix), like=situation.reply * bool(request.like)
-                )
+            if request.prefix and not approved:
+                job = replace(job, prefix=situation.reply)
+            if request.like and not approved:
+                job = replace(job, like=situation.reply)
+            if request.act:
+                job = replace(job, act=act_code(request.act))
             if settings.precedents and not request.prefix:
                 guesses = self.model.precedents.guess(situation.turns).items()
                 job = replace(job, guesses={text: share for text, share in guesses if not stock or text in stock.texts})
@@ -170,21 +181,39 @@ class Responder:
         return Approved(usable, self.model, self._proposer, self._keep)
 
     def _answer(self, question: Question, pool: Pool) -> Answer:
-        request, situation, settings = question.request, question.situation, question.job.settings
+        request, settings = question.request, question.job.settings
         typed, shown = question.shown(pool.candidates)
         kept, emptied_by = apply_filters(reply_filters(question, self._offence, self._is_everyday), typed, shown)
         pool = replace(pool, candidates=kept)
-        if request.like:
-            chosen = choose_like(pool, request.like, self._proposer.code_of(situation.reply), request.n)
-        else:
-            chosen = choose(pool, situation.said, self.model.phrasebook, request.n, settings)
-        if not chosen:
+        if not (chosen := self._choose(question, pool)):
             return Answer(reason=emptied_by or answers.NO_REPLY)
-        expected, confidence = sum(suggestion.score for suggestion in chosen), None
-        if (line := self.model.config.calibration) and request.is_plain and not question.approved:
-            confidence = (
-                min(max(line.intercept + line.slope * expected, 0.0), 1.0) if settings.choice == "set" else None
-            )
+        confidence = self._confidence(chosen, pool, settings) if request.is_plain and not question.approved else None
         if confidence is not None and confidence < settings.least_confidence and not request.always:
             return Answer(reason=answers.UNSURE, confidence=confidence)
         return Answer([replace(each, text=typed + each.text) for each in chosen], confidence, kinds=pool.kinds(typed))
+
+    def _choose(self, question: Question, pool: Pool) -> list[Suggestion]:
+        request, situation, settings = question.request, question.situation, question.job.settings
+        if self._act_overlap is None:
+            if request.like:
+                return choose_like(pool, request.like, self._proposer.code_of(situation.reply), request.n)
+            return choose(pool, situation.said, self.model.phrasebook, request.n, settings)
+        if question.approved:
+            act = request.act or (request.like and ACTS[self._proposer.code_of(situation.reply)])
+            return choose_listed(pool, request.n, act, request.like)
+        if request.prefix:
+            return choose_completions(pool, request.n)
+        if request.act or request.like:
+            return choose_wordings(pool, request.n, settings.least_fit, request.like)
+        if settings.choice == "acts":
+            return choose_acts(pool, self._act_overlap, request.n, settings.least_fit)
+        return different(ranked(pool, settings), request.n)
+
+    def _confidence(self, chosen: list[Suggestion], pool: Pool, settings: ReplySettings) -> float | None:
+        if settings.choice == "acts":
+            shown = {suggestion.text for suggestion in chosen}
+            return max(sendable(candidate) for candidate in pool.candidates if candidate.text in shown)
+        if settings.choice != "set" or not (line := self.model.config.calibration):
+            return None
+        expected = sum(suggestion.score for suggestion in chosen)
+        return min(max(line.intercept + line.slope * expected, 0.0), 1.0)

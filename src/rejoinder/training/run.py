@@ -97,9 +97,7 @@ def train(
     for note in sorted(intake.notes):
         console.print(note)
     if recipe is None and not _is_settled(folder, chosen, changes, seed) and is_open_chat(corpus):
-        console.print(
-            f"This is open chat, so the recipe is {CHAT_RECIPE}. --recipe {DEFAULT_RECIPE} suits support logs."
-        )
+        console.print(f"This is open chat, so the recipe is {CHAT_RECIPE}. For support, --recipe {DEFAULT_RECIPE}.")
         chosen = load_recipe(CHAT_RECIPE, changes)
     digest = corpus.digest()
     record = RunRecord(
