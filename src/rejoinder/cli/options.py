@@ -10,7 +10,7 @@ from rejoinder.errors import RejoinderError
 Data = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Files or folders of conversations.")]
 ModelFolder = Annotated[
     Path | None,
-    typer.Option("--model", metavar="DIR|large", help="A folder made by `train`, or the larger bundled model."),
+    typer.Option("--model", metavar="DIR|large", help="A folder made by `train`, or a bundled model."),
 ]
 Count = Annotated[int, typer.Option("-n", min=1, help="The most replies to give.")]
 Seed = Annotated[int, typer.Option(help="Fixes everything that is random.")]

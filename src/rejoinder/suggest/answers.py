@@ -35,7 +35,7 @@ class Answer(list[Suggestion]):
         kinds: Iterable[Kind] = (),
     ) -> None:
         super().__init__(suggestions)
-        # From 0 to 1. With acts, the chance that the best of them can be sent; otherwise its overlap with the true reply.
+        # With acts, the chance that the best of them can be sent. Otherwise its expected overlap with the true reply.
         self.confidence = confidence
         self.reason = reason
         self.kinds = list(kinds)  # of reply that the model thinks likely
