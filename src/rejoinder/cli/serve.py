@@ -32,6 +32,6 @@ def serve(
         responder = rejoinder.Responder.load(
             model, parse_settings(settings), approved=read_list(approved), block=read_list(block)
         )
-        app = create_app(responder, tidy(model.resolve().name) if model else "starter", listener.access)
+        app = create_app(responder, tidy(model.resolve().name) if model else "default", listener.access)
         print(f"Serving on {listener.url}", file=sys.stderr, flush=True)
         listener.serve(app)

@@ -16,6 +16,7 @@ from rejoinder.evaluation.cases import make_cases, read_answers
 from rejoinder.evaluation.metrics import Answers
 from rejoinder.evaluation.protocols.scorer import REPLIES, check_protocol
 from rejoinder.evaluation.training_data import given_training_data, read_as_in_training, recorded_training_data, unseen
+from rejoinder.store.bundled import DOWNLOADS
 from rejoinder.store.fingerprints import fingerprint, read_fingerprints
 from rejoinder.suggest.answers import Answer, Request, texts_of
 from rejoinder.suggest.responder import Responder
@@ -30,7 +31,8 @@ class Contestant:
 
     @classmethod
     def at(cls, path: Path) -> "Contestant":
-        return cls(path, Responder.load(path) if path.is_dir() else None)
+        is_model = path.is_dir() or (str(path) in DOWNLOADS and not path.exists())
+        return cls(path, Responder.load(path) if is_model else None)
 
 
 @dataclass(frozen=True)

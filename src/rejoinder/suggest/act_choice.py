@@ -35,15 +35,13 @@ def choose_acts(pool: Pool, overlap: np.ndarray, n: int, least_fit: float) -> li
         best = max(left, key=gain)
         chosen.append(Suggestion(best.text, gain(best), pool.act_of(best)))
         novelty *= 1 - overlap[best.code]
-        left = [
-            c for c in left if c.code != best.code and useful(c) >= least_fit and not say_the_same(c.text, best.text)
-        ]
+        left = [c for c in _unlike(best.text, left) if c.code != best.code and useful(c) >= least_fit]
     return chosen
 
 
 def choose_wordings(pool: Pool, n: int, least_fit: float, example: str = "") -> list[Suggestion]:
     """The replies that fit best, where one act was asked for. None repeats the example or another."""
-    ranked = sorted(_unlike(example, pool), key=sendable, reverse=True)
+    ranked = sorted(_unlike(example, pool.candidates), key=sendable, reverse=True)
     fitting = ranked[:1] + [candidate for candidate in ranked[1:] if sendable(candidate) >= least_fit]
     return different((Suggestion(c.text, sendable(c), pool.act_of(c)) for c in fitting), n)
 
@@ -55,10 +53,10 @@ def choose_completions(pool: Pool, n: int) -> list[Suggestion]:
 
 def choose_listed(pool: Pool, n: int, act: str | None, example: str) -> list[Suggestion]:
     """The likeliest of a team's approved replies, of one act if that is given."""
-    wanted = (c for c in _unlike(example, pool) if not act or pool.act_of(c) == act)
+    wanted = (c for c in _unlike(example, pool.candidates) if not act or pool.act_of(c) == act)
     scored = (Suggestion(c.text, math.exp(c.log_prob), pool.act_of(c)) for c in wanted)
     return different(sorted(scored, key=lambda suggestion: -suggestion.score), n)
 
 
-def _unlike(example: str, pool: Pool) -> list[Candidate]:
-    return [candidate for candidate in pool.candidates if not (example and say_the_same(candidate.text, example))]
+def _unlike(example: str, candidates: list[Candidate]) -> list[Candidate]:
+    return [candidate for candidate in candidates if not (example and say_the_same(candidate.text, example))]
