@@ -1,6 +1,6 @@
 """The models that come with Rejoinder: adapters for a base model, which is fetched on first use."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from zlib import crc32
 
@@ -26,6 +26,7 @@ BUNDLED = Path(__file__).parents[1] / "bundled"
 STARTER = BUNDLED / "starter"  # what `training.from_starter` begins from. It does not answer by itself
 DEFAULT_MODEL = "default"
 DOWNLOADS = {DEFAULT_MODEL: "720 MB", "large": "3.4 GB"}  # each model's name, and the size of its base
+DATA_FILES = "reply_sets.txt", "judged_replies_1.txt", "judged_replies_2.txt"
 ADAPTER = "adapter.safetensors"
 
 
@@ -74,8 +75,8 @@ def load_bundled(name: str) -> Model:
     return Model(config, weight, tokenizer, {}, Phrasebook(), lexicon, Precedents(), cache=cache)
 
 
-def bundled_reply_sets() -> list[ReplySet]:
-    return read_reply_sets([BUNDLED / "data" / "reply_sets.txt", BUNDLED / "data" / "judged_replies.txt"])
+def bundled_reply_sets(names: Sequence[str] = DATA_FILES) -> list[ReplySet]:
+    return read_reply_sets(BUNDLED / "data" / name for name in names)
 
 
 def save_adapter(config: ModelConfig, trained: Mapping[str, np.ndarray], folder: Path) -> None:

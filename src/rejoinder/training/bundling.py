@@ -1,7 +1,12 @@
-"""`train-bundled`: making one of the models that come with Rejoinder, from the reply sets in the package."""
+"""`train-bundled`: making one of the models that come with Rejoinder, from the reply sets in the package.
+
+The fit score learns most from the generator's own mistakes. So a first stage learns the written sets and the judged
+replies of an earlier adapter, and a second one the judged replies that the first stage itself wrote.
+"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 from zlib import crc32
 
 import torch
@@ -14,48 +19,62 @@ from rejoinder.corpus.reply_sets import ReplySet
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import ACT_OVERLAP
+from rejoinder.model.device import best_device
 from rejoinder.recipes.building import build_system
-from rejoinder.recipes.loading import load_recipe
+from rejoinder.recipes.loading import changed, load_recipe
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
-from rejoinder.store.bundled import BUNDLED, DOWNLOADS, bundled_reply_sets, save_adapter
+from rejoinder.store.bundled import BUNDLED, DATA_FILES, DOWNLOADS, bundled_reply_sets, save_adapter
 from rejoinder.store.config import Calibration, ModelConfig, stored_name
 from rejoinder.training.adapting import adapt
 from rejoinder.training.base_model import base_revisions, load_base
 from rejoinder.training.calibration import familiar_range
 from rejoinder.training.checkpoint import Checkpoint
-from rejoinder.training.loop import Trainer
 from rejoinder.training.open_chat import MARKS, act_overlap
 from rejoinder.training.set_batches import SetBatches
+from rejoinder.training.single_stage import run_stage
+from rejoinder.training.stepping import uses_bf16
 from rejoinder.training.summary import summarise
 
 _HELD_OUT = 25  # one conversation in so many
-_RUN_NAME = "bundled-run.txt"
+_REHEARSED = 4  # the second stage goes over one written set in so many again
+_SECOND_RATE = 0.5  # of the first stage's learning rates
+_RATES = "learning_rate", "latent_learning_rate"
+_STAGE_NAMES = "first", "last"
 _SEED = 0
+
+
+class _Stage(NamedTuple):
+    name: str
+    recipe: Recipe
+    sets: list[ReplySet]
 
 
 def train_bundled(name: str, out: Path, settings: Mapping[str, object], console: Console) -> Path:
     """Train into `out`, or resume doing so. Gives the folder whose files are to be bundled."""
     if name not in DOWNLOADS:
         raise RejoinderError(f"There is no bundled model {name[:40]!r}. Choose from {', '.join(DOWNLOADS)}.")
-    recipe, sets = load_recipe(BUNDLED / name / "chat.toml", settings), bundled_reply_sets()
-    run = _claim(out, recipe, sets)
-    train = [found for found in sets if not _is_held_out(found)]
-    valid = [found for found in sets if _is_held_out(found)]
+    recipe = load_recipe(BUNDLED / name / "chat.toml", settings)
+    if out.exists() and (other := {path.name for path in out.iterdir()} - {*_STAGE_NAMES, name}):
+        raise RejoinderError(f"{out} already has files in it, such as {min(other)}. Choose another --out.")
+    sets = bundled_reply_sets()
+    train, valid = _without_held_out(sets), [found for found in sets if _is_held_out(found)]
+    stages = _stages(recipe, train)
+    run = _claim(out, stages)
 
     networks, tokenizer = load_base(recipe.backbone)
     tokenizer = tokenizer.with_marks(*MARKS)
     torch.manual_seed(_SEED)
     system = build_system(recipe, networks, tokenizer)
     adapt(system.networks(), recipe.backbone)
-    batches = [SetBatches(part, tokenizer, recipe, _SEED) for part in (train, valid)]
-    trainer = Trainer(system, recipe, batches[0], batches[1], {}, out)
-    if trainer.stepper.bf16:
+    if uses_bf16(recipe.training.precision, best_device()):
         _halve_frozen_layers(system)
-    if checkpoint := Checkpoint.found_in(out):
-        trainer.restore(checkpoint)
-        console.print(f"Resuming at step {checkpoint.state.step:,}.")
-    ending = trainer.run(console)
+    validation = SetBatches(valid, tokenizer, recipe, _SEED)
+    for stage in stages:
+        console.print(f"The {stage.name} stage learns from {len(stage.sets):,} conversations.")
+        batches = SetBatches(stage.sets, tokenizer, recipe, _SEED)
+        run_stage(system, stage.recipe, batches, validation, out / stage.name, console)
+    state = Checkpoint.load(out / stage.name / files.CHECKPOINT).state
 
     lexicon = _lexicon(train, tokenizer)
     rate, limit = familiar_range([found.turns for found in valid], lexicon)
@@ -67,7 +86,7 @@ def train_bundled(name: str, out: Path, settings: Mapping[str, object], console:
         architecture=networks.architectures()[0],
         marks=tokenizer.marks,
         repliers=(ASSISTANT,),
-        summary=summarise(ending, trainer.state, len(train), replies, batches[0].per_epoch),
+        summary=summarise("steps", state, len(train), replies, batches.per_epoch),
         calibration=Calibration(unknown_rate=rate, most_strangeness=limit),
         revisions=base_revisions(recipe.backbone),
     )
@@ -78,15 +97,35 @@ def train_bundled(name: str, out: Path, settings: Mapping[str, object], console:
     return out / name
 
 
-def _claim(out: Path, recipe: Recipe, sets: Sequence[ReplySet]) -> str:
-    """Give the run's name, unless the folder holds something else."""
-    run = f"{crc32(ascii([recipe.model_dump(exclude={'reply'}), sets]).encode()):08x}"
-    marker = out / _RUN_NAME
-    if out.exists() and any(out.iterdir()) and not (marker.exists() and marker.read_text() == run):
-        raise RejoinderError(f"{out} holds something else, or a run with other data or settings. Choose another --out.")
-    out.mkdir(parents=True, exist_ok=True)
-    marker.write_text(run)
-    return run
+def _stages(recipe: Recipe, train: list[ReplySet]) -> list[_Stage]:
+    """Without `stages.reference_steps` there is one, on everything."""
+    if not recipe.stages.reference_steps:
+        return [_Stage("last", recipe, train)]
+    written, earlier, own = DATA_FILES
+    rehearsed = _without_held_out(bundled_reply_sets([written]))[::_REHEARSED]
+    slower = {f"training.{rate}": _SECOND_RATE * getattr(recipe.training, rate) for rate in _RATES}
+    first = changed(recipe, {"training.steps": recipe.stages.reference_steps})
+    return [
+        _Stage("first", first, _without_held_out(bundled_reply_sets([written, earlier]))),
+        _Stage("last", changed(recipe, slower), _without_held_out(bundled_reply_sets([own])) + rehearsed),
+    ]
+
+
+def _claim(out: Path, stages: Sequence[_Stage]) -> str:
+    """Give the run's name. A stage that was begun with other data or settings is never resumed."""
+    checksum = 0
+    for stage in stages:
+        checksum = crc32(ascii([stage.recipe.model_dump(exclude={"reply"}), stage.sets]).encode(), checksum)
+        marker = out / stage.name / "checksum.txt"
+        if marker.parent.exists() and not (marker.exists() and marker.read_text() == str(checksum)):
+            raise RejoinderError(f"{marker.parent} is of a run with other data or settings. Choose another --out.")
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        marker.write_text(str(checksum))
+    return f"{checksum:08x}"
+
+
+def _without_held_out(sets: Sequence[ReplySet]) -> list[ReplySet]:
+    return [found for found in sets if not _is_held_out(found)]
 
 
 def _is_held_out(found: ReplySet) -> bool:

@@ -19,7 +19,7 @@ from rejoinder.model.constants import ACT_OVERLAP
 from rejoinder.model.interface import System
 from rejoinder.recipes.settings import BackboneSettings
 from rejoinder.store.bundled import BUNDLED, DOWNLOADS, Adapter, bundled_reply_sets
-from rejoinder.store.config import read_config
+from rejoinder.store.config import read_config, stored_name
 
 MARKS = "Them:", "Me:"
 
@@ -70,7 +70,7 @@ def start_acts(system: System, backbone: BackboneSettings, log: Sequence[Dialogu
 
 
 def _adapter_shape(backbone: BackboneSettings) -> dict[str, object]:
-    return backbone.model_dump(include={"base", "adapter_rank", "frozen_share"})
+    return backbone.model_dump(include={"adapter_rank", "frozen_share"}) | {"base": stored_name(backbone.base)}
 
 
 def act_overlap(sets: Sequence[ReplySet]) -> np.ndarray:

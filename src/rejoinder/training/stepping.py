@@ -23,7 +23,7 @@ class Stepper:
     def __init__(self, system: Trainable, recipe: Recipe) -> None:
         self.system, self.recipe, self.team = system, recipe, the_team()
         self.optimisers = build_optimisers(system, recipe.training)
-        self.bf16 = _use_bf16(recipe.training.precision, system.device)
+        self.bf16 = uses_bf16(recipe.training.precision, system.device)
 
     def forward(self, batch: Batch) -> Losses:
         # No cast cache: self-separation's gradient-free pass would leave detached weights in it.
@@ -60,7 +60,7 @@ def _gradients(weights: Iterable[Tensor]) -> list[Tensor]:
     return [weight.grad for weight in weights if weight.grad is not None]
 
 
-def _use_bf16(precision: str, device: torch.device) -> bool:
+def uses_bf16(precision: str, device: torch.device) -> bool:
     if precision != "auto":
         return precision == "bf16"
     if device.type == "cuda":
