@@ -4,6 +4,7 @@ import json
 import math
 import random
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,6 +31,7 @@ from rejoinder.suggest.pool import Candidate, Pool
 from rejoinder.training import bundling, open_chat
 from rejoinder.training.open_chat import act_overlap
 
+STORED_TINY = Path(__file__).parent / "stored/v3-tiny"
 THINGS = "order refund lamp card parcel courier address voucher manager camera chair tent".split()
 ASKS = ["Can you send the {} {}?", "Could you check my {} {}?", "Please change the {} {}."]
 TELLS = ["I have the {} {} now!", "My {} {} has arrived!"]
@@ -152,12 +154,15 @@ def test_one_act_can_be_asked_for_through_every_interface(responder, command):
     with TestClient(create_app(responder, "toy", Access()), base_url="http://localhost") as client:
         served = client.post("/v1/suggest", json={"messages": messages(REQUEST), "act": "decline"}).json()["replies"]
         assert client.post("/v1/suggest", json={"messages": messages(REQUEST), "act": "sulk"}).status_code == 400
+        asked = {"model": "any", "messages": messages(NEWS), "n": 3}
+        choices = client.post("/v1/chat/completions", json=asked).json()["choices"]
+    assert {choice["act"] for choice in choices} == {"cheer", "comment", "ask"}
     assert served == printed and {reply["act"] for reply in served} == {"decline"}
     assert "Choose from accept, decline" in command("reply", REQUEST, "--act", "sulk").err
 
 
-def test_a_model_without_acts_says_so(trained):
-    responder = Responder.load(trained())
+def test_a_model_without_acts_says_so():
+    responder = Responder.load(STORED_TINY)
     assert {suggestion.act for suggestion in responder.suggest("Where is my order?")} == {None}
     with pytest.raises(RejoinderError, match="no named acts"):
         responder.suggest("Where is my order?", act="decline")
@@ -203,10 +208,10 @@ def test_weights_are_prepared_once_and_damage_is_named(responder, toy_bundle, mo
     assert Responder.load().suggest(REQUEST) and list(folder.parent.glob("*/")) == [folder]
 
 
-def test_a_folder_called_large_wins_over_the_bundled_name(toy_bundle, trained, tmp_path, monkeypatch):
+def test_a_folder_called_large_wins_over_the_bundled_name(toy_bundle, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert Responder.load("large").model.config.recipe.has_acts
-    shutil.copytree(trained(), "large")
+    shutil.copytree(STORED_TINY, "large")
     assert Responder.load("large").model.config.recipe.name == "tiny"
 
 
@@ -217,8 +222,8 @@ def test_training_a_bundled_model_never_takes_over_a_folder(toy_bundle, command)
 
 def test_a_teams_own_wording_is_learned_under_the_right_act(toy_bundle, base, tmp_path):
     rng, own = random.Random(0), ["Yes, I can do that for you.", "Sorry, I cannot do that today."]
-    chats = [messages(rng.choice(ASKS).format(*rng.sample(THINGS, 2)), rng.choice(own)) for _ in range(900)]
-    settings = {"backbone.frozen_share": 0, "training.steps": 120, "training.checked_replies": 10}
+    chats = [messages(rng.choice(ASKS).format(*rng.sample(THINGS, 2)), rng.choice(own)) for _ in range(400)]
+    settings = {"backbone.frozen_share": 0, "training.steps": 80, "training.checked_replies": 10}
     train_toy(write_log(tmp_path / "log", chats), tmp_path / "model", "chat", settings, base=base)
     answer = Responder.load(tmp_path / "model").suggest(REQUEST, n=4)
     assert acts_and_texts(answer).items() >= {"accept": own[0], "decline": own[1]}.items()

@@ -15,7 +15,9 @@ from rejoinder.corpus.dialogue import Dialogue, Turn
 from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.corpus.words import likeness, overlap
 from rejoinder.evaluation import floors, metrics
+from rejoinder.evaluation.cases import make_cases
 from rejoinder.evaluation.likelihood import log_marginal
+from rejoinder.evaluation.metrics import mean_over_cases
 from rejoinder.model.interface import Evidence
 
 
@@ -138,3 +140,15 @@ def test_a_file_is_read_as_it_was_for_training(tmp_path, log):
     train_toy(path, tmp_path / "model", columns={"turn": "nr"})
     assert "used in training are left out" in " ".join(evaluate(path, tmp_path / "model").verdicts)
     assert evaluate(log, tmp_path / "model", limit=3).contexts == 3
+
+
+def test_turns_of_one_conversation_do_not_narrow_an_interval():
+    def margin(turns_each):
+        dialogues = [Dialogue((Turn("user", "Hi"), Turn("assistant", "Hello")) * turns_each)] * 10
+        cases = make_cases(dialogues, ["assistant"], limit=0)
+        estimate = mean_over_cases(np.arange(10.0).repeat(turns_each), cases)
+        return estimate.high - estimate.value
+
+    assert margin(8) == pytest.approx(margin(1)) and margin(1) == pytest.approx(
+        1.96 * np.std(range(10), ddof=1) / 10**0.5, rel=1e-3
+    )

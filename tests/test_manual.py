@@ -14,8 +14,8 @@ from toys import TOY, serving, toy_options
 import rejoinder
 from rejoinder.cli import app
 from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.store import bundled
 from rejoinder.store.folder import load_model
-from rejoinder.suggest import responder
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -50,7 +50,7 @@ def test_every_command_parses_and_every_link_leads_somewhere(page):
 
 def test_the_everyday_pages_can_be_followed(tmp_path, monkeypatch, command, make_base, model, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(responder, "load_starter", lambda: load_model(model))
+    monkeypatch.setattr(bundled, "load_bundled", lambda _: load_model(model))
     for name, seed, count in (("log.csv", 0, 100), ("held-out.csv", 1, 8)):
         rows = [(n, m["role"], m["content"]) for n, turns in enumerate(helpdesk_log(count, seed)) for m in turns]
         with Path(name).open("w", newline="") as file:

@@ -1,10 +1,12 @@
 """Figures for sets of replies. All but length are out of 100."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.corpus.words import likeness, ngrams, overlap, words
 
 Answers = Sequence[Sequence[str]]  # the replies given to each context
@@ -60,6 +62,14 @@ def nearest_likeness(replies: Sequence[str]) -> list[float]:
 
 def mean_over_replies(groups: Sequence[Sequence[float]]) -> Estimate:
     return ratio([sum(group) for group in groups], [len(group) for group in groups])
+
+
+def mean_over_cases(values: np.ndarray, cases: Sequence[Dialogue]) -> Estimate:
+    """The unit of sampling is the conversation, since its turns are easy or hard together."""
+    by_conversation = defaultdict[object, list[float]](list)
+    for number, (value, case) in enumerate(zip(values.tolist(), cases, strict=True)):
+        by_conversation[case.thread or number].append(value)
+    return mean_over_replies(list(by_conversation.values())) if len(by_conversation) > 1 else Estimate.of_mean(values)
 
 
 def ratio(totals: Sequence[float], counts: Sequence[int]) -> Estimate:

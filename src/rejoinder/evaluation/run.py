@@ -11,7 +11,7 @@ from rejoinder.evaluation.bootstrap import paired
 from rejoinder.evaluation.coverage import Coverage, quality_by_share
 from rejoinder.evaluation.judges import Judge, load_judge
 from rejoinder.evaluation.likelihood import Likelihood, measure_likelihood
-from rejoinder.evaluation.metrics import Answers, Estimate, matches, score
+from rejoinder.evaluation.metrics import Answers, matches, mean_over_cases, score
 from rejoinder.evaluation.protocols.common import Choices
 from rejoinder.evaluation.protocols.scorer import HEADLINES, Scorer
 from rejoinder.evaluation.report import PaperReport, Report, Sample, floor_verdicts, latent_verdicts
@@ -81,7 +81,7 @@ def _default_report(
     cases, references = trial.cases, [case.references for case in trial.cases]
     rivals = _floors(cases, answers, trial.known if trial.held_out else [], n)
     own = matches(answers, references)
-    leads = {name: Estimate.of_mean(own - matches(theirs, references)) for name, theirs in rivals.items()}
+    leads = {name: mean_over_cases(own - matches(theirs, references), trial.cases) for name, theirs in rivals.items()}
     return Report(
         contexts=len(cases),
         scores={name: score(given, references) for name, given in ({"system": answers} | rivals).items()},

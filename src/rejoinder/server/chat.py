@@ -23,6 +23,7 @@ class Choice(NamedTuple):
     finish_reason: str
     score: float | None = None
     refusal: str | None = None  # why there is no text. Never in the content, which a client may send to a customer
+    act: str | None = None
 
 
 def chat_routes(batcher: Batcher, name: str) -> APIRouter:
@@ -56,12 +57,13 @@ def chat_routes(batcher: Batcher, name: str) -> APIRouter:
 
 
 async def _choices(batcher: Batcher, dialogue: Dialogue, request: Request) -> list[Choice]:
-    """Exactly n. Beams make up for suggestions that would have been left out as unlikely."""
+    """Exactly n. Other wordings, or else beams, make up for suggestions that would have been left out."""
     answer = await batcher.answer(dialogue, request)
-    choices = [Choice(each.text, "stop", each.score) for each in answer]
-    if 0 < len(choices) < request.n:
-        further = replace(request, n=request.n - len(choices), method="beams", others=[each.text for each in choices])
-        choices += (Choice(each.text, "stop") for each in await batcher.answer(dialogue, further))
+    choices = [Choice(each.text, "stop", each.score, act=each.act) for each in answer]
+    for method in ("default", "beams") if answer and answer[0].act else ("beams",):
+        if 0 < len(choices) < request.n:
+            further = replace(request, n=request.n - len(choices), method=method, others=[c.text for c in choices])
+            choices += (Choice(each.text, "stop", act=each.act) for each in await batcher.answer(dialogue, further))
     refusal = f"No suggestion: {answer.reason}." if answer.reason else None
     return choices + [Choice("", "content_filter", refusal=refusal)] * (request.n - len(choices))
 
@@ -83,8 +85,8 @@ def _cut(choice: Choice, tokenizer: TurnTokenizer, most_tokens: int | None, stop
 def _completion(choices: Sequence[Choice], usage: Json) -> Json:
     listed = [
         {"index": index, "message": {"role": "assistant", "content": text, "refusal": refusal}}
-        | {"logprobs": None, "finish_reason": reason, "score": score}
-        for index, (text, reason, score, refusal) in enumerate(choices)
+        | {"logprobs": None, "finish_reason": reason, "score": score, "act": act}
+        for index, (text, reason, score, refusal, act) in enumerate(choices)
     ]
     return {"object": "chat.completion", "choices": listed, "usage": usage}
 

@@ -14,7 +14,7 @@ from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.speakers import EVERYONE
 from rejoinder.evaluation import floors
 from rejoinder.evaluation.cases import make_cases
-from rejoinder.evaluation.metrics import Estimate, matches
+from rejoinder.evaluation.metrics import matches, mean_over_cases
 from rejoinder.store.config import Calibration, Comparison
 from rejoinder.store.folder import Model
 from rejoinder.suggest.answers import Answer, Request, texts_of
@@ -49,7 +49,7 @@ def with_calibration(model: Model, corpus: Corpus) -> Model:
     ours = matches(texts_of(answers), references)
     theirs = matches(looked_up[: len(checked)], references)
     slope, intercept = _line([sum(suggestion.score for suggestion in answer) for answer in answers], ours / 100)
-    lead = Estimate.of_mean(ours - theirs)
+    lead = mean_over_cases(ours - theirs, checked)
     calibration = Calibration(unknown_rate=rate, most_strangeness=limit, intercept=intercept, slope=slope)
     found = Comparison(
         replies=len(checked), match=ours.mean(), lookup_match=theirs.mean(), margin=lead.high - lead.value

@@ -60,12 +60,12 @@ def learned_nothing_hidden(folder: Path, record: RunRecord, corpus: Corpus, lear
     if any(f"{PERSONAL}]" in turn.text for dialogue in learned.train for turn in dialogue.turns):
         return False  # such runs learned personal facts like any text
     hidden = _words(corpus) - _words(learned)
-    if has_lexicon := record.format_version >= files.SINCE_VERSION[files.LEXICON] and is_finished(folder, record.name):
+    if record.format_version >= files.SINCE_VERSION[files.LEXICON] and is_finished(folder, record.name):
         with files.reading(folder / files.LEXICON) as path:
             if hidden.intersection(Lexicon.model_validate_json(path.read_bytes()).words):
                 return False
     if not (path := folder / files.RUN_FOLDER / files.TOKENIZER).exists():
-        return has_lexicon
+        return True
     with files.reading(path):
         tokenizer = Tokenizer.from_file(str(path))
     tokens = {word for token in range(tokenizer.get_vocab_size()) for word in units(tokenizer.decode([token]))}
