@@ -149,6 +149,7 @@ def test_turns_of_one_conversation_do_not_narrow_an_interval():
         estimate = mean_over_cases(np.arange(10.0).repeat(turns_each), cases)
         return estimate.high - estimate.value
 
-    assert margin(8) == pytest.approx(margin(1)) and margin(1) == pytest.approx(
+    assert margin(8) == pytest.approx(margin(1))
+    assert margin(1) == pytest.approx(
         1.96 * np.std(range(10), ddof=1) / 10**0.5, rel=1e-3
     )

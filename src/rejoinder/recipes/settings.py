@@ -90,7 +90,7 @@ class TrainingSettings(_Settings):
     latent_learning_rate: float = Field(default=3e-3, gt=0)  # AdamW, for all else
     weight_decay: float = Field(default=0.01, ge=0)
     checked_replies: int = Field(default=0, ge=0)  # the most validation replies for calibrating, and against lookup
-    from_starter: bool = False  # begin with the bundled model's backbone, if the base is the one that it adapts
+    from_starter: bool = False  # begin with the starter's adapters, if the base is the one that it adapts
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     checkpoint_seconds: float = Field(default=45.0, ge=0)
 
