@@ -196,6 +196,12 @@ def test_two_replies_are_shown_rather_than_a_bad_third():
     assert len(choose_acts(pool, np.eye(4), 3, 0.2)) == 3 and len(choose_acts(pool, np.eye(4), 3, 1.0)) == 1
 
 
+def test_a_yes_brings_the_no_with_it():
+    said = [("Sure.", 3, 0), ("Sorry, no.", 0.5, 1), ("Let me check.", 2, 2), ("When?", 1.5, 3)]
+    pool = Pool([Candidate(text, -1, 3, fit, code) for text, fit, code in said], [0.25] * 4, acts=ACTS)
+    assert list(acts_and_texts(choose_acts(pool, np.eye(4), 3, 0.3))) == ["accept", "hedge", "decline"]
+
+
 def test_weights_are_prepared_once_and_damage_is_named(responder, toy_bundle, monkeypatch):
     (folder,) = (toy_bundle / "cache/rejoinder/default").glob("*/")
     with monkeypatch.context() as patch:

@@ -150,6 +150,4 @@ def test_turns_of_one_conversation_do_not_narrow_an_interval():
         return estimate.high - estimate.value
 
     assert margin(8) == pytest.approx(margin(1))
-    assert margin(1) == pytest.approx(
-        1.96 * np.std(range(10), ddof=1) / 10**0.5, rel=1e-3
-    )
+    assert margin(1) == pytest.approx(1.96 * np.std(range(10), ddof=1) / 10**0.5, rel=1e-3)

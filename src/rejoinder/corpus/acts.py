@@ -23,6 +23,7 @@ CUES = {
     "bad": "bad",
 }
 ACTS = tuple(CUES)
+OPPOSITES = ({"accept", "decline"}, {"first", "second"}, {"good", "bad"})
 
 
 def act_code(name: str) -> int:

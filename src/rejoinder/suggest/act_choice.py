@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 
+from rejoinder.corpus.acts import OPPOSITES
 from rejoinder.suggest.choice import Suggestion, different
 from rejoinder.suggest.guards import say_the_same
 from rejoinder.suggest.pool import Candidate, Pool
 
 _PRIOR_WEIGHT = 0.2  # among replies that fit equally, the act that people choose more often comes first
+_OTHER_SIDE = 2  # whoever is offered a yes needs the no too
 _LIKELIHOOD_WEIGHT = 0.3  # of a completion's log-probability, which also tells the act that the typed words began
 
 
@@ -29,14 +31,16 @@ def choose_acts(pool: Pool, overlap: np.ndarray, n: int, least_fit: float) -> li
         return sendable(candidate) * novelty.item(candidate.code)
 
     def gain(candidate: Candidate) -> float:
-        return useful(candidate) * pool.code_prior[candidate.code] ** _PRIOR_WEIGHT
+        is_other_side = any({shown.act, pool.act_of(candidate)} in OPPOSITES for shown in chosen)
+        appeal = pool.code_prior[candidate.code] ** _PRIOR_WEIGHT * (_OTHER_SIDE if is_other_side else 1)
+        return useful(candidate) * appeal
 
     while left and len(chosen) < n:
         best = max(left, key=gain)
-        chosen.append(Suggestion(best.text, gain(best), pool.act_of(best)))
+        chosen.append(Suggestion(best.text, useful(best), pool.act_of(best)))
         novelty *= 1 - overlap[best.code]
         left = [c for c in _unlike(best.text, left) if c.code != best.code and useful(c) >= least_fit]
-    return chosen
+    return sorted(chosen, key=lambda suggestion: -suggestion.score)
 
 
 def choose_wordings(pool: Pool, n: int, least_fit: float, example: str = "") -> list[Suggestion]:

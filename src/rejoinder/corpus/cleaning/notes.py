@@ -16,6 +16,7 @@ def word_set(words: str) -> frozenset[str]:
 PRIVATE_WORDS = word_set(
     "private privat prive privee privado privada privato privata prywatna internal intern interne interner internes "
     "interno interna wewnetrzna whisper confidential vertraulich confidentiel confidencial hidden secret restricted "
+    "riservato riservata reservado reservada vertrouwelijk poufna "
     "внутренний внутренняя"
 )
 NOTE_WORDS = word_set("note notes notiz notizen vermerk nota notas notitie notatka memo worknote worknotes заметка")
