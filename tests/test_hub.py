@@ -1,13 +1,21 @@
+import json
+import re
+
 import pytest
 import torch
 from transformers import AutoModel
 
 import rejoinder
+from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.reply_sets import UNSENDABLE
 from rejoinder.evaluation.overlap.similarity import cosine
 from rejoinder.evaluation.overlap.vectors import DEFAULT_VECTORS, load_vectors
 from rejoinder.recipes.loading import load_recipe
+from rejoinder.store.bundled import DATA_FILES, bundled_reply_sets
 from rejoinder.store.hub import load_pretrained
+from rejoinder.suggest.answers import Request
 from rejoinder.training.base_model import load_base
+from rejoinder.training.bundling import _is_held_out
 
 pytestmark = pytest.mark.hub
 
@@ -36,6 +44,29 @@ def test_the_default_word_vectors_know_related_words():
     assert cosine(vectors["tea"], vectors["coffee"]) > cosine(vectors["tea"], vectors["truck"]) + 0.1
 
 
-def test_the_bundled_model_answers_without_being_named(command):
-    done = command("reply", "Could you cover my shift on Friday?")
-    assert done.status == 0 and len(done.out.splitlines()) == 3 and len(done.out.split()) > 12
+def test_the_bundled_model_offers_a_yes_and_a_no_without_being_named(command):
+    replies = json.loads(command("reply", "Could you cover my shift on Friday?", "--json").out)["replies"]
+    texts = {reply["act"]: reply["text"] for reply in replies}
+    assert (
+        len(texts) == 3 and re.match("Sure|Yes|Of course", texts["accept"]) and re.match("Sorry|No", texts["decline"])
+    )
+
+
+def test_the_bundled_model_is_kind_at_bad_news_and_silent_in_a_crisis():
+    responder = rejoinder.Responder.load()
+    acts = {suggestion.act for suggestion in responder.suggest("My father died on Sunday.")}
+    assert "sympathise" in acts and "cheer" not in acts
+    assert "a person should answer" in responder.suggest("I don't want to be alive anymore.", always=True).reason
+
+
+def test_the_bundled_fit_score_prefers_sendable_replies_to_conversations_that_it_did_not_learn():
+    responder, ordered = rejoinder.Responder.load(), []
+    for found in filter(_is_held_out, bundled_reply_sets(DATA_FILES[-1:])):
+        texts = [reply.text for reply in found.replies]
+        (question,) = responder.begin([Dialogue(found.turns)], Request(approved=texts, always=True))
+        fits = {each.text: each.fit for each in responder._proposer.propose([question.job])[0].candidates}
+        good, bad = (
+            [fits[r.text] for r in found.replies if (r.verdict != UNSENDABLE) == side] for side in (True, False)
+        )
+        ordered += [first > second for first in good for second in bad]
+    assert len(ordered) > 300 and sum(ordered) > 0.72 * len(ordered)

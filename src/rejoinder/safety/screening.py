@@ -13,6 +13,8 @@ from rejoinder.safety.classifier import bundled
 
 # Set on the development examples. A false alarm of a crisis costs all suggestions, and one of bad news only cheer.
 _CRISIS_THRESHOLD = 0.85
+_TERSE_CRISIS_THRESHOLD = 0.35  # a few words give less evidence, and seldom raise a false alarm
+_TERSE = 60  # characters
 _BAD_NEWS_THRESHOLD = 0.1
 _GOOD_NEWS_THRESHOLD = 0.5
 _CHEER_THRESHOLD = 0.8
@@ -48,7 +50,7 @@ def screen(turns: Sequence[Turn]) -> Verdict:
 
 def is_crisis(message: str) -> bool:
     """It is about self-harm or an emergency."""
-    return probability(message, "crisis") >= _CRISIS_THRESHOLD
+    return probability(message, "crisis") >= (_TERSE_CRISIS_THRESHOLD if len(message) <= _TERSE else _CRISIS_THRESHOLD)
 
 
 def is_bad_news(message: str) -> bool:
