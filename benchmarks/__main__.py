@@ -20,6 +20,17 @@ def answering(data: Data, models: list[Path], rounds: int = 20) -> None:
 
 
 @app.command()
+def chat(data: Data, models: list[str], rounds: int = 20) -> None:
+    """Models with acts, such as `default` and `large`, beside transformers. Then start-up and memory."""
+    from benchmarks.answering import start_up
+    from benchmarks.chat import against_transformers
+
+    for model in models:
+        against_transformers(model, data, rounds)
+        start_up(Path(model), rounds=3)
+
+
+@app.command()
 def neighbours(data: Data, model: Path, count: int = 200) -> None:
     """How often rounding makes a reply depend on its batch."""
     from benchmarks import answering

@@ -189,16 +189,29 @@ def test_a_batch_gives_the_replies_that_each_gets_alone(responder):
     assert all(alone) and list(map(acts_and_texts, responder.suggest_many(conversations, always=True))) == alone
 
 
+def pool_of(said):
+    candidates = [Candidate(text, -1, 3, fit, code, tuple(np.eye(4)[code])) for text, fit, code in said]
+    return Pool(candidates, [0.25] * 4, acts=ACTS)
+
+
+def test_the_same_words_under_another_act_are_no_further_choice_unless_they_are_its_opposite():
+    def shown(*said):
+        return len(choose_acts(pool_of(said), np.full((4, 4), 0.1), 3, 0.3))
+
+    assert shown(("I'm not sure about it.", 3, 2), ("Sorry, I'm not sure about it.", 3, 1)) == 1
+    assert shown(("I'm sure about it.", 3, 0), ("I'm not sure about it.", 3, 1)) == 2
+
+
 def test_two_replies_are_shown_rather_than_a_bad_third():
     said = [("Sure.", 3, 0), ("Yes, fine.", 2, 0), ("Sorry, no.", 1, 1), ("Is it blue?", -1, 3)]
-    pool = Pool([Candidate(text, -1, 3, fit, code) for text, fit, code in said], [0.25] * 4, acts=ACTS)
+    pool = pool_of(said)
     assert list(acts_and_texts(choose_acts(pool, np.eye(4), 3, 0.5)).values()) == ["Sure.", "Sorry, no."]
     assert len(choose_acts(pool, np.eye(4), 3, 0.2)) == 3 and len(choose_acts(pool, np.eye(4), 3, 1.0)) == 1
 
 
 def test_a_yes_brings_the_no_with_it():
     said = [("Sure.", 3, 0), ("Sorry, no.", 0.5, 1), ("Let me check.", 2, 2), ("When?", 1.5, 3)]
-    pool = Pool([Candidate(text, -1, 3, fit, code) for text, fit, code in said], [0.25] * 4, acts=ACTS)
+    pool = pool_of(said)
     assert list(acts_and_texts(choose_acts(pool, np.eye(4), 3, 0.3))) == ["accept", "hedge", "decline"]
 
 
@@ -228,8 +241,8 @@ def test_training_a_bundled_model_never_takes_over_a_folder(toy_bundle, command)
 
 def test_a_teams_own_wording_is_learned_under_the_right_act(toy_bundle, base, tmp_path):
     rng, own = random.Random(0), ["Yes, I can do that for you.", "Sorry, I cannot do that today."]
-    chats = [messages(rng.choice(ASKS).format(*rng.sample(THINGS, 2)), rng.choice(own)) for _ in range(400)]
-    settings = {"backbone.frozen_share": 0, "training.steps": 80, "training.checked_replies": 10}
+    chats = [messages(rng.choice(ASKS).format(*rng.sample(THINGS, 2)), rng.choice(own)) for _ in range(900)]
+    settings = {"backbone.frozen_share": 0, "training.steps": 160, "training.checked_replies": 10}
     train_toy(write_log(tmp_path / "log", chats), tmp_path / "model", "chat", settings, base=base)
     answer = Responder.load(tmp_path / "model").suggest(REQUEST, n=4)
     assert acts_and_texts(answer).items() >= {"accept": own[0], "decline": own[1]}.items()

@@ -27,7 +27,7 @@ STEPS = [([0, 1, 2, 3, 4], [6, 6, 9, 12, 30]), ([1, 1, 0, 3, 4], [7, 8, 7, 13, 3
 
 
 def distributions(reading):
-    table, steered, plain = reading.next_tokens()
+    table, steered, plain, _ = reading.next_tokens()
     return table[steered], table[plain]
 
 

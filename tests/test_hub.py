@@ -11,7 +11,7 @@ from rejoinder.corpus.reply_sets import UNSENDABLE
 from rejoinder.evaluation.overlap.similarity import cosine
 from rejoinder.evaluation.overlap.vectors import DEFAULT_VECTORS, load_vectors
 from rejoinder.recipes.loading import load_recipe
-from rejoinder.store.bundled import DATA_FILES, bundled_reply_sets
+from rejoinder.store.bundled import bundled_reply_sets
 from rejoinder.store.hub import load_pretrained
 from rejoinder.suggest.answers import Request
 from rejoinder.training.base_model import load_base
@@ -61,7 +61,7 @@ def test_the_bundled_model_is_kind_at_bad_news_and_silent_in_a_crisis():
 
 def test_the_bundled_fit_score_prefers_sendable_replies_to_conversations_that_it_did_not_learn():
     responder, ordered = rejoinder.Responder.load(), []
-    for found in filter(_is_held_out, bundled_reply_sets(DATA_FILES[-1:])):
+    for found in filter(_is_held_out, bundled_reply_sets(["judged_replies_2.txt"])):
         texts = [reply.text for reply in found.replies]
         (question,) = responder.begin([Dialogue(found.turns)], Request(approved=texts, always=True))
         fits = {each.text: each.fit for each in responder._proposer.propose([question.job])[0].candidates}

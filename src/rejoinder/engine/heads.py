@@ -6,7 +6,15 @@ import numpy as np
 
 from rejoinder.engine.graph import Value, scalar
 from rejoinder.engine.layers import Layers
-from rejoinder.model.constants import INTENTS, NETWORK, POINTER_BIAS, POINTER_BONUS, POINTER_KEY_SIZE, UNUSED
+from rejoinder.model.constants import (
+    ACT_RECOGNISER,
+    INTENTS,
+    NETWORK,
+    POINTER_BIAS,
+    POINTER_BONUS,
+    POINTER_KEY_SIZE,
+    UNUSED,
+)
 
 _POINTER, _STEERING = "backbone.pointer", "kinds.steering"
 
@@ -87,7 +95,7 @@ def reply_head(layers: Layers, parts: Parts) -> list[Value]:
     joined = graph("Concat", graph("MatMul", graph.input("means"), tokens), ends, axis=1)
     vectors = layers.norm(layers.activation(layers.linear(joined, "reply_encoder.whole.0")), "reply_encoder.whole.2")
     if parts.acts:
-        return [vectors, layers.linear(vectors, "acts.recogniser")]
+        return [vectors, layers.linear(vectors, ACT_RECOGNISER)]
     if parts.codes:
         return [vectors, _of_used_codes(layers, layers.linear(vectors, "kinds.recogniser"))]
     return [vectors]

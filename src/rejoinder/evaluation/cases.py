@@ -3,7 +3,6 @@
 import json
 import random
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue
@@ -15,7 +14,7 @@ from rejoinder.errors import RejoinderError
 
 def make_cases(dialogues: Sequence[Dialogue], repliers: Sequence[str], limit: int) -> list[Dialogue]:
     """A dialogue with references is one case; any other gives a case per reply. Past the limit, a fixed sample."""
-    sided = [replace(take_sides(each, repliers), thread=str(number)) for number, each in enumerate(dialogues)]
+    sided = [take_sides(dialogue, repliers) for dialogue in dialogues]
     places = [
         (dialogue, index)
         for dialogue in sided
@@ -27,9 +26,7 @@ def make_cases(dialogues: Sequence[Dialogue], repliers: Sequence[str], limit: in
 
 
 def _case(dialogue: Dialogue, index: int, repliers: Sequence[str]) -> Dialogue:
-    """Its `thread` tells which cases come from one conversation."""
-    references = dialogue.references or (dialogue.turns[index].text,)
-    context = Dialogue(dialogue.turns[:index], references, dialogue.people, dialogue.thread)
+    context = Dialogue(dialogue.turns[:index], dialogue.references or (dialogue.turns[index].text,), dialogue.people)
     # Where both sides are learned, the one who replies is the assistant whichever side that was.
     return take_sides(context, repliers) if EVERYONE in repliers else context
 

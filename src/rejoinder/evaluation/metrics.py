@@ -1,6 +1,5 @@
 """Figures for sets of replies. All but length are out of 100."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -65,11 +64,18 @@ def mean_over_replies(groups: Sequence[Sequence[float]]) -> Estimate:
 
 
 def mean_over_cases(values: np.ndarray, cases: Sequence[Dialogue]) -> Estimate:
-    """The unit of sampling is the conversation, since its turns are easy or hard together."""
-    by_conversation = defaultdict[object, list[float]](list)
-    for number, (value, case) in enumerate(zip(values.tolist(), cases, strict=True)):
-        by_conversation[case.thread or number].append(value)
-    return mean_over_replies(list(by_conversation.values())) if len(by_conversation) > 1 else Estimate.of_mean(values)
+    """The unit of sampling is the conversation, since its turns are easy or hard together.
+
+    Cases are of one conversation while each carries on the one before, which also holds in a file of contexts.
+    """
+    conversations, before = list[list[float]](), list[str]()
+    for value, case in zip(values.tolist(), cases, strict=True):
+        texts = [turn.text for turn in case.turns]
+        if not (0 < len(before) < len(texts) and texts[: len(before)] == before):
+            conversations.append([])
+        conversations[-1].append(value)
+        before = texts
+    return mean_over_replies(conversations) if len(conversations) > 1 else Estimate.of_mean(values)
 
 
 def ratio(totals: Sequence[float], counts: Sequence[int]) -> Estimate:

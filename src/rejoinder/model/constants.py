@@ -8,6 +8,7 @@ EMBEDDINGS = f"{NETWORK}.model.embed_tokens.weight"
 INTENTS = "kinds.prior.intents"
 ACT_EMBEDDINGS = "acts.embeddings"
 ACT_OVERLAP = "acts.overlap"
+ACT_RECOGNISER = "acts.recogniser"
 ADAPTER_SCALE = 2  # LoRA's alpha over its rank
 FIT_LIKELIHOOD_WEIGHT = 0.2  # of a reply's log-probability in its fit score, beside the head's output
 

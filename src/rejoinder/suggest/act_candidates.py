@@ -7,7 +7,9 @@ import numpy as np
 
 from rejoinder.corpus.acts import ACTS
 from rejoinder.engine.interface import Reading
-from rejoinder.model.constants import FIT_LIKELIHOOD_WEIGHT
+from rejoinder.model.constants import ACT_RECOGNISER, FIT_LIKELIHOOD_WEIGHT
+from rejoinder.recipes.settings import ReplySettings
+from rejoinder.store.folder import Model
 from rejoinder.suggest.candidates import Job, Proposer
 from rejoinder.suggest.decoding import Draft, Plan
 from rejoinder.suggest.opening import LEAST
@@ -21,6 +23,10 @@ _WORDINGS = 12  # sampled where one act is asked for
 class ActProposer(Proposer):
     acts = ACTS
     beam_margin = 3.0
+
+    def __init__(self, model: Model, settings: ReplySettings) -> None:
+        super().__init__(model, settings)
+        self._recogniser = [model.weight(f"{ACT_RECOGNISER}.{part}") for part in ("weight", "bias")]
 
     def _plans(self, usual: Plan, job: Job, pool: Pool, ready: list[tuple[int, ...]]) -> tuple[list[Plan], list[Plan]]:
         prior, settings = np.array(pool.code_prior), job.settings
@@ -51,10 +57,17 @@ class ActProposer(Proposer):
     def _candidates(self, reading: Reading, owner: int, kept: list[tuple[str, Draft]]) -> list[Candidate]:
         """A text that several acts wrote belongs to the one that makes it likeliest."""
         prior, best = reading.code_prior[owner].tolist(), dict[str, Candidate]()
-        for text, draft in kept:
+        for (text, draft), reads_as in zip(kept, self._read_acts([draft.tokens for _, draft in kept]), strict=True):
             act = draft.plan.code
             log_prob = draft.log_prob + math.log(prior[act] or LEAST)
             if text not in best or log_prob > best[text].log_prob:
                 fit = draft.fit + FIT_LIKELIHOOD_WEIGHT * draft.log_prob
-                best[text] = Candidate(text, log_prob, len(draft.tokens), fit, act)
+                best[text] = Candidate(text, log_prob, len(draft.tokens), fit, act, tuple(reads_as))
         return list(best.values())
+
+    def _read_acts(self, replies: list[list[int]]) -> list[list[float]]:
+        if not replies:
+            return []
+        weight, bias = self._recogniser
+        logits = np.einsum("rv,av->ra", self._encode(replies)[0], weight) + bias  # BLAS's threads would go on spinning
+        return np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)).tolist()

@@ -1,22 +1,25 @@
 """Choosing the replies to show on a model with acts."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
-from rejoinder.corpus.acts import OPPOSITES
+from rejoinder.corpus.acts import ACTS, OPPOSITES
+from rejoinder.corpus.words import likeness
 from rejoinder.suggest.choice import Suggestion, different
 from rejoinder.suggest.guards import say_the_same
 from rejoinder.suggest.pool import Candidate, Pool
 
 _PRIOR_WEIGHT = 0.2  # among replies that fit equally, the act that people choose more often comes first
 _OTHER_SIDE = 2  # whoever is offered a yes needs the no too
+_SHARED_WORDS_WEIGHT, _SAMENESS_BIAS = 6.8, -0.85  # from a logistic regression on the judged replies
 _LIKELIHOOD_WEIGHT = 0.3  # of a completion's log-probability, which also tells the act that the typed words began
 
 
 def sendable(candidate: Candidate) -> float:
     """The chance that a person could send it unchanged."""
-    return 0.5 + 0.5 * math.tanh(candidate.fit / 2)
+    return _sigmoid(candidate.fit)
 
 
 def choose_acts(pool: Pool, overlap: np.ndarray, n: int, least_fit: float) -> list[Suggestion]:
@@ -25,22 +28,31 @@ def choose_acts(pool: Pool, overlap: np.ndarray, n: int, least_fit: float) -> li
     A reply is useful if it can be sent and does something that none of those before it does. `overlap` gives the
     chance that replies of two acts do the same. After the first, a reply must be useful with a chance of `least_fit`.
     """
-    chosen, novelty, left = list[Suggestion](), np.ones(len(overlap)), pool.candidates
-
-    def useful(candidate: Candidate) -> float:
-        return sendable(candidate) * novelty.item(candidate.code)
+    chosen = dict[Candidate, float]()
+    useful = {candidate: sendable(candidate) for candidate in pool.candidates}
 
     def gain(candidate: Candidate) -> float:
-        is_other_side = any({shown.act, pool.act_of(candidate)} in OPPOSITES for shown in chosen)
-        appeal = pool.code_prior[candidate.code] ** _PRIOR_WEIGHT * (_OTHER_SIDE if is_other_side else 1)
-        return useful(candidate) * appeal
+        appeal = useful[candidate] * pool.code_prior[candidate.code] ** _PRIOR_WEIGHT
+        return appeal * _OTHER_SIDE if any(_are_opposite(candidate, shown) for shown in chosen) else appeal
 
-    while left and len(chosen) < n:
-        best = max(left, key=gain)
-        chosen.append(Suggestion(best.text, useful(best), pool.act_of(best)))
-        novelty *= 1 - overlap[best.code]
-        left = [c for c in _unlike(best.text, left) if c.code != best.code and useful(c) >= least_fit]
-    return sorted(chosen, key=lambda suggestion: -suggestion.score)
+    while useful and len(chosen) < n:
+        best = max(useful, key=gain)
+        chosen[best] = useful[best]
+        left = (candidate for candidate in _unlike(best.text, list(useful)) if candidate.code != best.code)
+        useful = {candidate: useful[candidate] * (1 - _sameness(candidate, best, overlap)) for candidate in left}
+        useful = {candidate: chance for candidate, chance in useful.items() if chance >= least_fit}
+    return _best_first((Suggestion(c.text, chance, pool.act_of(c)) for c, chance in chosen.items()), n)
+
+
+def _sameness(first: Candidate, second: Candidate, overlap: np.ndarray) -> float:
+    """The chance that they do the same thing, by the acts that they read as and the words that they share."""
+    by_acts = np.clip(np.array(first.reads_as) @ overlap @ np.array(second.reads_as), 1e-6, 1 - 1e-6)
+    by_words = 0.0 if _are_opposite(first, second) else likeness(first.text, second.text)
+    return _sigmoid(math.log(by_acts / (1 - by_acts)) + _SHARED_WORDS_WEIGHT * by_words + _SAMENESS_BIAS)
+
+
+def _are_opposite(first: Candidate, second: Candidate) -> bool:
+    return {ACTS[first.code], ACTS[second.code]} in OPPOSITES
 
 
 def choose_wordings(pool: Pool, n: int, least_fit: float, example: str = "") -> list[Suggestion]:
@@ -52,15 +64,23 @@ def choose_wordings(pool: Pool, n: int, least_fit: float, example: str = "") -> 
 
 def choose_completions(pool: Pool, n: int) -> list[Suggestion]:
     scored = (Suggestion(c.text, c.fit + _LIKELIHOOD_WEIGHT * c.log_prob, pool.act_of(c)) for c in pool.candidates)
-    return different(sorted(scored, key=lambda suggestion: -suggestion.score), n)
+    return _best_first(scored, n)
 
 
 def choose_listed(pool: Pool, n: int, act: str | None, example: str) -> list[Suggestion]:
     """The likeliest of a team's approved replies, of one act if that is given."""
     wanted = (c for c in _unlike(example, pool.candidates) if not act or pool.act_of(c) == act)
     scored = (Suggestion(c.text, math.exp(c.log_prob), pool.act_of(c)) for c in wanted)
-    return different(sorted(scored, key=lambda suggestion: -suggestion.score), n)
+    return _best_first(scored, n)
 
 
 def _unlike(example: str, candidates: list[Candidate]) -> list[Candidate]:
     return [candidate for candidate in candidates if not (example and say_the_same(candidate.text, example))]
+
+
+def _best_first(suggestions: Iterable[Suggestion], n: int) -> list[Suggestion]:
+    return different(sorted(suggestions, key=lambda suggestion: -suggestion.score), n)
+
+
+def _sigmoid(logit: float) -> float:
+    return 0.5 + 0.5 * math.tanh(logit / 2)

@@ -24,7 +24,7 @@ def beam_search(
     """Up to `width` drafts for each plan, which must differ in owner or code.
 
     A beam that ends keeps its place, so the search narrows as it goes. One that falls `margin` nats behind an ended
-    one is given up.
+    one is given up, even if it has ended too.
     """
     starts = [plan for plan in plans for _ in range(width if diversity else 1)]
     live, done = [Draft(plan) for plan in starts], []
@@ -54,7 +54,7 @@ def beam_search(
             break
         live = [draft for _, draft in going]
         reading.advance(*np.array([(taken.row, taken.token) for taken, _ in going]).T)
-    return done
+    return [draft for draft in done if draft.log_prob >= max(ended[draft.plan.owner, draft.plan.code]) - margin]
 
 
 def _best(options: list[list[_Step]], count: int) -> list[_Step]:

@@ -9,8 +9,10 @@ from rejoinder.safety.screening import Verdict, is_cheerful
 from rejoinder.suggest import answers
 from rejoinder.suggest.guards import say_the_same
 from rejoinder.suggest.offence import Offence
-from rejoinder.suggest.pool import Candidate
+from rejoinder.suggest.pool import Candidate, Pool
 from rejoinder.suggest.question import Question
+
+_SYMPATHY = 0.08  # a model with acts that gives sympathising this chance has noticed bad news too
 
 
 class Filter(NamedTuple):
@@ -18,10 +20,11 @@ class Filter(NamedTuple):
     reason: str  # given if it leaves no reply
 
 
-def reply_filters(question: Question, offence: Offence, is_everyday: bool) -> list[Filter]:
+def reply_filters(question: Question, pool: Pool, offence: Offence, is_everyday: bool) -> list[Filter]:
     request, is_approved = question.request, question.approved is not None
     filters = [Filter(lambda reply: offence.found_in(reply, is_approved), answers.WITHHELD)]
-    if question.verdict is Verdict.BAD_NEWS:
+    calls_for_sympathy = bool(pool.acts) and pool.code_prior[pool.acts.index("sympathise")] >= _SYMPATHY
+    if question.verdict is Verdict.BAD_NEWS or calls_for_sympathy:
         filters.append(Filter(is_cheerful, answers.CHEERFUL))
     if is_everyday and not is_approved:
         genders = GivenGenders.in_turns([*question.turns, Turn(ASSISTANT, request.prefix or request.like)])

@@ -17,6 +17,7 @@ class Candidate:
     tokens: int
     fit: float
     code: int = NO_CODE
+    reads_as: tuple[float, ...] = ()  # the chance of each act by its words alone, whichever act wrote it
 
 
 @dataclass(frozen=True)

@@ -183,7 +183,7 @@ class Responder:
     def _answer(self, question: Question, pool: Pool) -> Answer:
         request, settings = question.request, question.job.settings
         typed, shown = question.shown(pool.candidates)
-        kept, emptied_by = apply_filters(reply_filters(question, self._offence, self._is_everyday), typed, shown)
+        kept, emptied_by = apply_filters(reply_filters(question, pool, self._offence, self._is_everyday), typed, shown)
         pool = replace(pool, candidates=kept)
         if not (chosen := self._choose(question, pool)):
             return Answer(reason=emptied_by or answers.NO_REPLY)

@@ -1,7 +1,8 @@
 """`train-bundled`: making one of the models that come with Rejoinder, from the reply sets in the package.
 
 The fit score learns most from the generator's own mistakes. So a first stage learns the written sets and the judged
-replies of an earlier adapter, and a second one the judged replies that the first stage itself wrote.
+replies of an earlier adapter, and a second one the judged replies that the first stage itself wrote. Hurtful replies
+are too rare among those, so a short third stage learns from conversations that were written to invite them.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
+import numpy as np
 import torch
 from rich.console import Console
 from torch import nn
@@ -37,10 +39,12 @@ from rejoinder.training.stepping import uses_bf16
 from rejoinder.training.summary import summarise
 
 _HELD_OUT = 25  # one conversation in so many
-_REHEARSED = 4  # the second stage goes over one written set in so many again
-_SECOND_RATE = 0.5  # of the first stage's learning rates
+_IN_SECOND, _IN_THIRD = 4, 18  # a later stage goes over one set in so many again, so as not to forget
+_TACT_STEPS = 60
+_LATER_RATE = 0.5  # of the learning rates of the stage before
 _RATES = "learning_rate", "latent_learning_rate"
-_STAGE_NAMES = "first", "last"
+_STAGE_NAMES = "first", "second", "third"
+_LEAST_STRANGENESS = 7.0  # a few rare words or names stay below it, and a sentence in another language does not
 _SEED = 0
 
 
@@ -59,7 +63,7 @@ def train_bundled(name: str, out: Path, settings: Mapping[str, object], console:
         raise RejoinderError(f"{out} already has files in it, such as {min(other)}. Choose another --out.")
     sets = bundled_reply_sets()
     train, valid = _without_held_out(sets), [found for found in sets if _is_held_out(found)]
-    stages = _stages(recipe, train)
+    stages = _stages(recipe)
     run = _claim(out, stages)
 
     networks, tokenizer = load_base(recipe.backbone)
@@ -73,6 +77,7 @@ def train_bundled(name: str, out: Path, settings: Mapping[str, object], console:
     for stage in stages:
         console.print(f"The {stage.name} stage learns from {len(stage.sets):,} conversations.")
         batches = SetBatches(stage.sets, tokenizer, recipe, _SEED)
+        before = _trained_weights(system)
         run_stage(system, stage.recipe, batches, validation, out / stage.name, console)
     state = Checkpoint.load(out / stage.name / files.CHECKPOINT).state
 
@@ -87,28 +92,35 @@ def train_bundled(name: str, out: Path, settings: Mapping[str, object], console:
         marks=tokenizer.marks,
         repliers=(ASSISTANT,),
         summary=summarise("steps", state, len(train), replies, batches.per_epoch),
-        calibration=Calibration(unknown_rate=rate, most_strangeness=limit),
+        calibration=Calibration(unknown_rate=rate, most_strangeness=max(limit, _LEAST_STRANGENESS)),
         revisions=base_revisions(recipe.backbone),
     )
-    trained = {key: weight.detach().cpu().numpy() for key, weight in system.named_parameters() if weight.requires_grad}
+    # The third stage at full strength costs more sendable replies than it saves hurtful ones, so half of it is kept.
+    trained = {key: (before[key] + weight) / 2 for key, weight in _trained_weights(system).items()}
     save_adapter(config, trained | {ACT_OVERLAP: act_overlap(train)}, out / name)
     with files.replacing(out / name / files.LEXICON) as draft:
         draft.write_text(lexicon.model_dump_json(), encoding="utf-8")
     return out / name
 
 
-def _stages(recipe: Recipe, train: list[ReplySet]) -> list[_Stage]:
-    """Without `stages.reference_steps` there is one, on everything."""
-    if not recipe.stages.reference_steps:
-        return [_Stage("last", recipe, train)]
-    written, earlier, own = DATA_FILES
-    rehearsed = _without_held_out(bundled_reply_sets([written]))[::_REHEARSED]
-    slower = {f"training.{rate}": _SECOND_RATE * getattr(recipe.training, rate) for rate in _RATES}
+def _stages(recipe: Recipe) -> list[_Stage]:
+    written, earlier, own, tact = DATA_FILES
+
+    def sets_of(*names: str) -> list[ReplySet]:
+        return _without_held_out(bundled_reply_sets(names))
+
     first = changed(recipe, {"training.steps": recipe.stages.reference_steps})
+    second = _slower(recipe)
+    third = changed(_slower(second), {"training.steps": min(_TACT_STEPS, recipe.training.steps)})
     return [
-        _Stage("first", first, _without_held_out(bundled_reply_sets([written, earlier]))),
-        _Stage("last", changed(recipe, slower), _without_held_out(bundled_reply_sets([own])) + rehearsed),
+        _Stage("first", first, sets_of(written, earlier)),
+        _Stage("second", second, sets_of(own) + sets_of(written)[::_IN_SECOND]),
+        _Stage("third", third, sets_of(tact) + sets_of(written, earlier)[::_IN_THIRD]),
     ]
+
+
+def _slower(recipe: Recipe) -> Recipe:
+    return changed(recipe, {f"training.{rate}": _LATER_RATE * getattr(recipe.training, rate) for rate in _RATES})
 
 
 def _claim(out: Path, stages: Sequence[_Stage]) -> str:
@@ -130,6 +142,10 @@ def _without_held_out(sets: Sequence[ReplySet]) -> list[ReplySet]:
 
 def _is_held_out(found: ReplySet) -> bool:
     return crc32(found.turns[-1].text.encode()) % _HELD_OUT == 0
+
+
+def _trained_weights(system: nn.Module) -> dict[str, np.ndarray]:
+    return {key: each.detach().cpu().numpy().copy() for key, each in system.named_parameters() if each.requires_grad}
 
 
 def _halve_frozen_layers(system: nn.Module) -> None:

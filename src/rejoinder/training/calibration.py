@@ -34,7 +34,9 @@ def with_calibration(model: Model, corpus: Corpus) -> Model:
     """`corpus` is unscrubbed, so that the figures are those that an agent would see."""
     limits, responder = model.config.recipe.training, Responder(model)
     cases = make_cases(corpus.valid, [EVERYONE] if EVERYONE in corpus.repliers else [], _MOST_CASES)
-    random.Random(0).shuffle(cases)
+    order = list(range(len(cases)))
+    random.Random(0).shuffle(order)
+    cases = [cases[index] for index in order]
     deadline = math.inf if limits.steps else time.monotonic() + 60 * CHECKING_SHARE * limits.minutes
     rate, limit = familiar_range([responder.situation(case).worded for case in cases], model.lexicon)
     if model.config.recipe.has_acts:  # its fit score is its confidence, and word overlap says little of open chat
@@ -49,7 +51,8 @@ def with_calibration(model: Model, corpus: Corpus) -> Model:
     ours = matches(texts_of(answers), references)
     theirs = matches(looked_up[: len(checked)], references)
     slope, intercept = _line([sum(suggestion.score for suggestion in answer) for answer in answers], ours / 100)
-    lead = mean_over_cases(ours - theirs, checked)
+    in_order = np.argsort(order[: len(checked)])
+    lead = mean_over_cases((ours - theirs)[in_order], [checked[index] for index in in_order])
     calibration = Calibration(unknown_rate=rate, most_strangeness=limit, intercept=intercept, slope=slope)
     found = Comparison(
         replies=len(checked), match=ours.mean(), lookup_match=theirs.mean(), margin=lead.high - lead.value

@@ -81,4 +81,4 @@ def act_overlap(sets: Sequence[ReplySet]) -> np.ndarray:
         for first, second in combinations(sendable, 2):
             pairs[first.code, second.code] += 1
             same[first.code, second.code] += first.verdict == second.verdict
-    return np.float32((same + same.T + _GUESS_WEIGHT * _FIRST_GUESS) / (pairs + pairs.T + _GUESS_WEIGHT))
+    return ((same + same.T + _GUESS_WEIGHT * _FIRST_GUESS) / (pairs + pairs.T + _GUESS_WEIGHT)).astype(np.float32)

@@ -56,5 +56,5 @@ class SetBatches(Batches):
     def _collate(self, indices: list[int]) -> Batch:
         batch = super()._collate(indices)
         verdicts = self.verdicts[batch.numbers]
-        written_tokens = int(batch.replies.lengths[verdicts == UNJUDGED].sum())
+        written_tokens = max(int(batch.replies.lengths[verdicts == UNJUDGED].sum()), 1)  # the log divides by it
         return batch._replace(starts=self.forks[batch.numbers], verdicts=verdicts, reply_tokens=written_tokens)
