@@ -63,7 +63,11 @@ def choose_wordings(pool: Pool, n: int, least_fit: float, example: str = "") -> 
 
 
 def choose_completions(pool: Pool, n: int) -> list[Suggestion]:
-    scored = (Suggestion(c.text, c.fit + _LIKELIHOOD_WEIGHT * c.log_prob, pool.act_of(c)) for c in pool.candidates)
+    """Typed words can overrule the act that goes on from them, so each is named by what it reads as."""
+    scored = (
+        Suggestion(c.text, c.fit + _LIKELIHOOD_WEIGHT * c.log_prob, ACTS[np.argmax(c.reads_as)])
+        for c in pool.candidates
+    )
     return _best_first(scored, n)
 
 
