@@ -12,6 +12,7 @@ from rejoinder.recipes.settings import Recipe
 
 DEFAULT_RECIPE = "pretrained"
 CHAT_RECIPE = "chat"  # takes its place for open chat
+_RATES = ("learning_rate", "matrix_learning_rate", "latent_learning_rate")
 _FOLDER = Path(__file__).parent
 
 
@@ -26,6 +27,11 @@ def load_recipe(name: str | Path, settings: Mapping[str, object] | None = None) 
 
 def changed(recipe: Recipe, settings: Mapping[str, object]) -> Recipe:
     return _validated(recipe.model_dump(), settings)
+
+
+def with_scaled_rates(recipe: Recipe, factor: float) -> Recipe:
+    """With every learning rate multiplied, as for a later stage."""
+    return changed(recipe, {f"training.{rate}": factor * getattr(recipe.training, rate) for rate in _RATES})
 
 
 def is_everyday(recipe: Recipe) -> bool:

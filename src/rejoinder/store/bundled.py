@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from zlib import crc32
 
 import numpy as np
 from safetensors.numpy import save
@@ -71,7 +70,7 @@ def load_bundled(name: str) -> Model:
     with files.reading(_fetch(base_name, files.TOKENIZER, name)) as path:
         tokenizer = TurnTokenizer(Tokenizer.from_file(str(path)), config.marks)
     lexicon = Lexicon.model_validate_json((folder / files.LEXICON).read_bytes())
-    cache = Path(HF_ASSETS_CACHE) / "rejoinder" / name / f"{crc32((folder / ADAPTER).read_bytes()):08x}"
+    cache = Path(HF_ASSETS_CACHE) / "rejoinder" / name / f"{files.checksum(folder / ADAPTER):08x}"
     return Model(config, weight, tokenizer, {}, Phrasebook(), lexicon, Precedents(), cache=cache)
 
 

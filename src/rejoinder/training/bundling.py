@@ -23,7 +23,7 @@ from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import ACT_OVERLAP
 from rejoinder.model.device import best_device
 from rejoinder.recipes.building import build_system
-from rejoinder.recipes.loading import changed, load_recipe
+from rejoinder.recipes.loading import changed, load_recipe, with_scaled_rates
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.bundled import BUNDLED, DATA_FILES, DOWNLOADS, bundled_reply_sets, save_adapter
@@ -42,7 +42,6 @@ _HELD_OUT = 25  # one conversation in so many
 _IN_SECOND, _IN_THIRD = 4, 18  # a later stage goes over one set in so many again, so as not to forget
 _TACT_STEPS = 60
 _LATER_RATE = 0.5  # of the learning rates of the stage before
-_RATES = "learning_rate", "latent_learning_rate"
 _STAGE_NAMES = "first", "second", "third"
 _LEAST_STRANGENESS = 7.0  # a few rare words or names stay below it, and a sentence in another language does not
 _SEED = 0
@@ -110,17 +109,13 @@ def _stages(recipe: Recipe) -> list[_Stage]:
         return _without_held_out(bundled_reply_sets(names))
 
     first = changed(recipe, {"training.steps": recipe.stages.reference_steps})
-    second = _slower(recipe)
-    third = changed(_slower(second), {"training.steps": min(_TACT_STEPS, recipe.training.steps)})
+    second = with_scaled_rates(recipe, _LATER_RATE)
+    third = changed(with_scaled_rates(second, _LATER_RATE), {"training.steps": min(_TACT_STEPS, recipe.training.steps)})
     return [
         _Stage("first", first, sets_of(written, earlier)),
         _Stage("second", second, sets_of(own) + sets_of(written)[::_IN_SECOND]),
         _Stage("third", third, sets_of(tact) + sets_of(written, earlier)[::_IN_THIRD]),
     ]
-
-
-def _slower(recipe: Recipe) -> Recipe:
-    return changed(recipe, {f"training.{rate}": _LATER_RATE * getattr(recipe.training, rate) for rate in _RATES})
 
 
 def _claim(out: Path, stages: Sequence[_Stage]) -> str:

@@ -37,11 +37,14 @@ def is_open_chat(corpus: Corpus) -> bool:
     """Its replies are short and in everyday English, and either both sides are learned or few phrases recur."""
     sample = corpus.train[:: max(len(corpus.train) // _SAMPLE, 1)]
     replies = [words(text) for text in reply_texts(sample)]
+    if median(map(len, replies)) > _LONGEST_TYPICAL:
+        return False
+    if EVERYONE not in corpus.repliers and _stock_share(sample) >= _MOST_STOCK:
+        return False
+    # Last, so that a support log need not wait for the bundled data to be read.
     everyday = {word for found in bundled_reply_sets() for turn in found.turns for word in words(turn.text)}
     used = [word in everyday for reply in replies for word in reply]
-    if sum(used) <= _FEWEST_EVERYDAY * len(used) or median(map(len, replies)) > _LONGEST_TYPICAL:
-        return False
-    return EVERYONE in corpus.repliers or _stock_share(sample) < _MOST_STOCK
+    return sum(used) > _FEWEST_EVERYDAY * len(used)
 
 
 def _stock_share(dialogues: Sequence[Dialogue]) -> float:

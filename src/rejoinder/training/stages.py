@@ -10,7 +10,7 @@ from rich.console import Console
 from rejoinder.corpus.loading import Corpus
 from rejoinder.model.interface import System, Trainable
 from rejoinder.model.matcher import Matcher
-from rejoinder.recipes.loading import changed
+from rejoinder.recipes.loading import changed, with_scaled_rates
 from rejoinder.recipes.settings import Recipe, TrainingSettings
 from rejoinder.training.batches import Batches
 from rejoinder.training.contrasting import GroupContrast, WithHardNegatives
@@ -21,7 +21,6 @@ from rejoinder.training.single_stage import run_stage
 _MATCHER_SHARE, _REFERENCE_SHARE = 0.15, 0.55  # of the minutes
 _MATCHER_BATCH = 32
 _GROUPWISE_RATE = 0.1  # of the rates at which the reference model trained
-_RATES = ("learning_rate", "matrix_learning_rate", "latent_learning_rate")
 
 
 @dataclass(frozen=True)
@@ -44,8 +43,7 @@ class Stages:
         budget = self._budget(recipe.stages.reference_steps, _REFERENCE_SHARE)
         plain = {f"training.{key}": value for key, value in budget.items()} | {"loss.reply": 1, "loss.groupwise": 0}
         run_stage(system, changed(recipe, plain), train, valid, self.folder / "reference", self.console)
-        slower = {f"training.{rate}": _GROUPWISE_RATE * getattr(recipe.training, rate) for rate in _RATES}
-        return GroupContrast(system, miner, train), changed(recipe, slower)
+        return GroupContrast(system, miner, train), with_scaled_rates(recipe, _GROUPWISE_RATE)
 
     def miner(self) -> tuple[Miner, float]:
         """With its matcher's recall on held-out pairs. The matcher does not depend on the run's seed."""
