@@ -173,6 +173,10 @@ class Recipe(_Settings):
     def has_acts(self) -> bool:
         return self.latent.form == "acts"
 
+    @property
+    def has_network(self) -> bool:
+        return True
+
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
         kind, latent, loss = self.backbone.kind, self.latent, self.loss
