@@ -3,6 +3,8 @@ import json
 import math
 import random
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ import torch
 from torch.distributions import Normal
 from toys import messages, train_toy, write_answers, write_log
 
-from rejoinder import RejoinderError, evaluate
+from rejoinder import RejoinderError, compare, evaluate
 from rejoinder.corpus.dialogue import Dialogue, Turn
 from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.corpus.words import likeness, overlap
@@ -19,6 +21,7 @@ from rejoinder.evaluation.cases import make_cases
 from rejoinder.evaluation.likelihood import log_marginal
 from rejoinder.evaluation.metrics import mean_over_cases
 from rejoinder.model.interface import Evidence
+from rejoinder.recipes.settings import Recipe
 
 
 def test_figures_worked_out_by_hand():
@@ -66,7 +69,7 @@ def test_perplexity_cannot_beat_the_entropy_of_random_replies(tmp_path, recipe, 
     settings = settings | {"training.steps": 150, "latent.codes": 8, "privacy.scrub": False}
     train_toy(log, tmp_path / "model", recipe, settings, valid=log)
     found = evaluate(
-        write_log(tmp_path / "test", [messages("Pick one.", colour) for colour in colours]), tmp_path / "model", limit=0
+        write_log(tmp_path / "test", [messages("Pick one.", colour) for colour in colours]), tmp_path / "model", typed=0
     ).likelihood
     assert math.log(8) - 0.02 <= found.nats_per_reply.value <= 2 * math.log(8)
     assert found.perplexity.value == pytest.approx(math.exp(found.nats_per_reply.value / 2))  # a word and the end token
@@ -78,7 +81,7 @@ def test_floors():
         Dialogue((Turn("user", ask), Turn("assistant", reply))) for ask, reply in [("red hat", "A"), ("big dog", "B")]
     ]
     case = Dialogue((Turn("user", "hello"), Turn("user", "a dog")))
-    assert floors.lookup(known, [case], 3) == [["B"]]
+    assert floors.lookup(known, [case], 3) == [["B", "A"]]
     assert floors.parrot([case], 1) == [["a dog"]]
     assert floors.swapped([["a"], ["b"], ["c"]]) == [["b"], ["c"], ["a"]]
     assert floors.fixed(["one two three"] * 6 + ["four five six"] * 3 + ["seven"], 2) == [
@@ -87,17 +90,76 @@ def test_floors():
     ]
 
 
+def chat(*texts):
+    return Dialogue(tuple(Turn(("user", "assistant")[i % 2], text, learn=i % 2 == 1) for i, text in enumerate(texts)))
+
+
+def test_lookup_passes_over_a_second_wording_for_another_kind_of_reply():
+    replies = ["It is on its way now"] * 3 + ["It is on its way"] * 2 + ["What is the order number?"]
+    found = floors.lookup([chat("Where is it?", reply) for reply in replies], [chat("Where is it?")], 2)
+    assert found == [["It is on its way now", "What is the order number?"]]
+
+
+def test_lookup_knows_the_depth_and_the_turn_before():
+    known = [chat("ok", "Welcome", "hat", "Size?", "ok", "Ordered"), chat("hi", "Hello", "no", "Else?", "ok", "Bye")]
+    cases = [chat("ok"), chat("zz"), chat("a", "b", "c", "Size?", "ok"), chat("a", "b", "c", "Else?", "ok")]
+    assert floors.lookup(known, cases, 1) == [["Welcome"], ["Welcome"], ["Ordered"], ["Bye"]]
+    assert floors.lookup([chat("?", "...")], [chat("")], 3) == [["..."]]
+    assert floors.lookup([], cases[:1], 3) == [[]]
+
+
 def test_a_report_leaves_out_training_conversations_and_speaks_plainly(trained, log):
     report = evaluate(log, trained())
     assert list(report.scores) == ["system", "fixed", "parrot", "swapped", "lookup"]
     assert 40 <= report.contexts <= 80 and len(report.samples) == 5
     verdicts = " ".join(report.verdicts)
     assert "beats repeating the last turns" in verdicts and "codes are in use" in verdicts and "left out" in verdicts
+    typing = report.keystrokes
+    assert 5 <= typing.replies <= 15 and "Too few replies were typed" in verdicts
+    assert typing.saved["system"].value > 10 and typing.saved["lookup"].value > 50
+    assert 0 < typing.median_wait_ms <= typing.p90_wait_ms
+
+
+def test_typing_is_shown_on_the_page_and_can_be_turned_off(tmp_path, trained, log, command):
+    common = ("evaluate", log, "--model", trained(), "--limit=3")
+    text = command(*common, "--typed=2", "--report", tmp_path / "page.html").out
+    for shown in (text, (tmp_path / "page.html").read_text(encoding="utf-8")):
+        assert "typed 2 of the true replies" in shown and "keystrokes saved" in shown and "90th percentile" in shown
+    assert json.loads(command(*common, "--typed=0", "--json").out)["keystrokes"] is None
+    assert "--typed goes with --model and the default" in command(*common, "--typed=2", "--protocol=sun").err
+    with pytest.raises(RejoinderError, match="whole number"):
+        evaluate(log, trained(), typed=-1)
+
+
+def test_a_model_without_a_network_has_no_likelihood_and_no_papers_protocol(trained, log, monkeypatch):
+    folder = trained()
+    monkeypatch.setattr(Recipe, "has_network", False)
+    assert evaluate(log, folder, limit=3, typed=0).likelihood is None
+    with pytest.raises(RejoinderError, match="--protocol dai measures what a network writes"):
+        evaluate(log, folder, protocol="dai")
+    with pytest.raises(RejoinderError, match="--protocol sun measures what a network writes"):
+        compare(log, folder, folder, protocol="sun")
+
+
+def test_comparing_and_typing_import_no_heavy_library(trained, log):
+    program = """
+import sys
+from rejoinder import Responder, compare, evaluate
+from rejoinder.evaluation.layout import findings
+from rejoinder.recipes.settings import Recipe
+
+log, folder = sys.argv[1:]
+responder = Responder.load(folder)
+Responder.load, Recipe.has_network = lambda *_, **__: responder, False
+assert compare(log, folder, folder, limit=2) and findings(evaluate(log, folder, limit=2, typed=1))
+assert not {"torch", "transformers", "sklearn"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program, log, trained()], check=True)
 
 
 def test_moved_training_data_is_split_as_it_was_and_lookup_never_sees_the_answers(tmp_path, trained, log):
     moved = shutil.copy(log, tmp_path / "moved")
-    assert evaluate(log, trained(), train=moved, limit=5) == evaluate(log, trained(), limit=5)
+    assert evaluate(log, trained(), train=moved, limit=5, typed=1) == evaluate(log, trained(), limit=5, typed=1)
     leaky = evaluate(log, replies=write_answers(tmp_path / "answers", [["Hi"]] * 5), train=log, limit=5)
     assert "lookup" not in leaky.scores and "used in training" in leaky.verdicts[-1]
 
@@ -106,16 +168,16 @@ def test_training_conversations_are_left_out_even_if_their_file_has_grown_or_gon
     conversations, new = helpdesk_log(60, seed=0), [messages("Do you sell hats?", "Only caps.")]
     log, model = write_log(tmp_path / "log", conversations), tmp_path / "model"
     train_toy(log, model)
-    held_out = evaluate(log, model).contexts
-    grown = evaluate(write_log(log, conversations + new), model)
+    held_out = evaluate(log, model, typed=0).contexts
+    grown = evaluate(write_log(log, conversations + new), model, typed=0)
     assert grown.contexts == held_out + 1 and "lookup" in grown.scores
-    gone = evaluate(log.rename(tmp_path / "moved"), model)
+    gone = evaluate(log.rename(tmp_path / "moved"), model, typed=0)
     assert gone.contexts == held_out + 1 and "lookup" not in gone.scores
 
 
 def test_an_idle_latent_is_called_idle(tmp_path, log):
     train_toy(log, tmp_path, settings={"loss.coded_reply": 0})
-    assert "codes are not in use" in " ".join(evaluate(log, tmp_path, limit=10).verdicts)
+    assert "codes are not in use" in " ".join(evaluate(log, tmp_path, limit=10, typed=0).verdicts)
 
 
 def test_another_systems_answers_are_scored_on_the_contexts_written_out(tmp_path, command):
@@ -138,8 +200,8 @@ def test_a_file_is_read_as_it_was_for_training(tmp_path, log):
     with (path := tmp_path / "log.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("ticket", "nr", "speaker", "text"), *reversed(rows)])
     train_toy(path, tmp_path / "model", columns={"turn": "nr"})
-    assert "used in training are left out" in " ".join(evaluate(path, tmp_path / "model").verdicts)
-    assert evaluate(log, tmp_path / "model", limit=3).contexts == 3
+    assert "used in training are left out" in " ".join(evaluate(path, tmp_path / "model", typed=0).verdicts)
+    assert evaluate(log, tmp_path / "model", limit=3, typed=0).contexts == 3
 
 
 def test_turns_of_one_conversation_do_not_narrow_an_interval():

@@ -56,6 +56,10 @@ def evaluate(
     n: Annotated[int | None, typer.Option("-n", min=1, help="Replies per context: 3, or as in the paper.")] = None,
     method: Method = "default",
     limit: Limit = 1000,
+    typed: Annotated[
+        int | None,
+        typer.Option(min=0, help="Replies to type for keystrokes saved; 0 for none. By default, a quick sample."),
+    ] = None,
     seed: Seed = 0,
     settings: Settings = None,
     judge: Judges = None,
@@ -88,6 +92,7 @@ def evaluate(
         **given(replies=replies, train=train, reply_as=reply_as, n=n, method=method, limit=limit, seed=seed),
         **given(protocol=protocol, judge=judge, vectors=vectors, smoothing=smoothing, bleu_order=bleu_order),
         **given(columns=parse_columns(columns), dates=dates, encoding=encoding, approved=read_list(approved)),
+        typed=typed,
         settings=parse_settings(settings),
     )
     print(json.dumps(asdict(found)) if as_json else _as_text(found))

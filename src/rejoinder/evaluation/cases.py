@@ -4,12 +4,15 @@ import json
 import random
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue
 from rejoinder.corpus.readers.records import json_records
 from rejoinder.corpus.readers.text import read_text
 from rejoinder.corpus.speakers import EVERYONE, take_sides
 from rejoinder.errors import RejoinderError
+
+_Item = TypeVar("_Item")
 
 
 def make_cases(dialogues: Sequence[Dialogue], repliers: Sequence[str], limit: int) -> list[Dialogue]:
@@ -20,9 +23,15 @@ def make_cases(dialogues: Sequence[Dialogue], repliers: Sequence[str], limit: in
         for dialogue in sided
         for index in ([len(dialogue.turns)] if dialogue.references and dialogue.turns else dialogue.reply_indices())
     ]
-    if 0 < limit < len(places):
-        places = [places[index] for index in sorted(random.Random(0).sample(range(len(places)), limit))]
-    return [_case(dialogue, index, repliers) for dialogue, index in places]
+    return [
+        _case(dialogue, index, repliers)
+        for dialogue, index in fixed_sample(places, limit if limit > 0 else len(places))
+    ]
+
+
+def fixed_sample(items: Sequence[_Item], size: int) -> list[_Item]:
+    """The same every time, and in the items' order."""
+    return [items[index] for index in sorted(random.Random(0).sample(range(len(items)), min(size, len(items))))]
 
 
 def _case(dialogue: Dialogue, index: int, repliers: Sequence[str]) -> Dialogue:

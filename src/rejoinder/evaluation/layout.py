@@ -2,12 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from rejoinder.evaluation.coverage import Coverage
 from rejoinder.evaluation.document import Section, Table, with_margin
-from rejoinder.evaluation.likelihood import Likelihood
+from rejoinder.evaluation.keystrokes import Keystrokes
 from rejoinder.evaluation.metrics import Scores
 from rejoinder.evaluation.report import PaperReport, Report
+
+if TYPE_CHECKING:
+    from rejoinder.evaluation.likelihood import Likelihood
 
 _DEFAULT_COLUMNS = ("match", "sameness", "distinct_1", "distinct_2", "words")
 
@@ -24,6 +28,7 @@ def findings(report: Report | PaperReport) -> list[Section]:
         table = Table(["", *map(label, _DEFAULT_COLUMNS), "replies"], rows)
         sections = [Section("Scores", [f"{intro} Higher match and lower sameness are better.", table])]
         sections += [_coverage(report.coverage)] if report.coverage else []
+        sections += [_typing(report.keystrokes)] if report.keystrokes else []
     else:
         rows = [[label(c), *(with_margin(own[c]) for own in report.scores.values())] for c in report.signatures]
         sections = [
@@ -49,6 +54,14 @@ def _coverage(coverage: list[Coverage]) -> Section:
     return Section("Keeping quiet", [intro, Table(["", "answered", "match", "expected"], rows)])
 
 
+def _typing(found: Keystrokes) -> Section:
+    rows = [[name, f"{e.value:.1f}% ± {e.high - e.value:.1f}"] for name, e in found.saved.items()]
+    intro = f"A simulated agent typed {found.replies:,} of the true replies, and took the completions that were right:"
+    waits = f"The median wait for completions was {found.median_wait_ms:,.0f} ms"
+    slow = f"the 90th percentile {found.p90_wait_ms:,.0f} ms"
+    return Section("Typing", [intro, Table(["", "keystrokes saved"], rows), f"{waits}, and {slow}."])
+
+
 def _cells(scores: Scores) -> list[str]:
     estimates = (getattr(scores, column) for column in _DEFAULT_COLUMNS)
     return [*(f"{e.value:.1f} ± {e.high - e.value:.1f}" for e in estimates), f"{scores.replies:.1f}"]
@@ -65,7 +78,7 @@ def signature_table(signatures: Mapping[str, str]) -> Table:
     return Table(["figures", "signature"], [[", ".join(own), s] for s, own in columns.items()], numeric=False)
 
 
-def _likelihood_lines(found: Likelihood) -> list[str]:
+def _likelihood_lines(found: "Likelihood") -> list[str]:
     true, told = found.perplexity, found.reconstruction_perplexity
     lines = [f"Perplexity {true.value:.1f} ({true.low:.1f} to {true.high:.1f}) on {found.replies} replies."]
     if told != true:

@@ -64,18 +64,23 @@ def mean_over_replies(groups: Sequence[Sequence[float]]) -> Estimate:
 
 
 def mean_over_cases(values: np.ndarray, cases: Sequence[Dialogue]) -> Estimate:
+    return ratio_over_cases(values.tolist(), [1] * len(values), cases)
+
+
+def ratio_over_cases(totals: Sequence[float], counts: Sequence[int], cases: Sequence[Dialogue]) -> Estimate:
     """The unit of sampling is the conversation, since its turns are easy or hard together.
 
     Cases are of one conversation while each carries on the one before, which also holds in a file of contexts.
     """
-    conversations, before = list[list[float]](), list[str]()
-    for value, case in zip(values.tolist(), cases, strict=True):
+    starts, before = list[int](), list[str]()
+    for index, case in enumerate(cases):
         texts = [turn.text for turn in case.turns]
         if not (0 < len(before) < len(texts) and texts[: len(before)] == before):
-            conversations.append([])
-        conversations[-1].append(value)
+            starts.append(index)
         before = texts
-    return mean_over_replies(conversations) if len(conversations) > 1 else Estimate.of_mean(values)
+    if len(starts) < 2:
+        return ratio(totals, counts)
+    return ratio(np.add.reduceat(totals, starts).tolist(), np.add.reduceat(counts, starts).tolist())
 
 
 def ratio(totals: Sequence[float], counts: Sequence[int]) -> Estimate:

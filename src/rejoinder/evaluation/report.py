@@ -1,10 +1,14 @@
 """What `evaluate` finds, and what it means in plain words."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from rejoinder.evaluation.coverage import Coverage
-from rejoinder.evaluation.likelihood import Likelihood
+from rejoinder.evaluation.keystrokes import Keystrokes
 from rejoinder.evaluation.metrics import Estimate, Scores
+
+if TYPE_CHECKING:
+    from rejoinder.evaluation.likelihood import Likelihood
 
 _FLOOR_NAMES = {
     "fixed": "giving the same fixed replies every time",
@@ -15,6 +19,7 @@ _FLOOR_NAMES = {
     "echo": "repeating the last turn",
 }
 _FEWEST_CONTEXTS = 30  # for a verdict
+_OUT_OF_100 = ("match", "keystrokes saved")
 _IN_USE = 0.1  # nats per reply
 
 
@@ -31,7 +36,8 @@ class Report:
     scores: dict[str, Scores]  # "system", then each floor
     leads: dict[str, Estimate]  # the system's match minus each floor's, paired by context
     coverage: list[Coverage]  # always, as it is set to keep quiet, and quieter still
-    likelihood: Likelihood | None
+    keystrokes: Keystrokes | None  # None for a file of replies, or if none was typed
+    likelihood: "Likelihood | None"  # None without a network
     samples: list[Sample]
     verdicts: list[str]
 
@@ -43,7 +49,7 @@ class PaperReport:
     scores: dict[str, dict[str, Estimate]]  # "system", the chance rows and "truth", each with every column
     signatures: dict[str, str]  # how each column was computed
     leads: dict[str, Estimate]  # in the paper's headline figure, over each chance row, paired by context
-    likelihood: Likelihood | None
+    likelihood: "Likelihood | None"
     samples: list[Sample]
     verdicts: list[str]
 
@@ -51,16 +57,28 @@ class PaperReport:
 def floor_verdicts(leads: dict[str, Estimate], contexts: int, column: str) -> list[str]:
     if contexts < _FEWEST_CONTEXTS:
         return [f"Too few contexts ({contexts}) to say whether it beats the floors: that takes {_FEWEST_CONTEXTS}."]
-    verdicts = []
-    for floor, lead in leads.items():
-        outcome = "beats" if lead.low > 0 else "is worse than" if lead.high < 0 else "cannot be told apart from"
-        digits = 1 if column == "match" else 3
-        amount = f"{column.replace('_', '-')} {lead.value:+.{digits}f} ± {(lead.high - lead.low) / 2:.{digits}f}"
-        verdicts.append(f"It {outcome} {_FLOOR_NAMES[floor]} ({amount}).")
-    return verdicts
+    return [_verdict(lead, _FLOOR_NAMES[floor], column) for floor, lead in leads.items()]
 
 
-def latent_verdicts(likelihood: Likelihood | None) -> list[str]:
+def typing_verdicts(keystrokes: Keystrokes | None) -> list[str]:
+    if keystrokes is None or keystrokes.lead is None:
+        return []
+    if keystrokes.replies < _FEWEST_CONTEXTS:
+        return [
+            f"Too few replies were typed ({keystrokes.replies}) to say whether its completions beat lookup: "
+            f"that takes {_FEWEST_CONTEXTS}. See --typed."
+        ]
+    return [_verdict(keystrokes.lead, "completing from the phrases of training replies", "keystrokes saved")]
+
+
+def _verdict(lead: Estimate, floor: str, column: str) -> str:
+    outcome = "beats" if lead.low > 0 else "is worse than" if lead.high < 0 else "cannot be told apart from"
+    digits = 1 if column in _OUT_OF_100 else 3
+    amount = f"{column.replace('_', '-')} {lead.value:+.{digits}f} ± {(lead.high - lead.low) / 2:.{digits}f}"
+    return f"It {outcome} {floor} ({amount})."
+
+
+def latent_verdicts(likelihood: "Likelihood | None") -> list[str]:
     if likelihood is None:
         return []
     verdicts = []

@@ -1,6 +1,7 @@
 """`evaluate`: from held-out conversations to a report."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from rejoinder.corpus.dialogue import Dialogue, reply_texts
 from rejoinder.corpus.loading import PathLike, as_names, as_paths
@@ -10,14 +11,17 @@ from rejoinder.evaluation import floors
 from rejoinder.evaluation.bootstrap import paired
 from rejoinder.evaluation.coverage import Coverage, quality_by_share
 from rejoinder.evaluation.judges import Judge, load_judge
-from rejoinder.evaluation.likelihood import Likelihood, measure_likelihood
+from rejoinder.evaluation.keystrokes import Keystrokes
 from rejoinder.evaluation.metrics import Answers, matches, mean_over_cases, score
 from rejoinder.evaluation.protocols.common import Choices
 from rejoinder.evaluation.protocols.scorer import HEADLINES, Scorer
-from rejoinder.evaluation.report import PaperReport, Report, Sample, floor_verdicts, latent_verdicts
+from rejoinder.evaluation.report import PaperReport, Report, Sample, floor_verdicts, latent_verdicts, typing_verdicts
 from rejoinder.evaluation.trial import Contestant, Trial
 from rejoinder.suggest.answers import Request, texts_of
 from rejoinder.suggest.responder import Responder
+
+if TYPE_CHECKING:
+    from rejoinder.evaluation.likelihood import Likelihood
 
 DEFAULT_LIMIT = 1000
 _SAMPLES = 5
@@ -33,6 +37,7 @@ def evaluate(
     n: int | None = None,
     method: str = "default",
     limit: int = DEFAULT_LIMIT,
+    typed: int | None = None,
     seed: int = 0,
     settings: Mapping[str, object] | None = None,
     quiet: bool = False,
@@ -49,6 +54,8 @@ def evaluate(
     """Score a model folder, or a file of another system's `replies`, on at most `limit` contexts (0 for all).
 
     `train` is the data for the lookup floor. It defaults to the files that the model was trained on, if still there.
+    `typed` is the number of replies on which a model's keystrokes saved are measured (0 for none). By default it is
+    as many as take about as long as the answering.
     The arguments after `protocol` apply to the protocols "dai" and "sun", which give a `PaperReport`.
     """
     if (model is None) == (replies is None):
@@ -58,6 +65,10 @@ def evaluate(
         raise RejoinderError("--judge, --vectors, --smoothing and --bleu-order go with --protocol dai or sun.")
     if approved is not None and (protocol != "default" or model is None):
         raise RejoinderError("--approved goes with --model and the default protocol.")
+    if typed is not None and (not isinstance(typed, int) or typed < 0):
+        raise RejoinderError("--typed must be a whole number of replies, or 0 for none.")
+    if typed and (protocol != "default" or model is None):
+        raise RejoinderError("--typed goes with --model and the default protocol.")
     judges = [load_judge(name) for name in as_names(judge)]
     responder = None if model is None else Responder.load(model, settings, approved=approved)
     contestant = Contestant(as_paths(model or replies)[0], responder)
@@ -69,17 +80,27 @@ def evaluate(
         answers, coverage = texts_of(found), quality_by_share(responder, trial.cases, found)
     else:
         answers, coverage = trial.answers(contestant, n, seed, method, quiet), []
-    likelihood = measure_likelihood(responder, trial.cases, seed) if responder else None
+    likelihood = None
+    if responder and responder.model.config.recipe.has_network:
+        from rejoinder.evaluation.likelihood import measure_likelihood  # which imports torch
+
+        likelihood = measure_likelihood(responder, trial.cases, seed)
     if protocol == "default":
-        return _default_report(trial, answers, likelihood, coverage, n or 3)
+        keystrokes = trial.keystrokes(responder, typed, seed, method, quiet) if responder else None
+        return _default_report(trial, answers, likelihood, coverage, keystrokes, n or 3)
     return _paper_report(trial, answers, likelihood, choices, judges)
 
 
 def _default_report(
-    trial: Trial, answers: Answers, likelihood: Likelihood | None, coverage: list[Coverage], n: int
+    trial: Trial,
+    answers: Answers,
+    likelihood: "Likelihood | None",
+    coverage: list[Coverage],
+    keystrokes: Keystrokes | None,
+    n: int,
 ) -> Report:
     cases, references = trial.cases, [case.references for case in trial.cases]
-    rivals = _floors(cases, answers, trial.known if trial.held_out else [], n)
+    rivals = _floors(cases, answers, trial.known_to_floors, n)
     own = matches(answers, references)
     leads = {name: mean_over_cases(own - matches(theirs, references), trial.cases) for name, theirs in rivals.items()}
     return Report(
@@ -87,14 +108,18 @@ def _default_report(
         scores={name: score(given, references) for name, given in ({"system": answers} | rivals).items()},
         leads=leads,
         coverage=coverage,
+        keystrokes=keystrokes,
         likelihood=likelihood,
         samples=_samples(cases, answers),
-        verdicts=floor_verdicts(leads, len(cases), "match") + latent_verdicts(likelihood) + trial.notes(),
+        verdicts=floor_verdicts(leads, len(cases), "match")
+        + typing_verdicts(keystrokes)
+        + latent_verdicts(likelihood)
+        + trial.notes(),
     )
 
 
 def _paper_report(
-    trial: Trial, answers: Answers, likelihood: Likelihood | None, choices: Choices, judges: Sequence[Judge]
+    trial: Trial, answers: Answers, likelihood: "Likelihood | None", choices: Choices, judges: Sequence[Judge]
 ) -> PaperReport:
     scorer, headline = Scorer(trial.protocol, trial.cases, trial.known, choices, judges), HEADLINES[trial.protocol]
     rows = scorer.score({"system": answers} | scorer.baselines(max(map(len, answers))))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import TypeVar
 
 from rich.console import Console
@@ -12,8 +13,11 @@ from rejoinder.corpus.dialogue import ASSISTANT, Dialogue
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.speakers import choose_repliers
 from rejoinder.errors import RejoinderError
-from rejoinder.evaluation.cases import make_cases, read_answers
+from rejoinder.evaluation.cases import fixed_sample, make_cases, read_answers
+from rejoinder.evaluation.keystrokes import Keystrokes, Words, completions_of, summarise_typing, type_reply
 from rejoinder.evaluation.metrics import Answers
+from rejoinder.evaluation.neighbours import KnownReplies
+from rejoinder.evaluation.phrase_lookup import PhraseLookup
 from rejoinder.evaluation.protocols.scorer import REPLIES, check_protocol
 from rejoinder.evaluation.training_data import given_training_data, read_as_in_training, recorded_training_data, unseen
 from rejoinder.store.bundled import DOWNLOADS
@@ -22,6 +26,8 @@ from rejoinder.suggest.answers import Answer, Request, texts_of
 from rejoinder.suggest.responder import Responder
 
 _Each = TypeVar("_Each")
+_FEWEST_TYPED = 5  # replies
+_TYPED_WITH_NETWORK, _TYPED_WITHOUT = 1, 10  # words for each context scored
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,12 @@ class Trial:
     ) -> "Trial":
         """The default protocol leaves out conversations that a system was trained on. The papers' keep them."""
         check_protocol(protocol)
+        for each in contestants:
+            if protocol != "default" and each.responder and not each.responder.model.config.recipe.has_network:
+                raise RejoinderError(
+                    f"--protocol {protocol} measures what a network writes, and {each.path} has none. "
+                    "Leave out --protocol, or train with another recipe."
+                )
         intake = intake or Intake()
         dialogues = read_as_in_training(data, [each.path for each in contestants if each.responder], intake)
         models = [(each.path, each.responder.model.config) for each in contestants if each.responder]
@@ -88,15 +100,34 @@ class Trial:
             return read_answers(contestant.path, len(self.cases), request.n)
         if self.protocol == "default":
             return texts_of(self.suggestions(responder, request, quiet))
-        return self._watched(responder.sample(self.cases, request), quiet)
+        return _watched(responder.sample(self.cases, request), "Answering", len(self.cases), quiet)
 
     def suggestions(self, responder: Responder, request: Request, quiet: bool) -> list[Answer]:
-        return self._watched(responder.answer(self.cases, request), quiet)
+        return _watched(responder.answer(self.cases, request), "Answering", len(self.cases), quiet)
 
-    def _watched(self, answers: Iterable[_Each], quiet: bool) -> list[_Each]:
-        console = Console(stderr=True)
-        hidden = quiet or not console.is_terminal
-        return list(track(answers, "Answering", len(self.cases), console=console, disable=hidden))
+    def keystrokes(
+        self, responder: Responder, replies: int | None, seed: int, method: str, quiet: bool
+    ) -> Keystrokes | None:
+        """Types a fixed sample of the true replies, each to its end, so that the responder's cache is used."""
+        if not (cases := fixed_sample(self.cases, self._usually_typed(responder) if replies is None else replies)):
+            return None
+        complete = completions_of(responder, seed, method)
+        ours = _watched((type_reply(case, complete) for case in cases), "Typing", len(cases), quiet)
+        if not self.known_to_floors:
+            return summarise_typing(cases, ours)
+        lookup = PhraseLookup(KnownReplies(self.known_to_floors))
+        return summarise_typing(cases, ours, [type_reply(case, lookup) for case in cases])
+
+    def _usually_typed(self, responder: Responder) -> int:
+        """A word takes at most one call, so typing lasts about as long as answering, however slow the model is."""
+        per_context = _TYPED_WITH_NETWORK if responder.model.config.recipe.has_network else _TYPED_WITHOUT
+        per_reply = max(fmean(len(Words(case.references[0]).spans) for case in self.cases), 1)
+        return max(round(per_context * len(self.cases) / per_reply), _FEWEST_TYPED)
+
+    @property
+    def known_to_floors(self) -> list[Dialogue]:
+        """Nothing if the cases are themselves from the training data, where a floor would find the answers."""
+        return self.known if self.held_out else []
 
     def notes(self) -> list[str]:
         repeated, default = self.conversations - self.held_out, self.protocol == "default"
@@ -113,6 +144,11 @@ class Trial:
             fate = "are left out" if default else "count all the same, as in the paper"
             notes.append(f"{repeated:,} conversations used in training {fate}.")
         return notes
+
+
+def _watched(steps: Iterable[_Each], label: str, total: int, quiet: bool) -> list[_Each]:
+    console = Console(stderr=True)
+    return list(track(steps, label, total, console=console, disable=quiet or not console.is_terminal))
 
 
 def _repliers(dialogues: Sequence[Dialogue], reply_as: Sequence[str]) -> tuple[str, ...]:

@@ -9,10 +9,8 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from transformers import AutoModel
 
 from rejoinder.errors import RejoinderError
-from rejoinder.store.hub import load_pretrained
 
 DEFAULT_VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
 _FILE_SUFFIXES = {".txt", ".vec", ".bin", ".gz"}
@@ -31,6 +29,10 @@ def load_vectors(source: str, wanted: Collection[str]) -> Vectors:
     path = Path(source)
     if path.is_file() or (path.suffix.lower() in _FILE_SUFFIXES and not path.is_dir()):
         return _from_file(path, {word.encode(errors="replace"): word for word in wanted})
+    from transformers import AutoModel  # which takes seconds, and imports torch
+
+    from rejoinder.store.hub import load_pretrained
+
     advice = "Word vectors can also come from a GloVe or word2vec file: see --vectors."
     network, tokenizer = load_pretrained(AutoModel, source, "model for word vectors", advice)
     table, words = network.get_input_embeddings().weight.detach().double().numpy(), sorted(wanted)
