@@ -19,7 +19,7 @@ class KnownReplies:
 
     def __init__(self, known: Iterable[Dialogue]) -> None:
         self.replies: list[str] = []
-        ids = defaultdict[str, int](lambda: len(ids))
+        ids: dict[str, int] = defaultdict(lambda: len(ids))
         columns, row_starts, last_rows, depths = array("i"), [0], [], []
         for dialogue in known:
             for index in dialogue.reply_indices():

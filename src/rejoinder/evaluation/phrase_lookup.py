@@ -21,7 +21,7 @@ class PhraseLookup:
 
     def __init__(self, known: KnownReplies) -> None:
         self._known = known
-        ids = defaultdict[str, int](lambda: len(ids) + 1)
+        ids: dict[str, int] = defaultdict(lambda: len(ids) + 1)
         row, starts = array("i", [_BOUNDARY]), []
         for reply in known.replies:
             starts.append(len(row))
