@@ -1,5 +1,6 @@
 import functools
 import io
+import os
 import re
 import string
 import sys
@@ -22,6 +23,9 @@ from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.evaluation.overlap.tokens import paper_tokens
 from rejoinder.recipes.loading import load_recipe
+from rejoinder.suggest import meaning
+
+os.environ[meaning.SETTING] = "off"  # for child processes too, so that no result depends on what is downloaded
 
 STACK = {
     "hidden_size": 32,
@@ -126,6 +130,15 @@ def model(tmp_path_factory, log):
     folder = tmp_path_factory.mktemp("calibrated")
     train_toy(log, folder, settings={"training.steps": 300, "training.checked_replies": 100, "latent.codes": 16})
     return folder
+
+
+@pytest.fixture
+def real_encoder(monkeypatch):
+    """Switches the sentence encoder on, for a test that is marked `hub`."""
+    monkeypatch.delenv(meaning.SETTING)
+    encoder = meaning.sentence_encoder()
+    assert encoder, "The sentence encoder could not be downloaded."
+    return encoder
 
 
 @pytest.fixture

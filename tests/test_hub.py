@@ -1,23 +1,33 @@
 import json
 import re
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from transformers import AutoModel
 
 import rejoinder
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.dialogue import USER, Dialogue, Turn
+from rejoinder.corpus.lists import read_entries
+from rejoinder.corpus.macros import read_macros
 from rejoinder.corpus.reply_sets import UNSENDABLE
+from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.evaluation.overlap.similarity import cosine
 from rejoinder.evaluation.overlap.vectors import DEFAULT_VECTORS, load_vectors
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.store.bundled import bundled_reply_sets
 from rejoinder.store.hub import load_pretrained
 from rejoinder.suggest.answers import Request
+from rejoinder.suggest.conversation import as_dialogue
+from rejoinder.suggest.macros import WORTH_SHOWING, MacroIndex
+from rejoinder.suggest.topics import Topics
 from rejoinder.training.base_model import load_base
 from rejoinder.training.bundling import _is_held_out
 
 pytestmark = pytest.mark.hub
+
+MACROS = Path(__file__).parent / "cases" / "macros"
 
 
 def test_the_default_recipe_trains_on_its_real_base_and_answers_in_words(tmp_path, log):
@@ -70,3 +80,31 @@ def test_the_bundled_fit_score_prefers_sendable_replies_to_conversations_that_it
         )
         ordered += [first > second for first in good for second in bad]
     assert len(ordered) > 300 and sum(ordered) > 0.72 * len(ordered)
+
+
+def test_a_sentence_vector_has_length_one_and_ignores_its_neighbours(real_encoder):
+    texts = ["Where is my parcel?", "My package has not come.", "I like jazz. " * 500, "", "\ud800"]
+    vectors = real_encoder(texts)
+    assert np.allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-5)
+    assert vectors[0] @ vectors[1] > vectors[0] @ vectors[2] + 0.3
+    alone = real_encoder([f"{texts[0]} "])  # the same tokens, but not yet in the cache
+    assert np.array_equal(alone, vectors[:1])
+
+
+def test_the_right_macro_leads_for_questions_in_the_customers_own_words(real_encoder):
+    cases = [json.loads(line) for line in (MACROS / "hotel.jsonl").read_text().splitlines()]
+    index = MacroIndex(read_macros(MACROS / "hotel.jsonl"))
+    asked = [(row, text) for row, case in enumerate(cases) for text in (case["plain"], *case["indirect"])]
+    assert np.mean([index.chances([Turn(USER, text)]).argmax() == row for row, text in asked]) >= 0.8
+    unanswered = [index.chances([Turn(USER, text)]).max() for text in read_entries(MACROS / "hotel-unanswered.txt")]
+    assert np.median(unanswered) < WORTH_SHOWING
+
+
+def test_topics_refuse_unrelated_requests_and_pass_the_logs_own(real_encoder):
+    log = [as_dialogue(messages, "A conversation") for messages in helpdesk_log(400, seed=0)]
+    topics = Topics.fit(log[:300], log[300:350], real_encoder)
+    unrelated = [
+        topics.is_familiar([Turn(USER, text)], real_encoder) for text in read_entries(MACROS / "unrelated.txt")
+    ]
+    own = [topics.is_familiar(each.turns[:index], real_encoder) for each in log[350:] for index in each.reply_indices()]
+    assert np.mean(unrelated) <= 0.2 and np.mean(own) >= 0.98

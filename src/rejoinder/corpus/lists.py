@@ -10,10 +10,13 @@ _BREAK = " \\n "  # stands for a line break inside an entry
 
 def read_entries(path: Path) -> list[str]:
     try:
-        lines = read_text(path).split("\n")
+        return entries(read_text(path))
     except UnknownFormatError:  # an empty list
         return []
-    return list(dict.fromkeys(entry for line in lines if (entry := tidy(line.replace(_BREAK, "\n")))))
+
+
+def entries(text: str) -> list[str]:
+    return list(dict.fromkeys(entry for line in text.split("\n") if (entry := tidy(line.replace(_BREAK, "\n")))))
 
 
 def as_entry(text: str) -> str:

@@ -1,0 +1,88 @@
+"""What a text means, as a vector: all-MiniLM-L6-v2 in 8 bits on ONNX Runtime. It knows English."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from tokenizers import Tokenizer
+
+from rejoinder.corpus.privacy.placeholders import PLACEHOLDER
+from rejoinder.errors import RejoinderError
+from rejoinder.store.revisions import REVISIONS
+
+Encoder = Callable[[Sequence[str]], np.ndarray]  # a unit vector for each text
+
+NAME = "Xenova/all-MiniLM-L6-v2"
+SETTING = "REJOINDER_ENCODER"  # an environment variable: a folder with the two files below, or "off"
+_NETWORK = "onnx/model_quantized.onnx"
+_TOKENIZER = "tokenizer.json"
+_WIDTH = 384
+_MOST_TOKENS = 128
+MOST_CHARACTERS = 600  # of a text, which are about as many tokens
+_REMEMBERED = 16_384  # texts, which take 35 MB at most
+_PATIENCE = 3  # seconds for the hub to answer
+
+
+class SentenceEncoder:
+    def __init__(self, folder: Path) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.enable_mem_pattern = False  # every text has another length
+        try:
+            self._tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER))
+            self._session = onnxruntime.InferenceSession(folder / _NETWORK, options, ["CPUExecutionProvider"])
+        except Exception as error:  # neither library has a common class for its errors
+            raise RejoinderError(
+                f"{folder}: the sentence encoder's {_TOKENIZER} or {_NETWORK} is missing or damaged. "
+                f"Download {NAME} again, or set {SETTING}=off."
+            ) from error
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(_MOST_TOKENS)
+        self._vector = lru_cache(_REMEMBERED)(self._encode)
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        """A unit vector for each text. Only its beginning is read, and placeholders are left out."""
+        # One at a time, since the texts of a batch would share a quantisation scale and affect each other.
+        vectors = [self._vector(text[:MOST_CHARACTERS]) for text in texts]
+        return np.array(vectors, np.float32).reshape(len(texts), _WIDTH)
+
+    def _encode(self, text: str) -> np.ndarray:
+        text = PLACEHOLDER.sub(" ", text).encode(errors="replace").decode()
+        ids = np.array([self._tokenizer.encode(text).ids], np.int64)
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        return unit(self._session.run(None, inputs)[0][0].mean(axis=0))
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
+
+
+def sentence_encoder() -> SentenceEncoder | None:
+    """Downloaded on first use (23 MB). None if it is switched off, or is not yet here and cannot be fetched."""
+    return _load(os.environ.get(SETTING, ""))
+
+
+@cache
+def _load(setting: str) -> SentenceEncoder | None:
+    if setting == "off":
+        return None
+    folder = Path(setting) if setting else _fetch()
+    return SentenceEncoder(folder) if folder else None
+
+
+def _fetch() -> Path | None:
+    import huggingface_hub as hub
+
+    revision = REVISIONS[NAME]
+    try:
+        for file in (_NETWORK, _TOKENIZER):
+            if not isinstance(hub.try_to_load_from_cache(NAME, file, revision=revision), str):
+                # This fails at once without a connection, where a download would go on trying.
+                hub.get_hf_file_metadata(hub.hf_hub_url(NAME, file, revision=revision), timeout=_PATIENCE)
+            path = hub.hf_hub_download(NAME, file, revision=revision)
+    except Exception:  # the hub client and its HTTP library each raise their own
+        return None
+    return Path(path).parent

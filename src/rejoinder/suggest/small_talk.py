@@ -1,0 +1,46 @@
+"""What customers say at any desk without asking for anything: greetings, thanks, and bare details."""
+
+import re
+
+from rejoinder.corpus.privacy.placeholders import PLACEHOLDER
+from rejoinder.corpus.words import words
+
+# Model-written examples, for comparing by meaning.
+SMALL_TALK = (
+    "Hello", "Hi, how are you?", "Good afternoon", "Thanks a lot", "Goodbye, have a good day", "Yes", "No", "Okay",
+    "Please wait a minute", "Is anyone there?", "Could you help me, please?", "I have a question",
+    "There is a problem", "I want to speak to a person", "My name is", "Here is my order number",
+    "This is my e-mail address", "That works now", "I understand", "Any news?",
+)  # fmt: skip
+
+_SMALL_WORDS = frozenset(
+    """a afternoon again ahead all alright am and any anyone are awesome best brilliant bye can cheers cool correct
+    could day dear done evening excellent fine for go good goodbye got great greetings have hello help hey hi i i'm is
+    it it's just kind later lot lovely madam many me minute moment morning much need nice night no nope now oh ok okay
+    one or perfect please question really regards right sec second see sir so sorry still sure team thank thanks that
+    that's the there thx to today too understood very wait weekend well wonderful worked works yeah yep yes you you're
+    your""".split()
+)
+_IN_SMALL_QUESTIONS = frozenset(
+    "a anyone are ask can could hello help hey hi how i me ok okay please question right still there you".split()
+)
+_LABELS = frozenset(
+    "account address booking e email here here's id mail my name nr number order phone ref reference".split()
+)
+_VALUE = re.compile(rf"{PLACEHOLDER.pattern}|(?<!\S)\S*@\S*|(?<!\S)(?=\S*\d\S*\d\S*\d)\S+")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+_LONGEST_WORD = re.compile(r"\S{60,}")
+_MOST_CHARACTERS = 2000
+
+
+def substance(message: str) -> str:
+    """Its beginning, without the sentences that are small talk. Empty if it has no others."""
+    sentences = _SENTENCE_END.split(_LONGEST_WORD.sub("", message[:_MOST_CHARACTERS]))
+    return " ".join(sentence for sentence in sentences if not _is_small_talk(sentence))
+
+
+def _is_small_talk(sentence: str) -> bool:
+    rest, values = _VALUE.subn(" ", sentence)
+    small = _IN_SMALL_QUESTIONS if "?" in sentence else _SMALL_WORDS
+    telling = {word for word in words(rest) if word[0].isalpha()} - small
+    return telling <= _LABELS if values else not telling
