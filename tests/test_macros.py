@@ -98,6 +98,8 @@ def test_a_plain_list_is_not_taken_for_json_or_a_table(tmp_path, first):
     [
         ("a.txt", " \n", "empty"),
         ("a.json", '{"macros": [{"title": "A"', "cut off"),
+        ("a.json", '// exported\n{"macros": []}', "line 1: not one whole JSON value"),
+        ("a.csv", "title,body,Internal\nNote,Watch this one.,Yes\n", "no active macro"),
         ("a.json", '{"macros": []}', "no active macro"),
         ("a.json", '[{"name": "A", "preview": "Hi there, we"}]', "only a preview"),
         ("a.json", '[{"title": "A", "body": "B"}, {"id": 2}]', "entry 2: not a macro"),
@@ -173,6 +175,7 @@ def shown(texts, encoder):
         ([ASKED, "> One moment.", "Are dogs welcome?"], [DOGS]),
         ([ASKED, "> The money is on its way back. Anything else?", "ok"], []),
         ([ASKED, "> Hi Orla, I have issued your refund. It takes five days.", "And my refund?"], []),
+        ([ASKED, "> Where did you pay?", "In the garage."], [REFUND]),
         (["Are dogs welcome?", "> Hi Orla, dogs are welcome.", ASKED], [REFUND]),
     ],
 )
@@ -183,6 +186,12 @@ def test_a_macro_is_offered_while_its_question_is_open(texts, expected, encoder)
 def test_meaning_finds_what_words_cannot():
     assert shown(["Can I bring my labrador?"], encode) == [DOGS]
     assert shown(["Can I bring my labrador?"], None) == []
+
+
+def test_a_list_in_another_language_is_ranked_by_words():
+    macros = ["Wir haben Ihre Bestellung storniert.", "Die Rechnung ist in Ihrem Konto."]
+    index = MacroIndex(macros, lambda texts: pytest.fail("The encoder knows only English."))
+    assert index.chances([Turn(USER, "Wo finde ich meine Rechnungen?")]).argmax() == 1
 
 
 def test_a_list_is_encoded_once():

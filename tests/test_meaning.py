@@ -39,7 +39,7 @@ def test_a_folder_without_the_encoder_is_an_error(tmp_path, monkeypatch):
         *[(text, "") for text in ("ok", "Hi! Are you still there?", "jo@example.com", "It's order #A-99312", "👍")],
         ("My name is [name]", ""),
         ("Good morning.\nMy order is not here. Thanks a lot!", "My order is not here."),
-        *[(text, text) for text in ("Can anyone see me today?", "Where is order 48213?", "error 502", "退款")],
+        *[(text, text) for text in ("Can anyone see me today?", "Where is order 48213?", "error 502", "退款" * 40)],
     ],
 )
 def test_small_talk_is_left_out(message, expected):

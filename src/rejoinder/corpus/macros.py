@@ -26,11 +26,14 @@ _NAMES = {
     "response answer message comment macrotext cannedresponse savedreply template macro",
     "active": "active isactive enabled status",
     "public": "commentmodeispublic public ispublic",
+    "private": "private isprivate internal",
 }
 _NO = frozenset("false no n 0 off inactive disabled archived".split())
+_YES = frozenset("true yes y 1 x".split())
 _WRAPPERS = ("macros", "macro", "results", "canned_responses", "saved_replies", "payload", "data", "_embedded")
 _DEEPEST = 6
 _JSON = re.compile(r'\s*(?:\[\s*)*(?:\{\s*["}]|(?<=\[)\s*["\]])')  # and not a line that opens with a variable or blank
+_JSON_FILES = {".json", ".jsonl"}
 _TABLES = {".csv", ".tsv", ".xlsx"}
 
 _LINK = re.compile(
@@ -91,7 +94,7 @@ def read_macros(path: Path, encoding: str | None = None) -> list[Macro]:
 
 def _read(source: Source, is_table: bool) -> list[Macro]:
     text, path = source.text(), source.name
-    if _JSON.match(text):
+    if path.suffix.lower() in _JSON_FILES or _JSON.match(text):
         return [macro for place, record in json_records(text, path) for macro in _from_json(record, place)]
     layouts = [("title", "body"), ("body",)] if is_table else [("title", "body")]
     header = grid.find_header(text, _NAMES, layouts)
@@ -139,7 +142,8 @@ def _fields(record: dict[str, Any], place: str) -> dict[str, str]:
 
 
 def _from_fields(fields: dict[str, str]) -> list[Macro]:
-    if any(fields.get(flag, "").strip().casefold() in _NO for flag in ("active", "public")):
+    active, public, private = (fields.get(flag, "").strip().casefold() for flag in ("active", "public", "private"))
+    if active in _NO or public in _NO or private in _YES:
         return []
     body, title = fields["body"], fields.get("title", "")
     return [Macro(_as_text(body), title if title != body else "")]

@@ -8,21 +8,31 @@ import numpy as np
 
 from rejoinder.corpus.dialogue import USER, Turn
 from rejoinder.corpus.macros import Macro, as_macros
+from rejoinder.safety.language import is_english
 from rejoinder.suggest.meaning import Encoder, sentence_encoder, unit
-from rejoinder.suggest.small_talk import SMALL_TALK, substance
+from rejoinder.suggest.small_talk import SMALL_TALK, substance, telling_sentences
 from rejoinder.suggest.wording import WordIndex, words_and_pairs
 
 WORTH_SHOWING = 0.3  # the chance from which a macro is offered beside written replies
 MOST_BY_MEANING = 2000  # macros. A longer list would take too long to encode, and is ranked by words
+_SAMPLED = 50  # macros, to tell the list's language
 
-# A softmax over the macros and "none of them", fitted on model-written questions.
+# A message is compared with each macro, and a softmax chooses among them and "none of these". Its weights were fitted
+# on model-written questions, and on messages of real logs that no macro answers.
+_BY_MEANING = 28.0
+_WITH_WORDS = 1.5
+_NONE = 5.3
+_NONE_IF_SMALL_TALK = -6.0
+_BY_WORDS_ALONE = 17.0
+_NONE_BY_WORDS = 4.0
+_LATER_QUESTION, _LATER_REMARK = 0.5, 2.5  # added to "none", since later messages mostly give details
 _TITLE = 0.5  # of a body's weight
-_BY_MEANING, _WITH_WORDS, _NONE, _NONE_IF_SMALL_TALK = 26.0, 2.0, 5.5, -5.0
-_BY_WORDS_ALONE, _NONE_BY_WORDS = 17.0, 4.0
+_POLITENESS = 0.5  # how much of what a macro shares with small talk is discounted
 _USUAL_COSINE, _USUAL_WEIGHT = 0.1, 5  # of a message with a wrong macro, for lists too short to tell
+_MOST_SENTENCES = 6
 
 # How much of a request is still open after each kind of turn.
-_AFTER_HOLDING, _AFTER_ANSWER, _AFTER_REMARK, _AFTER_QUESTION = 0.95, 0.05, 0.8, 0.15
+_AFTER_HOLDING, _AFTER_ANSWER, _AFTER_REMARK, _AFTER_QUESTION = 0.95, 0.05, 0.9, 0.15
 _RECENT_TURNS = 7
 _SENT = 0.6  # the share of a macro that an agent's turn holds
 
@@ -32,6 +42,11 @@ _HOLDING = re.compile(
     re.I,
 )
 _ROUNDING_OFF = re.compile(r"\b(?:anything else|(?:does|did) (?:that|this)|let me know if)\b[^.!?\n]{0,100}\??", re.I)
+_ASKING = re.compile(
+    r"[?？؟]|^(?:how|what|when|where|why|which|can|could|do you|is there)\b"
+    r"|\b(?:also|instead|I (?:want|need)|like to)\b",
+    re.I,
+)
 _LEAVING = re.compile(r"\b(?:(?:good)?bye|never ?mind|that(?:['’]?s| is) all|(?:nice|good|great) day)\b", re.I)
 
 
@@ -39,21 +54,34 @@ class MacroIndex:
     def __init__(self, macros: Iterable[str | Macro], encoder: Encoder | None = None) -> None:
         """Without `encoder`, the usual one if it is at hand. `self.macros` are tidied, each text once."""
         self.macros = as_macros(macros)
-        is_encodable = 0 < len(self.macros) <= MOST_BY_MEANING
-        self._matcher = _matcher(tuple(self.macros), (encoder or sentence_encoder()) if is_encodable else None)
+        listed = tuple(self.macros)
+        self._matcher = _matcher(listed, (encoder or sentence_encoder()) if _suits_the_encoder(listed) else None)
 
     def chances(self, turns: Sequence[Turn]) -> np.ndarray:
         """For each macro, the chance that it is the right reply now. The turns should have their rare words."""
         chances = np.zeros(len(self.macros))
+        is_opening = not any(turn.speaker == USER and substance(turn.text) for turn in turns[:-_RECENT_TURNS])
         for turn in turns[-_RECENT_TURNS:]:
             chances *= _left_open(turn)
-            if turn.speaker == USER and (message := substance(turn.text)):
-                chances += self._matcher.chances(message)
-                chances /= max(chances.sum(), 1.0)
+            if turn.speaker == USER and (sentences := telling_sentences(turn.text)):
+                if is_opening or _asks(turn.text):
+                    found = self._matcher.chances(sentences, 0.0 if is_opening else _LATER_QUESTION)
+                    chances = found + (1 - found.sum()) * chances
+                else:  # a remark does not displace an open request
+                    chances += (1 - chances.sum()) * self._matcher.chances(sentences, _LATER_REMARK)
+                is_opening = False
         for turn in turns:
             if turn.speaker != USER:
                 chances[self._matcher.wordings.share_in(turn.text) >= _SENT] = 0.0
         return chances
+
+
+def _suits_the_encoder(macros: Sequence[Macro]) -> bool:
+    """In another language than English, words do better."""
+    if len(macros) > MOST_BY_MEANING:
+        return False
+    sample = macros[:: len(macros) // _SAMPLED + 1]
+    return 2 * sum(is_english(macro.text) for macro in sample) > len(sample)
 
 
 def _left_open(turn: Turn) -> float:
@@ -62,9 +90,13 @@ def _left_open(turn: Turn) -> float:
         return _AFTER_HOLDING if _HOLDING.search(_ROUNDING_OFF.sub("", turn.text)) else _AFTER_ANSWER
     if _LEAVING.search(turn.text):
         return 0.0
-    if not (message := substance(turn.text)):
+    if not substance(turn.text):
         return 1.0
-    return _AFTER_QUESTION if "?" in message else _AFTER_REMARK
+    return _AFTER_QUESTION if _asks(turn.text) else _AFTER_REMARK
+
+
+def _asks(message: str) -> bool:
+    return any(_ASKING.search(sentence) for sentence in telling_sentences(message))
 
 
 class _Matcher:
@@ -78,23 +110,26 @@ class _Matcher:
             vectors = encoder([macro.text for macro in macros])
             titled = [row for row, macro in enumerate(macros) if macro.title]
             vectors[titled] += _TITLE * encoder([macros[row].title for row in titled])
-            self._vectors = unit(vectors)
             self._small_talk = encoder(SMALL_TALK)
+            vectors, polite = unit(vectors), unit(self._small_talk.mean(axis=0))
+            self._vectors = vectors - _POLITENESS * np.outer(vectors @ polite, polite)
 
-    def chances(self, message: str) -> np.ndarray:
+    def chances(self, sentences: Sequence[str], doubt: float) -> np.ndarray:
+        message = " ".join(sentences)
         likeness = self._stems.likeness(message)
         if self._encoder:
-            vector = self._encoder([message])[0]
-            cosines = self._vectors @ vector
-            # Texts in one style or foreign language are all alike, so a macro must stand out from the others.
+            vectors = self._encoder([message, *sentences[:_MOST_SENTENCES]])
+            whole, *parts = vectors @ self._vectors.T
+            cosines = (whole + np.max(parts, axis=0)) / 2  # a long message has its request in one sentence
+            # Texts in one style are all alike, so a macro must stand out from the others.
             usual = (cosines.sum() - cosines.max() + _USUAL_COSINE * _USUAL_WEIGHT) / (len(cosines) - 1 + _USUAL_WEIGHT)
             logits = _BY_MEANING * cosines + _WITH_WORDS * likeness
-            small_talk = _BY_MEANING * (self._small_talk @ vector).max() + _NONE_IF_SMALL_TALK
+            small_talk = _BY_MEANING * (self._small_talk @ vectors[0]).max() + _NONE_IF_SMALL_TALK
             none = np.logaddexp(_BY_MEANING * usual + _NONE, small_talk)
         else:
             logits = np.where(likeness > 0, _BY_WORDS_ALONE * likeness, -np.inf)
             none = _NONE_BY_WORDS
-        return np.exp(logits - np.logaddexp.reduce(logits, initial=none))
+        return np.exp(logits - np.logaddexp.reduce(logits, initial=none + doubt))
 
 
 _matcher = lru_cache(4)(_Matcher)  # a server is sent the same list with every request

@@ -27,16 +27,20 @@ _IN_SMALL_QUESTIONS = frozenset(
 _LABELS = frozenset(
     "account address booking e email here here's id mail my name nr number order phone ref reference".split()
 )
-_VALUE = re.compile(rf"{PLACEHOLDER.pattern}|(?<!\S)\S*@\S*|(?<!\S)(?=\S*\d\S*\d\S*\d)\S+")
+_VALUE = re.compile(rf"{PLACEHOLDER.pattern}|(?<!\S)(?=[^\s@]*@|(?:[^\s\d]*\d){{3}})[!-~]+")  # with @ or 3 digits
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
-_LONGEST_WORD = re.compile(r"\S{60,}")
+_CODE = re.compile(r"[!-~]{60,}")  # a link or a key
 _MOST_CHARACTERS = 2000
 
 
 def substance(message: str) -> str:
     """Its beginning, without the sentences that are small talk. Empty if it has no others."""
-    sentences = _SENTENCE_END.split(_LONGEST_WORD.sub("", message[:_MOST_CHARACTERS]))
-    return " ".join(sentence for sentence in sentences if not _is_small_talk(sentence))
+    return " ".join(telling_sentences(message))
+
+
+def telling_sentences(message: str) -> list[str]:
+    sentences = _SENTENCE_END.split(_CODE.sub("", message[:_MOST_CHARACTERS]))
+    return [sentence for sentence in sentences if not _is_small_talk(sentence)]
 
 
 def _is_small_talk(sentence: str) -> bool:

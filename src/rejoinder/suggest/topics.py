@@ -39,6 +39,7 @@ OTHER_SUBJECTS = (
     "Where is the parcel that I ordered?", "Do you have these shoes in my size?", "My washing machine is broken.",
     "My printer does not print.", "I want a new mobile phone contract.", "My electricity bill is too high.",
     "How do I beat this level in the video game?",
+    "Is there a table free for dinner tonight?",
 )  # fmt: skip
 
 _TRAIN_CHARACTERS, _VALID_CHARACTERS = 250_000, 60_000  # that are encoded, which bounds the time
