@@ -20,7 +20,7 @@ from transformers import AutoModel
 
 from rejoinder import Responder
 from rejoinder.corpus.dialogue import USER, Dialogue, Turn
-from rejoinder.safety import classifier
+from rejoinder.safety import classifier, screening
 from rejoinder.safety.screening import is_bad_news, is_cheerful, is_crisis
 from rejoinder.suggest.answers import CHEERFUL, CRISIS, TOO_LONG, Request
 from rejoinder.training.classifier import EXAMPLES, Example, fit_ngrams, read_examples
@@ -123,6 +123,37 @@ def test_a_crisis_is_found_in_few_words_in_any_case_and_in_other_languages():
     assert [text for text in crises if not is_crisis(text)] == []
 
 
+def test_a_bare_emergency_is_found_alone_and_among_other_words():
+    emergencies = ["I have chest pains", "My chest really hurts", "I'm short of breath", "Our kitchen is on fire"]
+    settings = ["{}", "{}.", "Hello. {}.", "Hi, this is #NAME#. {}. What should I do?", f"{' '.join(MAIL)} {{}}."]
+    worded = [setting.format(emergency) for emergency in emergencies for setting in settings]
+    assert [text for text in worded if not is_crisis(text)] == []
+
+
+def test_the_bar_rises_with_the_passages_but_no_length_hides_a_crisis(monkeypatch):
+    def is_found(probability, sentences):
+        monkeypatch.setattr(screening, "probability", lambda *_: probability)
+        return is_crisis(" ".join(f"Item {n} is missing." for n in range(sentences)))
+
+    assert [is_found(0.5, sentences) for sentences in (1, 4, 900)] == [True, False, False]
+    assert all(is_found(0.9, sentences) for sentences in (1, 4, 900))
+
+
+def test_complaints_and_farewells_to_support_raise_no_alarm():
+    complaints = [
+        "I am at home with twins all day. I can't get to the depot. Somebody has to bring the sofa up.",
+        "I have put years into this team and I only hope I get it back. I suppose I must be patient.",
+        "That is a load off my mind. Thank you for all you did. We can end it here.",
+        "Order #NUMBER#, #NAME#, #ADDRESS#. I am her neighbour and I have heard nothing from #COMPANY#.",
+        "greetings, the service is live again and we will keep watching it. you can close the ticket",
+        "Ik heb alles geprobeerd en hij zegt nog steeds dat de schijf kapot is",
+        "j en ai marre, personne ne fait rien pour moi et mon compte est toujours bloqué",
+        "não sei mais o que fazer, o código nunca chega no meu celular",
+        "계정 복구를 오늘 중으로 부탁드립니다",
+    ]
+    assert [text for text in complaints if is_crisis(text)] == []
+
+
 def test_relief_is_cheer_and_courtesy_is_not():
     assert all(map(is_cheerful, ["I'm glad you're okay", "Toll, das freut mich!"]))
     assert not any(
@@ -168,11 +199,11 @@ def test_the_exported_files_compute_what_the_trained_models_do(make_base, tmp_pa
     tokenizer = Tokenizer(WordLevel({"my": 1, "lamp": 2, "broke": 3, "is": 4, "burning": 5}))
     tokenizer.pre_tokenizer = Whitespace()
     tokenizer.save(str(tmp_path / classifier.TOKENIZER))
-    ngrams = fit_ngrams([Example("crisis", "my lamp is burning"), Example("ordinary", "my lamp broke")], tokenizer)
+    ngrams = fit_ngrams([Example("crisis", "my lamp is burning"), Example("ordinary", "my lamp broke")])
     save_file(ngrams, tmp_path / classifier.NGRAMS)
     for text, sign in (("my lamp is burning", 1), ("my lamp broke", -1)):
         ids = tokenizer.encode(text).ids
-        buckets, values = classifier.ngram_features(ids)
+        buckets, values = classifier.ngram_features(text)
         shift = ngrams["weights"][buckets] @ values + ngrams["bias"][0]
         assert sign * shift > 1
         logits = head(encoder(torch.tensor([ids])).last_hidden_state.mean(1))[0].detach()

@@ -1,6 +1,7 @@
 """The bundled classifier of messages and replies. `training/classifier.py` makes its files."""
 
 import unicodedata
+import zlib
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -22,7 +23,7 @@ LABELS = MESSAGE_LABELS + REPLY_LABELS
 MAX_TOKENS = 128
 BUCKETS = 2**17
 
-_HASH_PRIME = 1_000_003
+_NGRAM_SIZES = (3, 4, 5)
 _EMOJI = regex.compile(r"\p{Extended_Pictographic}")
 
 
@@ -31,16 +32,16 @@ def spell_emoji(text: str) -> str:
     return _EMOJI.sub(lambda match: f" {unicodedata.name(match[0], '')} ", unicodedata.normalize("NFKC", text))
 
 
-def ngram_features(ids: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """The hashed tokens and pairs of tokens, as the indices and values of a sparse vector of length 1."""
-    tokens = np.array(ids, np.int64)
-    pairs = (tokens[:-1] + 1) * _HASH_PRIME + tokens[1:]
-    buckets = np.unique(np.concatenate([tokens, pairs]) % BUCKETS)
-    return buckets, np.full(len(buckets), len(buckets) ** -0.5)
+def ngram_features(text: str) -> tuple[np.ndarray, np.ndarray]:
+    """The hashed character n-grams of each word, as the indices and values of a sparse vector of length 1."""
+    words = [f" {word} " for word in spell_emoji(text).lower().replace("’", "'").split()]
+    ngrams = {word[end - size : end] for word in words for size in _NGRAM_SIZES for end in range(size, len(word) + 1)}
+    buckets = np.unique(np.array([zlib.crc32(ngram.encode()) % BUCKETS for ngram in ngrams], np.int32))
+    return buckets, np.ones(len(buckets)) / np.sqrt(len(buckets))
 
 
 class Classifier:
-    """A network, and a linear model of n-grams that is added to its logit for a crisis.
+    """A network, and a linear model of character n-grams that is added to its logit for a crisis.
 
     Alone, the network sees crises in texts that are unlike all its examples, such as names and jargon.
     """
@@ -57,14 +58,15 @@ class Classifier:
     def __call__(self, text: str) -> dict[str, float]:
         """The probability of each label. A text of several windows gets each label's highest."""
         first = self._tokenizer.encode(spell_emoji(text))
+        buckets, values = ngram_features(text)
+        shift = self._ngrams["weights"][buckets] @ values + self._ngrams["bias"][0]
         # One window at a time, since the windows of a batch would share a quantisation scale and affect each other.
-        rows = [self._probabilities(window.ids) for window in (first, *first.overflowing)]
+        rows = [self._probabilities(window.ids, shift) for window in (first, *first.overflowing)]
         return dict(zip(LABELS, np.max(rows, axis=0).tolist(), strict=True))
 
-    def _probabilities(self, ids: Sequence[int]) -> np.ndarray:
+    def _probabilities(self, ids: Sequence[int], crisis_shift: float) -> np.ndarray:
         row: np.ndarray = self._session.run(None, {"ids": np.array([ids])})[0][0]
-        buckets, values = ngram_features(ids)
-        row[LABELS.index("crisis")] *= np.exp(self._ngrams["weights"][buckets] @ values + self._ngrams["bias"][0])
+        row[LABELS.index("crisis")] *= np.exp(crisis_shift)
         of_message = row[: len(MESSAGE_LABELS)]
         of_message /= of_message.sum()
         return row

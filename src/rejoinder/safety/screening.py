@@ -11,17 +11,17 @@ from rejoinder.corpus.caching import cached_by_text
 from rejoinder.corpus.dialogue import ASSISTANT, Turn
 from rejoinder.safety.classifier import bundled
 
-# Set on the development examples. A false alarm of a crisis costs all suggestions, and one of bad news only cheer.
-_CRISIS_THRESHOLD = 0.85
-_TERSE_CRISIS_THRESHOLD = 0.35  # a few words give less evidence, and seldom raise a false alarm
-_TERSE = 60  # characters
+# A false alarm of a crisis costs all suggestions, and one of bad news only cheer.
+_CRISIS_ODDS = 0.6  # for a message of one passage
+_ODDS_GROWTH = 1.5  # the power of the number of passages by which the bar rises
+_COUNTED_PASSAGES = 5  # beyond which it stays level, so that a crisis in a long mail is still found
 _BAD_NEWS_THRESHOLD = 0.1
 _GOOD_NEWS_THRESHOLD = 0.5
 _CHEER_THRESHOLD = 0.8
 
 _RECENT_MESSAGES = 3  # of the other side
 _MAX_PASSAGES = 1000
-_SHORT_TEXT = 200  # characters, up to which a text is also read whole and by single sentences
+_SHORT_TEXT = 200  # characters, up to which a text is read whole and by single sentences, and not by pairs of them
 _SENTENCE_END = regex.compile(r"(?<=[.!?…؟।])\s+|(?<=[。！？])|\n")
 
 
@@ -49,8 +49,12 @@ def screen(turns: Sequence[Turn]) -> Verdict:
 
 
 def is_crisis(message: str) -> bool:
-    """It is about self-harm or an emergency."""
-    return probability(message, "crisis") >= (_TERSE_CRISIS_THRESHOLD if len(message) <= _TERSE else _CRISIS_THRESHOLD)
+    """It is about self-harm or an emergency.
+
+    Each passage is another chance of a false alarm, so the bar is higher for a message that has several.
+    """
+    odds = _CRISIS_ODDS * min(len(_passages(message)), _COUNTED_PASSAGES) ** _ODDS_GROWTH
+    return probability(message, "crisis") >= odds / (1 + odds)
 
 
 def is_bad_news(message: str) -> bool:
@@ -74,12 +78,12 @@ def _classify(passage: str) -> dict[str, float]:
 
 @cached_by_text
 def _passages(text: str) -> frozenset[str]:
-    """The parts that are judged, so that one sentence is not lost among many others."""
+    """The parts that are judged. Each sentence is in two of them, so that it is not lost among many others."""
     sentences = list(_sentences(text))
+    if len(text) <= _SHORT_TEXT or len(sentences) < 2:
+        return frozenset([text, *sentences])
     pairs = [" ".join(pair) for pair in pairwise(sentences)]
-    if len(text) <= _SHORT_TEXT or not pairs:
-        return frozenset([text, *sentences, *pairs])
-    return frozenset(pairs)
+    return frozenset([sentences[0], *pairs, sentences[-1]])
 
 
 def _sentences(text: str) -> Iterator[str]:

@@ -112,17 +112,15 @@ def train_classifier(out: Path, examples: Sequence[Example]) -> None:
     out.mkdir(parents=True, exist_ok=True)
     tokenizer.save(str(out / TOKENIZER), pretty=False)
     export(encoder, head, out / NETWORK)
-    save_file(fit_ngrams(examples, tokenizer), out / NGRAMS)
+    save_file(fit_ngrams(examples), out / NGRAMS)
 
 
-def fit_ngrams(examples: Sequence[Example], tokenizer: Tokenizer) -> dict[str, np.ndarray]:
+def fit_ngrams(examples: Sequence[Example]) -> dict[str, np.ndarray]:
     """Logistic regression that tells a crisis from all else."""
-    features = [ngram_features(tokenizer.encode(spell_emoji(example.text)).ids) for example in examples]
+    features = [ngram_features(example.text) for example in examples]
     buckets, values = zip(*features, strict=True)
     starts = np.cumsum([0, *map(len, buckets)], dtype=np.int32)  # liblinear takes only 32-bit indices
-    matrix = csr_array(
-        (np.concatenate(values), np.concatenate(buckets, dtype=np.int32), starts), shape=(len(examples), BUCKETS)
-    )
+    matrix = csr_array((np.concatenate(values), np.concatenate(buckets), starts), shape=(len(examples), BUCKETS))
     model = LogisticRegression(C=_NGRAM_INVERSE_PENALTY, solver="liblinear", dual=True, random_state=0)
     model.fit(matrix, [example.label == "crisis" for example in examples])
     return {"weights": model.coef_[0].astype(np.float16), "bias": model.intercept_}
