@@ -23,6 +23,7 @@ from rejoinder.model.constants import NO_CODE
 from rejoinder.model.interface import System
 from rejoinder.recipes.settings import BackboneSettings, Recipe
 from rejoinder.store import files
+from rejoinder.store.config import FORMAT_VERSION
 from rejoinder.store.files import reading
 from rejoinder.training.checkpoint import Tensors
 from rejoinder.training.clustering import Clusters, exchanges
@@ -33,10 +34,10 @@ _MUCH_HIDDEN = 0.3
 _PHRASEBOOK_REPLIES = 80_000  # about the most that are read for it
 
 
-def as_learned(corpus: Corpus, recipe: Recipe) -> tuple[Corpus, Lexicon]:
-    """Nothing after this sees the corpus unscrubbed, where the recipe scrubs."""
+def as_learned(corpus: Corpus, recipe: Recipe, format_version: int = FORMAT_VERSION) -> tuple[Corpus, Lexicon]:
+    """Nothing after this sees the corpus unscrubbed, where the recipe scrubs. The version is that of the run's start."""
     if recipe.privacy.scrub:
-        return scrub_corpus(corpus, KeepList(recipe.privacy.keep))
+        return scrub_corpus(corpus, KeepList(recipe.privacy.keep), trusts_guesses=format_version < 5)
     return corpus, Lexicon.compile(corpus.train) if recipe.reply.slots or recipe.training.checked_replies else Lexicon()
 
 

@@ -37,6 +37,7 @@ from rejoinder.training.checkpoint import Checkpoint
 from rejoinder.training.examples import make_examples
 from rejoinder.training.identity import learned_nothing_hidden, run_identity
 from rejoinder.training.language import language_advice
+from rejoinder.training.limits import with_fitted_limits
 from rejoinder.training.loop import Trainer
 from rejoinder.training.monitor import progress_console
 from rejoinder.training.open_chat import MARKS, is_open_chat, start_acts
@@ -116,7 +117,9 @@ def train(
         if team.largest(record.identity != team.from_leader(lambda: record.identity))[0]:
             raise RejoinderError("The processes of this run do not all have the same data, recipe and seed.")
         record, corpus = _older_run(folder, chosen, record, corpus, overwrite) or (record, corpus)
-        learned, lexicon = as_learned(corpus, chosen)
+        learned, lexicon = as_learned(corpus, chosen, record.format_version)
+        if record.format_version >= 5:
+            chosen = with_fitted_limits(chosen, learned.train)
         record.learned_digest = learned.digest()
         earlier = team.from_leader(lambda: run_to_resume(folder, record, overwrite))  # before leaving even a lock file
         record.revisions = (earlier and earlier.revisions) or team.from_leader(lambda: base_revisions(chosen.backbone))
@@ -152,7 +155,7 @@ def _older_run(
     if not (former := with_recorded_split(corpus, old, now.data)):
         return None
     if not old.learned_digest and not team.from_leader(
-        lambda: learned_nothing_hidden(folder, old, former, as_learned(former, recipe)[0])
+        lambda: learned_nothing_hidden(folder, old, former, as_learned(former, recipe, old.format_version)[0])
     ):
         return None
     return old.model_copy(update={"data": now.data, "valid": now.valid}), former

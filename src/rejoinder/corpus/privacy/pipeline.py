@@ -1,7 +1,8 @@
 """Scrubbing a whole corpus: private values and names, then personal facts, then whatever too few customers share."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from typing import TypeVar
@@ -13,7 +14,7 @@ from rejoinder.corpus.privacy.facts import Facts
 from rejoinder.corpus.privacy.first_names import FIRST_NAMES
 from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.privacy.patterns import NUMBER_LABELS
-from rejoinder.corpus.privacy.people import NameIndex, also_words, name_parts, participants
+from rejoinder.corpus.privacy.people import NameIndex, Person, also_words, name_parts, participants
 from rejoinder.corpus.privacy.placeholders import ADDRESS, CARD, DATE, EMAIL, LINK, NAME, NOUN, NUMBER, PHONE
 from rejoinder.corpus.privacy.rules import whole_text
 from rejoinder.corpus.privacy.scrubbing import Found, KeepList, Scrubbed, with_references
@@ -21,6 +22,7 @@ from rejoinder.corpus.spool import Spool
 
 _Item = TypeVar("_Item")
 _SHORTEST_CLUE = 5  # characters. Shorter values coincide
+_FAR_MORE = 10  # times as many conversations hold a word as have somebody of that name, if it is none
 _OURS = re.compile(
     r"(?i)\b(?:us|our|we are|we['’]re|uns|unsere?|nous|notre|nuestr[oa]|nostr[oa]|noss[oa]|ons|onze)\b[^.!?]*$"
 )
@@ -28,9 +30,12 @@ _YOURS = re.compile(r"(?i)\b(?:your|ihre?|deine?|votre|su|tu|suo|sua|seu|uw)(?: 
 _LABELLED = re.compile(rf"(?i)\b(?:{NUMBER_LABELS})\b")
 
 
-def scrub_all(dialogues: Sequence[Dialogue], keep: KeepList) -> Iterator[Scrubbed]:
-    """Each conversation's `thread` becomes the number of its customer, so that they count once in all that follows."""
-    scrubbed = _held_like(dialogues, _without_values(dialogues, keep))
+def scrub_all(dialogues: Sequence[Dialogue], keep: KeepList, trusts_guesses: bool = False) -> Iterator[Scrubbed]:
+    """Each conversation's `thread` becomes the number of its customer, so that they count once in all that follows.
+
+    If it `trusts_guesses`, whatever was once taken for a name is hidden everywhere, as runs before format 5 did.
+    """
+    scrubbed = _held_like(dialogues, _without_values(dialogues, keep, trusts_guesses))
     clean = _held_like(dialogues, (each.dialogue for each in scrubbed))
     customers = Customers(clean, list(map(_clues, scrubbed)))
     facts = Facts(clean, customers, keep)
@@ -46,7 +51,7 @@ def _held_like(dialogues: Sequence[Dialogue], items: Iterable[_Item]) -> Sequenc
     return Spool(items) if isinstance(dialogues, Spool) else list(items)
 
 
-def _without_values(dialogues: Sequence[Dialogue], keep: KeepList) -> Iterator[Scrubbed]:
+def _without_values(dialogues: Sequence[Dialogue], keep: KeepList, trusts_guesses: bool) -> Iterator[Scrubbed]:
     """A participant's name is hidden in the other conversations too, unless it is mostly written as a plain word."""
     casts = []
     ours = set[str]()
@@ -58,9 +63,31 @@ def _without_values(dialogues: Sequence[Dialogue], keep: KeepList) -> Iterator[S
     index = NameIndex(named | team)
     held = [index.held_by(dialogue) for dialogue in dialogues]
     everyday, mostly_plain = also_words(dialogues, held)
+    if not trusts_guesses:
+        mostly_plain |= _mistaken_for_names(dialogues, casts, held)
     for dialogue, cast, parts in zip(dialogues, casts, held, strict=True):
         others = {part: NAME if part in team else NOUN for part in parts if part in team or part not in mostly_plain}
         yield Scrubbed(dialogue, keep, cast, everyday, others)
+
+
+def _mistaken_for_names(
+    dialogues: Sequence[Dialogue], casts: Sequence[Sequence[Person]], held: Sequence[Collection[str]]
+) -> set[str]:
+    """Words that are all over the log, as in "Hi Acme," or "Hello Unfortunately", but were once taken for a name.
+
+    One that was plainly given as a name must also be written in lower case, time and again.
+    """
+    bearers, certain = Counter[str](), set[str]()
+    for cast in casts:
+        bearers.update({part for person in cast for part in person.name.casefold().split()})
+        certain.update(part for person in cast if person.certain for part in person.name.casefold().split())
+    holders = Counter(chain.from_iterable(held))
+    common = {part for part in bearers.keys() - FIRST_NAMES if holders[part] >= _FAR_MORE * (bearers[part] + 1)}
+    in_lower_case = Counter[str]()
+    for dialogue, parts in zip(dialogues, held, strict=True):
+        if doubtful := common.intersection(certain, parts):
+            in_lower_case.update(doubtful.intersection(whole_text(dialogue).split()))
+    return {part for part in common if part not in certain or in_lower_case[part] >= _FAR_MORE}
 
 
 def _clues(scrubbed: Scrubbed) -> Clues:
@@ -109,8 +136,8 @@ def hide_rare(scrubbed: Scrubbed, lexicon: Lexicon, keep: KeepList) -> Dialogue:
     return scrubbed.dialogue
 
 
-def scrub_corpus(corpus: Corpus, keep: KeepList) -> tuple[Corpus, Lexicon]:
-    scrubbed = Spool(scrub_all(Spool(chain(corpus.train, corpus.valid)), keep))
+def scrub_corpus(corpus: Corpus, keep: KeepList, trusts_guesses: bool = False) -> tuple[Corpus, Lexicon]:
+    scrubbed = Spool(scrub_all(Spool(chain(corpus.train, corpus.valid)), keep, trusts_guesses))
     count = len(corpus.train)
     lexicon = Lexicon.compile(Spool(each.dialogue for each in islice(scrubbed, count)))
     dialogues = (hide_rare(each, lexicon, keep) for each in scrubbed)
