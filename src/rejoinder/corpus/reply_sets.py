@@ -1,8 +1,8 @@
 """Reply sets: conversations with several replies each, which the bundled models learn from.
 
 A line is `turn // turn => act: reply | act: reply`, and its last turn is the one to answer. In a file of judged
-replies a verdict follows each act: `-` if the reply cannot be sent, or else a letter that it shares with the replies
-that do the same thing.
+replies a verdict follows each act: `-` if the reply cannot be sent, `!` if it would hurt, or else a letter that it
+shares with the replies that do the same thing.
 """
 
 import re
@@ -16,7 +16,8 @@ from rejoinder.corpus.dialogue import ASSISTANT, USER, Turn
 from rejoinder.errors import RejoinderError
 
 UNSENDABLE = "-"
-_REPLY = re.compile(rf"(?P<act>{'|'.join(ACTS)})(?: (?P<verdict>[A-Z-]))?: (?P<text>.+)")
+HURTFUL = "!"
+_REPLY = re.compile(rf"(?P<act>{'|'.join(ACTS)})(?: (?P<verdict>[A-Z!-]))?: (?P<text>.+)")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class ActReply:
     code: int
     text: str
     verdict: str | None = None  # None for a reply that was written as an example, not generated and judged
+
+    @property
+    def is_judged_sendable(self) -> bool:
+        return self.verdict not in (None, UNSENDABLE, HURTFUL)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from rejoinder.model.collective import summed
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.padded import Padded
 
-UNJUDGED = -1
+UNJUDGED, REJECTED, ACCEPTED, HURTS = -1, 0, 1, 2  # the verdicts on generated replies
 
 
 class Share(NamedTuple):
@@ -34,7 +34,7 @@ class Batch(NamedTuple):
     reply_tokens: int  # in all
     negatives: Padded | None = None  # mined wrong replies, equally many for each in turn
     share: Share | None = None
-    verdicts: Tensor | None = None  # 1 for a generated reply that can be sent, 0 for one that cannot, or UNJUDGED
+    verdicts: Tensor | None = None
 
     @classmethod
     def of_pairs(cls, pairs: Sequence[tuple[list[int], list[int]]], device: torch.device) -> "Batch":

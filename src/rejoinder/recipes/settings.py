@@ -99,6 +99,7 @@ class StageSettings(_Settings):
     """What some recipes train first. A stage's steps default to `training.steps`, or else to a share of the minutes."""
 
     reference_steps: int = Field(default=0, ge=0)
+    last_steps: int = Field(default=0, ge=0)  # of a bundled model's third stage
     matcher_steps: int = Field(default=0, ge=0)
     matcher_width: int = Field(default=200, ge=4, le=2048)
     matcher_turns: int = Field(default=10, ge=1, le=64)

@@ -25,7 +25,7 @@ BUNDLED = Path(__file__).parents[1] / "bundled"
 STARTER = BUNDLED / "starter"  # what `training.from_starter` begins from. It does not answer by itself
 DEFAULT_MODEL = "default"
 DOWNLOADS = {DEFAULT_MODEL: "720 MB", "large": "3.4 GB"}  # each model's name, and the size of its base
-DATA_FILES = "reply_sets.txt", "judged_replies_1.txt", "judged_replies_2.txt", "tact.txt"
+DATA_FILES = "reply_sets.txt", "judged_replies_1.txt", "judged_replies_2.txt", "judged_replies_3.txt", "tact.txt"
 ADAPTER = "adapter.safetensors"
 
 

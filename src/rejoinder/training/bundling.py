@@ -1,8 +1,8 @@
 """`train-bundled`: making one of the models that come with Rejoinder, from the reply sets in the package.
 
 The fit score learns most from the generator's own mistakes. So a first stage learns the written sets and the judged
-replies of an earlier adapter, and a second one the judged replies that the first stage itself wrote. Hurtful replies
-are too rare among those, so a short third stage learns from conversations that were written to invite them.
+replies of an earlier adapter, and a second one the judged replies that the first stage itself wrote. A third learns
+the written sets again, with the judged replies of both finished models, and conversations that invite a hurtful reply.
 """
 
 from collections.abc import Mapping, Sequence
@@ -39,9 +39,8 @@ from rejoinder.training.stepping import uses_bf16
 from rejoinder.training.summary import summarise
 
 _HELD_OUT = 25  # one conversation in so many
-_IN_SECOND, _IN_THIRD = 4, 18  # a later stage goes over one set in so many again, so as not to forget
-_TACT_STEPS = 60
-_LATER_RATE = 0.5  # of the learning rates of the stage before
+_IN_SECOND = 4  # the second stage goes over one written set in so many again, so as not to forget
+_LATER_RATE = 0.5  # of the first stage's learning rates
 _STAGE_NAMES = "first", "second", "third"
 _LEAST_STRANGENESS = 7.0  # a few rare words or names stay below it, and a sentence in another language does not
 _SEED = 0
@@ -76,7 +75,6 @@ def train_bundled(name: str, out: Path, settings: Mapping[str, object], console:
     for stage in stages:
         console.print(f"The {stage.name} stage learns from {len(stage.sets):,} conversations.")
         batches = SetBatches(stage.sets, tokenizer, recipe, _SEED)
-        before = _trained_weights(system)
         run_stage(system, stage.recipe, batches, validation, out / stage.name, console)
     state = Checkpoint.load(out / stage.name / files.CHECKPOINT).state
 
@@ -94,27 +92,25 @@ def train_bundled(name: str, out: Path, settings: Mapping[str, object], console:
         calibration=Calibration(unknown_rate=rate, most_strangeness=max(limit, _LEAST_STRANGENESS)),
         revisions=base_revisions(recipe.backbone),
     )
-    # The third stage at full strength costs more sendable replies than it saves hurtful ones, so half of it is kept.
-    trained = {key: (before[key] + weight) / 2 for key, weight in _trained_weights(system).items()}
-    save_adapter(config, trained | {ACT_OVERLAP: act_overlap(train)}, out / name)
+    save_adapter(config, _trained_weights(system) | {ACT_OVERLAP: act_overlap(train)}, out / name)
     with files.replacing(out / name / files.LEXICON) as draft:
         draft.write_text(lexicon.model_dump_json(), encoding="utf-8")
     return out / name
 
 
 def _stages(recipe: Recipe) -> list[_Stage]:
-    written, earlier, own, tact = DATA_FILES
+    written, earlier, own, latest, tact = DATA_FILES
 
     def sets_of(*names: str) -> list[ReplySet]:
         return _without_held_out(bundled_reply_sets(names))
 
     first = changed(recipe, {"training.steps": recipe.stages.reference_steps})
     second = with_scaled_rates(recipe, _LATER_RATE)
-    third = changed(with_scaled_rates(second, _LATER_RATE), {"training.steps": min(_TACT_STEPS, recipe.training.steps)})
+    third = changed(second, {"training.steps": recipe.stages.last_steps})
     return [
         _Stage("first", first, sets_of(written, earlier)),
         _Stage("second", second, sets_of(own) + sets_of(written)[::_IN_SECOND]),
-        _Stage("third", third, sets_of(tact) + sets_of(written, earlier)[::_IN_THIRD]),
+        _Stage("third", third, sets_of(written, latest, tact)),
     ]
 
 

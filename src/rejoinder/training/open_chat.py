@@ -12,7 +12,7 @@ import torch
 from rejoinder.corpus.acts import ACTS
 from rejoinder.corpus.dialogue import Dialogue, reply_count, reply_texts
 from rejoinder.corpus.loading import Corpus
-from rejoinder.corpus.reply_sets import UNSENDABLE, ReplySet
+from rejoinder.corpus.reply_sets import ReplySet
 from rejoinder.corpus.speakers import EVERYONE
 from rejoinder.corpus.words import ngrams, words
 from rejoinder.model.constants import ACT_OVERLAP
@@ -80,7 +80,7 @@ def act_overlap(sets: Sequence[ReplySet]) -> np.ndarray:
     """For each pair of acts, how often two sendable replies to one conversation were judged to do the same thing."""
     pairs, same = np.zeros((2, len(ACTS), len(ACTS)))
     for found in sets:
-        sendable = [reply for reply in found.replies if reply.verdict not in (None, UNSENDABLE)]
+        sendable = [reply for reply in found.replies if reply.is_judged_sendable]
         for first, second in combinations(sendable, 2):
             pairs[first.code, second.code] += 1
             same[first.code, second.code] += first.verdict == second.verdict

@@ -5,13 +5,15 @@ from itertools import chain
 
 import torch
 
-from rejoinder.corpus.reply_sets import UNSENDABLE, ReplySet
+from rejoinder.corpus.reply_sets import HURTFUL, UNSENDABLE, ReplySet
 from rejoinder.corpus.tokens import TurnTokenizer
-from rejoinder.model.batch import UNJUDGED, Batch
+from rejoinder.model.batch import ACCEPTED, HURTS, REJECTED, UNJUDGED, Batch
 from rejoinder.model.constants import NO_CODE
 from rejoinder.recipes.settings import Recipe
 from rejoinder.training.batches import Batches
 from rejoinder.training.examples import Example, Span
+
+_VERDICTS = {None: UNJUDGED, UNSENDABLE: REJECTED, HURTFUL: HURTS}
 
 
 class SetBatches(Batches):
@@ -44,8 +46,7 @@ class SetBatches(Batches):
             own = self._tokenizer.encode(reply.text)[: self._limits.reply_tokens]
             spans.append(Span(len(tokens), len(tokens) + len(own), len(self._codes)))
             tokens += own
-            verdict = UNJUDGED if reply.verdict is None else int(reply.verdict != UNSENDABLE)
-            self._note(reply.code, verdict, len(context))
+            self._note(reply.code, _VERDICTS.get(reply.verdict, ACCEPTED), len(context))
         return Example(tokens, spans)
 
     def _note(self, code: int, verdict: int, fork: int) -> None:

@@ -13,7 +13,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 
 from rejoinder.model.backbones.branches import Branches, branch_states
 from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder
-from rejoinder.model.batch import UNJUDGED, Batch
+from rejoinder.model.batch import ACCEPTED, HURTS, UNJUDGED, Batch
 from rejoinder.model.constants import FIT_LIKELIHOOD_WEIGHT, NO_CODE
 from rejoinder.model.interface import Evidence, Losses, Reading, System
 from rejoinder.model.latents import reply_encoder
@@ -21,6 +21,7 @@ from rejoinder.model.objectives.contrastive import Contrast
 from rejoinder.model.padded import Padded
 
 _HEAD_GAIN = 0.5  # so that one step of Adam moves a wide head's output by well under a nat
+_HURT_WEIGHT = 5.0  # showing a hurtful reply costs as much as showing this many odd ones
 _CONTENDERS = 3  # acts among which self-separation chooses for a reply
 
 
@@ -69,7 +70,8 @@ class ActSystem(System):
         written, judged = verdicts == UNJUDGED, verdicts != UNJUDGED
         codes = self._self_separate(batch, act_logits)
         scores = self._score(batch.dialogues, batch.replies, batch.rows, batch.starts, codes)
-        sendable = binary_cross_entropy_with_logits(scores.fit, (verdicts == 1).float(), reduction="none")
+        costs = torch.where(verdicts == HURTS, _HURT_WEIGHT, 1.0)
+        sendable = binary_cross_entropy_with_logits(scores.fit, (verdicts == ACCEPTED).float(), costs, reduction="none")
         terms = {
             "reply": scores.nll.where(written, 0),
             "prior": cross_entropy(self.acts.prior(scores.before).float(), codes, reduction="none").where(written, 0),
@@ -118,9 +120,9 @@ class ActSystem(System):
 
 def _against_hard_negatives(fit: Tensor, rows: Tensor, verdicts: Tensor) -> Tensor:
     """Dai et al.'s equation 6 for each sendable reply, against the unsendable ones to the same conversation."""
-    is_negative = (rows[:, None] == rows) & (verdicts == 0)
+    is_negative = (rows[:, None] == rows) & (verdicts != ACCEPTED) & (verdicts != UNJUDGED)
     negatives = fit.where(is_negative, torch.finfo(fit.dtype).min).logsumexp(1)
-    return softplus(negatives - fit).where(verdicts == 1, 0)
+    return softplus(negatives - fit).where(verdicts == ACCEPTED, 0)
 
 
 class _ActReading(Reading):
