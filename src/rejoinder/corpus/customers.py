@@ -13,9 +13,9 @@ from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.corpus.groups import DisjointSets
 
 # How many customers must share each kind of text.
-FOR_A_WORD = FOR_A_PRECEDENT = 2
+FOR_A_WORD = FOR_A_PHRASE = FOR_A_SENTENCE = 2
 FOR_A_NOUN = FOR_A_REPLY = FOR_A_SPECIFIC = FOR_A_TERM = 3
-FOR_A_PHRASE = FOR_A_PERSONAL_FACT = 5
+FOR_A_PERSONAL_FACT = 5
 
 _CROWD = 20  # a value that is seen with so many different people identifies none of them
 _FEW = 5
@@ -32,6 +32,13 @@ def common(held: Iterable[Iterable[_Item]], fewest: int) -> dict[_Item, int]:
     for items in held:
         counts.update(set(items))
     return {item: count for item, count in counts.items() if count >= fewest}
+
+
+def customers_sharing(items: np.ndarray, customers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same count for numbered items, each given with its customer: the different ones, and how many share each."""
+    distinct, places = np.unique(items, return_inverse=True)
+    width = int(customers.max(initial=0)) + 1
+    return distinct, np.bincount(np.unique(places * width + customers) // width, minlength=len(distinct))
 
 
 def essence(value: str) -> str:

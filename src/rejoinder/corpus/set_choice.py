@@ -1,6 +1,7 @@
 """Choosing replies as a set: the few that together best match what may be said (Towle and Zhou 2023)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,36 +11,50 @@ from rejoinder.corpus.words import NGRAM_WEIGHTS, phrases
 _ROWS_AT_ONCE = 64  # which bounds the memory that long, similar texts take
 
 
-def greedy_cover(overlaps: np.ndarray, weights: np.ndarray) -> Iterator[tuple[int, float]]:
+class Ngrams(NamedTuple):
+    """A text's different runs of one, two and three words."""
+
+    members: tuple[np.ndarray, ...]  # as numbers. Those that no other text can have may be left out
+    counts: Sequence[int]
+
+
+def greedy_cover(
+    overlaps: np.ndarray, weights: np.ndarray, accepts: Callable[[int], bool] | None = None
+) -> Iterator[tuple[int, float]]:
     """Every candidate's index once, best first, with what it adds to the weighted sum of the targets' best overlaps.
 
     `overlaps` has a row for each candidate and a column for each target. Ties go to the earlier candidate. Gains never
-    rise, and are 0 once nothing is left to cover.
+    rise, and are 0 once nothing is left to cover. `accepts` is asked about a candidate only when its turn comes.
     """
     covered, taken = np.zeros(len(weights)), np.zeros(len(overlaps), dtype=bool)
+    gains = np.einsum("ct,t->c", overlaps, weights)
     for _ in range(len(overlaps)):
-        gains = np.maximum(overlaps - covered, 0) @ weights
-        gains[taken] = -np.inf
-        best = int(gains.argmax())
-        yield best, float(gains[best])
-        covered, taken[best] = np.maximum(covered, overlaps[best]), True
+        best = int(np.where(taken, -np.inf, gains).argmax())
+        taken[best] = True
+        if accepts is None or accepts(best):
+            yield best, float(gains[best])
+            covered = np.maximum(covered, overlaps[best])
+            gains = np.einsum("ct,t->c", np.maximum(overlaps - covered, 0), weights)
 
 
 def overlap_matrix(texts: Sequence[str], others: Sequence[str]) -> np.ndarray:
     """`overlap` for every pair, with a row for each of `texts`."""
-    overlaps = np.zeros((len(texts), len(others)))
-    if not overlaps.size:
-        return overlaps
-    ours_by_size, theirs_by_size = (zip(*map(_hashed_phrases, side), strict=True) for side in (texts, others))
-    for weight, ours, theirs in zip(NGRAM_WEIGHTS, ours_by_size, theirs_by_size, strict=True):
-        sizes = np.add.outer(list(map(len, ours)), list(map(len, theirs)))
-        overlaps += weight * 2 * _shared_counts(ours, theirs) / np.maximum(sizes, 1)
+    return ngram_overlaps(list(map(_hashed_ngrams, texts)), list(map(_hashed_ngrams, others)))
+
+
+def ngram_overlaps(ours: Sequence[Ngrams], theirs: Sequence[Ngrams]) -> np.ndarray:
+    overlaps = np.zeros((len(ours), len(theirs)))
+    for size, weight in enumerate(NGRAM_WEIGHTS if overlaps.size else ()):
+        counts = np.add.outer([each.counts[size] for each in ours], [each.counts[size] for each in theirs])
+        shared = _shared_counts([each.members[size] for each in ours], [each.members[size] for each in theirs])
+        overlaps += weight * 2 * shared / np.maximum(counts, 1)
     return overlaps
 
 
 @cached_by_text
-def _hashed_phrases(text: str) -> tuple[np.ndarray, ...]:
-    return tuple(np.fromiter(map(hash, of_size), np.int64) for of_size in phrases(text))
+def _hashed_ngrams(text: str) -> Ngrams:
+    members = tuple(np.fromiter(map(hash, of_size), np.int64) for of_size in phrases(text))
+    return Ngrams(members, list(map(len, members)))
 
 
 def _shared_counts(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> np.ndarray:

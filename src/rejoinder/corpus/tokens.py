@@ -78,7 +78,11 @@ class TurnTokenizer:
 
     def encode(self, text: str) -> list[int]:
         """One turn's text, with its end token."""
-        return [*self.tokenizer.encode(f" {text}", add_special_tokens=False).ids, self.marks.end]
+        return [*self.tokens_of(f" {text}"), self.marks.end]
+
+    def tokens_of(self, text: str) -> list[int]:
+        """Of a piece of a turn, just as it is."""
+        return self.tokenizer.encode(text, add_special_tokens=False).ids
 
     def decode(self, ids: Sequence[int]) -> str:
         text = self.tokenizer.decode(list(ids), skip_special_tokens=True).strip()

@@ -5,9 +5,9 @@ import regex
 from rejoinder.corpus.caching import cached_by_text
 
 # Scripts without spaces and emoji count one character at a time.
-_SINGLE = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Extended_Pictographic}]"
-_LETTER = rf"[[\p{{L}}\p{{N}}_]--{_SINGLE}]"
-_WORD = regex.compile(rf"{_SINGLE}|{_LETTER}(?:{_LETTER}|[\p{{M}}'])*", regex.V1)
+SINGLE_CHARACTER_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Extended_Pictographic}]"
+_LETTER = rf"[[\p{{L}}\p{{N}}_]--{SINGLE_CHARACTER_WORD}]"
+_WORD = regex.compile(rf"{SINGLE_CHARACTER_WORD}|{_LETTER}(?:{_LETTER}|[\p{{M}}'])*", regex.V1)
 _LOOSE_APOSTROPHE = regex.compile(r" ?' ?(?=(?:s|t|d|m|ll|re|ve)\b)")
 _RUN_ON = regex.compile(r"(?<=\p{Ll}[.!?])(?=\p{Lu})")
 _LOOSE_PUNCTUATION = regex.compile(r" (?=[,.;:!?])")

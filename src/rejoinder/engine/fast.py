@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from rejoinder.engine.graph import Cores, Graph, Program, Value
 from rejoinder.engine.heads import Parts, context_head, reply_head, token_head
 from rejoinder.engine.interface import NextTokens, Texts
 from rejoinder.engine.layers import Layers
-from rejoinder.engine.llama import Contexts, Llama, LlamaGraph, has_llama_shape
+from rejoinder.engine.llama import Cache, Contexts, Llama, LlamaGraph, has_llama_shape
 from rejoinder.engine.prepared import prepared
+from rejoinder.engine.trie import Trie
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import ACT_EMBEDDINGS, EMBEDDINGS, INTENTS, NO_CODE, contrast_scale
 from rejoinder.store.config import ModelConfig
@@ -23,6 +25,7 @@ from rejoinder.store.folder import Model
 
 _MOST_THREADS = 4  # beyond which a step waits for memory
 _WIDTH_PER_THREAD = 128
+_CONVERSATIONS_KEPT = 8  # with their keys and values, for the next keystroke
 _EMBEDDINGS_FILE = "embeddings.npy"
 
 
@@ -97,12 +100,16 @@ class FastEngine:
         self.token_head, self.backbone = programs["token_head"], Llama(programs["backbone"], architecture)
         self.context_head, self.reply_head = programs["context_head"], programs["reply_head"]
         self.act_embeddings = model.weight(ACT_EMBEDDINGS) if recipe.has_acts else None
+        self._conversation = lru_cache(_CONVERSATIONS_KEPT)(lambda context: _Conversation(self, context))
 
     def embed(self, tokens: Sequence[int] | np.ndarray) -> np.ndarray:
         return self.embeddings[tokens].astype(np.float32, copy=False)
 
     def read(self, contexts: Texts) -> "_Reading":
         return _Reading(self, contexts)
+
+    def tree(self, context: Sequence[int], written: Sequence[int] = ()) -> "_Tree":
+        return _Tree(self, self._conversation(tuple(context)), written)
 
     def encode_replies(self, replies: Texts) -> tuple[np.ndarray, list[int]]:
         lengths = np.array([len(reply) for reply in replies])
@@ -177,20 +184,26 @@ class _Reading:
             self.codes = np.full_like(codes, NO_CODE)  # nothing is left to steer
 
     def next_tokens(self) -> NextTokens:
-        inputs, coded = {"states": self.states}, np.flatnonzero(self.codes != NO_CODE)
-        branches = self.branch_of_row[coded]
-        if self.engine.parts.codes:
-            inputs |= {"coded": branches, "codes": self.codes[coded]}
-        if self.copyable:
-            owners, previous = (np.concatenate([each, each[branches]]) for each in (self.owners, self.previous))
-            continues = (self.tokens_before[owners] == previous[:, None]).astype(np.float32)
-            pairs = np.arange(len(owners)) * len(self.last_states) + owners
-            inputs |= self.copyable | {"owners": owners, "pairs": pairs, "continues": continues}
-        table, *fits = self.engine.token_head(inputs)
+        coded = np.flatnonzero(self.codes != NO_CODE)
+        table, *fits = self.head(self.states, self.owners, self.previous, self.branch_of_row[coded], self.codes[coded])
         steered = self.branch_of_row.copy()
         steered[coded] = np.arange(len(self.states), len(table))
         fit = fits[0][self.branch_of_row, 0] if fits else None
         return NextTokens(table[:, : len(self.engine.embeddings)], steered, self.branch_of_row, fit)
+
+    def head(
+        self, states: np.ndarray, owners: np.ndarray, previous: np.ndarray, coded: np.ndarray, codes: np.ndarray
+    ) -> list[np.ndarray]:
+        """The token head's outputs for some branches, and then for the `coded` ones among them under their codes."""
+        inputs = {"states": states}
+        if self.engine.parts.codes:
+            inputs |= {"coded": coded, "codes": codes}
+        if self.copyable:
+            owners, previous = (np.concatenate([each, each[coded]]) for each in (owners, previous))
+            continues = (self.tokens_before[owners] == previous[:, None]).astype(np.float32)
+            pairs = np.arange(len(owners)) * len(self.last_states) + owners
+            inputs |= self.copyable | {"owners": owners, "pairs": pairs, "continues": continues}
+        return self.engine.token_head(inputs)
 
     def advance(self, rows: np.ndarray, tokens: np.ndarray) -> None:
         self._append(rows, tokens, len(self.engine.embeddings), self.engine.embed)
@@ -216,3 +229,46 @@ class _Reading:
             return np.zeros(len(reply_vectors))
         # Not by BLAS, whose threads would go on spinning while the next step needs the cores.
         return np.einsum("rv,v->r", reply_vectors, self.queries[owner]) * contrast_scale(reply_vectors.shape[1])
+
+
+class _Written(NamedTuple):
+    tokens: tuple[int, ...]
+    cache: Cache
+
+
+class _Conversation:
+    """A context's keys and values, and those of the reply that was last begun to it."""
+
+    def __init__(self, engine: FastEngine, context: Sequence[int]) -> None:
+        self.reading = _Reading(engine, [list(context)])
+        engine.cores.users.discard(self.reading)  # it is at rest between calls
+        self.written = _Written((), engine.backbone.empty)
+
+
+class _Tree:
+    def __init__(self, engine: FastEngine, conversation: _Conversation, written: Sequence[int]) -> None:
+        engine.cores.users.add(self)
+        self._engine, self._conversation, self._written = engine, conversation, tuple(written)
+        earlier = conversation.written
+        # The last token is run again, for its state.
+        self._reused = len(os.path.commonprefix([earlier.tokens, self._written[:-1]]))
+        self._cache = [part[:, :, : self._reused] for part in earlier.cache]
+        self._trie = Trie(int(conversation.reading.last_tokens[0]))
+        self._root = self._trie.add(0, written[self._reused :])
+        self._states = conversation.reading.last_states  # of the nodes that have been run
+
+    def add(self, parent: int, tokens: Sequence[int]) -> int:
+        return self._trie.add(self._root + parent, tokens) - self._root
+
+    def next_tokens(self, nodes: Sequence[int]) -> np.ndarray:
+        engine, reading, tokens = self._engine, self._conversation.reading, np.array(self._trie.tokens)
+        if (done := len(self._states)) < len(tokens):
+            visible = np.pad(self._trie.ancestry()[done:, 1:], ((0, 0), (self._reused, 0)), constant_values=True)
+            states, self._cache = engine.backbone.grow(engine.embed(tokens[done:]), reading.contexts, self._cache, visible)
+            self._states = np.concatenate([self._states, states])
+            if done == 1 and self._written:
+                kept = [part[:, :, : len(self._written)].copy() for part in self._cache]
+                self._conversation.written = _Written(self._written, kept)
+        places, none = self._root + np.array(nodes), np.zeros(0, np.int64)
+        table = reading.head(self._states[places], np.zeros_like(places), tokens[places], none, none)[0]
+        return table[:, : len(engine.embeddings)]

@@ -47,6 +47,16 @@ class Reading(Protocol):
         """How well each reply suits one context. Some systems judge better if given the replies themselves."""
 
 
+class Tree(Protocol):
+    """Replies to one context that share their beginnings. A node is a token; node 0 is what was written already."""
+
+    def add(self, parent: int, tokens: Sequence[int]) -> int:
+        """The node at the end of these tokens after `parent`. Nothing is computed yet."""
+
+    def next_tokens(self, nodes: Sequence[int]) -> np.ndarray:
+        """The probabilities of the token after each node, without any latent. All new nodes take one pass."""
+
+
 class Engine(Protocol):
     code_count: int
     noise_size: int
@@ -54,6 +64,8 @@ class Engine(Protocol):
     intents: list[int]  # of each code; empty where codes have none
 
     def read(self, contexts: Texts) -> Reading: ...
+
+    def tree(self, context: Sequence[int], written: Sequence[int] = ()) -> Tree: ...
 
     def encode_replies(self, replies: Texts) -> tuple[np.ndarray, list[int]]:
         """A vector for each that does not depend on any context, and its code where that can be told."""

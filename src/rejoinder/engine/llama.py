@@ -80,6 +80,15 @@ class Llama(_Shape):
         mask[:, 0, written + 1 :] = contexts.padding[owners]
         return self._run(embeddings, contexts.lengths[owners, None] + written, mask, contexts, owners, own, parents)
 
+    def grow(
+        self, embeddings: np.ndarray, context: Contexts, own: Cache, visible: np.ndarray
+    ) -> tuple[np.ndarray, Cache]:
+        """Many tokens after one context. Each attends to those of `own` and of the new ones that are `visible` to it."""
+        first, length = np.zeros(1, np.int64), int(context.lengths[0])
+        mask = _mask(np.pad(visible, ((0, 0), (0, length)), constant_values=True))
+        mask = mask.repeat(self._heads // self._key_heads, axis=0)
+        return self._run(embeddings, length - 1 + visible.sum(1)[None], mask, context, first, own, first)
+
     def _run(
         self,
         embeddings: np.ndarray,

@@ -1,10 +1,13 @@
 """Any system as it was trained: on torch, in fp32, on a GPU if there is one. The fast engine is tested against it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from rejoinder.engine.interface import NextTokens, Texts
+from rejoinder.engine.trie import Trie
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.interface import System
 from rejoinder.model.padded import Padded
@@ -23,6 +26,9 @@ class PlainEngine:
 
     def read(self, contexts: Texts) -> "_Reading":
         return _Reading(self.system, contexts)
+
+    def tree(self, context: Sequence[int], written: Sequence[int] = ()) -> "_Tree":
+        return _Tree(self.read([context]), self.noise_size, written)
 
     @torch.inference_mode()
     def encode_replies(self, replies: Texts) -> tuple[np.ndarray, list[int]]:
@@ -82,3 +88,29 @@ class _Reading:
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device).contiguous()
+
+
+class _Tree:
+    """It writes each node's tokens anew, a step at a time."""
+
+    def __init__(self, reading: _Reading, noise_size: int, written: Sequence[int]) -> None:
+        self._reading, self._noise_size, self._trie = reading, noise_size, Trie(0)
+        self._root = self._trie.add(0, written)
+
+    def add(self, parent: int, tokens: Sequence[int]) -> int:
+        return self._trie.add(self._root + parent, tokens) - self._root
+
+    def next_tokens(self, nodes: Sequence[int]) -> np.ndarray:
+        paths = [tuple(self._trie.path(self._root + node)) for node in nodes]
+        live: list[tuple[int, ...]] = [()]
+        self._reading.begin(np.zeros(1, np.int64), np.full(1, NO_CODE), np.zeros((1, self._noise_size), np.float32))
+        found = {}
+        while live:
+            next_tokens = self._reading.next_tokens()
+            found |= dict(zip(live, next_tokens.table[next_tokens.plain], strict=True))
+            longer = sorted({path[: len(live[0]) + 1] for path in paths if len(path) > len(live[0])})
+            if longer:
+                rows = np.array([live.index(path[:-1]) for path in longer])
+                self._reading.advance(rows, np.array([path[-1] for path in longer]))
+            live = longer
+        return np.stack([found[path] for path in paths])

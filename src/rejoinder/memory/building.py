@@ -1,0 +1,196 @@
+"""Making a `Memory` from scrubbed conversations, in time linear in their length."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from rejoinder.corpus.customers import FOR_A_SENTENCE, FOR_A_TERM, Customers, common, customers_sharing
+from rejoinder.corpus.dialogue import Dialogue, Turn, reply_count
+from rejoinder.corpus.privacy.placeholders import has_gap
+from rejoinder.corpus.words import NGRAM_WEIGHTS
+from rejoinder.memory.contexts import Terms, as_vectors, features, stage_of
+from rejoinder.memory.memory import Memory, ngram_counts
+from rejoinder.memory.phrases import NONE, Phrases
+from rejoinder.memory.ragged import Ragged
+from rejoinder.memory.text import ends_sentence, joined, sentence_key, sentence_openers, sentences
+
+MOST_EXCHANGES = 50_000  # of a larger log, a random sample of its customers is kept
+_MOST_TERMS = 60_000
+_EARLIER_TURNS = 24
+_LONGEST_REPLY = 4000  # characters that are read of one
+_SIZE = 112  # of each half of a context's vector
+_RIDGE, _RIDGE_STEPS = 2.0, 12
+_MOST_SENTENCES = 12  # of a draft that stops short of its reply's end
+
+
+class _Exchange(NamedTuple):
+    customer: int
+    turns: Sequence[Turn]
+    side: str  # that replies
+    reply: str
+
+
+def build_memory(dialogues: Sequence[Dialogue]) -> Memory:
+    exchanges = list(_exchanges(dialogues))
+    whole = len(exchanges)
+    replies, customers = [each.reply for each in exchanges], [each.customer for each in exchanges]
+    phrases = Phrases.compile(replies, customers)
+    openers = sentence_openers(replies)
+    parts = {reply: sentences(reply, openers) for reply in replies}
+    common_sentences, sentence_ids = _common_sentences(exchanges, parts)
+    for exchange in exchanges[:whole]:
+        if follow_up := _follow_up(exchange, parts[exchange.reply], sentence_ids):
+            exchanges.append(follow_up[0])
+            parts.setdefault(follow_up[0].reply, follow_up[1])
+
+    draft_ids: dict[tuple[int, ...], int] = defaultdict(lambda: len(draft_ids))
+    drafts_of = {
+        reply: [draft_ids[draft] for draft in _drafts([sentence_ids.get(part, NONE) for part in own], common_sentences)]
+        for reply, own in parts.items()
+    }
+    texts = [joined(common_sentences[index] for index in draft) for draft in draft_ids] + list(drafts_of)
+    places = {reply: len(draft_ids) + place for place, reply in enumerate(drafts_of)}
+    reply_places = np.array([places[each.reply] for each in exchanges], np.int32)
+    mentions, counts = phrases.mentions(texts), np.array(list(map(ngram_counts, texts)), np.int32)
+
+    found = [features(each.turns, each.side) for each in exchanges]
+    terms = _common_terms(found[:whole], customers)
+    contexts = _matrix([terms.weighted(each) for each in found], len(terms.known))
+    said = _reply_matrix(phrases.ngrams(mentions), counts, len(phrases.links))[reply_places[:whole]]
+    projection = _projection(contexts[:whole], said)
+    # In an order of their own, so that the file does not tell which exchanges make up one conversation.
+    order = np.random.default_rng(0).permutation(len(exchanges))
+    return Memory(
+        sentences=common_sentences,
+        phrases=phrases,
+        terms=terms,
+        projection=projection.astype(np.float16),
+        vectors=as_vectors(contexts @ projection)[order].astype(np.float16),
+        stages=np.array([stage_of(each.turns, each.side) for each in exchanges], np.int8)[order],
+        replies=reply_places[order],
+        mentions=mentions,
+        ngram_counts=counts,
+        drafts_of=Ragged.of([*[()] * len(draft_ids), *drafts_of.values()]),
+        drafts=Ragged.of(list(draft_ids)),
+    )
+
+
+def _exchanges(dialogues: Sequence[Dialogue]) -> Iterator[_Exchange]:
+    groups = Customers(dialogues).groups
+    if reply_count(dialogues) > MOST_EXCHANGES:
+        groups = random.Random(0).sample(groups, len(groups))
+    count = 0
+    for customer, group in enumerate(groups):
+        for dialogue in map(dialogues.__getitem__, group):
+            for index in dialogue.reply_indices():
+                turn, earlier = dialogue.turns[index], dialogue.turns[max(index - _EARLIER_TURNS, 0) : index]
+                yield _Exchange(customer, earlier, turn.speaker, turn.text[:_LONGEST_REPLY])
+                if (count := count + 1) == MOST_EXCHANGES:
+                    return
+
+
+def _common_sentences(exchanges: Sequence[_Exchange], parts: dict[str, list[str]]) -> tuple[list[str], dict[str, int]]:
+    """Those that enough customers were sent, each in its usual spelling; and for every spelling, its place there."""
+    uses = Counter(sentence for each in exchanges for sentence in parts[each.reply] if not has_gap(sentence))
+    keys = {sentence: sentence_key(sentence) for sentence in uses}
+    by_customer = groupby(exchanges, key=lambda each: each.customer)
+    held = ([keys[part] for each in own for part in parts[each.reply] if part in keys] for _, own in by_customer)
+    shared = common(held, FOR_A_SENTENCE)
+    usual = dict[str, str]()
+    for sentence, _ in uses.most_common():
+        if keys[sentence] in shared:
+            usual.setdefault(keys[sentence], sentence)
+    places = {key: place for place, key in enumerate(usual)}
+    return list(usual.values()), {sentence: places[key] for sentence, key in keys.items() if key in places}
+
+
+def _follow_up(
+    exchange: _Exchange, parts: list[str], sentence_ids: dict[str, int]
+) -> tuple[_Exchange, list[str]] | None:
+    """A log joins an agent's messages in a row into one reply, so its second half shows what may follow its first."""
+    cuts = [cut for cut in range(1, len(parts)) if parts[cut] in sentence_ids]
+    if not cuts:
+        return None
+    cut = cuts[len(cuts) // 2]
+    turns = [*exchange.turns, Turn(exchange.side, joined(parts[:cut]))]
+    return exchange._replace(turns=turns, reply=joined(parts[cut:])), parts[cut:]
+
+
+def _drafts(said: list[int], texts: list[str]) -> list[tuple[int, ...]]:
+    """The beginnings of each unbroken run of common sentences in a reply. Rare sentences are given as NONE."""
+    found, run = list[tuple[int, ...]](), list[int]()
+    for place, sentence in enumerate(said):
+        if sentence == NONE:
+            run = []
+        elif sentence not in run:
+            run.append(sentence)
+            if place == len(said) - 1 or (ends_sentence(texts[sentence]) and len(run) <= _MOST_SENTENCES):
+                found.append(tuple(run))
+    return list(dict.fromkeys(found))
+
+
+def _common_terms(found: Sequence[np.ndarray], customers: Sequence[int]) -> Terms:
+    every = np.concatenate(found)
+    distinct, sharing = customers_sharing(every, np.repeat(customers, list(map(len, found))))
+    uses = np.bincount(distinct.searchsorted(every))
+    commonest = np.sort((-sharing).argsort(kind="stable")[:_MOST_TERMS])
+    kept = commonest[sharing[commonest] >= FOR_A_TERM]
+    return Terms(distinct[kept], (1 + np.log(len(found) / uses[kept])).astype(np.float32))
+
+
+def _matrix(rows: Sequence[tuple[np.ndarray, np.ndarray]], width: int) -> sparse.csr_array:
+    columns, values = zip(*rows, strict=True)
+    layout = np.concatenate(values), np.concatenate(columns), np.cumsum([0, *map(len, columns)])
+    return sparse.csr_array(layout, shape=(len(rows), width), dtype=np.float32)
+
+
+def _reply_matrix(ngrams: Sequence[Ragged], counts: np.ndarray, width: int) -> sparse.csr_array:
+    """A row for each text, such that the product of two is about their overlap."""
+    parts = [
+        sparse.csr_array(
+            (np.sqrt(weight / counts[of_size.owners(), size]), of_size.values, of_size.starts),
+            shape=(len(of_size), width),
+            dtype=np.float32,
+        )
+        for size, (weight, of_size) in enumerate(zip(NGRAM_WEIGHTS, ngrams, strict=True))
+    ]
+    return sum(parts[1:], parts[0])
+
+
+def _projection(contexts: sparse.csr_array, replies: sparse.csr_array) -> np.ndarray:
+    """From terms to vectors: the contexts' main axes, and a ridge regression onto the replies' main axes."""
+    targets = replies @ _main_axes(replies)
+    return np.hstack([_main_axes(contexts), _ridge(contexts, targets - targets.mean(0))])
+
+
+def _main_axes(rows: sparse.csr_array) -> np.ndarray:
+    """The first right singular vectors, by a randomised SVD (Halko et al. 2011). Zeros fill up a lower rank."""
+    sketch = np.random.default_rng(0).standard_normal((rows.shape[0], _SIZE + 16), np.float32)
+    for _ in range(2):
+        sketch = np.linalg.qr(rows @ (rows.T @ sketch))[0]
+    reduced = rows.T @ sketch
+    squares, turns = np.linalg.eigh(reduced.T @ reduced)
+    main = (-squares).argsort()[:_SIZE]
+    main = main[squares[main] > 1e-4]
+    axes = np.zeros((rows.shape[1], _SIZE), np.float32)
+    axes[:, : len(main)] = reduced @ turns[:, main] / np.sqrt(squares[main])
+    return axes
+
+
+def _ridge(inputs: sparse.csr_array, targets: np.ndarray) -> np.ndarray:
+    """By conjugate gradients, for all the targets at once."""
+    residual = inputs.T @ targets
+    weights, direction, error = np.zeros_like(residual), residual.copy(), (residual**2).sum(0)
+    for _ in range(_RIDGE_STEPS):
+        response = inputs.T @ (inputs @ direction) + _RIDGE * direction
+        step = error / np.maximum((direction * response).sum(0), 1e-20)
+        weights += step * direction
+        residual -= step * response
+        error, earlier = (residual**2).sum(0), error
+        direction = residual + error / np.maximum(earlier, 1e-20) * direction
+    return weights

@@ -1,0 +1,122 @@
+"""`Memory`: for each reply that a team sent, a vector of its context, its common phrases and its common sentences."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from rejoinder.corpus.dialogue import ASSISTANT, Turn
+from rejoinder.corpus.set_choice import Ngrams
+from rejoinder.memory.contexts import Stage, Terms, as_vectors, features, stage_of
+from rejoinder.memory.phrases import NextWords, Phrases
+from rejoinder.memory.ragged import Ragged
+from rejoinder.memory.text import Piece, joined, pieces
+
+_TYPING_TEMPERATURE = 0.15  # of similarities
+_TYPING_FLOOR = 0.1  # what a reply to the least similar conversation weighs, beside the average's 1
+
+
+def ngram_counts(text: str) -> list[int]:
+    """How many different runs of one, two and three words it has."""
+    keys = [piece.key for piece in pieces(text)[:-1]]
+    return [len(set(zip(*(keys[skip:] for skip in range(size)), strict=False))) for size in (1, 2, 3)]
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    """An exchange is a context with its reply. A draft is some of a reply's sentences, all common, that can be sent."""
+
+    sentences: list[str]
+    phrases: Phrases
+    terms: Terms
+    projection: np.ndarray  # [terms, size]
+    # For each exchange
+    vectors: np.ndarray
+    stages: np.ndarray
+    replies: np.ndarray  # its place among the texts
+    # For each text: first the drafts, then the different replies
+    mentions: Ragged  # of phrases
+    ngram_counts: np.ndarray  # [texts, 3], rare ones included
+    drafts_of: Ragged
+    # For each draft
+    drafts: Ragged  # its sentences
+
+    def draft_text(self, draft: int) -> str:
+        return joined(self.sentences[index] for index in self.drafts[draft].tolist())
+
+    def similarities(self, turns: Sequence[Turn]) -> np.ndarray:
+        """Of each exchange to a conversation. Minus infinity at another stage, unless none is at this one."""
+        places, values = self.terms.weighted(features(turns, ASSISTANT))
+        # Not by BLAS, whose threads would go on spinning while a network needs the cores.
+        query = as_vectors(np.einsum("t,ts->s", values, self.projection[places].astype(np.float32)))
+        found = np.einsum("es,s->e", self._vectors, query)
+        is_wanted = self.stages == stage_of(turns, ASSISTANT)
+        return np.where(is_wanted, found, -np.inf) if is_wanted.any() else found
+
+    def next_words(self, turns: Sequence[Turn]) -> NextWords:
+        """Every reply counts a little, and those to similar conversations far more."""
+        similarities = self.similarities(turns)
+        closeness = np.exp((similarities - similarities.max()) / _TYPING_TEMPERATURE)
+        is_whole = self.stages != Stage.FOLLOW_UP  # a follow-up is the end of another reply
+        weights = closeness * is_whole.sum() / closeness.sum() + np.where(is_whole, _TYPING_FLOOR, 0)
+        by_text = np.bincount(self.replies, weights, len(self.mentions))
+        return NextWords(self.phrases, self.mentions.values, by_text[self._mentioned_by])
+
+    def ngrams(self, text: int) -> Ngrams:
+        return Ngrams(tuple(of_size[text] for of_size in self._ngrams), self.ngram_counts[text].tolist())
+
+    def ngrams_of(self, texts: Sequence[str]) -> list[Ngrams]:
+        """Of new texts, to be compared with the memory's own."""
+        found = self.phrases.ngrams(self.phrases.mentions(texts))
+        return [Ngrams(tuple(of_size[row] for of_size in found), ngram_counts(text)) for row, text in enumerate(texts)]
+
+    def shares_held(self, text: str) -> np.ndarray:
+        """For each exchange, the share of a text's words and pairs of words that its reply has."""
+        shares = np.zeros(len(self.mentions))
+        for wanted, held in zip(self.ngrams_of([text])[0].members[:2], self._ngrams, strict=False):
+            shares += np.bincount(held.owners(), np.isin(held.values, wanted), len(held)) / max(2 * len(wanted), 1)
+        return shares[self.replies]
+
+    @cached_property
+    def _vectors(self) -> np.ndarray:
+        return self.vectors.astype(np.float32)
+
+    @cached_property
+    def _mentioned_by(self) -> np.ndarray:
+        return self.mentions.owners()
+
+    @cached_property
+    def _ngrams(self) -> list[Ragged]:
+        return self.phrases.ngrams(self.mentions)
+
+    def stored(self) -> tuple[str, dict[str, np.ndarray]]:
+        """All its text as JSON, for a person to check, and its arrays by name."""
+        texts = {"sentences": self.sentences, "words": self.phrases.words, "spellings": self.phrases.spellings}
+        arrays = _arrays(self)
+        for name in ("phrases", "terms", "mentions", "drafts_of", "drafts"):
+            arrays |= {f"{name}.{key}": array for key, array in _arrays(getattr(self, name)).items()}
+        return json.dumps(texts, ensure_ascii=False, indent=0), arrays
+
+    @classmethod
+    def restore(cls, listed: bytes, arrays: dict[str, np.ndarray]) -> Self:
+        def part(name: str) -> dict[str, Any]:
+            return {key.rpartition(".")[2]: array for key, array in arrays.items() if key.rpartition(".")[0] == name}
+
+        texts = json.loads(listed)
+        return cls(
+            sentences=texts["sentences"],
+            phrases=Phrases(texts["words"], [Piece(*each) for each in texts["spellings"]], **part("phrases")),
+            terms=Terms(**part("terms")),
+            mentions=Ragged(**part("mentions")),
+            drafts_of=Ragged(**part("drafts_of")),
+            drafts=Ragged(**part("drafts")),
+            **part(""),
+        )
+
+
+def _arrays(holder: Any) -> dict[str, np.ndarray]:
+    values = {field.name: getattr(holder, field.name) for field in fields(holder)}
+    return {name: np.ascontiguousarray(value) for name, value in values.items() if isinstance(value, np.ndarray)}

@@ -1,0 +1,108 @@
+"""Replies cut into sentences and words, in such a way that they can be put together again."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import regex
+
+from rejoinder.corpus.privacy.placeholders import PLACEHOLDER
+from rejoinder.corpus.words import SINGLE_CHARACTER_WORD
+
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{SINGLE_CHARACTER_WORD}]"
+_INSIDE = rf"[[^\s\[\]]--{SINGLE_CHARACTER_WORD}]"  # so "e-mail" and "example.com/help" are one word each
+_WORD = regex.compile(
+    rf"{PLACEHOLDER.pattern}|{SINGLE_CHARACTER_WORD}\p{{M}}*|{_LETTER}(?:{_INSIDE}*{_LETTER})?", regex.V1
+)
+_STOP = r"[.!?…؟।。！？][\"'”’)]*"
+_ABBREVIATION = r"(?<![\w'’])(?:\p{L}|Mrs?|Ms|Dr|St|Nr|vs|approx|incl|bzw|ca|Sra?)\.|(?:^|[:.] )\d{1,2}\."
+_SENTENCE_BREAK = regex.compile(rf"(?<={_STOP})(?<!{_ABBREVIATION}) |(?<=[。！？]) ?|\n", regex.MULTILINE)
+_SENTENCE_END = regex.compile(rf"(?:{_STOP}|\p{{Extended_Pictographic}}\p{{M}}*)(?<!{_ABBREVIATION})$", regex.MULTILINE)
+_OPENING_SHARE = 0.4  # of a capitalised word's uses that must open a sentence, for it to open one wherever it stands
+
+
+class Piece(NamedTuple):
+    """A word with all that stands between it and the one before. A text's last piece has no word."""
+
+    closing: str  # punctuation that belongs to the word before
+    opening: str  # the space, and any punctuation that belongs to this word
+    word: str
+
+    @property
+    def key(self) -> str:
+        """Equal for spellings of one word."""
+        return self.word.lower().replace("’", "'")
+
+    def __str__(self) -> str:
+        return "".join(self)
+
+
+def pieces(text: str) -> list[Piece]:
+    found, position = [], 0
+    for match in _WORD.finditer(text):
+        gap = text[position : match.start()]
+        space = max(gap.rfind(" "), gap.rfind("\n"))
+        if not position:
+            found.append(Piece("", " " + gap, match[0]))
+        elif space < 0:
+            found.append(Piece(gap, "", match[0]))
+        else:
+            found.append(Piece(gap[:space], gap[space:], match[0]))
+        position = match.end()
+    return [*found, Piece(text[position:], "", "")]
+
+
+def sentence_key(sentence: str) -> str:
+    """Equal for sentences that differ only in case and punctuation. A question stays apart from a statement."""
+    words = " ".join(piece.key for piece in pieces(sentence)[:-1])
+    return words + "?" if words and sentence.endswith("?") else words
+
+
+def ends_sentence(text: str) -> bool:
+    found = _SENTENCE_END.search(text, pos=max(len(text) - 8, 0))
+    return found is not None and found.end() == len(text)
+
+
+def whole_sentences(text: str) -> str:
+    """Of a text that was cut off: as far as its last sentence's end, which may be nothing."""
+    if ends_sentence(text):
+        return text
+    return text[: max((match.start() for match in _SENTENCE_BREAK.finditer(text)), default=0)]
+
+
+def sentence_openers(texts: Iterable[str]) -> set[str]:
+    """Capitalised words that often open a sentence. In a chat they also do where the full stop was left out."""
+    opening, inside = Counter[str](), Counter[str]()
+    for text in texts:
+        for sentence in _SENTENCE_BREAK.split(text):
+            words = [word.rstrip(",.!?") for word in sentence.split()]
+            opening.update(words[:1])
+            inside.update(words[1:])
+    return {
+        word
+        for word, count in opening.items()
+        if count > 1 and word[:1].isupper() and word[1:2].islower() and count >= _OPENING_SHARE * (count + inside[word])
+    }
+
+
+def sentences(text: str, openers: Collection[str] = ()) -> list[str]:
+    found = []
+    for punctuated in _SENTENCE_BREAK.split(text):
+        words = list[str]()
+        for word in punctuated.split():
+            if words and word.rstrip(",.!?") in openers and words[-1][-1] not in ",.:;(-\"'":
+                found.append(" ".join(words))
+                words = []
+            words.append(word)
+        found.append(" ".join(words))
+    return [sentence for sentence in found if _WORD.search(sentence)]
+
+
+def joined(parts: Iterable[str]) -> str:
+    """Sentences as one text. One without a full stop gets a line of its own."""
+    text = ""
+    for sentence in parts:
+        if text and not text.endswith(("。", "！", "？")):
+            text += " " if ends_sentence(text) else "\n"
+        text += sentence
+    return text
