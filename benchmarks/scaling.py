@@ -16,7 +16,7 @@ from rejoinder.corpus.loading import Corpus, load_corpus
 from rejoinder.corpus.readers import read_dialogues
 from rejoinder.corpus.speakers import EVERYONE
 from rejoinder.corpus.splitting import split
-from rejoinder.corpus.stock import stock_replies
+from rejoinder.memory.building import build_memory
 from rejoinder.model.matcher import Matcher
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import load_recipe
@@ -25,7 +25,8 @@ from rejoinder.training.batches import Batches
 from rejoinder.training.examples import make_examples
 from rejoinder.training.mining import Miner
 from rejoinder.training.pair_table import PairTable, common_words
-from rejoinder.training.preparation import as_learned, assign_codes, describe_codes, scratch_tokenizer
+from rejoinder.training.preparation import assign_codes, group_codes, scratch_tokenizer
+from rejoinder.training.scrubbing import as_learned
 
 _TURNS = 10  # of a conversation
 _MINED_BATCHES = 5
@@ -85,9 +86,10 @@ def _measure(folder: Path) -> Figures:
     with stage("Clustering"):
         system = build_system(recipe, scratch_networks(recipe, tokenizer), tokenizer)
         codes = assign_codes(corpus, system, seed=0)["train"]
-    with stage("Phrases and stock replies"):
-        describe_codes(corpus, system, codes)
-        stock_replies(corpus.train)
+    with stage("Grouping codes"):
+        group_codes(corpus, system, codes)
+    with stage("The memory"):
+        build_memory(corpus.train)
     with stage("Tokenising"):
         Batches(make_examples(corpus.train, tokenizer, recipe.backbone), codes, recipe.training.batch_tokens, seed=0)
     sizes = recipe.stages

@@ -17,7 +17,12 @@ CONTEXT_TOKENS, CANDIDATES, REPLY_TOKENS = 100, 8, 16
 
 class Workload:
     def __init__(self, folder: Path, data: Path) -> None:
-        sources = {"reply.codes": CANDIDATES // 2, "reply.samples": CANDIDATES // 2, "reply.stock": 0}
+        sources = {
+            "reply.codes": CANDIDATES // 2,
+            "reply.samples": CANDIDATES // 2,
+            "reply.stock": 0,
+            "reply.memory": False,
+        }
         self.responder = Responder.load(folder, sources)
         self.model, self.settings, proposer = self.responder.model, self.responder.settings, self.responder._proposer
         self.engine = proposer.engine

@@ -17,7 +17,7 @@ from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.batches import Batches
 from rejoinder.training.contrasting import GroupContrast
 from rejoinder.training.examples import Example, Span
-from rejoinder.training.monitor import progress_console
+from rejoinder.training.console import progress_console
 from rejoinder.training.pair_table import PairTable, common_words
 from rejoinder.training.stages import Stages
 from rejoinder.training.stepping import Stepper

@@ -17,7 +17,7 @@ from rejoinder.model.batch import Batch
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.recipes.networks import scratch_networks
-from rejoinder.training.preparation import as_learned
+from rejoinder.training.scrubbing import as_learned
 
 CPU = torch.device("cpu")
 TOY = {

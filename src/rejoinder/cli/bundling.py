@@ -15,7 +15,7 @@ def train_bundled(
 ) -> None:
     """Make one of the models that come with Rejoinder. Takes up to an hour."""
     from rejoinder.training import bundling
-    from rejoinder.training.monitor import progress_console
+    from rejoinder.training.console import progress_console
 
     with resumable():
         folder = bundling.train_bundled(name, out, parse_settings(settings), progress_console(quiet=False))

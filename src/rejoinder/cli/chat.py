@@ -1,7 +1,7 @@
 import sys
 
 import rejoinder
-from rejoinder.cli.options import Always, Approved, Block, Count, ModelFolder, Seed, read_list
+from rejoinder.cli.options import Always, Approved, Block, Count, Macros, ModelFolder, Seed, read_list, read_replies
 from rejoinder.cli.terminal import numbered
 
 _HELP = (
@@ -17,10 +17,13 @@ def chat(
     seed: Seed = 0,
     always: Always = False,
     approved: Approved = None,
+    macros: Macros = None,
     block: Block = None,
 ) -> None:
     """Try a model turn by turn: type a message, then pick a reply or write your own."""
-    responder = rejoinder.Responder.load(model, approved=read_list(approved), block=read_list(block))
+    responder = rejoinder.Responder.load(
+        model, approved=read_replies(approved), macros=read_replies(macros), block=read_list(block)
+    )
     print(_HELP, file=sys.stderr)
     turns: list[str] = []
     offered: dict[str, str] = {}

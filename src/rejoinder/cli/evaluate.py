@@ -28,7 +28,7 @@ from rejoinder.cli.options import (
     given,
     parse_columns,
     parse_settings,
-    read_list,
+    read_replies,
 )
 from rejoinder.cli.terminal import numbered, printable, quoted
 from rejoinder.errors import RejoinderError
@@ -91,7 +91,7 @@ def evaluate(
         model,
         **given(replies=replies, train=train, reply_as=reply_as, n=n, method=method, limit=limit, seed=seed),
         **given(protocol=protocol, judge=judge, vectors=vectors, smoothing=smoothing, bleu_order=bleu_order),
-        **given(columns=parse_columns(columns), dates=dates, encoding=encoding, approved=read_list(approved)),
+        **given(columns=parse_columns(columns), dates=dates, encoding=encoding, approved=read_replies(approved)),
         typed=typed,
         settings=parse_settings(settings),
     )

@@ -1,11 +1,14 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rejoinder.errors import RejoinderError
+
+if TYPE_CHECKING:
+    from rejoinder.corpus.macros import Macro
 
 Data = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Files or folders of conversations.")]
 ModelFolder = Annotated[
@@ -47,7 +50,12 @@ Dates = Annotated[str | None, typer.Option(metavar="day-first|month-first", help
 Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Of text files that are not UTF-8, as in cp1251.")]
 Keep = Annotated[Path | None, typer.Option(metavar="FILE", help="Your own numbers and addresses, not to be scrubbed.")]
 Block = Annotated[Path | None, typer.Option(metavar="FILE", help="Words that no suggestion may hold, one a line.")]
-Approved = Annotated[Path | None, typer.Option(metavar="FILE", help="Suggest only these replies, one a line.")]
+Approved = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Suggest only these: a list, or an export of macros.")
+]
+Macros = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Saved replies, to offer beside the others when they fit.")
+]
 Always = Annotated[bool, typer.Option("--always", help="Answer however unsure.")]
 
 
@@ -78,3 +86,9 @@ def read_list(path: Path | None) -> list[str] | None:
     from rejoinder.corpus.lists import read_entries
 
     return None if path is None else read_entries(path)
+
+
+def read_replies(path: Path | None) -> "list[Macro] | None":
+    from rejoinder.corpus.macros import read_macros
+
+    return None if path is None else read_macros(path)

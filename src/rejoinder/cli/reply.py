@@ -16,6 +16,7 @@ from rejoinder.cli.options import (
     Dates,
     Encoding,
     Json,
+    Macros,
     Method,
     ModelFolder,
     Seed,
@@ -24,6 +25,7 @@ from rejoinder.cli.options import (
     parse_columns,
     parse_settings,
     read_list,
+    read_replies,
 )
 from rejoinder.cli.terminal import numbered, printable, quoted
 from rejoinder.errors import RejoinderError
@@ -53,6 +55,7 @@ def reply(
         str | None, typer.Option("--act", metavar="ACT", help="Only replies that do this, such as decline or ask.")
     ] = None,
     approved: Approved = None,
+    macros: Macros = None,
     block: Block = None,
     method: Method = "default",
     settings: Settings = None,
@@ -70,7 +73,11 @@ def reply(
     if input_file and not dialogues:
         raise RejoinderError(f"{input_file}: there are no messages.")
     responder = rejoinder.Responder.load(
-        model, parse_settings(settings), approved=read_list(approved), block=read_list(block)
+        model,
+        parse_settings(settings),
+        approved=read_replies(approved),
+        macros=read_replies(macros),
+        block=read_list(block),
     )
     wishes = {"always": always, "prefix": prefix, "others": others or (), "like": like, "act": act}
     for index, answer in enumerate(

@@ -4,7 +4,16 @@ from typing import Annotated
 import typer
 
 import rejoinder
-from rejoinder.cli.options import Approved, Block, ModelFolder, Settings, parse_settings, read_list
+from rejoinder.cli.options import (
+    Approved,
+    Block,
+    Macros,
+    ModelFolder,
+    Settings,
+    parse_settings,
+    read_list,
+    read_replies,
+)
 from rejoinder.corpus.dialogue import tidy
 
 
@@ -20,6 +29,7 @@ def serve(
         list[str] | None, typer.Option("--allow-origin", metavar="URL", help="A site whose pages may call. Repeatable.")
     ] = None,
     approved: Approved = None,
+    macros: Macros = None,
     block: Block = None,
     settings: Settings = None,
 ) -> None:
@@ -30,7 +40,11 @@ def serve(
     listener = Listener.at(host, port, api_key, origins or ())
     with listener.socket:
         responder = rejoinder.Responder.load(
-            model, parse_settings(settings), approved=read_list(approved), block=read_list(block)
+            model,
+            parse_settings(settings),
+            approved=read_replies(approved),
+            macros=read_replies(macros),
+            block=read_list(block),
         )
         app = create_app(responder, tidy(model.resolve().name) if model else "default", listener.access)
         print(f"Serving on {listener.url}", file=sys.stderr, flush=True)

@@ -29,7 +29,7 @@ def train(
         str | None,
         typer.Option(
             metavar="NAME|FILE.toml",
-            help="pretrained, chat, tiny, a system of the papers, or a file. Otherwise it suits the log.",
+            help="pretrained, instant, chat, tiny, a system of the papers, or a file. Otherwise it suits the log.",
         ),
     ] = None,
     base: Annotated[str | None, typer.Option(metavar="HUB_NAME|DIR", help="The model to start from.")] = None,

@@ -1,7 +1,4 @@
-"""Which recurring reply followed conversations like this one, as a linear model of their words.
-
-On a few hundred conversations this is a better guide than a language model. It keeps no conversation.
-"""
+"""What folders of formats 3 and 4 hold in place of a memory: a linear model from words to the replies that recur."""
 
 import json
 from collections.abc import Sequence
@@ -12,7 +9,6 @@ from typing import Self
 
 import numpy as np
 from safetensors import safe_open
-from safetensors.numpy import save
 
 from rejoinder.corpus.dialogue import Turn
 from rejoinder.corpus.words import phrases
@@ -64,10 +60,6 @@ class Precedents:
     @cached_property
     def _places(self) -> dict[str, int]:
         return {term: place for place, term in enumerate(self.terms)}
-
-    def to_bytes(self) -> bytes:
-        listed = json.dumps({"replies": self.replies, "terms": self.terms, "trust": self.trust}, ensure_ascii=False)
-        return save({"rarities": self.rarities, "weights": self.weights}, metadata={"listed": listed})
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -37,6 +37,13 @@ def greedy_cover(
             gains = np.einsum("ct,t->c", np.maximum(overlaps - covered, 0), weights)
 
 
+def largest(values: np.ndarray, count: int) -> np.ndarray:
+    """The indices of the largest values, largest first, and of equal ones the earliest."""
+    least = np.partition(values, -count)[-count] if len(values) > count else -np.inf
+    kept = np.flatnonzero(values >= least)
+    return kept[np.argsort(-values[kept], kind="stable")[:count]]
+
+
 def overlap_matrix(texts: Sequence[str], others: Sequence[str]) -> np.ndarray:
     """`overlap` for every pair, with a row for each of `texts`."""
     return ngram_overlaps(list(map(_hashed_ngrams, texts)), list(map(_hashed_ngrams, others)))

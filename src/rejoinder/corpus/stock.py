@@ -1,4 +1,4 @@
-"""Replies that a team uses again and again, which join the candidates as they are."""
+"""Replies that a team uses again and again, as a first draft of its approved list."""
 
 from collections import Counter
 from collections.abc import Sequence

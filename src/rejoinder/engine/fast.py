@@ -264,7 +264,9 @@ class _Tree:
         engine, reading, tokens = self._engine, self._conversation.reading, np.array(self._trie.tokens)
         if (done := len(self._states)) < len(tokens):
             visible = np.pad(self._trie.ancestry()[done:, 1:], ((0, 0), (self._reused, 0)), constant_values=True)
-            states, self._cache = engine.backbone.grow(engine.embed(tokens[done:]), reading.contexts, self._cache, visible)
+            states, self._cache = engine.backbone.grow(
+                engine.embed(tokens[done:]), reading.contexts, self._cache, visible
+            )
             self._states = np.concatenate([self._states, states])
             if done == 1 and self._written:
                 kept = [part[:, :, : len(self._written)].copy() for part in self._cache]

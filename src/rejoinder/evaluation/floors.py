@@ -8,9 +8,9 @@ from itertools import islice
 import numpy as np
 
 from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.set_choice import greedy_cover, overlap_matrix
+from rejoinder.corpus.set_choice import greedy_cover, largest, overlap_matrix
 from rejoinder.evaluation.metrics import Answers
-from rejoinder.evaluation.neighbours import KnownReplies, largest
+from rejoinder.evaluation.neighbours import KnownReplies
 
 _FIXED_CANDIDATES, _FIXED_TARGETS = 600, 600
 _NEIGHBOURS = 60

@@ -51,13 +51,6 @@ class KnownReplies:
         return weights / np.linalg.norm(weights) @ self._turns_by_term[terms]
 
 
-def largest(values: np.ndarray, count: int) -> np.ndarray:
-    """The indices of the largest values, largest first, and of equal ones the earliest."""
-    least = np.partition(values, -count)[-count] if len(values) > count else -np.inf
-    kept = np.flatnonzero(values >= least)
-    return kept[np.argsort(-values[kept], kind="stable")[:count]]
-
-
 def _terms(text: str) -> Sequence[str]:
     """The distinct words and pairs of words, or the text itself if it has none."""
     run = words(text)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from rejoinder.corpus.dialogue import Dialogue, reply_texts
 from rejoinder.corpus.loading import PathLike, as_names, as_paths
+from rejoinder.corpus.macros import Macro
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation import floors
@@ -44,7 +45,7 @@ def evaluate(
     columns: Mapping[str, str] | None = None,
     dates: str | None = None,
     encoding: str | None = None,
-    approved: Sequence[str] | None = None,
+    approved: Sequence[str | Macro] | None = None,
     protocol: str = "default",
     judge: PathLike | Sequence[PathLike] = (),
     vectors: PathLike = Choices.vectors,

@@ -28,8 +28,8 @@ from rejoinder.experiments.results import Results, RowResult
 from rejoinder.experiments.scoring import Bench, Scored, leads, row_result, spaced
 from rejoinder.experiments.theory import check_theory
 from rejoinder.store.files import replacing
+from rejoinder.training.console import progress_console
 from rejoinder.training.judge import train_judge
-from rejoinder.training.monitor import progress_console
 
 RESULTS, REPORT = "results.json", "report.html"
 _SURE_WORDS = ("the", "you", ".")

@@ -45,7 +45,10 @@ def features(turns: Sequence[Turn], side: str) -> np.ndarray:
     depths = [min(depth, 8), min(depth, 1), min((depth + 1) // 2, 5), min(depth // 3, 3)]
     forms = [int(length), int(length + 0.5), "?" in last]
     views = [
-        *(list(map(_terms, texts)) for texts in (theirs[-1:], ours[-1:], last_sentence, theirs[-2:-1], ours[-2:-1], ours)),
+        *(
+            list(map(_terms, texts))
+            for texts in (theirs[-1:], ours[-1:], last_sentence, theirs[-2:-1], ours[-2:-1], ours)
+        ),
         list(map(_words, theirs)),
         *([_hashed([f"{place} {value}" for place, value in enumerate(bins)])] for bins in (depths, forms)),
     ]
@@ -82,7 +85,9 @@ class Terms:
         places = places[is_known]
         views, values = self.known[places] >> _HASH_BITS, self.rarities[places]
         squares = np.bincount(views, values**2, len(_VIEW_WEIGHTS))
-        return places, (values * np.sqrt(_VIEW_WEIGHTS[views] / _VIEW_WEIGHTS.sum() / squares[views])).astype(np.float32)
+        return places, (values * np.sqrt(_VIEW_WEIGHTS[views] / _VIEW_WEIGHTS.sum() / squares[views])).astype(
+            np.float32
+        )
 
 
 def as_vectors(projected: np.ndarray) -> np.ndarray:

@@ -13,13 +13,14 @@ from rejoinder.corpus.customers import FOR_A_PHRASE, common, customers_sharing
 from rejoinder.corpus.privacy.placeholders import has_gap
 from rejoinder.corpus.words import NGRAM_WEIGHTS
 from rejoinder.memory.ragged import Ragged
-from rejoinder.memory.text import Piece, pieces
+from rejoinder.memory.text import Piece, ends_sentence, pieces
 
 END, START = 0, 1  # as words, and as phrases of one word
 NONE = -1
 _MARKS = ["", " "]  # the keys of END and START, which sort before all others
 _LONGEST = 8  # words
 
+_OUT_OF_PLACE = 0.25  # what is left of the probability of a word that usually stands elsewhere in a sentence
 _DISCOUNT = 0.5  # of a phrase's uses
 _ESCAPE = 2.0  # uses' worth of probability that each different continuation leaves to a shorter history
 
@@ -107,6 +108,15 @@ class Phrases:
         longer = slice(len(self.words), None)
         explained = np.bincount(self.suffixes[longer], self.uses[longer] - 1, len(self.links))
         return 1 - explained / self.uses
+
+    @cached_property
+    def agreements(self) -> dict[bool | None, np.ndarray]:
+        """How well each phrase's last word suits the opening of a sentence, the inside of one, or either."""
+        opens = np.array(
+            [ends_sentence("word" + piece.closing.strip()) or "\n" in piece.opening for piece in self.spellings]
+        )
+        known = {wanted: np.where(opens[self.spelt] == wanted, 1.0, _OUT_OF_PLACE) for wanted in (False, True)}
+        return {None: np.ones(len(self.links)), **known}
 
     def words_beginning(self, letters: str) -> slice:
         first = bisect_left(self.words, letters, lo=len(_MARKS))
@@ -203,11 +213,14 @@ class NextWords:
         single[START] = 0
         self._without_history = single / single.sum()
 
-    def after(self, phrase: int) -> np.ndarray:
-        """The probability of each word."""
+    def after(self, phrase: int, opens_sentence: bool | None = None) -> np.ndarray:
+        """The probability of each word. Phrases ignore punctuation, so it helps to know whether a sentence has ended."""
         phrases, children = self.phrases, self.phrases.first_children
-        histories = [each for each in phrases.endings(phrase) if children[each] < children[each + 1] and self._uses[each]]
-        shares = self._without_history.copy()
+        histories = [
+            each for each in phrases.endings(phrase) if children[each] < children[each + 1] and self._uses[each]
+        ]
+        agreement = phrases.agreements[opens_sentence]
+        shares = self._without_history * agreement[: len(phrases.words)]
         for history in reversed(histories):
             following = slice(children[history], children[history + 1])
             uses = self._uses[following]
@@ -216,7 +229,7 @@ class NextWords:
                 uses = uses * phrases.novelty[following]
             usual_weight = self._uses[history] / phrases.uses[history]
             total = uses.sum() + unshared + _ESCAPE * len(uses) * usual_weight**0.5
-            own = uses * (1 - _DISCOUNT / phrases.uses[following]) / total
+            own = agreement[following] * uses * (1 - _DISCOUNT / phrases.uses[following]) / total
             shares *= 1 - own.sum()
             shares[phrases.last_words[following]] += own
         return shares

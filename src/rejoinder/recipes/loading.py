@@ -11,6 +11,7 @@ from rejoinder.errors import RejoinderError
 from rejoinder.recipes.settings import Recipe
 
 DEFAULT_RECIPE = "pretrained"
+INSTANT_RECIPE = "instant"
 CHAT_RECIPE = "chat"  # takes its place for open chat
 _RATES = ("learning_rate", "matrix_learning_rate", "latent_learning_rate")
 _FOLDER = Path(__file__).parent

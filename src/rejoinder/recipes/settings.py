@@ -18,7 +18,8 @@ class _Settings(BaseModel):
 
 class BackboneSettings(_Settings):
     # unified: one BERT stack that both reads and writes. slotted: BERT encoders, and a decoder with memory slots.
-    kind: Literal["causal", "seq2seq", "unified", "slotted", "recurrent"] = "causal"
+    # none: there is no network, and the memory answers alone.
+    kind: Literal["causal", "seq2seq", "unified", "slotted", "recurrent", "none"] = "causal"
     base: str = ""  # a hub name or a folder; empty starts from nothing
     encoder_base: str = ""  # likewise for the encoders of a slotted backbone that has a base
     adapter_rank: int = Field(default=16, ge=0, le=1024)  # of the LoRA adapters on a base; 0 trains its own weights
@@ -39,8 +40,8 @@ class BackboneSettings(_Settings):
     def _is_buildable(self) -> Self:
         if self.width % (2 * self.heads):
             raise ValueError("width must be an even multiple of heads")
-        if self.base and self.kind == "recurrent":
-            raise ValueError("a recurrent backbone cannot start from a base model")
+        if self.base and self.kind in ("recurrent", "none"):
+            raise ValueError(f"a backbone of the kind {self.kind} cannot start from a base model")
         if self.base and self.kind == "slotted" and not self.encoder_base:
             raise ValueError("a slotted backbone with a base also needs an encoder_base")
         return self
@@ -115,18 +116,18 @@ class PrivacySettings(_Settings):
 class ReplySettings(_Settings):
     """How many candidates come from each source, and how the replies are chosen among them."""
 
+    memory: bool = False  # the team's own sentences and phrases answer. The next three are the network's part in that
+    scoring: bool = False  # it weighs the memory's replies
+    writing: bool = False  # it writes further ones
+    typing_share: float = Field(default=0.0, ge=0, lt=1)  # of the probability of a completion's next word
     codes: int = Field(default=0, ge=0, le=256)  # one greedy reply for each of the likeliest codes
     samples: int = Field(default=0, ge=0, le=256)
     beams: int = Field(default=0, ge=0, le=256)
-    stock: int = Field(default=0, ge=0, le=256)  # replies that recur in the training data
-    precedents: int = Field(default=0, ge=0, le=12)  # on a small log, those that followed similar conversations
     least_fit: float = Field(default=0.0, ge=0, le=1)  # with acts, the chance of being sendable that a reply needs
     temperature: float = Field(default=0.7, gt=0)
     top_k: int = Field(default=40, ge=1)
     diversity: float = Field(default=0.0, ge=0)  # if set, what a beam pays for taking the same token as another
     fit_weight: float = Field(default=0.0, ge=0)  # of the contrastive score in set choice
-    phrase_weight: float = Field(default=0.0, ge=0)  # of each likely kind's usual phrases, against 1 for the candidates
-    echo_weight: float = Field(default=0.0, ge=0)  # likewise of the last turns' words
     fluency_weight: float = Field(default=0.0, ge=0)  # the overlap that one nat of surprise per token costs a reply
     choice: Literal["set", "acts", "fit", "likelihood", "order"] = "set"
     engine: Literal["fast", "plain"] = "fast"  # int8 on the CPU where the system allows it, or torch in fp32
@@ -134,16 +135,22 @@ class ReplySettings(_Settings):
     polite: bool = False  # offensive replies are withheld
     blocked: Entries = ()  # and so are replies with these words
     least_confidence: float = Field(default=0.0, ge=0, le=1)  # below which a calibrated model keeps quiet
+    # The next three draw on what only folders of formats 1 to 4 hold, in place of a memory.
+    stock: int = Field(default=0, ge=0, le=256)  # replies that recur in the training data
+    precedents: int = Field(default=0, ge=0, le=12)  # on a small log, those that followed similar conversations
+    phrase_weight: float = Field(default=0.0, ge=0)  # of each likely kind's usual phrases, against 1 for the candidates
+    echo_weight: float = Field(default=0.0, ge=0)  # likewise of the last turns' words
 
     @model_validator(mode="after")
     def _has_candidates(self) -> Self:
-        if not self.codes + self.samples + self.beams:
-            raise ValueError("one of codes, samples and beams must be above 0")
+        if not self.codes + self.samples + self.beams and not self.memory:
+            raise ValueError("without memory, one of codes, samples and beams must be above 0")
         return self
 
 
 # The latents and loss terms that each kind of backbone and form of latent can take, and those it cannot do without.
 _PARTS = {
+    ("none", "usual"): (set(), set()),
     ("causal", "usual"): ({"codes", "gaussian", "contrastive", "groupwise"}, set()),
     ("causal", "acts"): ({"contrastive"}, set()),
     ("causal", "pooled"): ({"gaussian"}, {"gaussian"}),
@@ -176,7 +183,7 @@ class Recipe(_Settings):
 
     @property
     def has_network(self) -> bool:
-        return True
+        return self.backbone.kind != "none"
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
@@ -200,6 +207,10 @@ class Recipe(_Settings):
             raise ValueError("backbone.copying does not go with acts")
         if self.reply.choice == ("set" if self.has_acts else "acts"):
             raise ValueError(f"reply.choice {self.reply.choice} does not go with a {latent.form} latent")
+        if self.reply.memory and ((kind, latent.form) not in (("causal", "usual"), ("none", "usual"))):
+            raise ValueError(f"reply.memory does not go with a {kind} backbone and a {latent.form} latent")
+        if not self.has_network and not self.reply.memory:
+            raise ValueError("without a network, reply.memory must be true")
         if loss.hard_negatives > self.stages.pool // 2:
             raise ValueError("loss.hard_negatives can be at most half of stages.pool")
         return self

@@ -8,8 +8,6 @@ from safetensors.numpy import save
 from tokenizers import Tokenizer
 
 from rejoinder.corpus.loading import PathLike
-from rejoinder.corpus.phrasebook import Phrasebook
-from rejoinder.corpus.precedents import Precedents
 from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.reply_sets import ReplySet, read_reply_sets
 from rejoinder.corpus.tokens import TurnTokenizer
@@ -71,7 +69,7 @@ def load_bundled(name: str) -> Model:
         tokenizer = TurnTokenizer(Tokenizer.from_file(str(path)), config.marks)
     lexicon = Lexicon.model_validate_json((folder / files.LEXICON).read_bytes())
     cache = Path(HF_ASSETS_CACHE) / "rejoinder" / name / f"{files.checksum(folder / ADAPTER):08x}"
-    return Model(config, weight, tokenizer, {}, Phrasebook(), lexicon, Precedents(), cache=cache)
+    return Model(config, tokenizer, lexicon, weight, cache=cache)
 
 
 def bundled_reply_sets(names: Sequence[str] = DATA_FILES) -> list[ReplySet]:

@@ -12,6 +12,7 @@ def model_card(config: ModelConfig) -> str:
     if from_hub:
         front.append(f"base_model: {json.dumps(base)}")
     origin = "a pretrained model, whose licence also applies" if base else "nothing"
+    perplexity = "no network" if summary.validation_perplexity is None else f"{summary.validation_perplexity:.1f}"
     scrubbing = (
         "Private values and rare words were scrubbed, but" if config.recipe.privacy.scrub else "Nothing was scrubbed:"
     )
@@ -32,8 +33,7 @@ It started from {origin}. The full recipe is in `config.json`.
 
 | Conversations | Replies | Steps | Minutes | Validation perplexity |
 |---|---|---|---|---|
-| {summary.conversations:,} | {summary.replies:,} | {summary.steps:,} | {summary.minutes:.1f} \
-| {summary.validation_perplexity:.1f} |
+| {summary.conversations:,} | {summary.replies:,} | {summary.steps:,} | {summary.minutes:.1f} | {perplexity} |
 
 `rejoinder evaluate` measures its replies against simple alternatives.
 

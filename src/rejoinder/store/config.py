@@ -41,12 +41,13 @@ class Calibration(BaseModel):
 class TrainingSummary(BaseModel):
     conversations: int
     replies: int
-    steps: int
-    epochs: float
     minutes: float
-    validation_perplexity: float
-    ended_by: Ending
-    still_improving: bool
+    # These are about the network, if there is one.
+    steps: int = 0
+    epochs: float = 0.0
+    validation_perplexity: float | None = None
+    ended_by: Ending | None = None
+    still_improving: bool = False
     comparison: Comparison | None = None
 
 
@@ -54,6 +55,7 @@ class ModelConfig(BaseModel):
     model_type: str = MODEL_TYPE
     format_version: int = FORMAT_VERSION
     run: str  # the name of the run that made it
+    is_provisional: bool = False  # the memory alone, until that run has trained its network
     recipe: Recipe
     architecture: dict[str, Any]  # the backbone's transformers configuration, if it has one
     encoder_architecture: dict[str, Any] = {}  # likewise for a slotted backbone's encoders
@@ -63,6 +65,19 @@ class ModelConfig(BaseModel):
     calibration: Calibration | None = None
     revisions: dict[str, str] = {}  # the commit of each base model that came from the hub
     checksums: dict[str, int] = {}  # by file name; before version 4 there are none
+
+    @property
+    def files(self) -> list[str]:
+        """The names of its folder's files. The config comes last, since it marks the folder as complete."""
+        names = [files.TOKENIZER]
+        if self.recipe.has_network:
+            names.append(files.WEIGHTS)
+        if self.format_version < files.SINCE_VERSION[files.MEMORY]:
+            names += [files.STOCK, files.PHRASES]
+            names += (name for name, since in files.SINCE_VERSION.items() if self.format_version >= since)
+        else:
+            names += [files.LEXICON, files.MEMORY, files.MEMORY_TEXT] if self.recipe.reply.memory else [files.LEXICON]
+        return [*names, files.CARD, files.CONFIG]
 
 
 def holds_model(folder: Path) -> bool:
@@ -76,11 +91,8 @@ def holds_model(folder: Path) -> bool:
 
 def is_finished(folder: Path, run: str) -> bool:
     """Whether the folder's model is the result of the run of this name."""
-    return holds_model(folder) and read_config(folder).run == run
-
-
-def stored_version(folder: Path) -> object:
-    return _stored(folder).get("format_version")
+    config = read_config(folder) if holds_model(folder) else None
+    return config is not None and config.run == run and not config.is_provisional
 
 
 def read_config(folder: Path) -> ModelConfig:

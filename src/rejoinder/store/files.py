@@ -11,14 +11,17 @@ from rejoinder.errors import RejoinderError
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 TOKENIZER = "tokenizer.json"
+LEXICON = "lexicon.json"
+MEMORY = "memory.safetensors"
+MEMORY_TEXT = "memory.json"
+CARD = "README.md"
+# In place of a memory, up to format 4:
 STOCK = "replies.json"
 PHRASES = "phrases.json"
-LEXICON = "lexicon.json"
 PRECEDENTS = "precedents.safetensors"
-CARD = "README.md"
-MODEL_FILES = (WEIGHTS, TOKENIZER, STOCK, PHRASES, LEXICON, PRECEDENTS, CARD, CONFIG)  # the config marks it as complete
-SINCE_VERSION = {LEXICON: 2, PRECEDENTS: 3}
-CHECKED_FILES = (WEIGHTS, TOKENIZER, PHRASES, LEXICON, PRECEDENTS)  # the others may be edited by hand
+MODEL_FILES = (WEIGHTS, TOKENIZER, LEXICON, MEMORY, MEMORY_TEXT, STOCK, PHRASES, PRECEDENTS, CARD, CONFIG)
+SINCE_VERSION = {LEXICON: 2, PRECEDENTS: 3, MEMORY: 5}
+UNCHECKED_FILES = (STOCK, CARD, CONFIG)  # which may be edited by hand
 
 RUN_FOLDER = "training"  # what resuming needs; a model answers without it
 RUN_RECORD = "run.json"

@@ -1,22 +1,24 @@
 """Saving and loading a model. Nothing here unpickles, runs stored code or touches the network."""
 
-import json
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from pydantic import TypeAdapter
 from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
 from tokenizers import Tokenizer
 
+from rejoinder.corpus.dialogue import Turn
 from rejoinder.corpus.phrasebook import Phrasebook
 from rejoinder.corpus.precedents import Precedents
 from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.errors import RejoinderError
+from rejoinder.memory.memory import Memory
 from rejoinder.store import files
 from rejoinder.store.card import model_card
 from rejoinder.store.config import FORMAT_VERSION, ModelConfig, read_config
@@ -28,16 +30,32 @@ if TYPE_CHECKING:
     from rejoinder.model.interface import System
 
 
+_Part = TypeVar("_Part")
+_TOPICS = "topics."  # what their arrays' names begin with, among the memory's
+
+
+def _no_weight(name: str) -> np.ndarray:
+    raise RejoinderError("This model has no network: it is the memory alone, as the recipe `instant` makes it.")
+
+
 @dataclass(frozen=True)
 class Model:
     config: ModelConfig
-    weight: Callable[[str], np.ndarray]  # by its name in the system
     tokenizer: TurnTokenizer
-    stock: dict[str, int]  # recurring replies, and in how many conversations each was used
-    phrasebook: Phrasebook
     lexicon: Lexicon
-    precedents: Precedents
+    weight: Callable[[str], np.ndarray] = _no_weight  # by its name in the system
+    memory: Memory | None = None
+    topics: Mapping[str, np.ndarray] = field(default_factory=dict)  # empty if no sentence encoder was at hand
     cache: Path | None = None  # where the fast engine may keep what it prepares from these weights
+    # In place of a memory, up to format 4:
+    stock: dict[str, int] = field(default_factory=dict)  # recurring replies, and how many customers were sent each
+    phrasebook: Phrasebook = field(default_factory=Phrasebook)
+    precedents: Precedents = field(default_factory=Precedents)
+
+    def context(self, turns: Sequence[Turn]) -> list[int]:
+        """The tokens that the network reads for some scrubbed turns."""
+        limits = self.config.recipe.backbone
+        return self.tokenizer.context(turns, limits.context_tokens, limits.context_turns)
 
     @cached_property
     def system(self) -> "System":
@@ -47,27 +65,28 @@ class Model:
         return restore_system(self.config, self.tokenizer, self.weight)
 
 
-def save_model(model: Model, system: "System", folder: Path) -> None:
+def save_model(model: Model, system: "System | None", folder: Path) -> None:
     """Every file is written in full before any is replaced, and the folder has no config until all are in place."""
-    import safetensors.torch
-
-    drafts = {name: files.draft_of(folder / name) for name in files.MODEL_FILES}
+    config = model.config.model_copy(update={"format_version": FORMAT_VERSION})
+    drafts = {name: files.draft_of(folder / name) for name in config.files}
     texts = {
         files.TOKENIZER: model.tokenizer.tokenizer.to_str(),
-        files.STOCK: json.dumps(model.stock, ensure_ascii=False, indent=0),
-        files.PHRASES: model.phrasebook.model_dump_json(),
         files.LEXICON: model.lexicon.model_dump_json(),
-        files.CARD: model_card(model.config),
+        files.CARD: model_card(config),
     }
     try:
+        if model.memory:
+            texts[files.MEMORY_TEXT], arrays = model.memory.stored()
+            drafts[files.MEMORY].write_bytes(save(arrays | {_TOPICS + key: each for key, each in model.topics.items()}))
         for name, text in texts.items():
             drafts[name].write_text(text, encoding="utf-8")
-        drafts[files.PRECEDENTS].write_bytes(model.precedents.to_bytes())
-        safetensors.torch.save_model(system, str(drafts[files.WEIGHTS]), metadata={"format": "pt"})
-        checksums = {name: files.checksum(drafts[name]) for name in files.CHECKED_FILES}
-        config = model.config.model_copy(update={"format_version": FORMAT_VERSION, "checksums": checksums})
+        if system:
+            import safetensors.torch
+
+            safetensors.torch.save_model(system, str(drafts[files.WEIGHTS]), metadata={"format": "pt"})
+            drafts[files.WEIGHTS].chmod(drafts[files.CARD].stat().st_mode)  # safetensors ignores the umask
+        config.checksums = {name: files.checksum(drafts[name]) for name in drafts if name not in files.UNCHECKED_FILES}
         drafts[files.CONFIG].write_text(config.model_dump_json(indent=2), encoding="utf-8")
-        drafts[files.WEIGHTS].chmod(drafts[files.CONFIG].stat().st_mode)  # safetensors ignores the umask
         for draft in drafts.values():
             files.flush(draft)
     except (OSError, SafetensorError) as error:
@@ -75,6 +94,8 @@ def save_model(model: Model, system: "System", folder: Path) -> None:
             draft.unlink(missing_ok=True)
         raise RejoinderError(f"The model could not be written to {folder}: {error}") from error
     (folder / files.CONFIG).unlink(missing_ok=True)
+    for name in set(files.MODEL_FILES) - drafts.keys():  # an earlier model's
+        (folder / name).unlink(missing_ok=True)
     for name, draft in drafts.items():
         draft.replace(folder / name)
 
@@ -82,17 +103,24 @@ def save_model(model: Model, system: "System", folder: Path) -> None:
 def load_model(folder: Path) -> Model:
     config = read_config(folder)
     check_files(folder, config)
+
+    def read(name: str, parse: Callable[[Path], _Part], otherwise: _Part) -> _Part:
+        if name not in config.files:
+            return otherwise
+        with reading(folder / name) as path:
+            return parse(path)
+
     with reading(folder / files.TOKENIZER) as path:
         tokenizer = TurnTokenizer(Tokenizer.from_file(str(path)), config.marks)
-    with reading(folder / files.STOCK) as path:
-        stock = TypeAdapter(dict[str, int]).validate_json(path.read_bytes())
-    with reading(folder / files.PHRASES) as path:
-        phrasebook = Phrasebook.model_validate_json(path.read_bytes())
-    lexicon, precedents = Lexicon(), Precedents()
-    if config.format_version >= files.SINCE_VERSION[files.PRECEDENTS]:
-        with reading(folder / files.PRECEDENTS) as path:
-            precedents = Precedents.load(path)
-    if config.format_version >= files.SINCE_VERSION[files.LEXICON]:
-        with reading(folder / files.LEXICON) as path:
-            lexicon = Lexicon.model_validate_json(path.read_bytes())
-    return Model(config, WeightsFile(folder / files.WEIGHTS), tokenizer, stock, phrasebook, lexicon, precedents)
+    arrays = read(files.MEMORY, load_file, {})
+    return Model(
+        config,
+        tokenizer,
+        lexicon=read(files.LEXICON, lambda path: Lexicon.model_validate_json(path.read_bytes()), Lexicon()),
+        weight=WeightsFile(folder / files.WEIGHTS) if config.recipe.has_network else _no_weight,
+        memory=read(files.MEMORY_TEXT, lambda path: Memory.restore(path.read_bytes(), arrays), None),
+        topics={name.removeprefix(_TOPICS): array for name, array in arrays.items() if name.startswith(_TOPICS)},
+        stock=read(files.STOCK, lambda path: TypeAdapter(dict[str, int]).validate_json(path.read_bytes()), {}),
+        phrasebook=read(files.PHRASES, lambda path: Phrasebook.model_validate_json(path.read_bytes()), Phrasebook()),
+        precedents=read(files.PRECEDENTS, Precedents.load, Precedents()),
+    )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from rejoinder.corpus.acts import ACTS, act_code
 from rejoinder.corpus.dialogue import tidy
+from rejoinder.corpus.macros import Macro
 from rejoinder.errors import RejoinderError
 from rejoinder.suggest.choice import Suggestion
 from rejoinder.suggest.pool import Kind
@@ -56,7 +57,7 @@ class Request:
     others: Sequence[str] = ()  # replies not to suggest again
     like: str = ""  # a reply to suggest more of the kind of
     act: str | None = None  # the only kind of reply to suggest, such as "decline"
-    approved: Sequence[str] | None = None  # the only replies to suggest, in place of the responder's list
+    approved: Sequence[str | Macro] | None = None  # the only replies to suggest, in place of the responder's list
 
     def __post_init__(self) -> None:
         if not isinstance(self.n, int) or not 1 <= self.n <= MOST_REPLIES:

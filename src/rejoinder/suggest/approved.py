@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -28,24 +29,45 @@ _LEAST_SAY = 0.02  # the weight of a model's ranking where it expects none of th
 
 
 class Approved:
-    def __init__(self, listed: Sequence[str | Macro], model: Model, proposer: Proposer, keep: KeepList) -> None:
+    """Ranked by a memory if the model has one, and otherwise by the network."""
+
+    def __init__(self, listed: Sequence[Macro], model: Model, proposer: Proposer | None, keep: KeepList) -> None:
         self._index = MacroIndex(listed)
-        if not (replies := [macro.text for macro in self._index.macros]):
+        self.replies = [macro.text for macro in self._index.macros]
+        if not self.replies:
             raise RejoinderError("The list of approved replies has no usable entries.")
         nothing = Dialogue((Turn(USER, ""),))
-        read_as = [Situation(model, keep, nothing, reply).reply for reply in replies]
-        self.stock = proposer.stock_of({text: model.stock.get(text, 1) for text in read_as})
-        written = dict(zip(self.stock.texts, map(model.tokenizer.decode, self.stock.tokens), strict=True))
-        self._entries = list(zip(read_as, replies, strict=True))
-        self._rows = defaultdict[str, list[int]](list)  # replies that differ only in a private value read alike
-        for row, text in enumerate(read_as):
-            self._rows[written[text]].append(row)
+        self._read_as = [Situation(model, keep, nothing, reply).reply for reply in self.replies]
+        self.ngrams = model.memory.ngrams_of(self._read_as) if model.memory else []
+        self._model, self._proposer = model, proposer
 
-    def beginning(self, prefix: str) -> Stock:
-        wanted = {text for text, reply in self._entries if _begins(reply, prefix)}
-        rows = [row for row, text in enumerate(self.stock.texts) if text in wanted]
-        texts, tokens = [self.stock.texts[row] for row in rows], [self.stock.tokens[row] for row in rows]
-        return Stock(texts, tokens, self.stock.log_uses[rows], self.stock.vectors[rows])
+    def chances(self, situation: Situation) -> np.ndarray:
+        """For each, that it answers the customer, by its meaning."""
+        return self._index.chances(situation.worded)
+
+    def beginning_with(self, prefix: str) -> list[int]:
+        return [row for row, reply in enumerate(self.replies) if _begins(reply, prefix)]
+
+    def stock(self, prefix: str) -> Stock:
+        """Those that begin with the prefix, for the network to score."""
+        whole, wanted = self._stock, {self._read_as[row] for row in self.beginning_with(prefix)}
+        rows = [row for row, text in enumerate(whole.texts) if text in wanted]
+        texts, tokens = [whole.texts[row] for row in rows], [whole.tokens[row] for row in rows]
+        return Stock(texts, tokens, whole.log_uses[rows], whole.vectors[rows])
+
+    @cached_property
+    def _stock(self) -> Stock:
+        assert self._proposer
+        return self._proposer.stock_of({text: self._model.stock.get(text, 1) for text in self._read_as})
+
+    @cached_property
+    def _rows(self) -> dict[str, list[int]]:
+        """By the text that the network gives back. Replies that differ only in a private value read alike."""
+        written = dict(zip(self._stock.texts, map(self._model.tokenizer.decode, self._stock.tokens), strict=True))
+        rows = defaultdict[str, list[int]](list)
+        for row, text in enumerate(self._read_as):
+            rows[written[text]].append(row)
+        return rows
 
     def shown(self, candidates: list[Candidate], situation: Situation, prefix: str) -> list[Candidate]:
         """As the list spells them, and with all probability shared among them.
@@ -55,7 +77,7 @@ class Approved:
         """
         if not candidates:
             return []
-        chances = self._index.chances(situation.worded)
+        chances = self.chances(situation)
         listed = self._shortlist(candidates, chances, prefix)
         log_probs = np.array([candidate.log_prob for candidate in listed.values()]) / _TEMPERATURE
         expected = min(sum(math.exp(candidate.log_prob) for candidate in candidates), 1.0)
@@ -65,7 +87,7 @@ class Approved:
         shares = (1 - _FLOOR) * (by_model + by_meaning) / total + _FLOOR / len(listed)
         models_say = float(by_model.sum() / total)
         return [
-            replace(c, text=situation.fill(self._entries[row][1]), log_prob=math.log(share), fit=c.fit * models_say)
+            replace(c, text=situation.fill(self.replies[row]), log_prob=math.log(share), fit=c.fit * models_say)
             for (row, c), share in zip(listed.items(), shares, strict=True)
         ]
 
@@ -73,7 +95,7 @@ class Approved:
         """By their rows: those that the model scored, and those with the best chances, as its least likely."""
 
         def first(rows: Iterable[int], count: int) -> Iterator[int]:
-            return islice((row for row in rows if _begins(self._entries[row][1], prefix)), count)
+            return islice((row for row in rows if _begins(self.replies[row], prefix)), count)
 
         listed = {row: candidate for candidate in candidates for row in first(self._rows[candidate.text], _ALIKE)}
         least = replace(min(candidates, key=lambda candidate: candidate.log_prob), code=NO_CODE)

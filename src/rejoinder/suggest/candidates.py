@@ -13,7 +13,9 @@ import numpy as np
 from rejoinder.corpus.dialogue import tidy
 from rejoinder.engine.interface import Reading
 from rejoinder.engine.loading import load_engine
+from rejoinder.memory.text import whole_sentences
 from rejoinder.model.constants import NO_CODE
+from rejoinder.recipes.loading import is_everyday
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.store.folder import Model
 from rejoinder.suggest.beams import beam_search
@@ -70,6 +72,7 @@ class Proposer:
         unspeakable = range(self.tokenizer.size, model.config.architecture.get("vocab_size", 0))
         banned = np.array([*(self.tokenizer.special.keys() - {end}), *unspeakable], np.int64)
         self.rules = Rules(end, banned, self.most_tokens, settings.temperature, settings.top_k)
+        self._is_everyday = is_everyday(model.config.recipe)
         fitting = {text: n for text, n in model.stock.items() if len(self.tokenizer.encode(text)) <= self.most_tokens}
         self.stock = self.stock_of(fitting) if fitting else None
 
@@ -133,11 +136,15 @@ class Proposer:
         return plans + [replace(plain, forced=tokens) for tokens in ready], [plain]
 
     def _presentable(self, written: list[tuple[str, Draft]]) -> list[tuple[str, Draft]]:
-        """A draft that never ended is used only where none did, less any half of a character at its end."""
+        """A draft that never ended is used only where none did, and by a model with guards only as far as its last
+        whole sentence.
+        """
         ended, cut_off = list[tuple[str, Draft]](), list[tuple[str, Draft]]()
         for text, draft in written:
             has_ended = draft.tokens[-1] == self.tokenizer.marks.end
             text = tidy(text if has_ended else text.rstrip("\ufffd"))
+            if not has_ended and self._is_everyday:
+                text = whole_sentences(text)
             if is_presentable(text, self.tokenizer.special.values()):
                 (ended if has_ended else cut_off).append((text, draft))
         return ended or cut_off

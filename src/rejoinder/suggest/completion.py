@@ -5,19 +5,21 @@ beginnings, and the memory alone carries each on to the end of a sentence.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rejoinder.memory.phrases import END, NextWords
+from rejoinder.corpus.set_choice import largest
+from rejoinder.memory.phrases import END, NextWords, Phrases
 from rejoinder.memory.text import Piece, ends_sentence, pieces
 from rejoinder.suggest.network_words import NetworkWords, Prediction
 
 _SEARCHED_WORDS = 3
 _FEWEST_BEAMS = 6
 _MOST_WORDS = 80
-_SURE = 0.35  # the chance that all its words are right, given its beginning, at which a completion takes another sentence
-_HOPELESS = 0.01  # of the likeliest beam's probability
+_SURE = (
+    0.35  # the chance that all its words are right, given its beginning, at which a completion takes another sentence
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,33 @@ class Beam:
     @property
     def has_ended(self) -> bool:
         return bool(self.written) and not self.written[-1].word
+
+
+def last_word_apart(text: str, phrases: Phrases) -> tuple[str, str]:
+    """What is typed, less its last word if that may be the beginning of one that the memory knows; and that word."""
+    *words, end = pieces(text)
+    if words and not end.closing:
+        known = phrases.words_beginning(words[-1].key)
+        if known.start < known.stop:
+            return text[: -len(words[-1].word)], words[-1].word
+    return text, ""
+
+
+def _likeliest(beams: list[Beam], count: int) -> list[Beam]:
+    return sorted(beams, key=lambda beam: -beam.probability)[:count]
+
+
+def _without_beginnings(beams: list[Beam]) -> list[Beam]:
+    """A beam that has ended offers nothing beside one that goes on from it, and so adds its probability to that."""
+    kept = list(beams)
+    for beam in beams:
+        words = [piece.key for piece in beam.written[:-1]]
+        for place, other in enumerate(kept if beam.has_ended else ()):
+            if not other.has_ended and [piece.key for piece in other.written[: len(words)]] == words:
+                kept[place] = replace(other, probability=other.probability + beam.probability)
+                kept.remove(beam)
+                break
+    return _likeliest(kept, len(kept))
 
 
 @dataclass
@@ -45,49 +74,49 @@ class Completer:
         `unfinished` is a last word that may go on. The network's tree must begin after `typed`.
         """
         phrases, width = self.memory.phrases, max(_FEWEST_BEAMS, 2 * count)
-        beams = [Beam(1.0, phrases.ending_of(pieces(typed)[:-1]))]
-        allowed = phrases.words_beginning(pieces(unfinished)[0].key)
-        for _ in range(_SEARCHED_WORDS + bool(unfinished)):
-            beams = self._step(beams, allowed, width)
-            allowed = slice(0, len(phrases.words))
-        for beam in beams:
+        before = pieces(typed)
+        start = Beam(1.0, phrases.ending_of(before[:-1]))
+        is_closed = not typed or bool(before[-1].closing or unfinished)  # no punctuation may follow its last word
+        opens_sentence = ends_sentence(typed.rstrip()) if is_closed and len(before) > 1 else None
+        first_words = self.memory.after(start.phrase, opens_sentence)
+        beams = self._longer(
+            [start], first_words[None], phrases.words_beginning(Piece("", "", unfinished).key), width, is_closed
+        )
+        for _ in range(_SEARCHED_WORDS - (not unfinished)):
+            if going := [beam for beam in beams if not beam.has_ended]:
+                table = np.stack([self._after(beam.phrase) for beam in going])
+                longer = self._longer(going, table, slice(0, len(phrases.words)), width, is_closed=False)
+                beams = _likeliest([*(beam for beam in beams if beam.has_ended), *longer], width)
+        for beam in _without_beginnings(beams):
             first, *rest = self._carried_on(beam)
             if unfinished:
-                opening = first.word[len(pieces(unfinished)[0].word) :]
-            else:
+                opening = first.word[len(unfinished) :]
+            elif is_closed:
                 opening = (first.opening.lstrip() if typed[-1:].isspace() else first.opening) + first.word
+            else:
+                opening = str(first)
             yield opening + "".join(map(str, rest)), beam.probability
 
-    def _step(self, beams: list[Beam], allowed: slice, width: int) -> list[Beam]:
-        """The likeliest beams that are one word longer."""
-        going = [beam for beam in beams if not beam.has_ended]
-        ended = [beam for beam in beams if beam.has_ended]
-        if not going or allowed.start == allowed.stop:
-            return ended
-        table = np.stack([self._after(beam.phrase) for beam in going])
+    def _longer(self, beams: list[Beam], table: np.ndarray, allowed: slice, width: int, is_closed: bool) -> list[Beam]:
+        """The likeliest beams with one more word. `table` has the memory's probabilities after each beam."""
         predictions: list[Prediction] = []
         if self.network:
-            closings = [self._spelling(beam.phrase, int(row.argmax())).closing for beam, row in zip(going, table, strict=True)]
-            predictions = self.network.predict([beam.node for beam in going], closings if going[0].written else None)
+            usual = (self._spelling(beam.phrase, int(row.argmax())) for beam, row in zip(beams, table, strict=True))
+            closings = None if is_closed else [piece.closing for piece in usual]
+            predictions = self.network.predict([beam.node for beam in beams], closings)
             table = (1 - self.network_share) * table + self.network_share * np.stack([p.shares for p in predictions])
-        table = table[:, allowed]
-        if not going[0].written:
-            table = table / table.sum()
-        table *= np.array([beam.probability for beam in going])[:, None]
-
-        width = min(width, table.size)
-        best = np.argpartition(-table, width - 1, axis=None)[:width]
+        table = table[:, allowed] * np.array([beam.probability for beam in beams])[:, None]
+        if not beams[0].written:
+            table /= table.sum() or 1.0
         longer = []
-        for row, column in zip(*np.unravel_index(np.sort(best), table.shape), strict=True):
-            beam, word = going[row], allowed.start + int(column)
-            if table[row, column] < _HOPELESS * table.max() and len(longer) >= width // 2:
-                continue
+        for row, column in zip(*np.unravel_index(largest(table.ravel(), width), table.shape), strict=True):
+            beam, word = beams[row], allowed.start + int(column)
             piece, node = self._spelling(beam.phrase, word), 0
             if self.network:
                 piece, node = self.network.spell(predictions[row], word)
             phrase = self.memory.phrases.after(beam.phrase, word)
             longer.append(Beam(float(table[row, column]), phrase, (*beam.written, piece), node))
-        return sorted(ended + longer, key=lambda beam: -beam.probability)[:width]
+        return [beam for beam in longer if beam.probability > 0]
 
     def _carried_on(self, beam: Beam) -> list[Piece]:
         """With the likeliest word each time, to the end of its sentence, and of further ones while they are sure."""

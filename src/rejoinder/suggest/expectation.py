@@ -51,7 +51,7 @@ def expect(pool: Pool, turns: Sequence[str], phrasebook: Phrasebook, settings: R
     ]
     overlaps: list[ArrayLike] = [
         [[overlap(text, other) for other in texts] for text in texts],
-        [phrasebook.expected_overlaps(text) for text in texts],
+        [phrasebook.expected_overlaps(text) if phrasebook.typical_words else 0 * prior for text in texts],
         [[0.0 if say_the_same(text, turn) else overlap(text, turn) for turn in recent] for text in texts],
     ]
     surprise = np.array([-candidate.log_prob / candidate.tokens for candidate in candidates])

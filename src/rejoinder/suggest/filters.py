@@ -1,6 +1,7 @@
 """The filters that a candidate reply must pass, in order, before any is chosen."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from rejoinder.corpus.dialogue import ASSISTANT, Turn
@@ -20,8 +21,10 @@ class Filter(NamedTuple):
     reason: str  # given if it leaves no reply
 
 
-def reply_filters(question: Question, pool: Pool, offence: Offence, is_everyday: bool) -> list[Filter]:
-    request, is_approved = question.request, question.approved is not None
+def reply_filters(
+    question: Question, pool: Pool, offence: Offence, is_everyday: bool, is_approved: bool
+) -> list[Filter]:
+    request = question.request
     filters = [Filter(lambda reply: offence.found_in(reply, is_approved), answers.WITHHELD)]
     calls_for_sympathy = bool(pool.acts) and pool.code_prior[pool.acts.index("sympathise")] >= _SYMPATHY
     if question.verdict is Verdict.BAD_NEWS or calls_for_sympathy:
@@ -43,3 +46,31 @@ def apply_filters(
         if not candidates:
             return [], reason
     return candidates, None
+
+
+class Gate:
+    """The same filters for one candidate at a time, so that only those about to be shown need be checked."""
+
+    def __init__(self, question: Question, filters: Sequence[Filter]) -> None:
+        self._question, self._filters = question, filters
+        self._taken = list[str]()
+        self.reason: str | None = None  # why the first was refused
+
+    def rule_out(self, reply: str) -> None:
+        self._taken.append(reply)
+
+    def admit(self, text: str) -> str | None:
+        """The whole reply as the agent sees it, unless it fails a filter or says what an admitted one does."""
+        question, candidate = self._question, Candidate(text, 0.0, 0, 0.0)
+        shown = (
+            [replace(candidate, text=question.situation.fill(text))]
+            if question.approved
+            else question.shown([candidate])
+        )
+        passed, reason = apply_filters(self._filters, question.typed, shown)
+        self.reason = self.reason or reason
+        reply = question.typed + passed[0].text if passed else None
+        if reply is None or any(say_the_same(reply, other) for other in self._taken):
+            return None
+        self._taken.append(reply)
+        return reply

@@ -14,6 +14,7 @@ from rejoinder.suggest.small_talk import SMALL_TALK, substance, telling_sentence
 from rejoinder.suggest.wording import WordIndex, words_and_pairs
 
 WORTH_SHOWING = 0.3  # the chance from which a macro is offered beside written replies
+_TELLING_PREFIX = 24  # characters, from which a macro that begins with them is offered whatever its chance
 MOST_BY_MEANING = 2000  # macros. A longer list would take too long to encode, and is ranked by words
 _SAMPLED = 50  # macros, to tell the list's language
 
@@ -82,6 +83,13 @@ def _suits_the_encoder(macros: Sequence[Macro]) -> bool:
         return False
     sample = macros[:: len(macros) // _SAMPLED + 1]
     return 2 * sum(is_english(macro.text) for macro in sample) > len(sample)
+
+    def offers(self, turns: Sequence[Turn], prefix: str = "") -> list[tuple[str, float]]:
+        """Those worth showing beside written replies, likeliest first: by their chance, or as the agent has begun one."""
+        chances, is_telling = self.chances(turns), len(prefix) >= _TELLING_PREFIX
+        rows = (-chances).argsort(kind="stable")[: len(chances) if is_telling else (chances >= WORTH_SHOWING).sum()]
+        found = ((self.macros[row].text, float(chances[row])) for row in rows)
+        return [(text, chance) for text, chance in found if text.casefold().startswith(prefix.casefold())]
 
 
 def _left_open(turn: Turn) -> float:

@@ -35,4 +35,4 @@ def reply_settings(own: ReplySettings, method: str, candidates: int) -> ReplySet
         further = max(candidates - _USUAL_CANDIDATES, 0)
         changes["default"] = {"codes": own.codes + further // 2, "beams": own.beams + further // 6}
         changes["sampling-set"] |= {"samples": max(own.codes * own.beams, candidates), "choice": "acts"}
-    return own.model_copy(update=changes[method])
+    return own.model_copy(update=changes[method] | {"memory": own.memory and method == "default"})

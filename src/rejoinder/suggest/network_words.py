@@ -46,7 +46,9 @@ class NetworkWords:
         closings = [[""] for _ in nodes]
         for own, likely in zip(closings, likely_closings or (), strict=False):
             own[:] = dict.fromkeys([*_USUAL_CLOSINGS, "" if likely in _STOPS else likely])
-        branches = [[self._tree.add(node, tokens_of(each)) for each in own] for node, own in zip(nodes, closings, strict=True)]
+        branches = [
+            [self._tree.add(node, tokens_of(each)) for each in own] for node, own in zip(nodes, closings, strict=True)
+        ]
         rows = iter(self._tree.next_tokens([node for own in branches for node in own]))
         found = []
         for own, after in zip(closings, branches, strict=True):
@@ -63,6 +65,8 @@ class NetworkWords:
         """The likeliest way to write a word next, and the node after it."""
         spellings = self._spellings
         first, stop = spellings.words.searchsorted([word, word + 1])
-        closing, offset = np.unravel_index(prediction.table[:, first:stop].argmax(), (len(prediction.nodes), stop - first))
+        closing, offset = np.unravel_index(
+            prediction.table[:, first:stop].argmax(), (len(prediction.nodes), stop - first)
+        )
         piece = spellings.pieces[first + offset]._replace(closing=prediction.closings[closing])
         return piece, self._tree.add(prediction.nodes[closing], spellings.tokens[first + offset] if piece.word else ())

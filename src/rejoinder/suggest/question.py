@@ -1,8 +1,9 @@
-"""A request about one conversation, checked and ready for the model."""
+"""A request about one conversation, checked and ready to be answered."""
 
 from dataclasses import dataclass, replace
 
 from rejoinder.corpus.dialogue import Turn
+from rejoinder.recipes.settings import ReplySettings
 from rejoinder.safety.screening import Verdict
 from rejoinder.suggest.answers import Request, whole_words
 from rejoinder.suggest.approved import Approved
@@ -16,19 +17,22 @@ class Question:
     request: Request
     turns: tuple[Turn, ...]  # as they were written
     situation: Situation
-    job: Job
+    settings: ReplySettings
     approved: Approved | None
     verdict: Verdict
-    silence: str | None  # the reason for suggesting nothing, where that is known before the model writes
+    silence: str | None = None  # the reason why the model is to suggest nothing, where that is known before it writes
+    job: Job | None = None  # what the network is to write, if anything
 
-    def shown(self, candidates: list[Candidate]) -> tuple[str, list[Candidate]]:
-        """The typed words that all replies share, and the rest of each. Choice looks only at the rest."""
-        situation, prefix, slots = self.situation, self.request.prefix, self.job.settings.slots
-        if self.approved:
-            return "", self.approved.shown(candidates, situation, prefix)
+    @property
+    def typed(self) -> str:
+        """The agent's words that all replies begin with. Candidates are shown, filtered and chosen without them."""
+        return "" if self.approved else whole_words(self.request.prefix)
+
+    def shown(self, candidates: list[Candidate]) -> list[Candidate]:
+        """The model's texts as the agent may see them."""
+        situation, prefix, slots = self.situation, self.request.prefix, self.settings.slots
         if not prefix:
-            return "", situation.shown(candidates, slots)
-        begun, typed = situation.reply, whole_words(prefix)
-        going_on = [candidate for candidate in candidates if candidate.text.startswith(begun)]
-        rests = situation.shown(going_on, slots, start=len(begun))
-        return typed, [replace(c, text=prefix[len(typed) :] + c.text) for c in rests if c.text.strip()]
+            return situation.shown(candidates, slots)
+        going_on = [candidate for candidate in candidates if candidate.text.startswith(situation.reply)]
+        rests = situation.shown(going_on, slots, start=len(situation.reply))
+        return [replace(c, text=prefix[len(self.typed) :] + c.text) for c in rests if c.text.strip()]

@@ -8,12 +8,12 @@ from typing import Any, Self
 from rejoinder.corpus.acts import ACTS, act_code
 from rejoinder.corpus.dialogue import Dialogue, Turn
 from rejoinder.corpus.loading import PathLike
+from rejoinder.corpus.macros import Macro, as_macros
 from rejoinder.corpus.privacy.scrubbing import KeepList
 from rejoinder.corpus.speakers import take_sides
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import ACT_OVERLAP
 from rejoinder.recipes.loading import changed, is_everyday
-from rejoinder.recipes.settings import ReplySettings
 from rejoinder.safety.screening import Verdict, screen
 from rejoinder.store.bundled import find_model
 from rejoinder.store.folder import Model
@@ -22,16 +22,21 @@ from rejoinder.suggest.act_candidates import ActProposer
 from rejoinder.suggest.act_choice import choose_acts, choose_completions, choose_listed, choose_wordings, sendable
 from rejoinder.suggest.answers import Answer, Request
 from rejoinder.suggest.approved import SHORTLIST, Approved
-from rejoinder.suggest.candidates import Job, Proposer
+from rejoinder.suggest.candidates import Job, Proposer, Stock
 from rejoinder.suggest.choice import Suggestion, choose, choose_like, different, ranked
 from rejoinder.suggest.conversation import Conversation, as_dialogue
 from rejoinder.suggest.familiarity import strangeness
-from rejoinder.suggest.filters import apply_filters, reply_filters
+from rejoinder.suggest.filters import Filter, Gate, apply_filters, reply_filters
+from rejoinder.suggest.macros import WORTH_SHOWING, MacroIndex
+from rejoinder.suggest.meaning import sentence_encoder
 from rejoinder.suggest.methods import reply_settings
 from rejoinder.suggest.offence import Offence
 from rejoinder.suggest.pool import Pool
 from rejoinder.suggest.question import Question
+from rejoinder.suggest.recall import Recall
 from rejoinder.suggest.situation import Situation
+from rejoinder.suggest.small_talk import substance
+from rejoinder.suggest.topics import Topics
 
 __all__ = ["Answer", "Conversation", "Responder", "Suggestion"]
 
@@ -44,20 +49,28 @@ class Responder:
         self,
         model: Model,
         settings: Mapping[str, object] | None = None,
-        approved: Iterable[str] | None = None,
+        approved: Iterable[str | Macro] | None = None,
         block: Iterable[str] | None = None,
+        macros: Iterable[str | Macro] | None = None,
     ) -> None:
         if fixed := [key for key in settings or {} if not key.startswith("reply.")]:
             raise RejoinderError(f"Bad setting {fixed[0]}: only reply.* settings can change after training.")
-        self.model = model
-        self.settings = changed(model.config.recipe, settings or {}).reply
-        has_acts = model.config.recipe.has_acts
-        self._proposer = (ActProposer if has_acts else Proposer)(model, self.settings)
-        self._act_overlap = model.weight(ACT_OVERLAP) if has_acts else None
-        self._keep = KeepList(model.config.recipe.privacy.keep)
+        self.model, recipe = model, model.config.recipe
+        self.settings = changed(recipe, settings or {}).reply
+        if self.settings.memory and not model.memory:
+            raise RejoinderError("Bad setting reply.memory: this model was trained without one.")
+        self._proposer = (
+            (ActProposer if recipe.has_acts else Proposer)(model, self.settings) if recipe.has_network else None
+        )
+        engine = self._proposer.engine if self._proposer else None
+        self._recall = Recall(model, model.memory, engine) if model.memory and self.settings.memory else None
+        self._act_overlap = model.weight(ACT_OVERLAP) if recipe.has_acts else None
+        self._topics = Topics.from_arrays(model.topics) if model.topics else None
+        self._keep = KeepList(recipe.privacy.keep)
         self._offence = Offence(self.settings.polite, (*self.settings.blocked, *answers.as_texts(block or (), "block")))
-        self._is_everyday = is_everyday(model.config.recipe)
-        self.workers = self._proposer.engine.workers  # the threads that may as well call it at the same time
+        self._is_everyday = is_everyday(recipe)
+        self.workers = engine.workers if engine else 1  # the threads that may as well call it at the same time
+        self._macros = None if macros is None else MacroIndex(self._usable(macros, "macros"))
         self.approve(approved)
 
     @classmethod
@@ -66,16 +79,18 @@ class Responder:
         folder: PathLike | None = None,
         settings: Mapping[str, object] | None = None,
         *,
-        approved: Iterable[str] | None = None,
+        approved: Iterable[str | Macro] | None = None,
         block: Iterable[str] | None = None,
+        macros: Iterable[str | Macro] | None = None,
     ) -> Self:
         """Without a folder, the bundled model. "large" names the larger one, unless a folder has that name.
 
-        `settings` changes how it answers, as in `{"reply.samples": 8}`. `block` lists words to withhold.
+        `settings` changes how it answers, as in `{"reply.samples": 8}`. `block` lists words to withhold. One of
+        `macros` leads the suggestions when it answers the customer, and with `approved` nothing else is suggested.
         """
-        return cls(find_model(folder), settings, approved, block)
+        return cls(find_model(folder), settings, approved, block, macros)
 
-    def approve(self, replies: Iterable[str] | None) -> None:
+    def approve(self, replies: Iterable[str | Macro] | None) -> None:
         """From now on suggest only these replies, or with None any."""
         self._approved = None if replies is None else self._approval(replies)
 
@@ -106,46 +121,41 @@ class Responder:
 
     def begin(self, dialogues: Sequence[Dialogue], request: Request) -> list[Question]:
         """All that can go wrong with a request. Questions of different requests can then be finished together."""
-        if request.act and not self._proposer.acts:
+        if request.act and self._act_overlap is None:
             raise RejoinderError("This model has no named acts. The bundled ones and those of the recipe `chat` do.")
         approved = self._approved if request.approved is None else self._approval(request.approved)
         wanted = 2 * (request.n + len(request.others))  # so that dropping repeats still leaves n
         settings = reply_settings(self.settings, request.method, wanted)
+        if not settings.memory and not self._proposer:
+            raise RejoinderError(f"The method {request.method} needs a network, and this model is the memory alone.")
         if approved:
             only_stock = {"codes": 0, "samples": 0, "beams": 0, "stock": max(SHORTLIST, wanted), "choice": "set"}
             settings = settings.model_copy(update=only_stock)
-        stock, questions = approved.beginning(request.prefix) if approved else None, []
+        writes = not settings.memory or (self._proposer and settings.writing and not (approved or request.prefix))
+        stock, questions = approved.stock(request.prefix) if approved and writes else None, []
         for dialogue in dialogues:
             situation = self.situation(dialogue, *request.reply)
-            job = Job(self.context(situation.turns), settings, request.seed, raw=bool(approved), stock=stock)
-            if request.prefix and not approved:
-                job = replace(job, prefix=situation.reply)
-            if request.like and not approved:
-                job = replace(job, like=situation.reply)
-            if request.act:
-                job = replace(job, act=act_code(request.act))
-            if settings.precedents and not request.prefix:
-                guesses = self.model.precedents.guess(situation.turns).items()
-                job = replace(job, guesses={text: share for text, share in guesses if not stock or text in stock.texts})
             verdict = screen(dialogue.turns) if self._is_everyday else Verdict.ORDINARY
-            silence = _FOR_A_PERSON.get(verdict)
-            if not silence and not request.insists and not self.is_familiar(situation):
-                silence = answers.UNFAMILIAR
-            questions.append(Question(request, dialogue.turns, situation, job, approved, verdict, silence))
+            question = Question(request, dialogue.turns, situation, settings, approved, verdict)
+            if silence := self._silence(question):
+                question = replace(question, silence=silence)
+            elif writes:
+                question = replace(question, job=self._job(question, stock))
+            questions.append(question)
         return questions
 
     def finish(self, questions: Sequence[Question]) -> list[Answer]:
-        pools = iter(self._proposer.propose([question.job for question in questions if not question.silence]))
-        return [
-            Answer.silent(question.silence) if question.silence else self._answer(question, next(pools))
-            for question in questions
-        ]
+        jobs = [question.job for question in questions if question.job]
+        pools = iter(self._proposer.propose(jobs) if self._proposer and jobs else ())
+        found = (self._answer(question, next(pools) if question.job else Pool()) for question in questions)
+        return list(map(self._with_macros, questions, found))
 
     def sample(self, dialogues: Sequence[Dialogue], request: Request) -> Iterator[list[str]]:
         """Exactly n replies each, as the papers measure them: the model's raw output, with repeats and without guards.
 
         A pool that is too small, as with fewer than n codes, is topped up from further seeds.
         """
+        assert self._proposer, "the papers' protocols are refused for a model without a network"
         n, settings = request.n, reply_settings(self.settings, request.method, request.n)
         for offset in range(0, len(dialogues), _SORTED_TOGETHER):
             situations = [self.situation(dialogue) for dialogue in dialogues[offset : offset + _SORTED_TOGETHER]]
@@ -164,36 +174,105 @@ class Responder:
     def is_familiar(self, situation: Situation) -> bool:
         if (limits := self.model.config.calibration) is None:
             return True
-        return strangeness(situation.worded, self.model.lexicon.known, limits.unknown_rate) <= limits.most_strangeness
+        if strangeness(situation.worded, self.model.lexicon.known, limits.unknown_rate) > limits.most_strangeness:
+            return not substance(situation.worded[-1].text)  # a greeting or thanks suits any log
+        encoder = self._topics and sentence_encoder()
+        return not (self._topics and encoder) or self._topics.is_familiar(situation.worded, encoder)
 
     def context(self, turns: Sequence[Turn]) -> list[int]:
-        """The tokens that the model reads for a situation's turns."""
-        limits = self.model.config.recipe.backbone
-        return self.model.tokenizer.context(turns, limits.context_tokens, limits.context_turns)
+        return self.model.context(turns)
 
-    def _approval(self, replies: Iterable[str]) -> Approved:
-        usable = answers.as_texts(replies, "approved")
-        if withheld := next((text for text in usable if self._offence.found_in(text, is_approved=True)), None):
+    def _usable(self, replies: Iterable[str | Macro], name: str) -> list[Macro]:
+        listed = as_macros(replies, name)
+        if withheld := next(
+            (each.text for each in listed if self._offence.found_in(each.text, is_approved=True)), None
+        ):
             raise RejoinderError(
-                f"The approved reply {withheld[:200]!r} has a blocked or offensive word. "
-                "Take it off the list, or see reply.blocked and reply.polite."
+                f"The {'approved reply' if name == 'approved' else 'macro'} {withheld[:200]!r} has a blocked or "
+                "offensive word. Take it off the list, or see reply.blocked and reply.polite."
             )
-        return Approved(usable, self.model, self._proposer, self._keep)
+        return listed
+
+    def _approval(self, replies: Iterable[str | Macro]) -> Approved:
+        return Approved(self._usable(replies, "approved"), self.model, self._proposer, self._keep)
+
+    def _silence(self, question: Question) -> str | None:
+        if reason := _FOR_A_PERSON.get(question.verdict):
+            return reason
+        if question.request.insists or self.is_familiar(question.situation):
+            return None
+        is_answerable = question.approved and question.approved.chances(question.situation).max() >= WORTH_SHOWING
+        return None if is_answerable else answers.UNFAMILIAR
+
+    def _job(self, question: Question, stock: Stock | None) -> Job:
+        request, situation, settings = question.request, question.situation, question.settings
+        job = Job(self.context(situation.turns), settings, request.seed, raw=bool(question.approved), stock=stock)
+        if request.prefix and not question.approved:
+            job = replace(job, prefix=situation.reply)
+        if request.like and not question.approved:
+            job = replace(job, like=situation.reply)
+        if request.act:
+            job = replace(job, act=act_code(request.act))
+        if settings.precedents and not request.prefix:
+            guesses = self.model.precedents.guess(situation.turns).items()
+            job = replace(job, guesses={text: share for text, share in guesses if not stock or text in stock.texts})
+        return job
 
     def _answer(self, question: Question, pool: Pool) -> Answer:
-        request, settings = question.request, question.job.settings
-        typed, shown = question.shown(pool.candidates)
-        kept, emptied_by = apply_filters(reply_filters(question, pool, self._offence, self._is_everyday), typed, shown)
+        """`pool` holds what the network wrote, if it was asked to."""
+        if question.silence:
+            return Answer.silent(question.silence)
+        request, settings = question.request, question.settings
+        filters = reply_filters(question, pool, self._offence, self._is_everyday, bool(question.approved))
+        if self._recall and settings.memory:
+            answer = self._recall.answer(question, pool.candidates, Gate(question, filters))
+        else:
+            answer = self._written_answer(question, pool, filters)
+        if not answer or not request.is_plain or question.approved:
+            return Answer(answer, None, answer.reason, answer.kinds)
+        if settings.choice == "set" and (line := self.model.config.calibration):
+            expected = sum(suggestion.score for suggestion in answer)
+            answer.confidence = min(max(line.intercept + line.slope * expected, 0.0), 1.0)
+        if answer.confidence is not None and answer.confidence < settings.least_confidence and not request.always:
+            return Answer(reason=answers.UNSURE, confidence=answer.confidence)
+        return answer
+
+    def _written_answer(self, question: Question, pool: Pool, filters: list[Filter]) -> Answer:
+        typed, approved = question.typed, question.approved
+        if approved:
+            shown = approved.shown(pool.candidates, question.situation, question.request.prefix)
+        else:
+            shown = question.shown(pool.candidates)
+        kept, emptied_by = apply_filters(filters, typed, shown)
         pool = replace(pool, candidates=kept)
         if not (chosen := self._choose(question, pool)):
             return Answer(reason=emptied_by or answers.NO_REPLY)
-        confidence = self._confidence(chosen, pool, settings) if request.is_plain and not question.approved else None
-        if confidence is not None and confidence < settings.least_confidence and not request.always:
-            return Answer(reason=answers.UNSURE, confidence=confidence)
-        return Answer([replace(each, text=typed + each.text) for each in chosen], confidence, kinds=pool.kinds(typed))
+        answer = Answer([replace(each, text=typed + each.text) for each in chosen], kinds=pool.kinds(typed))
+        if question.settings.choice == "acts":
+            texts = {suggestion.text for suggestion in chosen}
+            answer.confidence = max(sendable(candidate) for candidate in kept if candidate.text in texts)
+        return answer
+
+    def _with_macros(self, question: Question, answer: Answer) -> Answer:
+        """Macros that answer the customer go first, also where the model has nothing to say."""
+        request = question.request
+        if not self._macros or question.approved or question.verdict in _FOR_A_PERSON or request.like or request.act:
+            return answer
+        filters = reply_filters(question, Pool(), self._offence, self._is_everyday, is_approved=True)
+        top = answer[0].score if answer else 0.0
+        offered = (
+            Suggestion(question.situation.fill(text), top + chance)
+            for text, chance in self._macros.offers(question.situation.worded, request.prefix)
+        )
+        passed = [each for each in offered if not any(drops(each.text) for drops, _ in filters)]
+        if not passed:
+            return answer
+        leading = passed[: max(request.n - 1, 1)]
+        return Answer(different([*leading, *answer], request.n), answer.confidence, kinds=answer.kinds)
 
     def _choose(self, question: Question, pool: Pool) -> list[Suggestion]:
-        request, situation, settings = question.request, question.situation, question.job.settings
+        request, situation, settings = question.request, question.situation, question.settings
+        assert self._proposer
         if self._act_overlap is None:
             if request.like:
                 return choose_like(pool, request.like, self._proposer.code_of(situation.reply), request.n)
@@ -208,12 +287,3 @@ class Responder:
         if settings.choice == "acts":
             return choose_acts(pool, self._act_overlap, request.n, settings.least_fit)
         return different(ranked(pool, settings), request.n)
-
-    def _confidence(self, chosen: list[Suggestion], pool: Pool, settings: ReplySettings) -> float | None:
-        if settings.choice == "acts":
-            shown = {suggestion.text for suggestion in chosen}
-            return max(sendable(candidate) for candidate in pool.candidates if candidate.text in shown)
-        if settings.choice != "set" or not (line := self.model.config.calibration):
-            return None
-        expected = sum(suggestion.score for suggestion in chosen)
-        return min(max(line.intercept + line.slope * expected, 0.0), 1.0)

@@ -21,10 +21,6 @@ _SHOWN = {
 }  # on the terminal; the log has everything
 
 
-def progress_console(quiet: bool) -> Console:
-    return Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
-
-
 class Tally:
     """Loss terms and code use, summed over some batches. They stay on the device until they are asked for."""
 

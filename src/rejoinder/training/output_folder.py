@@ -2,14 +2,14 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from rejoinder.errors import RejoinderError
 from rejoinder.store import files
-from rejoinder.store.config import holds_model, is_finished, stored_version
+from rejoinder.store.config import holds_model, is_finished, read_config
 from rejoinder.store.run_record import RunRecord, read_run_record, write_run_record
 from rejoinder.training.identity import difference
 
@@ -43,7 +43,9 @@ def run_to_resume(folder: Path, now: RunRecord, overwrite: bool) -> RunRecord | 
 def may_go_on(folder: Path, record: RunRecord, overwrite: bool) -> bool:
     """Repeating an interrupted command resumes it, --overwrite or not."""
     has_checkpoint = (folder / files.RUN_FOLDER / files.CHECKPOINT).exists()
-    return not is_finished(folder, record.name) or (has_checkpoint and not overwrite)
+    if not is_finished(folder, record.name) or not read_config(folder).recipe.has_network:
+        return True  # a memory is simply made again
+    return has_checkpoint and not overwrite
 
 
 @contextmanager
@@ -86,7 +88,8 @@ def _refuse_name_clashes(folder: Path, has_record: bool, has_model: bool) -> Non
     was_saving = has_record and files.draft_of(folder / files.CONFIG).exists()
     doubtful = [] if has_model or was_saving else [folder / name for name in files.MODEL_FILES]
     if has_model and not was_saving:
-        doubtful += (folder / n for n, since in files.SINCE_VERSION.items() if stored_version(folder) in range(since))
+        with suppress(RejoinderError):  # a damaged config, or a later release's, vouches for all
+            doubtful += (folder / name for name in files.MODEL_FILES if name not in read_config(folder).files)
     doubtful += [] if has_record else [folder / files.RUN_FOLDER / name for name in files.RUN_FILES]
     if clash := next((path for path in doubtful if path.exists()), None):
         raise RejoinderError(f"{clash} is not Rejoinder's, and training would replace it. Choose another --out.")

@@ -1,16 +1,19 @@
 """How a run ended, and whether more training would help."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.config import Comparison, Ending, TrainingSummary
-from rejoinder.training.checkpoint import RunState
+
+if TYPE_CHECKING:
+    from rejoinder.training.checkpoint import RunState
 
 _WORTHWHILE_GAIN = 0.01  # nats per token, over the last third of the validations
 
 
 def summarise(
-    ended_by: Ending, state: RunState, conversations: int, replies: int, steps_per_epoch: int
+    ended_by: Ending, state: "RunState", conversations: int, replies: int, steps_per_epoch: int
 ) -> TrainingSummary:
     losses = state.validations
     earlier = losses[: 2 * len(losses) // 3]
@@ -28,6 +31,9 @@ def summarise(
 
 
 def closing_words(summary: TrainingSummary, recipe: Recipe, folder: Path) -> str:
+    if summary.ended_by is None:
+        saved = f"Saved {folder}, a memory of {summary.replies:,} replies from {summary.conversations:,} conversations."
+        return f"{saved}\n{_against_lookup(summary.comparison)}".strip()
     limits = recipe.training
     more = {
         "minutes": f"--minutes {2 * limits.minutes:g}",
@@ -55,5 +61,5 @@ def _against_lookup(found: Comparison | None) -> str:
     doubt = ", though within the margin of error" * (lead < 0 and not clear)
     return (
         f"{verdict}{doubt}: match {found.match:.1f} against {found.lookup_match:.1f} (± {found.margin:.1f}) on "
-        f"{found.replies} held-out replies. Lookup just repeats what followed similar conversations.\n"
+        f"{found.replies} held-out replies. Lookup repeats what followed similar conversations, private or not.\n"
     )

@@ -1,0 +1,168 @@
+"""Answering from the memory, with the network's help where validation found that it helps.
+
+The replies to similar conversations stand for what the true reply may be. Their common sentences are the candidates,
+and those that together match the most of them are shown.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from rejoinder.corpus.privacy.placeholders import PLACEHOLDER, has_gap
+from rejoinder.corpus.set_choice import Ngrams, greedy_cover, largest, ngram_overlaps, overlap_matrix
+from rejoinder.corpus.words import likeness
+from rejoinder.engine.interface import Engine
+from rejoinder.memory.memory import Memory
+from rejoinder.store.folder import Model
+from rejoinder.suggest.answers import NO_REPLY, Answer
+from rejoinder.suggest.approved import Approved
+from rejoinder.suggest.choice import Suggestion
+from rejoinder.suggest.completion import Completer, last_word_apart
+from rejoinder.suggest.filters import Gate
+from rejoinder.suggest.network_words import NetworkWords, Spellings
+from rejoinder.suggest.pool import Candidate, Kind
+from rejoinder.suggest.question import Question
+
+_TARGETS, _SOURCES = 100, 200  # of the most similar exchanges: those whose replies are matched, and are candidates
+_TEMPERATURE = 0.1  # of similarities
+_NEGLIGIBLE = 2e-4  # a reply that adds less overlap would only be padding
+_EXAMPLE_WEIGHT = 1.0  # of a reply's likeness to an example, beside its context's similarity
+_BLANK_COST = 0.02  # the share of a reply's worth, since somebody has to fill it in
+_CONVERSATIONS_KEPT = 16
+_ROOM_TO_COMPLETE = 32  # tokens
+
+
+class Targets(NamedTuple):
+    """What the true reply may be."""
+
+    ngrams: list[Ngrams]
+    weights: np.ndarray  # summing to 1
+    drafts: list[int]  # that were made from such replies
+
+
+class Recall:
+    def __init__(self, model: Model, memory: Memory, engine: Engine | None) -> None:
+        self._model, self._memory, self._engine = model, memory, engine
+        self._next_words = lru_cache(_CONVERSATIONS_KEPT)(memory.next_words)
+        self._context = lru_cache(_CONVERSATIONS_KEPT)(model.context)
+
+    def answer(self, question: Question, written: list[Candidate], gate: Gate) -> Answer:
+        """`written` is what the network wrote, if it was asked to."""
+        kinds = list[Kind]()
+        if question.approved:
+            chosen, kinds = self._approved(question, question.approved, gate)
+        elif question.request.prefix:
+            chosen = self._completions(question, gate)
+        else:
+            chosen, kinds = self._replies(question, written, gate)
+        return Answer(chosen, kinds=kinds) if chosen else Answer(reason=gate.reason or NO_REPLY)
+
+    def _replies(self, question: Question, written: list[Candidate], gate: Gate) -> tuple[list[Suggestion], list[Kind]]:
+        """Whole replies. The network's `written` ones are candidates too, and targets as far as it expects them."""
+        memory, targets = self._memory, self._targets(question)
+        recalled = {memory.draft_text(draft): memory.ngrams(draft) for draft in targets.drafts}
+        expected = {
+            candidate.text: math.exp(candidate.log_prob) for candidate in written if not has_gap(candidate.text)
+        }
+        new = [text for text in expected if text not in recalled]
+        texts = [*recalled, *new]
+        overlaps = ngram_overlaps([*recalled.values(), *memory.ngrams_of(new)], targets.ngrams)
+        weights = targets.weights
+        if expected:
+            overlaps = np.hstack([overlaps, overlap_matrix(texts, list(expected))])
+            weights = np.concatenate([weights * max(1 - sum(expected.values()), 0), list(expected.values())])
+        overlaps *= np.array([(1 - _BLANK_COST) ** len(PLACEHOLDER.findall(text)) for text in texts])[:, None]
+        if example := question.request.like:
+            return self._nearest(question, texts, example, gate), []
+        return _covering(question, texts, overlaps, weights, gate)
+
+    def _approved(self, question: Question, approved: Approved, gate: Gate) -> tuple[list[Suggestion], list[Kind]]:
+        """Listed replies. One that answers the customer by its meaning is a target itself, as the log may lack it."""
+        targets = self._targets(question)
+        rows = approved.beginning_with(question.request.prefix)
+        overlaps = ngram_overlaps([approved.ngrams[row] for row in rows], targets.ngrams)
+        expected = np.einsum("ct,t->c", overlaps, targets.weights).max(initial=0.0)
+        chances = (1 - expected) * approved.chances(question.situation)[rows]
+        meant = [
+            place for place in largest(chances, question.request.n + len(question.request.others)) if chances[place]
+        ]
+        itself = np.zeros((len(rows), len(meant)))
+        itself[meant, range(len(meant))] = 1
+        weights = np.concatenate([targets.weights * (1 - chances.sum()), chances[meant]])
+        return _covering(
+            question, [approved.replies[row] for row in rows], np.hstack([overlaps, itself]), weights, gate
+        )
+
+    def _completions(self, question: Question, gate: Gate) -> list[Suggestion]:
+        situation, share = question.situation, question.settings.typing_share
+        typed, unfinished = last_word_apart(situation.reply, self._memory.phrases)
+        network = None
+        if self._engine and share:
+            tree = self._engine.tree(self._context(situation.turns), self._recent_tokens(typed))
+            network = NetworkWords(self._spellings, tree)
+        completer, found = Completer(self._next_words(situation.turns), network, share), []
+        wanted = question.request.n + len(question.request.others)
+        for rest, probability in completer.completions(typed, unfinished, wanted):
+            if text := gate.admit(situation.reply + rest):
+                found.append(Suggestion(text, probability))
+            if len(found) == question.request.n:
+                break
+        return found
+
+    def _targets(self, question: Question) -> Targets:
+        memory, similarities = self._memory, self._memory.similarities(question.situation.turns)
+        if question.request.like:
+            similarities = similarities + _EXAMPLE_WEIGHT * memory.shares_held(question.situation.reply)
+        nearest = largest(similarities, _SOURCES)
+        nearest = nearest[np.isfinite(similarities[nearest])]
+        drafts = np.concatenate([memory.drafts_of[reply] for reply in memory.replies[nearest].tolist()])
+        closeness = np.exp((similarities[nearest[:_TARGETS]] - similarities[nearest[0]]) / _TEMPERATURE)
+        replies, places = np.unique(memory.replies[nearest[:_TARGETS]], return_inverse=True)
+        weights = np.bincount(places, closeness) / closeness.sum()
+        return Targets(list(map(memory.ngrams, replies.tolist())), weights, list(dict.fromkeys(drafts.tolist())))
+
+    def _nearest(self, question: Question, texts: Sequence[str], example: str, gate: Gate) -> list[Suggestion]:
+        """Those most like the example, without being it."""
+        gate.rule_out(example)
+        ranked = sorted(((likeness(text, question.situation.reply), text) for text in texts), key=lambda pair: -pair[0])
+        admitted = (Suggestion(shown, nearness) for nearness, text in ranked if (shown := gate.admit(text)))
+        return list(islice(admitted, question.request.n))
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self._memory.phrases, self._model.tokenizer)
+
+    def _recent_tokens(self, typed: str) -> list[int]:
+        """Of a reply that outgrows the network's limit, the beginning is dropped in steps, so that the rest is reused."""
+        tokens = self._model.tokenizer.tokens_of(f" {typed}".rstrip())
+        room = max(self._model.config.recipe.backbone.reply_tokens - _ROOM_TO_COMPLETE, 0)
+        step = room // 2 + 1
+        return tokens[step * math.ceil(max(len(tokens) - room, 0) / step) :]
+
+
+def _covering(
+    question: Question, texts: Sequence[str], overlaps: np.ndarray, weights: np.ndarray, gate: Gate
+) -> tuple[list[Suggestion], list[Kind]]:
+    """The set that best matches the targets, and for each of its replies the share of them that it matches best."""
+    shown = dict[int, str | None]()
+
+    def accepts(row: int) -> bool:
+        shown[row] = gate.admit(texts[row])
+        return shown[row] is not None
+
+    rows, chosen = list[int](), list[Suggestion]()
+    for row, gain in islice(greedy_cover(overlaps, weights, accepts), question.request.n):
+        if chosen and gain < _NEGLIGIBLE and not question.approved:
+            break
+        rows.append(row)
+        chosen.append(Suggestion(str(shown[row]), gain))
+    if not rows:
+        return [], []
+    matched = overlaps[rows].max(0) > 0
+    shares = np.bincount(overlaps[rows].argmax(0)[matched], weights[matched], len(rows))
+    kinds = (Kind(float(share), suggestion.text) for share, suggestion in zip(shares, chosen, strict=True))
+    return chosen, sorted(kinds, key=lambda kind: -kind.probability)

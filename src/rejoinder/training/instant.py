@@ -1,0 +1,49 @@
+"""The model that is only a memory: all of the recipe `instant`, and what any run with a memory writes first."""
+
+import math
+import time
+
+from rejoinder.corpus.dialogue import reply_count
+from rejoinder.corpus.loading import Corpus
+from rejoinder.corpus.privacy.lexicon import Lexicon
+from rejoinder.corpus.speakers import pseudonym
+from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.memory.building import build_memory
+from rejoinder.recipes.loading import INSTANT_RECIPE, load_recipe
+from rejoinder.recipes.settings import Recipe
+from rejoinder.store.config import ModelConfig, TrainingSummary
+from rejoinder.store.folder import Model
+from rejoinder.suggest.meaning import sentence_encoder
+from rejoinder.suggest.topics import Topics
+
+_FOR_THE_TOKENIZER = 500  # conversations. It only counts tokens, for clients that ask
+
+
+def instant_model(corpus: Corpus, lexicon: Lexicon, recipe: Recipe, run: str, began: float) -> Model:
+    """From a scrubbed corpus. If `recipe` has a network, this stands in until that is trained."""
+    sample = corpus.train[:: math.ceil(len(corpus.train) / _FOR_THE_TOKENIZER)]
+    tokenizer = TurnTokenizer.learn((turn.text for each in sample for turn in each.turns), recipe.backbone.vocabulary)
+    memory = build_memory(corpus.train)
+    encoder = sentence_encoder() if recipe.training.checked_replies else None
+    topics = Topics.fit(corpus.train, corpus.valid, encoder).arrays() if encoder else {}
+    summary = TrainingSummary(
+        conversations=len(corpus.train), replies=reply_count(corpus.train), minutes=(time.monotonic() - began) / 60
+    )
+    config = ModelConfig(
+        run=run,
+        is_provisional=recipe.has_network,
+        recipe=_without_network(recipe) if recipe.has_network else recipe,
+        architecture={},
+        marks=tokenizer.marks,
+        repliers=tuple(map(pseudonym, corpus.repliers)),
+        summary=summary,
+    )
+    return Model(config, tokenizer, lexicon, memory=memory, topics=topics)
+
+
+def _without_network(recipe: Recipe) -> Recipe:
+    """With the same privacy and guards."""
+    guards = recipe.reply.model_dump(include={"slots", "polite", "blocked", "least_confidence"})
+    changes = {f"reply.{key}": value for key, value in guards.items()}
+    changes |= {f"privacy.{key}": value for key, value in recipe.privacy}
+    return load_recipe(INSTANT_RECIPE, changes | {"training.checked_replies": recipe.training.checked_replies})

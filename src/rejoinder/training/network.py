@@ -1,0 +1,121 @@
+"""Training a run's network, from a scrubbed corpus to a model that is ready to be calibrated."""
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+from rich.console import Console
+
+from rejoinder.corpus.dialogue import reply_count
+from rejoinder.corpus.loading import Corpus
+from rejoinder.corpus.privacy.lexicon import Lexicon
+from rejoinder.corpus.speakers import pseudonym
+from rejoinder.model.interface import System
+from rejoinder.recipes.building import build_system
+from rejoinder.recipes.loading import changed
+from rejoinder.recipes.networks import scratch_networks
+from rejoinder.recipes.settings import Recipe
+from rejoinder.store import files
+from rejoinder.store.config import ModelConfig, stored_name
+from rejoinder.store.folder import Model
+from rejoinder.store.network import weights_of
+from rejoinder.store.run_record import RunRecord
+from rejoinder.training.adapting import adapt
+from rejoinder.training.base_model import load_base
+from rejoinder.training.batches import Batches
+from rejoinder.training.checkpoint import Checkpoint
+from rejoinder.training.examples import make_examples
+from rejoinder.training.language import language_advice
+from rejoinder.training.loop import Trainer
+from rejoinder.training.open_chat import MARKS, start_acts
+from rejoinder.training.output_folder import claim
+from rejoinder.training.preparation import assign_codes, group_codes, scratch_tokenizer
+from rejoinder.training.set_batches import SetBatches
+from rejoinder.training.stages import Stages
+from rejoinder.training.starting import set_start_up
+from rejoinder.training.summary import summarise
+from rejoinder.training.team import the_team
+
+
+def train_network(
+    folder: Path,
+    corpus: Corpus,
+    lexicon: Lexicon,
+    recipe: Recipe,
+    record: RunRecord,
+    *,
+    overwrite: bool,
+    starter: Path,
+    matchers: Sequence[Path],
+    spent: float,
+    console: Console,
+    once_claimed: Callable[[RunRecord], None],
+) -> tuple[Model, System]:
+    """`spent` seconds of the budget are gone. `once_claimed` is called when the folder has become this run's."""
+    replies = reply_count(corpus.train)
+    console.print(
+        f"Learning {replies:,} replies from {len(corpus.train):,} conversations, with {len(corpus.valid):,} held out."
+    )
+    team, run_folder = the_team(), folder / files.RUN_FOLDER
+    base = load_base(recipe.backbone, record.revisions) if recipe.backbone.base else None
+    began = time.monotonic() - spent  # a download is not charged to the budget
+    record = team.from_leader(lambda: claim(folder, record, overwrite))
+    once_claimed(record)
+    stages = Stages(corpus, recipe, console, run_folder / files.STAGES, *matchers)
+    checkpoint = team.from_leader(lambda: Checkpoint.found_in(run_folder))
+
+    torch.manual_seed(record.seed)
+    if base:
+        networks, tokenizer = base
+        if advice := language_advice(corpus.train, recipe.backbone.base, tokenizer):
+            console.print(advice)
+    else:
+        tokenizer = scratch_tokenizer(corpus, recipe.backbone, run_folder)
+        networks = scratch_networks(recipe, tokenizer)
+    if base and recipe.has_acts:
+        tokenizer = tokenizer.with_marks(*MARKS)
+    tokenizer = tokenizer if recipe.backbone.speaker_marks else tokenizer.without_speakers()
+    start = set_start_up(networks, tokenizer, recipe, checkpoint, run_folder, starter)
+    recipe = changed(recipe, {"training.from_starter": start.from_starter})
+    system = build_system(recipe, networks, tokenizer)
+    adapters = adapt(system.networks(), recipe.backbone) if base else []
+    kept = checkpoint.groups["codes"] if checkpoint else {}
+    codes = kept or team.from_leader(lambda: assign_codes(corpus, system, record.seed))
+    group_codes(corpus, system, codes["train"])
+    examples, held_out = (make_examples(part, tokenizer, recipe.backbone) for part in (corpus.train, corpus.valid))
+    valid_batches = Batches(held_out, codes["valid"], recipe.training.batch_tokens, record.seed)
+    if recipe.has_acts:
+        sets = start_acts(system, recipe.backbone, corpus.train, record.seed)
+        train_batches: Batches = SetBatches(sets, tokenizer, recipe, record.seed, examples)
+    else:
+        train_batches = Batches(examples, codes["train"], recipe.training.batch_tokens, record.seed)
+
+    trainer = Trainer(
+        *stages.prepare(system, train_batches, valid_batches), train_batches, valid_batches, codes, run_folder
+    )
+    trainer.state = start.model_copy(update={"preparation_seconds": time.monotonic() - began})
+    if checkpoint:
+        trainer.restore(checkpoint)
+        console.print(f"Resuming at step {checkpoint.state.step:,}.")
+    summary = summarise(trainer.run(console), trainer.state, len(corpus.train), replies, train_batches.per_epoch)
+
+    for adapter in adapters:
+        adapter.merge_and_unload()
+    architecture, encoder_architecture = networks.architectures()
+    config = ModelConfig(
+        run=record.name,
+        recipe=_without_paths(recipe),
+        architecture=architecture,
+        encoder_architecture=encoder_architecture,
+        marks=tokenizer.marks,
+        repliers=tuple(map(pseudonym, corpus.repliers)),
+        summary=summary,
+        revisions=record.revisions,
+    )
+    return Model(config, tokenizer, lexicon, weights_of(system.cpu())), system
+
+
+def _without_paths(recipe: Recipe) -> Recipe:
+    bases = {"backbone.base": recipe.backbone.base, "backbone.encoder_base": recipe.backbone.encoder_base}
+    return changed(recipe, {key: stored_name(base) for key, base in bases.items()})
