@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
-from itertools import chain
+from itertools import chain, takewhile
+from operator import eq
 from pathlib import Path
 from typing import NamedTuple
 
@@ -251,7 +252,7 @@ class _Tree:
         self._engine, self._conversation, self._written = engine, conversation, tuple(written)
         earlier = conversation.written
         # The last token is run again, for its state.
-        self._reused = len(os.path.commonprefix([earlier.tokens, self._written[:-1]]))
+        self._reused = sum(1 for _ in takewhile(bool, map(eq, earlier.tokens, self._written[:-1])))
         self._cache = [part[:, :, : self._reused] for part in earlier.cache]
         self._trie = Trie(int(conversation.reading.last_tokens[0]))
         self._root = self._trie.add(0, written[self._reused :])

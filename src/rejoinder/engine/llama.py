@@ -83,7 +83,7 @@ class Llama(_Shape):
     def grow(
         self, embeddings: np.ndarray, context: Contexts, own: Cache, visible: np.ndarray
     ) -> tuple[np.ndarray, Cache]:
-        """Many tokens after one context. Each attends to those of `own` and of the new ones that are `visible` to it."""
+        """Many tokens after one context. Each attends to those, of `own` and new, that are `visible` to it."""
         first, length = np.zeros(1, np.int64), int(context.lengths[0])
         mask = _mask(np.pad(visible, ((0, 0), (0, length)), constant_values=True))
         mask = mask.repeat(self._heads // self._key_heads, axis=0)

@@ -1,1 +1,1 @@
-"""What a team says again and again, and when. It holds only text that several customers were sent, and needs no torch."""
+"""What a team says again and again, and when. It holds only text that several customers were sent."""

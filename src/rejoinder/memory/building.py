@@ -1,23 +1,22 @@
 """Making a `Memory` from scrubbed conversations, in time linear in their length."""
 
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from rejoinder.corpus.customers import FOR_A_SENTENCE, FOR_A_TERM, Customers, common, customers_sharing
+from rejoinder.corpus.customers import FOR_A_TERM, Customers, customers_sharing
 from rejoinder.corpus.dialogue import Dialogue, Turn, reply_count
-from rejoinder.corpus.privacy.placeholders import has_gap
 from rejoinder.corpus.words import NGRAM_WEIGHTS
 from rejoinder.memory.contexts import Terms, as_vectors, features, stage_of
+from rejoinder.memory.drafts import CommonSentences, Draft
 from rejoinder.memory.memory import Memory, ngram_counts
-from rejoinder.memory.phrases import NONE, Phrases
+from rejoinder.memory.phrases import Phrases
 from rejoinder.memory.ragged import Ragged
-from rejoinder.memory.text import ends_sentence, joined, sentence_key, sentence_openers, sentences
+from rejoinder.memory.text import Boundaries, joined
 
 MOST_EXCHANGES = 50_000  # of a larger log, a random sample of its customers is kept
 _MOST_TERMS = 60_000
@@ -25,7 +24,6 @@ _EARLIER_TURNS = 24
 _LONGEST_REPLY = 4000  # characters that are read of one
 _SIZE = 112  # of each half of a context's vector
 _RIDGE, _RIDGE_STEPS = 2.0, 12
-_MOST_SENTENCES = 12  # of a draft that stops short of its reply's end
 
 
 class _Exchange(NamedTuple):
@@ -40,20 +38,21 @@ def build_memory(dialogues: Sequence[Dialogue]) -> Memory:
     whole = len(exchanges)
     replies, customers = [each.reply for each in exchanges], [each.customer for each in exchanges]
     phrases = Phrases.compile(replies, customers)
-    openers = sentence_openers(replies)
-    parts = {reply: sentences(reply, openers) for reply in replies}
-    common_sentences, sentence_ids = _common_sentences(exchanges, parts)
+    boundaries = Boundaries.learn(replies)
+    parts = {reply: boundaries.sentences(reply) for reply in replies}
+    common = CommonSentences([parts[reply] for reply in replies], customers)
     for exchange in exchanges[:whole]:
-        if follow_up := _follow_up(exchange, parts[exchange.reply], sentence_ids):
-            exchanges.append(follow_up[0])
-            parts.setdefault(follow_up[0].reply, follow_up[1])
+        own = parts[exchange.reply]
+        # A log joins an agent's messages in a row into one reply, so its second half shows what may follow its first.
+        if cuts := [cut for cut in range(1, len(own)) if own[cut] in common]:
+            cut = cuts[len(cuts) // 2]
+            turns = [*exchange.turns, Turn(exchange.side, joined(own[:cut]))]
+            exchanges.append(exchange._replace(turns=turns, reply=joined(own[cut:])))
+            parts.setdefault(exchanges[-1].reply, own[cut:])
 
-    draft_ids: dict[tuple[int, ...], int] = defaultdict(lambda: len(draft_ids))
-    drafts_of = {
-        reply: [draft_ids[draft] for draft in _drafts([sentence_ids.get(part, NONE) for part in own], common_sentences)]
-        for reply, own in parts.items()
-    }
-    texts = [joined(common_sentences[index] for index in draft) for draft in draft_ids] + list(drafts_of)
+    draft_ids: dict[Draft, int] = defaultdict(lambda: len(draft_ids))
+    drafts_of = {reply: [draft_ids[draft] for draft in common.drafts(own)] for reply, own in parts.items()}
+    texts = [*map(common.text, draft_ids), *drafts_of]
     places = {reply: len(draft_ids) + place for place, reply in enumerate(drafts_of)}
     reply_places = np.array([places[each.reply] for each in exchanges], np.int32)
     mentions, counts = phrases.mentions(texts), np.array(list(map(ngram_counts, texts)), np.int32)
@@ -66,7 +65,7 @@ def build_memory(dialogues: Sequence[Dialogue]) -> Memory:
     # In an order of their own, so that the file does not tell which exchanges make up one conversation.
     order = np.random.default_rng(0).permutation(len(exchanges))
     return Memory(
-        sentences=common_sentences,
+        sentences=common.texts,
         phrases=phrases,
         terms=terms,
         projection=projection.astype(np.float16),
@@ -77,6 +76,7 @@ def build_memory(dialogues: Sequence[Dialogue]) -> Memory:
         ngram_counts=counts,
         drafts_of=Ragged.of([*[()] * len(draft_ids), *drafts_of.values()]),
         drafts=Ragged.of(list(draft_ids)),
+        aptness=np.array(list(map(common.aptness, draft_ids)), np.float32),
     )
 
 
@@ -92,46 +92,6 @@ def _exchanges(dialogues: Sequence[Dialogue]) -> Iterator[_Exchange]:
                 yield _Exchange(customer, earlier, turn.speaker, turn.text[:_LONGEST_REPLY])
                 if (count := count + 1) == MOST_EXCHANGES:
                     return
-
-
-def _common_sentences(exchanges: Sequence[_Exchange], parts: dict[str, list[str]]) -> tuple[list[str], dict[str, int]]:
-    """Those that enough customers were sent, each in its usual spelling; and for every spelling, its place there."""
-    uses = Counter(sentence for each in exchanges for sentence in parts[each.reply] if not has_gap(sentence))
-    keys = {sentence: sentence_key(sentence) for sentence in uses}
-    by_customer = groupby(exchanges, key=lambda each: each.customer)
-    held = ([keys[part] for each in own for part in parts[each.reply] if part in keys] for _, own in by_customer)
-    shared = common(held, FOR_A_SENTENCE)
-    usual = dict[str, str]()
-    for sentence, _ in uses.most_common():
-        if keys[sentence] in shared:
-            usual.setdefault(keys[sentence], sentence)
-    places = {key: place for place, key in enumerate(usual)}
-    return list(usual.values()), {sentence: places[key] for sentence, key in keys.items() if key in places}
-
-
-def _follow_up(
-    exchange: _Exchange, parts: list[str], sentence_ids: dict[str, int]
-) -> tuple[_Exchange, list[str]] | None:
-    """A log joins an agent's messages in a row into one reply, so its second half shows what may follow its first."""
-    cuts = [cut for cut in range(1, len(parts)) if parts[cut] in sentence_ids]
-    if not cuts:
-        return None
-    cut = cuts[len(cuts) // 2]
-    turns = [*exchange.turns, Turn(exchange.side, joined(parts[:cut]))]
-    return exchange._replace(turns=turns, reply=joined(parts[cut:])), parts[cut:]
-
-
-def _drafts(said: list[int], texts: list[str]) -> list[tuple[int, ...]]:
-    """The beginnings of each unbroken run of common sentences in a reply. Rare sentences are given as NONE."""
-    found, run = list[tuple[int, ...]](), list[int]()
-    for place, sentence in enumerate(said):
-        if sentence == NONE:
-            run = []
-        elif sentence not in run:
-            run.append(sentence)
-            if place == len(said) - 1 or (ends_sentence(texts[sentence]) and len(run) <= _MOST_SENTENCES):
-                found.append(tuple(run))
-    return list(dict.fromkeys(found))
 
 
 def _common_terms(found: Sequence[np.ndarray], customers: Sequence[int]) -> Terms:

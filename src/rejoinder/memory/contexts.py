@@ -11,11 +11,12 @@ import numpy as np
 from rejoinder.corpus.caching import cached_by_text
 from rejoinder.corpus.dialogue import Turn
 from rejoinder.corpus.words import phrases
-from rejoinder.memory.text import sentences
+from rejoinder.memory.text import Boundaries
 
 _CHARACTERS = 1500  # the most of a turn that is looked at
 _TURNS = 24
-# Their last turn; ours, and its last sentence; the one before of each; all ours; all theirs; the depth; the last's form.
+# Of each view: their last turn; our last, and its last sentence; their turn before, and ours; all our turns; all
+# theirs; the depth; and the length and form of the very last turn.
 _VIEW_WEIGHTS = np.array([1, 0.6, 0.4, 0.2, 0.2, 0.5, 0.3, 0.3, 0.15])
 _HASH_BITS = 32
 
@@ -38,7 +39,7 @@ def features(turns: Sequence[Turn], side: str) -> np.ndarray:
     """The hashed words and pairs of words of each view of a conversation that `side` is to answer, sorted."""
     ours = [turn.text for turn in turns[-_TURNS:] if turn.speaker == side]
     theirs = [turn.text for turn in turns[-_TURNS:] if turn.speaker != side]
-    last_sentence = sentences(ours[-1][-_CHARACTERS:])[-1:] if ours else []
+    last_sentence = Boundaries().sentences(ours[-1][-_CHARACTERS:])[-1:] if ours else []
     depth, last = len(ours), turns[-1].text
     length = math.log2(len(last) / 5 + 1)
     # Several overlapping bins for each figure, so that near values share some.

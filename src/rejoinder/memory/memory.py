@@ -1,9 +1,9 @@
 """`Memory`: for each reply that a team sent, a vector of its context, its common phrases and its common sentences."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -43,9 +43,11 @@ class Memory:
     drafts_of: Ragged
     # For each draft
     drafts: Ragged  # its sentences
+    aptness: np.ndarray  # up to 1, for one that stands well by itself
 
-    def draft_text(self, draft: int) -> str:
-        return joined(self.sentences[index] for index in self.drafts[draft].tolist())
+    @cached_property
+    def draft_text(self) -> Callable[[int], str]:
+        return cache(lambda draft: joined(self.sentences[index] for index in self.drafts[draft].tolist()))
 
     def similarities(self, turns: Sequence[Turn]) -> np.ndarray:
         """Of each exchange to a conversation. Minus infinity at another stage, unless none is at this one."""

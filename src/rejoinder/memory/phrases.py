@@ -145,7 +145,7 @@ class Phrases:
         return phrase
 
     def mentions(self, texts: Sequence[str]) -> Ragged:
-        """For each text, the longest phrase that ends at each of its words. They are sorted, which hides their order."""
+        """For each text, the longest phrase that ends at each of its words. Sorting them hides their order."""
         word_ids = self.word_ids
         written = Ragged.of([[START, *(word_ids.get(piece.key, NONE) for piece in pieces(text))] for text in texts])
         said = longest = ending_here = written.values.astype(np.int64)
@@ -214,7 +214,7 @@ class NextWords:
         self._without_history = single / single.sum()
 
     def after(self, phrase: int, opens_sentence: bool | None = None) -> np.ndarray:
-        """The probability of each word. Phrases ignore punctuation, so it helps to know whether a sentence has ended."""
+        """The probability of each word. Phrases ignore punctuation, so it helps to know if a sentence has ended."""
         phrases, children = self.phrases, self.phrases.first_children
         histories = [
             each for each in phrases.endings(phrase) if children[each] < children[each + 1] and self._uses[each]

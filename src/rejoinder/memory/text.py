@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import regex
 
@@ -55,7 +56,11 @@ def pieces(text: str) -> list[Piece]:
 def sentence_key(sentence: str) -> str:
     """Equal for sentences that differ only in case and punctuation. A question stays apart from a statement."""
     words = " ".join(piece.key for piece in pieces(sentence)[:-1])
-    return words + "?" if words and sentence.endswith("?") else words
+    return words + "?" if is_question(sentence) else words
+
+
+def is_question(sentence: str) -> bool:
+    return sentence.endswith(("?", "？", "؟"))
 
 
 def ends_sentence(text: str) -> bool:
@@ -70,32 +75,36 @@ def whole_sentences(text: str) -> str:
     return text[: max((match.start() for match in _SENTENCE_BREAK.finditer(text)), default=0)]
 
 
-def sentence_openers(texts: Iterable[str]) -> set[str]:
-    """Capitalised words that often open a sentence. In a chat they also do where the full stop was left out."""
-    opening, inside = Counter[str](), Counter[str]()
-    for text in texts:
-        for sentence in _SENTENCE_BREAK.split(text):
-            words = [word.rstrip(",.!?") for word in sentence.split()]
-            opening.update(words[:1])
-            inside.update(words[1:])
-    return {
-        word
-        for word, count in opening.items()
-        if count > 1 and word[:1].isupper() and word[1:2].islower() and count >= _OPENING_SHARE * (count + inside[word])
-    }
+@dataclass(frozen=True)
+class Boundaries:
+    """The words that a log's sentences open and close with. In a chat they show where a full stop was left out."""
 
+    openers: Collection[str] = ()
+    closers: Collection[str] = ()
 
-def sentences(text: str, openers: Collection[str] = ()) -> list[str]:
-    found = []
-    for punctuated in _SENTENCE_BREAK.split(text):
-        words = list[str]()
-        for word in punctuated.split():
-            if words and word.rstrip(",.!?") in openers and words[-1][-1] not in ",.:;(-\"'":
-                found.append(" ".join(words))
-                words = []
-            words.append(word)
-        found.append(" ".join(words))
-    return [sentence for sentence in found if _WORD.search(sentence)]
+    @classmethod
+    def learn(cls, texts: Iterable[str]) -> Self:
+        opening, inside, closers = Counter[str](), Counter[str](), set[str]()
+        for text in texts:
+            for sentence in _SENTENCE_BREAK.split(text):
+                words = [word.rstrip(",.!?") for word in sentence.split()]
+                opening.update(words[:1])
+                inside.update(words[1:])
+                closers.update(word for word in words[-1:] if not word.endswith(":"))
+        usual = (word for word, count in opening.items() if count >= max(_OPENING_SHARE * (count + inside[word]), 2))
+        return cls({word for word in usual if word[:1].isupper() and word[1:2].islower()}, closers)
+
+    def sentences(self, text: str) -> list[str]:
+        found = []
+        for punctuated in _SENTENCE_BREAK.split(text):
+            words = list[str]()
+            for word in punctuated.split():
+                if words and words[-1] in self.closers and word.rstrip(",.!?") in self.openers:
+                    found.append(" ".join(words))
+                    words = []
+                words.append(word)
+            found.append(" ".join(words))
+        return [sentence for sentence in found if _WORD.search(sentence)]
 
 
 def joined(parts: Iterable[str]) -> str:

@@ -19,6 +19,7 @@ _SYMPATHY = 0.08  # a model with acts that gives sympathising this chance has no
 class Filter(NamedTuple):
     drops: Callable[[str], bool]
     reason: str  # given if it leaves no reply
+    reads_typed: bool = True  # otherwise it judges a completion by its own words, which is quicker
 
 
 def reply_filters(
@@ -28,7 +29,7 @@ def reply_filters(
     filters = [Filter(lambda reply: offence.found_in(reply, is_approved), answers.WITHHELD)]
     calls_for_sympathy = bool(pool.acts) and pool.code_prior[pool.acts.index("sympathise")] >= _SYMPATHY
     if question.verdict is Verdict.BAD_NEWS or calls_for_sympathy:
-        filters.append(Filter(is_cheerful, answers.CHEERFUL))
+        filters.append(Filter(is_cheerful, answers.CHEERFUL, reads_typed=False))
     if is_everyday and not is_approved:
         genders = GivenGenders.in_turns([*question.turns, Turn(ASSISTANT, request.prefix or request.like)])
         filters.append(Filter(genders.are_exceeded_by, answers.GENDERED))
@@ -40,8 +41,8 @@ def apply_filters(
     filters: Sequence[Filter], typed: str, candidates: list[Candidate]
 ) -> tuple[list[Candidate], str | None]:
     """The candidates that pass and, if there are none, why. Each continues `typed`, the agent's own words."""
-    for drops, reason in filters if candidates else ():
-        opening = "" if typed and drops(typed) else typed  # no reply is dropped for what the agent typed
+    for drops, reason, reads_typed in filters if candidates else ():
+        opening = typed if typed and reads_typed and not drops(typed) else ""  # no reply is dropped for what the agent typed
         candidates = [candidate for candidate in candidates if not drops(opening + candidate.text)]
         if not candidates:
             return [], reason

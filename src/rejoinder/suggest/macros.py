@@ -85,7 +85,7 @@ def _suits_the_encoder(macros: Sequence[Macro]) -> bool:
     return 2 * sum(is_english(macro.text) for macro in sample) > len(sample)
 
     def offers(self, turns: Sequence[Turn], prefix: str = "") -> list[tuple[str, float]]:
-        """Those worth showing beside written replies, likeliest first: by their chance, or as the agent has begun one."""
+        """Those worth showing beside written replies, likeliest first: by their chance, or as one is begun."""
         chances, is_telling = self.chances(turns), len(prefix) >= _TELLING_PREFIX
         rows = (-chances).argsort(kind="stable")[: len(chances) if is_telling else (chances >= WORTH_SHOWING).sum()]
         found = ((self.macros[row].text, float(chances[row])) for row in rows)

@@ -5,6 +5,7 @@ and those that together match the most of them are shown.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from itertools import islice
@@ -12,8 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rejoinder.corpus.privacy.placeholders import PLACEHOLDER, has_gap
+from rejoinder.corpus.privacy.placeholders import has_gap
 from rejoinder.corpus.set_choice import Ngrams, greedy_cover, largest, ngram_overlaps, overlap_matrix
+from rejoinder.corpus.stance import Stance, stance
 from rejoinder.corpus.words import likeness
 from rejoinder.engine.interface import Engine
 from rejoinder.memory.memory import Memory
@@ -31,7 +33,8 @@ _TARGETS, _SOURCES = 100, 200  # of the most similar exchanges: those whose repl
 _TEMPERATURE = 0.1  # of similarities
 _NEGLIGIBLE = 2e-4  # a reply that adds less overlap would only be padding
 _EXAMPLE_WEIGHT = 1.0  # of a reply's likeness to an example, beside its context's similarity
-_BLANK_COST = 0.02  # the share of a reply's worth, since somebody has to fill it in
+_VARIETY = 1.0
+_NOTABLE = 0.01  # the share of replies that a stance must have, almost word for word, to be owed a place
 _CONVERSATIONS_KEPT = 16
 _ROOM_TO_COMPLETE = 32  # tokens
 
@@ -64,7 +67,8 @@ class Recall:
     def _replies(self, question: Question, written: list[Candidate], gate: Gate) -> tuple[list[Suggestion], list[Kind]]:
         """Whole replies. The network's `written` ones are candidates too, and targets as far as it expects them."""
         memory, targets = self._memory, self._targets(question)
-        recalled = {memory.draft_text(draft): memory.ngrams(draft) for draft in targets.drafts}
+        drafts = {memory.draft_text(draft): draft for draft in targets.drafts}
+        recalled = {text: memory.ngrams(draft) for text, draft in drafts.items()}
         expected = {
             candidate.text: math.exp(candidate.log_prob) for candidate in written if not has_gap(candidate.text)
         }
@@ -75,7 +79,7 @@ class Recall:
         if expected:
             overlaps = np.hstack([overlaps, overlap_matrix(texts, list(expected))])
             weights = np.concatenate([weights * max(1 - sum(expected.values()), 0), list(expected.values())])
-        overlaps *= np.array([(1 - _BLANK_COST) ** len(PLACEHOLDER.findall(text)) for text in texts])[:, None]
+        overlaps[: len(recalled)] *= memory.aptness[list(drafts.values()), None]
         if example := question.request.like:
             return self._nearest(question, texts, example, gate), []
         return _covering(question, texts, overlaps, weights, gate)
@@ -137,7 +141,7 @@ class Recall:
         return Spellings(self._memory.phrases, self._model.tokenizer)
 
     def _recent_tokens(self, typed: str) -> list[int]:
-        """Of a reply that outgrows the network's limit, the beginning is dropped in steps, so that the rest is reused."""
+        """A reply that outgrows the network's limit loses its beginning in steps, so that the rest is reused."""
         tokens = self._model.tokenizer.tokens_of(f" {typed}".rstrip())
         room = max(self._model.config.recipe.backbone.reply_tokens - _ROOM_TO_COMPLETE, 0)
         step = room // 2 + 1
@@ -148,14 +152,19 @@ def _covering(
     question: Question, texts: Sequence[str], overlaps: np.ndarray, weights: np.ndarray, gate: Gate
 ) -> tuple[list[Suggestion], list[Kind]]:
     """The set that best matches the targets, and for each of its replies the share of them that it matches best."""
-    shown = dict[int, str | None]()
+    shown, owed = dict[int, str | None](), _notable_stances(texts, overlaps, weights)
+    stances = list[Stance]()
 
     def accepts(row: int) -> bool:
+        if stance(texts[row]) in stances and len(stances) + len(owed - set(stances)) >= question.request.n:
+            return False
         shown[row] = gate.admit(texts[row])
-        return shown[row] is not None
+        if shown[row]:
+            stances.append(stance(texts[row]))
+        return bool(shown[row])
 
     rows, chosen = list[int](), list[Suggestion]()
-    for row, gain in islice(greedy_cover(overlaps, weights, accepts), question.request.n):
+    for row, gain in islice(greedy_cover(overlaps, weights, accepts, _VARIETY), question.request.n):
         if chosen and gain < _NEGLIGIBLE and not question.approved:
             break
         rows.append(row)
@@ -165,4 +174,13 @@ def _covering(
     matched = overlaps[rows].max(0) > 0
     shares = np.bincount(overlaps[rows].argmax(0)[matched], weights[matched], len(rows))
     kinds = (Kind(float(share), suggestion.text) for share, suggestion in zip(shares, chosen, strict=True))
-    return chosen, sorted(kinds, key=lambda kind: -kind.probability)
+    return sorted(chosen, key=lambda each: -each.score), sorted(kinds, key=lambda kind: -kind.probability)
+
+
+def _notable_stances(texts: Sequence[str], overlaps: np.ndarray, weights: np.ndarray) -> set[Stance]:
+    """Two ways of saying yes may share no word. A rarer no, or question, should still come before the second."""
+    shares = defaultdict[Stance, float](float)
+    if len(texts):
+        for row, share in zip(overlaps.argmax(0).tolist(), weights * overlaps.max(0) ** 4, strict=True):
+            shares[stance(texts[row])] += share
+    return {each for each, share in shares.items() if share >= _NOTABLE}

@@ -264,7 +264,7 @@ class Responder:
             Suggestion(question.situation.fill(text), top + chance)
             for text, chance in self._macros.offers(question.situation.worded, request.prefix)
         )
-        passed = [each for each in offered if not any(drops(each.text) for drops, _ in filters)]
+        passed = [each for each in offered if not any(rule.drops(each.text) for rule in filters)]
         if not passed:
             return answer
         leading = passed[: max(request.n - 1, 1)]

@@ -18,6 +18,7 @@ from rejoinder.evaluation.cases import make_cases
 from rejoinder.evaluation.keystrokes import completions_of, type_reply
 from rejoinder.evaluation.metrics import matches, mean_over_cases
 from rejoinder.recipes.settings import ReplySettings
+from rejoinder.safety.screening import Verdict, screen
 from rejoinder.store.config import Calibration, Comparison
 from rejoinder.store.folder import Model
 from rejoinder.suggest.answers import Answer, Request, texts_of
@@ -51,6 +52,7 @@ def with_calibration(model: Model, corpus: Corpus) -> Model:
         return replace(model, config=model.config.model_copy(update={"calibration": calibration}))
 
     cases = cases[: recipe.training.checked_replies]
+    cases = [case for case in cases if screen(case.turns) is not Verdict.CRISIS] or cases  # those get no suggestion
     seconds = math.inf if recipe.training.steps else 60 * CHECKING_SHARE * recipe.training.minutes
     if model.memory and recipe.has_network:
         answers = _choose_mixture(responder, cases, seconds)

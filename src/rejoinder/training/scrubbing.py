@@ -15,7 +15,7 @@ _MUCH_HIDDEN = 0.3
 
 
 def as_learned(corpus: Corpus, recipe: Recipe, format_version: int = FORMAT_VERSION) -> tuple[Corpus, Lexicon]:
-    """Nothing after this sees the corpus unscrubbed, where the recipe scrubs. The version is that of the run's start."""
+    """Nothing after this sees the corpus unscrubbed, where the recipe scrubs. The version is the run's own."""
     if recipe.privacy.scrub:
         return scrub_corpus(corpus, KeepList(recipe.privacy.keep), trusts_guesses=format_version < 5)
     return corpus, Lexicon.compile(corpus.train) if recipe.reply.slots or recipe.training.checked_replies else Lexicon()
