@@ -68,7 +68,7 @@ def toy_bundle(tmp_path_factory, base):
     for name in bundled.DATA_FILES[1:]:
         (folder / "data" / name).write_text(toy_lines(ON_REQUEST, ON_NEWS))
     shutil.copytree(bundled.BUNDLED / "default", folder / "default", ignore=lambda _, names: set(names) - {"chat.toml"})
-    settings = {"backbone.base": str(base), "backbone.frozen_share": 0, "training.steps": 40}
+    settings = {"backbone.base": str(base), "backbone.frozen_share": 0, "training.steps": 40, "stages.last_steps": 40}
     settings |= {"stages.reference_steps": 120, "training.batch_tokens": 256, "training.validation_tokens": 256}
     settings |= {"training.precision": "fp32", "training.learning_rate": 0.01, "training.latent_learning_rate": 0.01}
     with pytest.MonkeyPatch.context() as patch:

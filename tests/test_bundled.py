@@ -50,7 +50,7 @@ def test_open_chat_is_told_from_a_support_log_and_from_another_language(chats, l
 
 
 def test_open_chat_gets_acts_unless_another_network_was_chosen_or_begun(chats, log, tmp_path, monkeypatch):
-    def stop(_corpus, recipe):
+    def stop(_corpus, recipe, _version):
         raise InterruptedError(recipe.name)
 
     def recipe_for(data, **options):

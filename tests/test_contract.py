@@ -2,14 +2,13 @@
 
 import pytest
 import torch
-from toys import CPU, batch_of, random_system
+from toys import CPU, NETWORKS, batch_of, random_system
 
 from rejoinder.model.latents.gaussian import Gaussian
 from rejoinder.model.padded import Padded
-from rejoinder.recipes.loading import recipe_names
 
 PAIRS = [([0, 5, 6, 1, 7, 8, 9, 1], [8, 9, 1]), ([0, 9, 1], [10, 11, 12, 13, 1]), ([0, 20, 21, 1], [30, 1])]
-SYSTEMS = [(name, {}) for name in recipe_names()] + [("cvae", {"backbone.decoder_reads_context": True})]
+SYSTEMS = [(name, {}) for name in NETWORKS] + [("cvae", {"backbone.decoder_reads_context": True})]
 every_system = pytest.mark.parametrize(("recipe", "settings"), SYSTEMS)
 
 

@@ -14,7 +14,7 @@ from rejoinder.corpus.privacy.pipeline import scrub_all, scrub_corpus
 from rejoinder.corpus.privacy.scrubbing import KeepList
 from rejoinder.corpus.splitting import split
 from rejoinder.corpus.stock import stock_replies
-from rejoinder.training.precedents import fit_precedents
+from rejoinder.memory.building import build_memory
 
 CASES = Path(__file__).parent / "cases" / "safety"
 
@@ -85,7 +85,7 @@ def test_what_is_repeated_to_one_customer_is_not_learned_even_in_common_words():
     assert f"Hello. {told}" in stock_replies(learned(tickets + words))
     theirs = learned([replace(ticket, customer_ids=("7",)) for ticket in tickets] + words)
     assert list(reply_texts(theirs[:3])) == ["Hello. [personal]"] * 3
-    assert b"shop where" not in fit_precedents(theirs).to_bytes()
+    assert "shop where" not in build_memory(theirs).stored()[0]
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,8 @@ from rejoinder import Responder
 from rejoinder.corpus.loading import load_corpus
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.monitor import Tally
-from rejoinder.training.scrubbing import as_learned
 from rejoinder.training.preparation import assign_codes
+from rejoinder.training.scrubbing import as_learned
 from rejoinder.training.stepping import Stepper
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]

@@ -72,6 +72,27 @@ def test_the_graphs_compute_what_torch_does(disturbed):
         assert 0 < abs(found - expected).sum(1).max() / 2 < 0.1  # total variation
 
 
+def test_a_tree_in_one_pass_is_what_torch_writes_step_by_step(disturbed):
+    """The later trees reuse keys and values: after more typing, after a deletion, and after nothing."""
+    engines = FastEngine(disturbed, rounded=False), PlainEngine(disturbed.system)
+    for written in ([], [5, 6], [5, 6, 7, 8], [5, 9], [5, 9], [], [6]):
+        found = []
+        for tree in (engine.tree(CONTEXTS[0], written) for engine in engines):
+            fork = tree.add(0, [7, 8])
+            first = tree.next_tokens([0, fork, tree.add(0, [7, 9, 10]), tree.add(0, [11])])
+            found.append(np.vstack([first, tree.next_tokens([tree.add(fork, [12, 5]), fork])]))
+        np.testing.assert_allclose(*found, rtol=2e-3, atol=1e-5)
+
+
+def test_a_keystroke_runs_only_the_new_tokens(trained, monkeypatch):
+    engine, counts = FastEngine(load_model(trained())), []
+    engine.tree(CONTEXTS[0], [5, 6, 7]).next_tokens([0])
+    embed = engine.embed
+    monkeypatch.setattr(engine, "embed", lambda tokens: counts.append(len(tokens)) or embed(tokens))
+    engine.tree(CONTEXTS[0], [5, 6, 7, 8]).next_tokens([0])
+    assert counts == [1]
+
+
 @pytest.mark.parametrize("rotated", [False, True])
 @pytest.mark.parametrize("size", [15, 48, 128])
 def test_a_product_is_close_cannot_overflow_and_ignores_other_rows(size, rotated):

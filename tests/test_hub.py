@@ -11,7 +11,6 @@ import rejoinder
 from rejoinder.corpus.dialogue import USER, Dialogue, Turn
 from rejoinder.corpus.lists import read_entries
 from rejoinder.corpus.macros import read_macros
-from rejoinder.corpus.reply_sets import UNSENDABLE
 from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.evaluation.overlap.similarity import cosine
 from rejoinder.evaluation.overlap.vectors import DEFAULT_VECTORS, load_vectors
@@ -75,9 +74,7 @@ def test_the_bundled_fit_score_prefers_sendable_replies_to_conversations_that_it
         texts = [reply.text for reply in found.replies]
         (question,) = responder.begin([Dialogue(found.turns)], Request(approved=texts, always=True))
         fits = {each.text: each.fit for each in responder._proposer.propose([question.job])[0].candidates}
-        good, bad = (
-            [fits[r.text] for r in found.replies if (r.verdict != UNSENDABLE) == side] for side in (True, False)
-        )
+        good, bad = ([fits[r.text] for r in found.replies if r.is_judged_sendable == side] for side in (True, False))
         ordered += [first > second for first in good for second in bad]
     assert len(ordered) > 300 and sum(ordered) > 0.72 * len(ordered)
 

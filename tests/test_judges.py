@@ -11,8 +11,8 @@ from rejoinder import RejoinderError
 from rejoinder.corpus.ratings import Rated, read_ratings
 from rejoinder.evaluation.judges import load_judge
 from rejoinder.evaluation.judges.dialogrpt import RANKERS, ensemble
-from rejoinder.training.judge import JudgeSettings, _split, train_judge
 from rejoinder.training.console import progress_console
+from rejoinder.training.judge import JudgeSettings, _split, train_judge
 
 
 def test_the_dialogrpt_formula():

@@ -15,9 +15,9 @@ from rejoinder.model.matcher import Matcher
 from rejoinder.model.objectives.groupwise import groupwise_loss
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.batches import Batches
+from rejoinder.training.console import progress_console
 from rejoinder.training.contrasting import GroupContrast
 from rejoinder.training.examples import Example, Span
-from rejoinder.training.console import progress_console
 from rejoinder.training.pair_table import PairTable, common_words
 from rejoinder.training.stages import Stages
 from rejoinder.training.stepping import Stepper

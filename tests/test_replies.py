@@ -7,12 +7,11 @@ from dataclasses import asdict
 from itertools import product
 
 import pytest
-from toys import messages, run_process, train_toy, write_log
+from toys import NETWORKS, messages, run_process, train_toy, write_log
 
 from rejoinder import RejoinderError, Responder, evaluate
 from rejoinder.corpus.phrasebook import Phrasebook
 from rejoinder.corpus.synthetic import UNSEEN, helpdesk_log
-from rejoinder.recipes.loading import recipe_names
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.suggest.choice import choose
 from rejoinder.suggest.guards import is_presentable, say_the_same
@@ -31,13 +30,18 @@ def chosen(shares, n=3, choice="set", **pool):
         Candidate(text, math.log(share), 4, 0.0, code if pool else -1)
         for code, (text, share) in enumerate(shares.items())
     ]
-    book = Phrasebook.compile([], kinds=len(shares) if pool else 1)
-    return texts(choose(Pool(candidates, **pool), ["Hi"], book, n, ReplySettings(codes=1, choice=choice)))
+    return texts(choose(Pool(candidates, **pool), ["Hi"], Phrasebook(), n, ReplySettings(codes=1, choice=choice)))
 
 
 @pytest.mark.parametrize(
     ("recipe", "method"),
-    sorted({*product(recipe_names(), ["default", "beams"]), *product(["tiny", "pretrained", "chvt"], METHODS)}),
+    sorted(
+        {
+            ("instant", "default"),
+            *product(NETWORKS, ["default", "beams"]),
+            *product(["tiny", "pretrained", "chvt"], METHODS),
+        }
+    ),
 )
 def test_replies_are_whole_different_and_independent_of_the_batch(trained, recipe, method):
     responder = Responder.load(trained(recipe))
@@ -142,11 +146,13 @@ def test_the_prior_does_not_vouch_for_a_garbled_reply_of_a_rare_intent():
         ("When do you done.", 0.002, 1),
     ]
     pool = Pool([Candidate(text, math.log(share), 4, 0.0, code) for text, share, code in said], [0.95, 0.05], [0, 1])
-    assert texts(choose(pool, ["Fix it."], Phrasebook.compile([], 2), 2, ReplySettings(codes=1)))[1] == "Why?"
+    assert texts(choose(pool, ["Fix it."], Phrasebook(), 2, ReplySettings(codes=1)))[1] == "Why?"
 
 
 def test_in_open_chat_the_likely_kinds_phrases_and_the_last_turn_decide():
-    book = Phrasebook.compile([[("that is a good idea", 0), ("how much is it", 1)]] * 5, kinds=2)
+    book = Phrasebook(
+        typical_words=[5, 4], shares={"good": {0: 1}, "good idea": {0: 1}, "how much": {1: 1}, "much": {1: 1}}
+    )
     candidates = [Candidate(text, -20, 4, 0.0, 0) for text in ("a good idea", "how much then", "which blue van")]
 
     def best(prior, **weights):
@@ -161,17 +167,17 @@ def test_in_open_chat_the_likely_kinds_phrases_and_the_last_turn_decide():
 def test_parroting_earns_nothing_and_rambling_is_dropped():
     said = ["Hello, Ken.", "Hello Ken, how are you, how are you?", "Hello there."]
     pool, settings = Pool([Candidate(text, -20, 4, 0.0) for text in said]), ReplySettings(codes=1, echo_weight=50)
-    assert texts(choose(pool, said[:1], Phrasebook.compile([], 1), 3, settings)) == ["Hello there.", "Hello, Ken."]
+    assert texts(choose(pool, said[:1], Phrasebook(), 3, settings)) == ["Hello there.", "Hello, Ken."]
 
 
 @pytest.mark.parametrize(("log_prob", "best"), [(-10, "I'm free all week."), (-0.8, "I'm free on [date].")])
 def test_a_blank_is_avoided_in_open_chat_but_not_where_the_team_uses_it(log_prob, best):
     pool = Pool([Candidate("I'm free on [date].", log_prob, 5, 0.02), Candidate("I'm free all week.", log_prob, 5, 0)])
     settings = ReplySettings(codes=1, fit_weight=0.3)
-    assert texts(choose(pool, ["Lunch?"], Phrasebook.compile([], 1), 1, settings)) == [best]
+    assert texts(choose(pool, ["Lunch?"], Phrasebook(), 1, settings)) == [best]
 
 
-@pytest.mark.parametrize("recipe", recipe_names())
+@pytest.mark.parametrize("recipe", NETWORKS)
 def test_every_recipe_is_evaluated_under_the_papers_protocols(trained, recipe, tmp_path, vectors_file):
     data = write_log(tmp_path / "test.jsonl", helpdesk_log(2, seed=9))
     report = evaluate(data, trained(recipe), protocol="dai", vectors=vectors_file)

@@ -11,10 +11,11 @@ from rejoinder import RejoinderError, Responder, evaluate
 from rejoinder.corpus.loading import load_corpus
 from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.corpus.tokens import TurnTokenizer
-from rejoinder.store.files import CHECKED_FILES, MODEL_FILES
 from rejoinder.store.folder import load_model, save_model
 from rejoinder.training.batches import Batches
 from rejoinder.training.examples import make_examples
+
+CHECKED_FILES = ["model.safetensors", "tokenizer.json", "lexicon.json", "memory.json", "memory.safetensors"]
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def test_a_folder_is_complete_by_itself(tmp_path, log, make_base, model_type):
     summary = train_toy(log, tmp_path / "model", "pretrained", {"training.steps": 20}, base=base)
     shutil.rmtree(base)
     shutil.rmtree(tmp_path / "model/training")
-    assert {path.name for path in (tmp_path / "model").glob("[!.]*")} == set(MODEL_FILES)
+    assert {path.name for path in (tmp_path / "model").glob("[!.]*")} == {*CHECKED_FILES, "config.json", "README.md"}
     assert not any(str(tmp_path) in (tmp_path / "model" / name).read_text() for name in ("config.json", "README.md"))
     # With adapters merged and the weights read back, it is still the model that was validated.
     model = load_model(tmp_path / "model")
@@ -45,7 +46,7 @@ def test_a_folder_is_complete_by_itself(tmp_path, log, make_base, model_type):
     assert "lookup" not in evaluate(log, tmp_path / "model", limit=5).scores
 
 
-@pytest.mark.parametrize("name", ["config.json", "model.safetensors", "tokenizer.json", "replies.json"])
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors", "tokenizer.json", "memory.json"])
 def test_a_cut_off_or_missing_file_is_named(folder, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:-20])
     with pytest.raises(RejoinderError, match=f"{name} is damaged"):
@@ -71,13 +72,13 @@ def test_a_file_of_another_model_of_the_same_size_is_refused(folder, tmp_path, n
         Responder.load(folder)
 
 
-def test_the_card_the_stock_replies_and_the_settings_may_be_edited(folder):
+def test_the_card_and_the_settings_may_be_edited(folder):
     config = json.loads((folder / "config.json").read_text())
     config["recipe"]["reply"]["blocked"] = ["lamp"]
-    for name, text in (("config.json", json.dumps(config)), ("replies.json", "{}\r\n"), ("README.md", "Ours.")):
+    for name, text in (("config.json", json.dumps(config)), ("README.md", "Ours.")):
         (folder / name).write_text(text)
     model = load_model(folder)
-    assert model.stock == {} and model.config.recipe.reply.blocked == ("lamp",)
+    assert model.config.recipe.reply.blocked == ("lamp",)
 
 
 def test_a_run_does_not_resume_from_a_damaged_checkpoint(folder, log):

@@ -17,9 +17,26 @@ from rejoinder.store.config import read_config
 from rejoinder.store.files import MODEL_FILES
 
 STORED = Path(__file__).parent / "stored"
+SMALLEST = {
+    **{"backbone.width": 16, "backbone.layers": 1, "backbone.heads": 1, "backbone.vocabulary": 400, "latent.codes": 8},
+    **{"training.batch_tokens": 512, "training.precision": "fp32", "training.checked_replies": 0},
+}
 
 
-@pytest.mark.parametrize(("version", "recipe"), [("v1", "tiny"), ("v1", "chvt"), ("v2", "tiny"), ("v3", "tiny")])
+def log_of_format_4():
+    log = helpdesk_log(100, seed=0)
+    for turns in log[:40]:
+        turns[3]["content"] += " Thank you for choosing Acme-TV."
+    for turns in log[40:50]:
+        turns[3]["content"] += " We are here for you." * 20
+    log[0][0]["content"] = "Hello Acme-TV, " + log[0][0]["content"]
+    return log
+
+
+@pytest.mark.parametrize(
+    ("version", "recipe"),
+    [("v1", "tiny"), ("v1", "chvt"), ("v2", "tiny"), ("v3", "tiny"), ("v4", "tiny"), ("v4", "chat")],
+)
 def test_an_old_folder_gives_the_replies_it_gave(version, recipe):
     plain, usual = (
         Responder.load(STORED / f"{version}-{recipe}", settings) for settings in ({"reply.engine": "plain"}, {})
@@ -58,7 +75,20 @@ def test_an_old_checkpoint_resumes_with_the_split_that_it_had(tmp_path, capsys, 
         assert f"Resuming at step {before.steps}" in capsys.readouterr().err
         assert (after.conversations, after.replies) == (before.conversations, before.replies)
         assert after.validation_perplexity == pytest.approx(before.validation_perplexity, rel=0.05)
-    assert read_config(folder).format_version == 4 and Responder.load(folder).suggest("Hello", always=True)
+    assert read_config(folder).format_version == 5 and Responder.load(folder).suggest("Hello", always=True)
+
+
+def test_a_format_4_run_goes_on_with_its_own_scrubbing_and_limits_and_gains_a_memory(tmp_path, capsys):
+    """Its log has long replies, and a company's name that was once taken for a customer's."""
+    folder = shutil.copytree(STORED / "v4-tiny", tmp_path / "model")
+    log = write_log(tmp_path / "log.jsonl", log_of_format_4())
+    settings = SMALLEST | {"training.steps": read_config(folder).summary.steps + 2}
+    train(log, folder, recipe="tiny", settings=settings)
+    assert "Resuming at step" in capsys.readouterr().err and not (folder / "precedents.safetensors").exists()
+    train(log, tmp_path / "new", recipe="tiny", settings=SMALLEST | {"training.steps": 1})
+    old, new = (Responder.load(each).model for each in (folder, tmp_path / "new"))
+    assert old.config.recipe.backbone.reply_tokens == 64 < new.config.recipe.backbone.reply_tokens
+    assert "acme-tv" in new.memory.phrases.words and "acme-tv" not in old.memory.phrases.words
 
 
 def test_an_old_model_is_evaluated_on_what_it_really_held_out(v3, log, other_split):
@@ -69,7 +99,7 @@ def test_an_old_model_is_evaluated_on_what_it_really_held_out(v3, log, other_spl
 def test_an_old_run_that_learned_a_word_which_is_now_hidden_is_left_alone(v3, log, monkeypatch, missing):
     config = read_config(v3)
     for name in missing:
-        (v3 / name).unlink()
+        (v3 / name).unlink(missing_ok=True)
     hide_word("order", monkeypatch)
     before = snapshot(v3)
     with pytest.raises(RejoinderError, match="may have learned text that is now hidden"):

@@ -15,7 +15,7 @@ import rejoinder
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.model.batch import Batch
 from rejoinder.recipes.building import build_system
-from rejoinder.recipes.loading import load_recipe
+from rejoinder.recipes.loading import load_recipe, recipe_names
 from rejoinder.recipes.networks import scratch_networks
 from rejoinder.training.scrubbing import as_learned
 
@@ -38,6 +38,7 @@ TOY = {
     "stages.matcher_words": 8,
     "stages.pool": 6,
 }
+NETWORKS = [name for name in recipe_names() if load_recipe(name).has_network]
 COMMAND = [sys.executable, "-m", "rejoinder"]
 
 
@@ -70,8 +71,8 @@ def hide_word(word, monkeypatch, placeholder="[word]"):
         turns = (replace(turn, text=re.sub(f"(?i){word}", placeholder, turn.text)) for turn in dialogue.turns)
         return replace(dialogue, turns=tuple(turns))
 
-    def scrub_more(corpus, recipe):
-        learned, lexicon = as_learned(corpus, recipe)
+    def scrub_more(*arguments):
+        learned, lexicon = as_learned(*arguments)
         return replace(learned, train=list(map(hidden, learned.train))), lexicon
 
     monkeypatch.setattr("rejoinder.training.run.as_learned", scrub_more)

@@ -13,6 +13,7 @@ from rejoinder.corpus.dialogue import Dialogue, Turn, reply_count
 from rejoinder.corpus.words import NGRAM_WEIGHTS
 from rejoinder.memory.contexts import Terms, as_vectors, features, stage_of
 from rejoinder.memory.drafts import CommonSentences, Draft
+from rejoinder.memory.languages import languages_of_a_log
 from rejoinder.memory.memory import Memory, ngram_counts
 from rejoinder.memory.phrases import Phrases
 from rejoinder.memory.ragged import Ragged
@@ -28,6 +29,7 @@ _RIDGE, _RIDGE_STEPS = 2.0, 12
 
 class _Exchange(NamedTuple):
     customer: int
+    conversation: int
     turns: Sequence[Turn]
     side: str  # that replies
     reply: str
@@ -62,15 +64,18 @@ def build_memory(dialogues: Sequence[Dialogue]) -> Memory:
     contexts = _matrix([terms.weighted(each) for each in found], len(terms.known))
     said = _reply_matrix(phrases.ngrams(mentions), counts, len(phrases.links))[reply_places[:whole]]
     projection = _projection(contexts[:whole], said)
+    languages, language_places = np.unique(_languages(exchanges, whole), return_inverse=True)
     # In an order of their own, so that the file does not tell which exchanges make up one conversation.
     order = np.random.default_rng(0).permutation(len(exchanges))
     return Memory(
         sentences=common.texts,
+        languages=languages.tolist(),
         phrases=phrases,
         terms=terms,
         projection=projection.astype(np.float16),
         vectors=as_vectors(contexts @ projection)[order].astype(np.float16),
         stages=np.array([stage_of(each.turns, each.side) for each in exchanges], np.int8)[order],
+        spoken=language_places[order].astype(np.int16),
         replies=reply_places[order],
         mentions=mentions,
         ngram_counts=counts,
@@ -86,12 +91,22 @@ def _exchanges(dialogues: Sequence[Dialogue]) -> Iterator[_Exchange]:
         groups = random.Random(0).sample(groups, len(groups))
     count = 0
     for customer, group in enumerate(groups):
-        for dialogue in map(dialogues.__getitem__, group):
+        for conversation in group:
+            dialogue = dialogues[conversation]
             for index in dialogue.reply_indices():
                 turn, earlier = dialogue.turns[index], dialogue.turns[max(index - _EARLIER_TURNS, 0) : index]
-                yield _Exchange(customer, earlier, turn.speaker, turn.text[:_LONGEST_REPLY])
+                yield _Exchange(customer, conversation, earlier, turn.speaker, turn.text[:_LONGEST_REPLY])
                 if (count := count + 1) == MOST_EXCHANGES:
                     return
+
+
+def _languages(exchanges: Sequence[_Exchange], whole: int) -> list[str]:
+    """Of each one's conversation, by its replies. Those after the first `whole` repeat parts of others."""
+    said = defaultdict[int, list[str]](list)
+    for each in exchanges[:whole]:
+        said[each.conversation].append(each.reply)
+    found = dict(zip(said, languages_of_a_log(["\n".join(replies) for replies in said.values()]), strict=True))
+    return [found[each.conversation] for each in exchanges]
 
 
 def _common_terms(found: Sequence[np.ndarray], customers: Sequence[int]) -> Terms:

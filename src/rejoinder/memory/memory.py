@@ -11,10 +11,13 @@ import numpy as np
 from rejoinder.corpus.dialogue import ASSISTANT, Turn
 from rejoinder.corpus.set_choice import Ngrams
 from rejoinder.memory.contexts import Stage, Terms, as_vectors, features, stage_of
+from rejoinder.memory.languages import UNKNOWN, language_of
 from rejoinder.memory.phrases import NextWords, Phrases
 from rejoinder.memory.ragged import Ragged
 from rejoinder.memory.text import Piece, joined, pieces
 
+_TELLING_TURNS = 8
+_VOTING_TEMPERATURE = 0.05  # of similarities
 _TYPING_TEMPERATURE = 0.15  # of similarities
 _TYPING_FLOOR = 0.1  # what a reply to the least similar conversation weighs, beside the average's 1
 
@@ -30,12 +33,14 @@ class Memory:
     """An exchange is a context with its reply. A draft is some of a reply's sentences, all common, that can be sent."""
 
     sentences: list[str]
+    languages: list[str]
     phrases: Phrases
     terms: Terms
     projection: np.ndarray  # [terms, size]
     # For each exchange
     vectors: np.ndarray
     stages: np.ndarray
+    spoken: np.ndarray  # its language's place among the languages
     replies: np.ndarray  # its place among the texts
     # For each text: first the drafts, then the different replies
     mentions: Ragged  # of phrases
@@ -50,13 +55,22 @@ class Memory:
         return cache(lambda draft: joined(self.sentences[index] for index in self.drafts[draft].tolist()))
 
     def similarities(self, turns: Sequence[Turn]) -> np.ndarray:
-        """Of each exchange to a conversation. Minus infinity at another stage, unless none is at this one."""
+        """Of each exchange to a conversation. Minus infinity at another stage or in another language, unless all are."""
         places, values = self.terms.weighted(features(turns, ASSISTANT))
         # Not by BLAS, whose threads would go on spinning while a network needs the cores.
         query = as_vectors(np.einsum("t,ts->s", values, self.projection[places].astype(np.float32)))
         found = np.einsum("es,s->e", self._vectors, query)
-        is_wanted = self.stages == stage_of(turns, ASSISTANT)
-        return np.where(is_wanted, found, -np.inf) if is_wanted.any() else found
+        found = _only(found, self.stages == stage_of(turns, ASSISTANT))
+        return _only(found, self.spoken == self._language(turns, found)) if len(self.languages) > 1 else found
+
+    def _language(self, turns: Sequence[Turn], similarities: np.ndarray) -> int:
+        """That of the customer's last turn that shows one of the log's, or else of the most similar exchanges."""
+        for turn in reversed(turns[-_TELLING_TURNS:]):
+            language = language_of(turn.text) if turn.speaker != ASSISTANT else UNKNOWN
+            if language != UNKNOWN and language in self.languages:
+                return self.languages.index(language)
+        closeness = np.exp((similarities - similarities.max()) / _VOTING_TEMPERATURE)
+        return int(np.bincount(self.spoken, closeness).argmax())
 
     def next_words(self, turns: Sequence[Turn]) -> NextWords:
         """Every reply counts a little, and those to similar conversations far more."""
@@ -96,7 +110,12 @@ class Memory:
 
     def stored(self) -> tuple[str, dict[str, np.ndarray]]:
         """All its text as JSON, for a person to check, and its arrays by name."""
-        texts = {"sentences": self.sentences, "words": self.phrases.words, "spellings": self.phrases.spellings}
+        texts = {
+            "sentences": self.sentences,
+            "languages": self.languages,
+            "words": self.phrases.words,
+            "spellings": self.phrases.spellings,
+        }
         arrays = _arrays(self)
         for name in ("phrases", "terms", "mentions", "drafts_of", "drafts"):
             arrays |= {f"{name}.{key}": array for key, array in _arrays(getattr(self, name)).items()}
@@ -110,6 +129,7 @@ class Memory:
         texts = json.loads(listed)
         return cls(
             sentences=texts["sentences"],
+            languages=texts["languages"],
             phrases=Phrases(texts["words"], [Piece(*each) for each in texts["spellings"]], **part("phrases")),
             terms=Terms(**part("terms")),
             mentions=Ragged(**part("mentions")),
@@ -117,6 +137,11 @@ class Memory:
             drafts=Ragged(**part("drafts")),
             **part(""),
         )
+
+
+def _only(similarities: np.ndarray, is_wanted: np.ndarray) -> np.ndarray:
+    kept = np.where(is_wanted, similarities, -np.inf)
+    return kept if np.isfinite(kept).any() else similarities
 
 
 def _arrays(holder: Any) -> dict[str, np.ndarray]:

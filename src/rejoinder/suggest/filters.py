@@ -42,7 +42,9 @@ def apply_filters(
 ) -> tuple[list[Candidate], str | None]:
     """The candidates that pass and, if there are none, why. Each continues `typed`, the agent's own words."""
     for drops, reason, reads_typed in filters if candidates else ():
-        opening = typed if typed and reads_typed and not drops(typed) else ""  # no reply is dropped for what the agent typed
+        opening = (
+            typed if typed and reads_typed and not drops(typed) else ""
+        )  # no reply is dropped for what the agent typed
         candidates = [candidate for candidate in candidates if not drops(opening + candidate.text)]
         if not candidates:
             return [], reason

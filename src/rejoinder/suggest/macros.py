@@ -76,6 +76,13 @@ class MacroIndex:
                 chances[self._matcher.wordings.share_in(turn.text) >= _SENT] = 0.0
         return chances
 
+    def offers(self, turns: Sequence[Turn], prefix: str = "") -> list[tuple[str, float]]:
+        """Those worth showing beside written replies, likeliest first: by their chance, or as one is begun."""
+        chances, is_telling = self.chances(turns), len(prefix) >= _TELLING_PREFIX
+        rows = (-chances).argsort(kind="stable")[: len(chances) if is_telling else (chances >= WORTH_SHOWING).sum()]
+        found = ((self.macros[row].text, float(chances[row])) for row in rows)
+        return [(text, chance) for text, chance in found if text.casefold().startswith(prefix.casefold())]
+
 
 def _suits_the_encoder(macros: Sequence[Macro]) -> bool:
     """In another language than English, words do better."""
@@ -83,13 +90,6 @@ def _suits_the_encoder(macros: Sequence[Macro]) -> bool:
         return False
     sample = macros[:: len(macros) // _SAMPLED + 1]
     return 2 * sum(is_english(macro.text) for macro in sample) > len(sample)
-
-    def offers(self, turns: Sequence[Turn], prefix: str = "") -> list[tuple[str, float]]:
-        """Those worth showing beside written replies, likeliest first: by their chance, or as one is begun."""
-        chances, is_telling = self.chances(turns), len(prefix) >= _TELLING_PREFIX
-        rows = (-chances).argsort(kind="stable")[: len(chances) if is_telling else (chances >= WORTH_SHOWING).sum()]
-        found = ((self.macros[row].text, float(chances[row])) for row in rows)
-        return [(text, chance) for text, chance in found if text.casefold().startswith(prefix.casefold())]
 
 
 def _left_open(turn: Turn) -> float:
