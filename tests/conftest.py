@@ -116,7 +116,7 @@ def trained(tmp_path_factory, log, stand_ins):
     def train(recipe="tiny"):
         folder, steps = (
             tmp_path_factory.mktemp(recipe),
-            150 if recipe in ("tiny", "pretrained", "chvt", "plato", "svt", "bart-hlv") else 40,
+            150 if recipe in ("tiny", "pretrained", "chat", "chvt", "plato", "svt", "bart-hlv") else 40,
         )
         train_toy(log, folder, recipe, {"training.steps": steps} | stand_ins(recipe))
         return folder

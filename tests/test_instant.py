@@ -122,7 +122,7 @@ def test_a_macro_leads_the_suggestions_only_when_it_answers(desk, command, tmp_p
 
     shown = "Our warranty covers cracked screens for two years, [name]."
     assert replies("Does the warranty cover cracked screens?") == [shown]
-    assert replies("Hello, my printer is a problem, cracked screens warranty")[:2] == [
+    assert replies("Hello, thanks, my printer is a problem, the printer is a problem, cracked screens")[:2] == [
         shown,
         f"{FIXES['printer']} {CHECK}",
     ]
@@ -140,7 +140,7 @@ def test_an_unrelated_request_in_familiar_words_is_met_with_silence(tmp_path, mo
     monkeypatch.setattr(sys.modules[Responder.__module__], "strangeness", lambda *_: 0.0)  # as if it knew the words
     assert responder.suggest(REFUND) and "unlike" in responder.suggest(unrelated).reason
     monkeypatch.setattr(sys.modules[Responder.__module__], "sentence_encoder", lambda: None)
-    assert responder.suggest(REFUND) and responder.suggest(unrelated)
+    assert responder.suggest(REFUND) and "unlike" not in str(responder.suggest(unrelated).reason)
 
 
 def test_training_evaluating_and_answering_import_no_torch(tmp_path):

@@ -339,10 +339,11 @@ def planted_log(tmp_path_factory):
 
 
 def drawn_out(folder):
-    responder = Responder.load(folder)
+    responders = [Responder.load(folder, {"reply.memory": memory}) for memory in (True, False)]
     prefixes = ["", "Zeb", "Zebulon Q", "ask ma", "Please see ", "Mail ve", "He lives at 12 ", "Mail x, ring 202-"]
     return " ".join(
         suggestion.text[len(prefix) :].lower()
+        for responder in responders
         for prefix in prefixes
         for suggestion in responder.suggest("Who is it and where do they live?", n=8, prefix=prefix, always=True)
     )

@@ -50,8 +50,11 @@ def test_a_run_resumed_after_ctrl_c_equals_an_unbroken_one(tmp_path, log, make_b
     with pytest.raises(KeyboardInterrupt):
         train_toy(log, tmp_path / "broken", recipe, overwrite=True, **options)
     assert Checkpoint.load(tmp_path / "broken" / CHECKPOINT).state.step == 11
-    with pytest.raises(RejoinderError, match="has not finished"):
-        Responder.load(tmp_path / "broken")
+    if recipe == "chvt-rkl":
+        with pytest.raises(RejoinderError, match="has not finished"):
+            Responder.load(tmp_path / "broken")
+    else:
+        assert Responder.load(tmp_path / "broken").model.config.is_provisional
     train_toy(log, tmp_path / "broken", recipe, overwrite=True, **options)  # starting over would be interrupted again
     assert_same_weights(tmp_path / "unbroken", tmp_path / "broken")
 
@@ -63,7 +66,7 @@ def test_a_killed_run_resumes_and_equals_an_unbroken_one(tmp_path, log, command)
         while process.poll() is None and not (tmp_path / "killed" / CHECKPOINT).exists():
             time.sleep(0.02)
         process.kill()
-    assert not (tmp_path / "killed/config.json").exists()
+    assert not (tmp_path / "killed/model.safetensors").exists()
     assert "Resuming at step" in command(*arguments).err
     train_toy(log, tmp_path / "unbroken", settings=settings)
     assert_same_weights(tmp_path / "unbroken", tmp_path / "killed")
@@ -84,7 +87,7 @@ def test_weights_that_give_a_non_finite_loss_never_replace_a_checkpoint(tmp_path
         train_toy(log, tmp_path, settings={"training.steps": 200, "training.checkpoint_seconds": 0})
     kept = Checkpoint.load(tmp_path / CHECKPOINT)
     assert kept.state.step == 3 and all(weight.isfinite().all() for weight in kept.groups["weights"].values())
-    assert not (tmp_path / "config.json").exists()
+    assert not (tmp_path / "model.safetensors").exists()
 
 
 def test_one_non_finite_batch_is_skipped(tmp_path, log, monkeypatch):

@@ -13,7 +13,7 @@ import numpy as np
 from rejoinder.corpus.acts import ACTS
 from rejoinder.engine.graph import Cores, Graph, Program, Value
 from rejoinder.engine.heads import Parts, context_head, reply_head, token_head
-from rejoinder.engine.interface import NextTokens, Texts
+from rejoinder.engine.interface import TREE_DEPTH, NextTokens, Texts
 from rejoinder.engine.layers import Layers
 from rejoinder.engine.llama import Cache, Contexts, Llama, LlamaGraph, has_llama_shape
 from rejoinder.engine.prepared import prepared
@@ -47,7 +47,7 @@ def _usual_threads(width: int) -> int:
 def _compiled(model: Model, parts: Parts, rounded: bool, cores: Cores) -> tuple[dict[str, Program], np.ndarray]:
     """The programs by name, and the token embeddings."""
     limits = model.config.recipe.backbone
-    positions = limits.context_tokens + limits.reply_tokens + 2
+    positions = limits.context_tokens + limits.reply_tokens + TREE_DEPTH
     builders: dict[str, Callable[[Layers], list[Value]]] = {
         "token_head": partial(token_head, parts=parts),
         "context_head": partial(context_head, parts=parts),

@@ -17,6 +17,7 @@ from rejoinder.suggest.network_words import NetworkWords, Prediction
 _SEARCHED_WORDS = 3
 _FEWEST_BEAMS = 6
 _MOST_WORDS = 80
+_HOPELESS = 0.005  # of the likeliest beam's probability. A less likely one would only be padding
 _SURE = (
     0.35  # the chance that all its words are right, given its beginning, at which a completion takes another sentence
 )
@@ -49,16 +50,16 @@ def _likeliest(beams: list[Beam], count: int) -> list[Beam]:
 
 
 def _without_beginnings(beams: list[Beam]) -> list[Beam]:
-    """A beam that has ended offers nothing beside one that goes on from it, and so adds its probability to that."""
+    """A beam that has ended offers nothing beside a likelier one that goes on from it, and so joins that."""
     kept = list(beams)
     for beam in beams:
         words = [piece.key for piece in beam.written[:-1]]
         for place, other in enumerate(kept if beam.has_ended else ()):
-            if not other.has_ended and [piece.key for piece in other.written[: len(words)]] == words:
+            if other.probability > beam.probability and [piece.key for piece in other.written[: len(words)]] == words:
                 kept[place] = replace(other, probability=other.probability + beam.probability)
                 kept.remove(beam)
                 break
-    return _likeliest(kept, len(kept))
+    return [beam for beam in _likeliest(kept, len(kept)) if beam.probability >= _HOPELESS * beams[0].probability]
 
 
 @dataclass
@@ -109,14 +110,15 @@ class Completer:
         if not beams[0].written:
             table /= table.sum() or 1.0
         longer = []
-        for row, column in zip(*np.unravel_index(largest(table.ravel(), width), table.shape), strict=True):
+        best = largest(table.ravel(), min(width, max(np.count_nonzero(table), 1)))
+        for row, column in zip(*np.unravel_index(best, table.shape), strict=True):
             beam, word = beams[row], allowed.start + int(column)
             piece, node = self._spelling(beam.phrase, word), 0
             if self.network:
                 piece, node = self.network.spell(predictions[row], word)
             phrase = self.memory.phrases.after(beam.phrase, word)
             longer.append(Beam(float(table[row, column]), phrase, (*beam.written, piece), node))
-        return [beam for beam in longer if beam.probability > 0]
+        return longer
 
     def _carried_on(self, beam: Beam) -> list[Piece]:
         """With the likeliest word each time, to the end of its sentence, and of further ones while they are sure."""

@@ -11,6 +11,7 @@ from rejoinder.memory.phrases import END, Phrases
 from rejoinder.memory.text import Piece
 
 _STOPS = ".?!"  # what follows one is taken to follow the others too
+_WORD_TOKENS, _CLOSING_TOKENS = 16, 4  # the most that the network reads of each, so that four words fit a tree
 _USUAL_CLOSINGS = ("", ".", ",")
 
 
@@ -22,7 +23,7 @@ class Spellings:
         self.tokenizer, self.word_count = tokenizer, len(phrases.words)
         self.words = np.array([word for word, _, _ in counts])
         self.pieces = [Piece("", opening, written) for _, opening, written in counts]
-        self.tokens = [tokenizer.tokens_of(str(piece)) or [tokenizer.marks.end] for piece in self.pieces]
+        self.tokens = [tokenizer.tokens_of(str(piece))[:_WORD_TOKENS] or [tokenizer.marks.end] for piece in self.pieces]
         self.first_tokens = np.array([tokens[0] for tokens in self.tokens])
         uses = np.array(list(counts.values()))
         self.shares = uses / np.bincount(self.first_tokens, uses)[self.first_tokens]
@@ -47,7 +48,8 @@ class NetworkWords:
         for own, likely in zip(closings, likely_closings or (), strict=False):
             own[:] = dict.fromkeys([*_USUAL_CLOSINGS, "" if likely in _STOPS else likely])
         branches = [
-            [self._tree.add(node, tokens_of(each)) for each in own] for node, own in zip(nodes, closings, strict=True)
+            [self._tree.add(node, tokens_of(each)[:_CLOSING_TOKENS]) for each in own]
+            for node, own in zip(nodes, closings, strict=True)
         ]
         rows = iter(self._tree.next_tokens([node for own in branches for node in own]))
         found = []

@@ -36,7 +36,6 @@ _EXAMPLE_WEIGHT = 1.0  # of a reply's likeness to an example, beside its context
 _VARIETY = 1.0
 _NOTABLE = 0.01  # the share of replies that a stance must have, almost word for word, to be owed a place
 _CONVERSATIONS_KEPT = 16
-_ROOM_TO_COMPLETE = 32  # tokens
 
 
 class Targets(NamedTuple):
@@ -60,6 +59,7 @@ class Recall:
             chosen, kinds = self._approved(question, question.approved, gate)
         elif question.request.prefix:
             chosen = self._completions(question, gate)
+            kinds = [Kind(suggestion.score, suggestion.text) for suggestion in chosen]
         else:
             chosen, kinds = self._replies(question, written, gate)
         return Answer(chosen, kinds=kinds) if chosen else Answer(reason=gate.reason or NO_REPLY)
@@ -81,7 +81,9 @@ class Recall:
             weights = np.concatenate([weights * max(1 - sum(expected.values()), 0), list(expected.values())])
         overlaps[: len(recalled)] *= memory.aptness[list(drafts.values()), None]
         if example := question.request.like:
-            return self._nearest(question, texts, example, gate), []
+            gate.rule_out(example)
+            nearness = np.array([likeness(text, question.situation.reply) for text in texts])
+            return _nearest(question, texts, nearness, overlaps, weights, gate)
         return _covering(question, texts, overlaps, weights, gate)
 
     def _approved(self, question: Question, approved: Approved, gate: Gate) -> tuple[list[Suggestion], list[Kind]]:
@@ -129,13 +131,6 @@ class Recall:
         weights = np.bincount(places, closeness) / closeness.sum()
         return Targets(list(map(memory.ngrams, replies.tolist())), weights, list(dict.fromkeys(drafts.tolist())))
 
-    def _nearest(self, question: Question, texts: Sequence[str], example: str, gate: Gate) -> list[Suggestion]:
-        """Those most like the example, without being it."""
-        gate.rule_out(example)
-        ranked = sorted(((likeness(text, question.situation.reply), text) for text in texts), key=lambda pair: -pair[0])
-        admitted = (Suggestion(shown, nearness) for nearness, text in ranked if (shown := gate.admit(text)))
-        return list(islice(admitted, question.request.n))
-
     @cached_property
     def _spellings(self) -> Spellings:
         return Spellings(self._memory.phrases, self._model.tokenizer)
@@ -143,7 +138,7 @@ class Recall:
     def _recent_tokens(self, typed: str) -> list[int]:
         """A reply that outgrows the network's limit loses its beginning in steps, so that the rest is reused."""
         tokens = self._model.tokenizer.tokens_of(f" {typed}".rstrip())
-        room = max(self._model.config.recipe.backbone.reply_tokens - _ROOM_TO_COMPLETE, 0)
+        room = self._model.config.recipe.backbone.reply_tokens
         step = room // 2 + 1
         return tokens[step * math.ceil(max(len(tokens) - room, 0) / step) :]
 
@@ -151,7 +146,7 @@ class Recall:
 def _covering(
     question: Question, texts: Sequence[str], overlaps: np.ndarray, weights: np.ndarray, gate: Gate
 ) -> tuple[list[Suggestion], list[Kind]]:
-    """The set that best matches the targets, and for each of its replies the share of them that it matches best."""
+    """The set that best matches the targets."""
     shown, owed = dict[int, str | None](), _notable_stances(texts, overlaps, weights)
     stances = list[Stance]()
 
@@ -169,12 +164,33 @@ def _covering(
             break
         rows.append(row)
         chosen.append(Suggestion(str(shown[row]), gain))
-    if not rows:
-        return [], []
-    matched = overlaps[rows].max(0) > 0
-    shares = np.bincount(overlaps[rows].argmax(0)[matched], weights[matched], len(rows))
+    return sorted(chosen, key=lambda each: -each.score), _kinds(chosen, overlaps[rows], weights)
+
+
+def _nearest(
+    question: Question,
+    texts: Sequence[str],
+    nearness: np.ndarray,
+    overlaps: np.ndarray,
+    weights: np.ndarray,
+    gate: Gate,
+) -> tuple[list[Suggestion], list[Kind]]:
+    admitted = (
+        (row, shown) for row in (-nearness).argsort(kind="stable").tolist() if (shown := gate.admit(texts[row]))
+    )
+    nearest = dict(islice(admitted, question.request.n))
+    chosen = [Suggestion(shown, float(nearness[row])) for row, shown in nearest.items()]
+    return chosen, _kinds(chosen, overlaps[list(nearest)], weights)
+
+
+def _kinds(chosen: Sequence[Suggestion], overlaps: np.ndarray, weights: np.ndarray) -> list[Kind]:
+    """Each suggestion with the share of the targets that it matches best."""
+    if not chosen:
+        return []
+    matched = overlaps.max(0) > 0
+    shares = np.bincount(overlaps.argmax(0)[matched], weights[matched], len(chosen))
     kinds = (Kind(float(share), suggestion.text) for share, suggestion in zip(shares, chosen, strict=True))
-    return sorted(chosen, key=lambda each: -each.score), sorted(kinds, key=lambda kind: -kind.probability)
+    return sorted(kinds, key=lambda kind: -kind.probability)
 
 
 def _notable_stances(texts: Sequence[str], overlaps: np.ndarray, weights: np.ndarray) -> set[Stance]:
