@@ -31,6 +31,15 @@ def chat(data: Data, models: list[str], rounds: int = 20) -> None:
 
 
 @app.command()
+def support(data: Data, models: list[Path], replies: int = 40) -> None:
+    """Models with a memory: whole replies, and completions beside phrase lookup."""
+    from benchmarks.support import against_phrase_lookup
+
+    for model in models:
+        against_phrase_lookup(model, data, replies)
+
+
+@app.command()
 def neighbours(data: Data, model: Path, count: int = 200) -> None:
     """How often rounding makes a reply depend on its batch."""
     from benchmarks import answering

@@ -159,8 +159,7 @@ assert not {"torch", "transformers", "sklearn"} & sys.modules.keys()
 
 
 def test_what_needs_a_network_is_refused_clearly(desk):
-    with pytest.raises(RejoinderError, match="needs a network"):
-        Responder.load(desk).suggest("Hello", method="beams")
+    assert "needs a network" in Responder.load(desk).suggest("Hello", method="beams").reason
     with pytest.raises(RejoinderError, match="must be true"):
         Responder.load(desk, {"reply.memory": False, "reply.codes": 2})
 

@@ -60,9 +60,8 @@ async def _choices(batcher: Batcher, dialogue: Dialogue, request: Request) -> li
     """Exactly n. Other wordings, or else beams, make up for suggestions that would have been left out."""
     answer = await batcher.answer(dialogue, request)
     choices = [Choice(each.text, "stop", each.score, act=each.act) for each in answer]
-    recipe = batcher.responder.model.config.recipe
-    methods = ["default"] if recipe.has_acts or recipe.reply.memory else []
-    for method in [*methods, "beams"] if recipe.has_network else methods:
+    has_more = batcher.responder.settings.memory or (answer and answer[0].act)
+    for method in ("default", "beams") if has_more else ("beams",):
         if 0 < len(choices) < request.n:
             further = replace(request, n=request.n - len(choices), method=method, others=[c.text for c in choices])
             choices += (Choice(each.text, "stop", act=each.act) for each in await batcher.answer(dialogue, further))

@@ -22,6 +22,7 @@ UNSURE = "the model is too unsure what to say"
 WITHHELD = "every reply had a blocked or offensive word"
 CHEERFUL = "every reply was too cheerful for bad news"
 GENDERED = "every reply guessed at somebody's gender"
+NO_NETWORK = "this method needs a network, and this model is the memory alone"
 NO_REPLY = "the model wrote no usable reply"
 
 

@@ -126,12 +126,10 @@ class Responder:
         approved = self._approved if request.approved is None else self._approval(request.approved)
         wanted = 2 * (request.n + len(request.others))  # so that dropping repeats still leaves n
         settings = reply_settings(self.settings, request.method, wanted)
-        if not settings.memory and not self._proposer:
-            raise RejoinderError(f"The method {request.method} needs a network, and this model is the memory alone.")
         if approved:
             only_stock = {"codes": 0, "samples": 0, "beams": 0, "stock": max(SHORTLIST, wanted), "choice": "set"}
             settings = settings.model_copy(update=only_stock)
-        writes = not settings.memory or (self._proposer and settings.writing and not (approved or request.prefix))
+        writes = self._proposer and (not settings.memory or (settings.writing and not (approved or request.prefix)))
         stock, questions = approved.stock(request.prefix) if approved and writes else None, []
         for dialogue in dialogues:
             situation = self.situation(dialogue, *request.reply)
@@ -199,6 +197,8 @@ class Responder:
     def _silence(self, question: Question) -> str | None:
         if reason := _FOR_A_PERSON.get(question.verdict):
             return reason
+        if not question.settings.memory and not self._proposer:
+            return answers.NO_NETWORK
         if question.request.insists or self.is_familiar(question.situation):
             return None
         is_answerable = question.approved and question.approved.chances(question.situation).max() >= WORTH_SHOWING

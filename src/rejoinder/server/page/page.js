@@ -133,7 +133,10 @@ function list(id, replies) {
 
 function showBeams() {
   const isWanted = $("why").open && !$("explanation").hidden && !$("beams").children.length;
-  if (isWanted) ask({ method: "beams", always: true }, (answer) => list("beams", answer.replies));
+  if (isWanted) ask({ method: "beams", always: true }, (answer) => {
+    list("beams", answer.replies);
+    $("beams").parentElement.hidden = $("beams-note").hidden = !answer.replies.length; // a memory alone has none
+  });
 }
 
 function selectBlank(from = 0) {

@@ -1,0 +1,35 @@
+"""The time that a model with a memory takes for whole replies and for completions, the latter beside phrase lookup."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+
+from rejoinder import Responder
+from rejoinder.corpus.readers import read_dialogues
+from rejoinder.evaluation.cases import make_cases
+from rejoinder.evaluation.keystrokes import completions_of, type_reply
+from rejoinder.evaluation.neighbours import KnownReplies
+from rejoinder.evaluation.phrase_lookup import PhraseLookup
+from rejoinder.evaluation.training_data import recorded_training_data
+from rejoinder.suggest.answers import Request
+
+
+def against_phrase_lookup(model: Path, data: Path, replies: int) -> None:
+    """The peer neither scrubs, screens nor filters. The two type each reply in turn."""
+    responder = Responder.load(model)
+    config = responder.model.config
+    cases = make_cases(read_dialogues([data]), config.repliers, replies)
+    peer = PhraseLookup(KnownReplies(recorded_training_data(model, config.run, [])))
+    responder.suggest("Hello", prefix="Hi ")  # what is made on first use
+    whole, ours, theirs = list[float](), list[float](), list[float]()
+    for case in cases:
+        began = time.perf_counter()
+        next(responder.answer([case], Request()))
+        whole.append(time.perf_counter() - began)
+        ours += type_reply(case, completions_of(responder)).waits
+        theirs += type_reply(case, peer).waits
+    print(f"\n| {model.name} | median ms | 90th percentile |\n|---|---|---|")
+    for name, waits in (("Three whole replies", whole), ("A completion", ours), ("Phrase lookup", theirs)):
+        median, slow = 1000 * np.quantile(waits, [0.5, 0.9])
+        print(f"| {name} | {median:.1f} | {slow:.1f} |")
