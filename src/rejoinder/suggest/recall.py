@@ -6,7 +6,7 @@ and those that together match the most of them are shown.
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -28,11 +28,14 @@ from rejoinder.suggest.filters import Gate
 from rejoinder.suggest.network_words import NetworkWords, Spellings
 from rejoinder.suggest.pool import Candidate, Kind
 from rejoinder.suggest.question import Question
+from rejoinder.suggest.scoring import Score, score_replies
 
 _TARGETS, _SOURCES = 100, 200  # of the most similar exchanges: those whose replies are matched, and are candidates
 _TEMPERATURE = 0.1  # of similarities
 _NEGLIGIBLE = 2e-4  # a reply that adds less overlap would only be padding
 _EXAMPLE_WEIGHT = 1.0  # of a reply's likeness to an example, beside its context's similarity
+_SCORED, _WRITTEN_SCORED = 24, 6  # the most of the memory's candidates and of the network's own
+_NETWORK_SHARE = 0.8  # of the probability that it gives to particular replies, as their weight among the targets
 _VARIETY = 1.0
 _NOTABLE = 0.01  # the share of replies that a stance must have, almost word for word, to be owed a place
 _CONVERSATIONS_KEPT = 16
@@ -68,23 +71,48 @@ class Recall:
         """Whole replies. The network's `written` ones are candidates too, and targets as far as it expects them."""
         memory, targets = self._memory, self._targets(question)
         drafts = {memory.draft_text(draft): draft for draft in targets.drafts}
-        recalled = {text: memory.ngrams(draft) for text, draft in drafts.items()}
         expected = {
             candidate.text: math.exp(candidate.log_prob) for candidate in written if not has_gap(candidate.text)
         }
-        new = [text for text in expected if text not in recalled]
-        texts = [*recalled, *new]
-        overlaps = ngram_overlaps([*recalled.values(), *memory.ngrams_of(new)], targets.ngrams)
+        new = [text for text in expected if text not in drafts]
+        texts = [*drafts, *new]
+        overlaps = ngram_overlaps([*map(memory.ngrams, drafts.values()), *memory.ngrams_of(new)], targets.ngrams)
+        fits = np.concatenate([memory.aptness[list(drafts.values())], np.ones(len(new))])
+        if self._engine and question.settings.scoring and drafts and not question.request.like:
+            scores = self._scores(self._engine, question, texts, overlaps * fits[:, None], targets.weights, expected)
+            expected = {texts[row]: score.probability for row, score in scores.items()} | expected
+            best = max(score.fit for score in scores.values())
+            unscored = min(score.fit for score in scores.values())
+            fits *= [(scores[row].fit if row in scores else unscored) / best for row in range(len(texts))]
         weights = targets.weights
         if expected:
             overlaps = np.hstack([overlaps, overlap_matrix(texts, list(expected))])
-            weights = np.concatenate([weights * max(1 - sum(expected.values()), 0), list(expected.values())])
-        overlaps[: len(recalled)] *= memory.aptness[list(drafts.values()), None]
+            own = _NETWORK_SHARE * np.array(list(expected.values())) / max(sum(expected.values()), 1)
+            weights = np.concatenate([weights * (1 - own.sum()), own])
+        overlaps *= fits[:, None]
         if example := question.request.like:
             gate.rule_out(example)
             nearness = np.array([likeness(text, question.situation.reply) for text in texts])
             return _nearest(question, texts, nearness, overlaps, weights, gate)
         return _covering(question, texts, overlaps, weights, gate)
+
+    def _scores(
+        self,
+        engine: Engine,
+        question: Question,
+        texts: Sequence[str],
+        overlaps: np.ndarray,
+        weights: np.ndarray,
+        written: Mapping[str, float],
+    ) -> dict[int, Score]:
+        """By their rows: of the likeliest few that the network wrote, and of the memory's best."""
+        own = sorted(written, key=written.__getitem__, reverse=True)[:_WRITTEN_SCORED]
+        best = islice(greedy_cover(overlaps, weights, variety=_VARIETY), _SCORED + len(question.request.others))
+        rows = list(dict.fromkeys([*map(texts.index, own), *(row for row, _ in best)]))
+        tree = engine.tree(self._context(question.situation.turns))
+        return dict(
+            zip(rows, score_replies(tree, [self._model.tokenizer.encode(texts[row]) for row in rows]), strict=False)
+        )
 
     def _approved(self, question: Question, approved: Approved, gate: Gate) -> tuple[list[Suggestion], list[Kind]]:
         """Listed replies. One that answers the customer by its meaning is a target itself, as the log may lack it."""
