@@ -19,26 +19,33 @@ class Ngrams(NamedTuple):
 
 
 def greedy_cover(
-    overlaps: np.ndarray, weights: np.ndarray, accepts: Callable[[int], bool] | None = None, variety: float = 0.0
+    overlaps: np.ndarray,
+    weights: np.ndarray,
+    accepts: Callable[[int], bool] | None = None,
+    variety: float = 0.0,
+    fits: np.ndarray | float = 1.0,
 ) -> Iterator[tuple[int, float]]:
     """Every candidate's index once, best first, with what it adds to the weighted sum of the targets' best overlaps.
 
     `overlaps` has a row for each candidate and a column for each target. Ties go to the earlier candidate. Gains are 0
-    once nothing is left to cover. `accepts` is asked about a candidate only when its turn comes.
+    once nothing is left to cover. `accepts` is asked about a candidate only when its turn comes. `fits` scale each
+    candidate's gains.
 
     A second wording of a likely reply often adds more than another kind of reply does. So with `variety`, a gain is
     weighed by its share of the candidate's whole worth, to that power. Without, gains never rise.
     """
     covered, taken = np.zeros(len(weights)), np.zeros(len(overlaps), dtype=bool)
-    appeal = gains = worth = np.einsum("ct,t->c", overlaps, weights)
+    worth = np.einsum("ct,t->c", overlaps, weights)
+    appeal = gains = fits * worth
     for _ in range(len(overlaps)):
         best = int(np.where(taken, -np.inf, appeal).argmax())
         taken[best] = True
         if accepts is None or accepts(best):
             yield best, float(gains[best])
             covered = np.maximum(covered, overlaps[best])
-            gains = np.einsum("ct,t->c", np.maximum(overlaps - covered, 0), weights)
-            appeal = gains * (gains / np.maximum(worth, 1e-12)) ** variety
+            added = np.einsum("ct,t->c", np.maximum(overlaps - covered, 0), weights)
+            gains = fits * added
+            appeal = gains * (added / np.maximum(worth, 1e-12)) ** variety
 
 
 def largest(values: np.ndarray, count: int) -> np.ndarray:

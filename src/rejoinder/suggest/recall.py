@@ -89,12 +89,11 @@ class Recall:
             overlaps = np.hstack([overlaps, overlap_matrix(texts, list(expected))])
             own = _NETWORK_SHARE * np.array(list(expected.values())) / max(sum(expected.values()), 1)
             weights = np.concatenate([weights * (1 - own.sum()), own])
-        overlaps *= fits[:, None]
         if example := question.request.like:
             gate.rule_out(example)
             nearness = np.array([likeness(text, question.situation.reply) for text in texts])
             return _nearest(question, texts, nearness, overlaps, weights, gate)
-        return _covering(question, texts, overlaps, weights, gate)
+        return _covering(question, texts, overlaps, weights, gate, fits)
 
     def _scores(
         self,
@@ -172,7 +171,12 @@ class Recall:
 
 
 def _covering(
-    question: Question, texts: Sequence[str], overlaps: np.ndarray, weights: np.ndarray, gate: Gate
+    question: Question,
+    texts: Sequence[str],
+    overlaps: np.ndarray,
+    weights: np.ndarray,
+    gate: Gate,
+    fits: np.ndarray | float = 1.0,
 ) -> tuple[list[Suggestion], list[Kind]]:
     """The set that best matches the targets."""
     shown, owed = dict[int, str | None](), _notable_stances(texts, overlaps, weights)
@@ -187,7 +191,7 @@ def _covering(
         return bool(shown[row])
 
     rows, chosen = list[int](), list[Suggestion]()
-    for row, gain in islice(greedy_cover(overlaps, weights, accepts, _VARIETY), question.request.n):
+    for row, gain in islice(greedy_cover(overlaps, weights, accepts, _VARIETY, fits), question.request.n):
         if chosen and gain < _NEGLIGIBLE and not question.approved:
             break
         rows.append(row)

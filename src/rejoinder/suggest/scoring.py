@@ -10,8 +10,8 @@ from rejoinder.suggest.opening import LEAST
 
 _TOKENS = 24  # of each reply
 _MOST_NODES = 256  # which bounds the time
-_OPENING_TOKENS, _OPENING_WEIGHT = 6, 0.03
-_USUAL_SURPRISE, _SURPRISE_WEIGHT = 3.0, 0.015  # nats of one token, and the weight of what exceeds that
+_OPENING_TOKENS, _OPENING_WEIGHT = 6, 0.1
+_USUAL_SURPRISE, _SURPRISE_WEIGHT = 3.0, 0.03  # nats of one token, and the weight of what exceeds that
 
 
 class Score(NamedTuple):

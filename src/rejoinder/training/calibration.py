@@ -77,14 +77,15 @@ def with_calibration(model: Model, corpus: Corpus) -> Model:
 
 
 def _choose_mixture(responder: Responder, cases: Sequence[Dialogue], seconds: float) -> list[Answer]:
-    """Leave the responder with those of the network's jobs that do better than the memory alone, and give its answers.
+    """Leave the responder with those of the network's jobs that help, and give its answers.
 
-    Writing makes an answer several times as slow, so its gain must also exceed its standard error.
+    At equal match, scoring gives replies that read better, so it stays unless it loses more than a standard error.
+    Writing makes an answer several times as slow, so it must gain two.
     """
     wanted = responder.settings
     best = responder.settings = wanted.model_copy(update={"scoring": False, "writing": False, "typing_share": 0.0})
     answers = _answers(responder, cases, math.inf)
-    for job, share, standard_errors in (("scoring", _TIME_TO_SCORE, 0), ("writing", _TIME_TO_WRITE, 1)):
+    for job, share, standard_errors in (("scoring", _TIME_TO_SCORE, -1), ("writing", _TIME_TO_WRITE, 2)):
         if not getattr(wanted, job):
             continue
         responder.settings = best.model_copy(update={job: True})
