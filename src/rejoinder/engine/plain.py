@@ -104,7 +104,7 @@ class _Tree:
         paths = [tuple(self._trie.path(self._root + node)) for node in nodes]
         live: list[tuple[int, ...]] = [()]
         self._reading.begin(np.zeros(1, np.int64), np.full(1, NO_CODE), np.zeros((1, self._noise_size), np.float32))
-        found = {}
+        found = dict[tuple[int, ...], np.ndarray]()
         while live:
             next_tokens = self._reading.next_tokens()
             found |= dict(zip(live, next_tokens.table[next_tokens.plain], strict=True))

@@ -55,7 +55,7 @@ class Memory:
         return cache(lambda draft: joined(self.sentences[index] for index in self.drafts[draft].tolist()))
 
     def similarities(self, turns: Sequence[Turn]) -> np.ndarray:
-        """Of each exchange to a conversation. Minus infinity at another stage or in another language, unless all are."""
+        """Of each exchange to a conversation. Minus infinity for another stage or language, unless all have one."""
         places, values = self.terms.weighted(features(turns, ASSISTANT))
         # Not by BLAS, whose threads would go on spinning while a network needs the cores.
         query = as_vectors(np.einsum("t,ts->s", values, self.projection[places].astype(np.float32)))

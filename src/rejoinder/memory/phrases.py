@@ -71,14 +71,14 @@ class Phrases:
             phrase, spelling = np.divmod(pairs[times.argsort(kind="stable")], len(spellings))
             spelt[phrase] = spelling  # the last, and so the commonest, stays
             np.add.at(uses, phrases[found], 1)
-        used, spelt = np.unique(spelt, return_inverse=True)
+        used, renumbered = np.unique(spelt, return_inverse=True)
         return cls(
             words=words,
             spellings=[spellings[index] for index in used],
             links=np.concatenate(links),
             suffixes=np.concatenate(suffixes).astype(np.int32),
             uses=np.maximum(uses, 1),
-            spelt=spelt.astype(np.int32),
+            spelt=renumbered.astype(np.int32),
         )
 
     @cached_property
@@ -116,7 +116,7 @@ class Phrases:
             [ends_sentence("word" + piece.closing.strip()) or "\n" in piece.opening for piece in self.spellings]
         )
         known = {wanted: np.where(opens[self.spelt] == wanted, 1.0, _OUT_OF_PLACE) for wanted in (False, True)}
-        return {None: np.ones(len(self.links)), **known}
+        return {None: np.ones(len(self.links)), False: known[False], True: known[True]}
 
     def words_beginning(self, letters: str) -> slice:
         first = bisect_left(self.words, letters, lo=len(_MARKS))

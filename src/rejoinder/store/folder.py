@@ -112,7 +112,7 @@ def load_model(folder: Path) -> Model:
 
     with reading(folder / files.TOKENIZER) as path:
         tokenizer = TurnTokenizer(Tokenizer.from_file(str(path)), config.marks)
-    arrays = read(files.MEMORY, load_file, {})
+    arrays: dict[str, np.ndarray] = read(files.MEMORY, load_file, {})
     return Model(
         config,
         tokenizer,

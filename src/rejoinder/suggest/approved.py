@@ -37,8 +37,8 @@ class Approved:
         if not self.replies:
             raise RejoinderError("The list of approved replies has no usable entries.")
         nothing = Dialogue((Turn(USER, ""),))
-        self._read_as = [Situation(model, keep, nothing, reply).reply for reply in self.replies]
-        self.ngrams = model.memory.ngrams_of(self._read_as) if model.memory else []
+        self.read_as = [Situation(model, keep, nothing, reply).reply for reply in self.replies]
+        self.ngrams = model.memory.ngrams_of(self.read_as) if model.memory else []
         self._model, self._proposer = model, proposer
 
     def chances(self, situation: Situation) -> np.ndarray:
@@ -50,7 +50,7 @@ class Approved:
 
     def stock(self, prefix: str) -> Stock:
         """Those that begin with the prefix, for the network to score."""
-        whole, wanted = self._stock, {self._read_as[row] for row in self.beginning_with(prefix)}
+        whole, wanted = self._stock, {self.read_as[row] for row in self.beginning_with(prefix)}
         rows = [row for row, text in enumerate(whole.texts) if text in wanted]
         texts, tokens = [whole.texts[row] for row in rows], [whole.tokens[row] for row in rows]
         return Stock(texts, tokens, whole.log_uses[rows], whole.vectors[rows])
@@ -58,14 +58,14 @@ class Approved:
     @cached_property
     def _stock(self) -> Stock:
         assert self._proposer
-        return self._proposer.stock_of({text: self._model.stock.get(text, 1) for text in self._read_as})
+        return self._proposer.stock_of({text: self._model.stock.get(text, 1) for text in self.read_as})
 
     @cached_property
     def _rows(self) -> dict[str, list[int]]:
         """By the text that the network gives back. Replies that differ only in a private value read alike."""
         written = dict(zip(self._stock.texts, map(self._model.tokenizer.decode, self._stock.tokens), strict=True))
         rows = defaultdict[str, list[int]](list)
-        for row, text in enumerate(self._read_as):
+        for row, text in enumerate(self.read_as):
             rows[written[text]].append(row)
         return rows
 

@@ -110,7 +110,7 @@ class Completer:
         if not beams[0].written:
             table /= table.sum() or 1.0
         longer = []
-        best = largest(table.ravel(), min(width, max(np.count_nonzero(table), 1)))
+        best = largest(table.ravel(), min(width, max(int(np.count_nonzero(table)), 1)))
         for row, column in zip(*np.unravel_index(best, table.shape), strict=True):
             beam, word = beams[row], allowed.start + int(column)
             piece, node = self._spelling(beam.phrase, word), 0

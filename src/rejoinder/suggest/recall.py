@@ -5,18 +5,15 @@ and those that together match the most of them are shown.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from rejoinder.corpus.privacy.placeholders import has_gap
-from rejoinder.corpus.set_choice import Ngrams, greedy_cover, largest, ngram_overlaps, overlap_matrix
-from rejoinder.corpus.stance import Stance, stance
-from rejoinder.corpus.words import likeness
+from rejoinder.corpus.set_choice import Ngrams, largest, ngram_overlaps
 from rejoinder.engine.interface import Engine
 from rejoinder.memory.memory import Memory
 from rejoinder.store.folder import Model
@@ -24,6 +21,7 @@ from rejoinder.suggest.answers import NO_REPLY, Answer
 from rejoinder.suggest.approved import Approved
 from rejoinder.suggest.choice import Suggestion
 from rejoinder.suggest.completion import Completer, last_word_apart
+from rejoinder.suggest.covering import Field
 from rejoinder.suggest.filters import Gate
 from rejoinder.suggest.network_words import NetworkWords, Spellings
 from rejoinder.suggest.pool import Candidate, Kind
@@ -32,12 +30,9 @@ from rejoinder.suggest.scoring import Score, score_replies
 
 _TARGETS, _SOURCES = 100, 200  # of the most similar exchanges: those whose replies are matched, and are candidates
 _TEMPERATURE = 0.1  # of similarities
-_NEGLIGIBLE = 2e-4  # a reply that adds less overlap would only be padding
 _EXAMPLE_WEIGHT = 1.0  # of a reply's likeness to an example, beside its context's similarity
 _SCORED, _WRITTEN_SCORED = 24, 6  # the most of the memory's candidates and of the network's own
 _NETWORK_SHARE = 0.8  # of the probability that it gives to particular replies, as their weight among the targets
-_VARIETY = 1.0
-_NOTABLE = 0.01  # the share of replies that a stance must have, almost word for word, to be owed a place
 _CONVERSATIONS_KEPT = 16
 
 
@@ -57,80 +52,60 @@ class Recall:
 
     def answer(self, question: Question, written: list[Candidate], gate: Gate) -> Answer:
         """`written` is what the network wrote, if it was asked to."""
-        kinds = list[Kind]()
         if question.approved:
-            chosen, kinds = self._approved(question, question.approved, gate)
-        elif question.request.prefix:
-            chosen = self._completions(question, gate)
-            kinds = [Kind(suggestion.score, suggestion.text) for suggestion in chosen]
-        else:
-            chosen, kinds = self._replies(question, written, gate)
-        return Answer(chosen, kinds=kinds) if chosen else Answer(reason=gate.reason or NO_REPLY)
+            return self._approved(question, question.approved, gate)
+        return self._completions(question, gate) if question.request.prefix else self._replies(question, written, gate)
 
-    def _replies(self, question: Question, written: list[Candidate], gate: Gate) -> tuple[list[Suggestion], list[Kind]]:
-        """Whole replies. The network's `written` ones are candidates too, and targets as far as it expects them."""
-        memory, targets = self._memory, self._targets(question)
+    def _replies(self, question: Question, written: list[Candidate], gate: Gate) -> Answer:
+        """The network's written replies are candidates too, and targets as far as it expects them."""
+        memory, targets, request = self._memory, self._targets(question), question.request
         drafts = {memory.draft_text(draft): draft for draft in targets.drafts}
-        expected = {
-            candidate.text: math.exp(candidate.log_prob) for candidate in written if not has_gap(candidate.text)
-        }
+        expected = {each.text: math.exp(each.log_prob) for each in written if not has_gap(each.text)}
         new = [text for text in expected if text not in drafts]
-        texts = [*drafts, *new]
-        overlaps = ngram_overlaps([*map(memory.ngrams, drafts.values()), *memory.ngrams_of(new)], targets.ngrams)
-        fits = np.concatenate([memory.aptness[list(drafts.values())], np.ones(len(new))])
-        if self._engine and question.settings.scoring and drafts and not question.request.like:
-            scores = self._scores(self._engine, question, texts, overlaps * fits[:, None], targets.weights, expected)
-            expected = {texts[row]: score.probability for row, score in scores.items()} | expected
-            best = max(score.fit for score in scores.values())
+        field = Field(
+            texts=[*drafts, *new],
+            overlaps=ngram_overlaps([*map(memory.ngrams, drafts.values()), *memory.ngrams_of(new)], targets.ngrams),
+            weights=targets.weights,
+            fits=np.concatenate([memory.aptness[list(drafts.values())], np.ones(len(new))]),
+        )
+        if request.like:
+            gate.rule_out(request.like)
+            return field.nearest(question.situation.reply, request.n, gate)
+        likeliest = sorted(expected, key=expected.__getitem__, reverse=True)[:_WRITTEN_SCORED]
+        if scores := self._scores(question, field, likeliest):
+            expected = {text: score.probability for text, score in scores.items()} | expected
             unscored = min(score.fit for score in scores.values())
-            fits *= [(scores[row].fit if row in scores else unscored) / best for row in range(len(texts))]
-        weights = targets.weights
-        if expected:
-            overlaps = np.hstack([overlaps, overlap_matrix(texts, list(expected))])
-            own = _NETWORK_SHARE * np.array(list(expected.values())) / max(sum(expected.values()), 1)
-            weights = np.concatenate([weights * (1 - own.sum()), own])
-        if example := question.request.like:
-            gate.rule_out(example)
-            nearness = np.array([likeness(text, question.situation.reply) for text in texts])
-            return _nearest(question, texts, nearness, overlaps, weights, gate)
-        return _covering(question, texts, overlaps, weights, gate, fits)
+            fits = np.array([scores[text].fit if text in scores else unscored for text in field.texts])
+            field = replace(field, fits=field.fits * fits / fits.max())
+        return _expecting(field, expected).cover(request.n, gate)
 
-    def _scores(
-        self,
-        engine: Engine,
-        question: Question,
-        texts: Sequence[str],
-        overlaps: np.ndarray,
-        weights: np.ndarray,
-        written: Mapping[str, float],
-    ) -> dict[int, Score]:
-        """By their rows: of the likeliest few that the network wrote, and of the memory's best."""
-        own = sorted(written, key=written.__getitem__, reverse=True)[:_WRITTEN_SCORED]
-        best = islice(greedy_cover(overlaps, weights, variety=_VARIETY), _SCORED + len(question.request.others))
-        rows = list(dict.fromkeys([*map(texts.index, own), *(row for row, _ in best)]))
-        tree = engine.tree(self._context(question.situation.turns))
-        return dict(
-            zip(rows, score_replies(tree, [self._model.tokenizer.encode(texts[row]) for row in rows]), strict=False)
-        )
-
-    def _approved(self, question: Question, approved: Approved, gate: Gate) -> tuple[list[Suggestion], list[Kind]]:
-        """Listed replies. One that answers the customer by its meaning is a target itself, as the log may lack it."""
-        targets = self._targets(question)
-        rows = approved.beginning_with(question.request.prefix)
+    def _approved(self, question: Question, approved: Approved, gate: Gate) -> Answer:
+        """A listed reply that answers the customer by its meaning is a target itself, since the log may lack it."""
+        targets, request = self._targets(question), question.request
+        rows = approved.beginning_with(request.prefix)
         overlaps = ngram_overlaps([approved.ngrams[row] for row in rows], targets.ngrams)
-        expected = np.einsum("ct,t->c", overlaps, targets.weights).max(initial=0.0)
-        chances = (1 - expected) * approved.chances(question.situation)[rows]
-        meant = [
-            place for place in largest(chances, question.request.n + len(question.request.others)) if chances[place]
-        ]
-        itself = np.zeros((len(rows), len(meant)))
-        itself[meant, range(len(meant))] = 1
-        weights = np.concatenate([targets.weights * (1 - chances.sum()), chances[meant]])
-        return _covering(
-            question, [approved.replies[row] for row in rows], np.hstack([overlaps, itself]), weights, gate
-        )
+        field = Field([approved.read_as[row] for row in rows], overlaps, targets.weights, np.ones(len(rows)))
+        field = _expecting(field, {text: score.probability for text, score in self._scores(question, field).items()})
+        field = replace(field, texts=[approved.replies[row] for row in rows])
+        if request.like:
+            gate.rule_out(request.like)
+            return field.nearest(request.like, request.n, gate)
+        explained = np.einsum("ct,t->c", field.overlaps, field.weights).max(initial=0.0)
+        chances = (1 - explained) * approved.chances(question.situation)[rows]
+        meant = largest(chances, request.n + len(request.others))
+        itself = np.arange(len(rows))[:, None] == meant
+        return field.with_targets(itself, chances[meant]).cover(request.n, gate, pads=True)
 
-    def _completions(self, question: Question, gate: Gate) -> list[Suggestion]:
+    def _scores(self, question: Question, field: Field, first: Sequence[str] = ()) -> dict[str, Score]:
+        """The network's, if it is to score: of the `first` texts, and then of the best candidates."""
+        if not (self._engine and question.settings.scoring and field.texts):
+            return {}
+        best = (field.texts[row] for row in field.best_rows(_SCORED + len(question.request.others)))
+        texts = list(dict.fromkeys([*first, *best]))
+        tree = self._engine.tree(self._context(question.situation.turns))
+        return dict(zip(texts, score_replies(tree, list(map(self._model.tokenizer.encode, texts))), strict=False))
+
+    def _completions(self, question: Question, gate: Gate) -> Answer:
         situation, share = question.situation, question.settings.typing_share
         typed, unfinished = last_word_apart(situation.reply, self._memory.phrases)
         network = None
@@ -144,7 +119,8 @@ class Recall:
                 found.append(Suggestion(text, probability))
             if len(found) == question.request.n:
                 break
-        return found
+        kinds = [Kind(suggestion.score, suggestion.text) for suggestion in found]
+        return Answer(found, kinds=kinds) if found else Answer(reason=gate.reason or NO_REPLY)
 
     def _targets(self, question: Question) -> Targets:
         memory, similarities = self._memory, self._memory.similarities(question.situation.turns)
@@ -170,65 +146,7 @@ class Recall:
         return tokens[step * math.ceil(max(len(tokens) - room, 0) / step) :]
 
 
-def _covering(
-    question: Question,
-    texts: Sequence[str],
-    overlaps: np.ndarray,
-    weights: np.ndarray,
-    gate: Gate,
-    fits: np.ndarray | float = 1.0,
-) -> tuple[list[Suggestion], list[Kind]]:
-    """The set that best matches the targets."""
-    shown, owed = dict[int, str | None](), _notable_stances(texts, overlaps, weights)
-    stances = list[Stance]()
-
-    def accepts(row: int) -> bool:
-        if stance(texts[row]) in stances and len(stances) + len(owed - set(stances)) >= question.request.n:
-            return False
-        shown[row] = gate.admit(texts[row])
-        if shown[row]:
-            stances.append(stance(texts[row]))
-        return bool(shown[row])
-
-    rows, chosen = list[int](), list[Suggestion]()
-    for row, gain in islice(greedy_cover(overlaps, weights, accepts, _VARIETY, fits), question.request.n):
-        if chosen and gain < _NEGLIGIBLE and not question.approved:
-            break
-        rows.append(row)
-        chosen.append(Suggestion(str(shown[row]), gain))
-    return sorted(chosen, key=lambda each: -each.score), _kinds(chosen, overlaps[rows], weights)
-
-
-def _nearest(
-    question: Question,
-    texts: Sequence[str],
-    nearness: np.ndarray,
-    overlaps: np.ndarray,
-    weights: np.ndarray,
-    gate: Gate,
-) -> tuple[list[Suggestion], list[Kind]]:
-    admitted = (
-        (row, shown) for row in (-nearness).argsort(kind="stable").tolist() if (shown := gate.admit(texts[row]))
-    )
-    nearest = dict(islice(admitted, question.request.n))
-    chosen = [Suggestion(shown, float(nearness[row])) for row, shown in nearest.items()]
-    return chosen, _kinds(chosen, overlaps[list(nearest)], weights)
-
-
-def _kinds(chosen: Sequence[Suggestion], overlaps: np.ndarray, weights: np.ndarray) -> list[Kind]:
-    """Each suggestion with the share of the targets that it matches best."""
-    if not chosen:
-        return []
-    matched = overlaps.max(0) > 0
-    shares = np.bincount(overlaps.argmax(0)[matched], weights[matched], len(chosen))
-    kinds = (Kind(float(share), suggestion.text) for share, suggestion in zip(shares, chosen, strict=True))
-    return sorted(kinds, key=lambda kind: -kind.probability)
-
-
-def _notable_stances(texts: Sequence[str], overlaps: np.ndarray, weights: np.ndarray) -> set[Stance]:
-    """Two ways of saying yes may share no word. A rarer no, or question, should still come before the second."""
-    shares = defaultdict[Stance, float](float)
-    if len(texts):
-        for row, share in zip(overlaps.argmax(0).tolist(), weights * overlaps.max(0) ** 4, strict=True):
-            shares[stance(texts[row])] += share
-    return {each for each, share in shares.items() if share >= _NOTABLE}
+def _expecting(field: Field, probabilities: Mapping[str, float]) -> Field:
+    """With the replies that the network expects as further targets."""
+    scale = _NETWORK_SHARE / max(sum(probabilities.values()), 1)
+    return field.expecting({text: scale * probability for text, probability in probabilities.items()})
