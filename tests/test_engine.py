@@ -72,9 +72,10 @@ def test_the_graphs_compute_what_torch_does(disturbed):
         assert 0 < abs(found - expected).sum(1).max() / 2 < 0.1  # total variation
 
 
-def test_a_tree_in_one_pass_is_what_torch_writes_step_by_step(disturbed):
+def test_a_tree_in_one_pass_is_what_torch_writes_step_by_step(disturbed, monkeypatch):
     """The later trees reuse keys and values: after more typing, after a deletion, and after nothing."""
     engines = FastEngine(disturbed, rounded=False), PlainEngine(disturbed.system)
+    monkeypatch.setattr(fast, "_NODES_AT_ONCE", 4)
     for written in ([], [5, 6], [5, 6, 7, 8], [5, 9], [5, 9], [], [6]):
         found = []
         for tree in (engine.tree(CONTEXTS[0], written) for engine in engines):

@@ -26,6 +26,7 @@ from rejoinder.store.folder import Model
 
 _MOST_THREADS = 4  # beyond which a step waits for memory
 _WIDTH_PER_THREAD = 128
+_NODES_AT_ONCE = 320  # of a tree
 _CONVERSATIONS_KEPT = 8  # with their keys and values, for the next keystroke
 _EMBEDDINGS_FILE = "embeddings.npy"
 
@@ -47,7 +48,8 @@ def _usual_threads(width: int) -> int:
 def _compiled(model: Model, parts: Parts, rounded: bool, cores: Cores) -> tuple[dict[str, Program], np.ndarray]:
     """The programs by name, and the token embeddings."""
     limits = model.config.recipe.backbone
-    positions = limits.context_tokens + limits.reply_tokens + TREE_DEPTH
+    # ONNX Runtime's rotation wants a position for each token of a pass, even where they share some.
+    positions = max(limits.context_tokens + limits.reply_tokens + TREE_DEPTH, _NODES_AT_ONCE)
     builders: dict[str, Callable[[Layers], list[Value]]] = {
         "token_head": partial(token_head, parts=parts),
         "context_head": partial(context_head, parts=parts),
@@ -263,15 +265,16 @@ class _Tree:
 
     def next_tokens(self, nodes: Sequence[int]) -> np.ndarray:
         engine, reading, tokens = self._engine, self._conversation.reading, np.array(self._trie.tokens)
-        if (done := len(self._states)) < len(tokens):
-            visible = np.pad(self._trie.ancestry()[done:, 1:], ((0, 0), (self._reused, 0)), constant_values=True)
-            states, self._cache = engine.backbone.grow(
-                engine.embed(tokens[done:]), reading.contexts, self._cache, visible
-            )
+        is_first = len(self._states) == 1
+        visible = np.pad(self._trie.ancestry()[:, 1:], ((0, 0), (self._reused, 0)), constant_values=True)
+        for start in range(len(self._states), len(tokens), _NODES_AT_ONCE):
+            new = slice(start, start + _NODES_AT_ONCE)
+            seen = visible[new, : self._reused + new.stop - 1]
+            states, self._cache = engine.backbone.grow(engine.embed(tokens[new]), reading.contexts, self._cache, seen)
             self._states = np.concatenate([self._states, states])
-            if done == 1 and self._written:
-                kept = [part[:, :, : len(self._written)].copy() for part in self._cache]
-                self._conversation.written = _Written(self._written, kept)
+        if is_first and self._written:
+            kept = [part[:, :, : len(self._written)].copy() for part in self._cache]
+            self._conversation.written = _Written(self._written, kept)
         places, none = self._root + np.array(nodes), np.zeros(0, np.int64)
         table = reading.head(self._states[places], np.zeros_like(places), tokens[places], none, none)[0]
         return table[:, : len(engine.embeddings)]

@@ -15,7 +15,7 @@ from rejoinder.memory.text import Piece, ends_sentence, pieces
 from rejoinder.suggest.network_words import NetworkWords, Prediction
 
 _SEARCHED_WORDS = 3
-_FEWEST_BEAMS = 6
+_SPARE_BEAMS = 3
 _MOST_WORDS = 80
 _HOPELESS = 0.005  # of the likeliest beam's probability. A less likely one would only be padding
 _SURE = (
@@ -74,7 +74,7 @@ class Completer:
 
         `unfinished` is a last word that may go on. The network's tree must begin after `typed`.
         """
-        phrases, width = self.memory.phrases, max(_FEWEST_BEAMS, 2 * count)
+        phrases, width = self.memory.phrases, count + _SPARE_BEAMS
         before = pieces(typed)
         start = Beam(1.0, phrases.ending_of(before[:-1]))
         is_closed = not typed or bool(before[-1].closing or unfinished)  # no punctuation may follow its last word
