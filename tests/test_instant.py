@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -102,6 +103,26 @@ def test_a_mail_of_150_words_is_offered_whole(tmp_path):
     dialogues = [Dialogue((Turn("user", mail, learn=False), Turn("assistant", mail * 2)))]
     fitted = with_fitted_limits(load_recipe("pretrained", {"backbone.context_tokens": 64}), dialogues).backbone
     assert (fitted.context_tokens, fitted.reply_tokens) == (64, 320)
+
+
+def test_a_mail_keeps_its_list_whole_and_is_completed_after_its_greeting(tmp_path):
+    steps = "Here is how:\n1. Log in to the shop.\n2. Open your orders.\n3. Print the label."
+    names = ["Ivo", "Anna", "Peter", "Maria", "Laura", "David", "Emma", "Oliver"] * 3
+    log = [
+        messages(
+            f"My name is {name}. How do I return lamp {n}?", f"Hi {name},\nYou can return it.\n{steps}\nKind regards"
+        )
+        for n, name in enumerate(names)
+    ]
+    responder, asked = Responder.load(train_instant(tmp_path, log)), "My name is Sophie. How do I return lamp 5?"
+    whole = f"Hi Sophie,\nYou can return it.\n{steps}\nKind regards"
+    assert responder.suggest(asked)[0].text == whole
+    assert responder.suggest(asked, prefix="Hi Sophie,")[0].text.startswith("Hi Sophie,\nYou can return it.")
+    for conversation in ([asked], messages(asked, "Hi Sophie,\nYou can return it.")):
+        found = texts(responder.suggest(conversation, n=32, always=True))
+        assert found and all(steps in text or not re.search(r"Log in|Open your|Print the", text) for text in found)
+    assert not any("Log in" in text for text in texts(responder.suggest(messages(asked, whole), always=True)))
+    assert not responder.suggest(asked, prefix="Please xqz ")
 
 
 def test_a_network_never_shows_a_reply_that_is_cut_off(tmp_path):

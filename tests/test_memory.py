@@ -52,7 +52,7 @@ def test_pieces_put_together_are_the_text(seed):
 def test_sentences_end_at_stops_but_not_at_abbreviations_or_list_numbers():
     text = "Dear Mr. Venn, try e.g. this: 1. Unplug it. Is it on?\nRegards\n好的。谢谢！"
     assert Boundaries().sentences(text) == [
-        *("Dear Mr. Venn, try e.g. this: 1. Unplug it.", "Is it on?", "Regards", "好的。", "谢谢！")
+        *("Dear Mr. Venn, try e.g. this: 1. Unplug it.", "Is it on?", "\nRegards", "\n好的。", "谢谢！")
     ]
     assert joined(["Is it on?", "Regards", "好的。", "谢谢！"]) == "Is it on? Regards\n好的。谢谢！"
     cut_off = {"It is sent. You should get it by": "It is sent.", "It is sent.": "It is sent.", "Ask Dr.": ""}

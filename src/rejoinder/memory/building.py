@@ -17,7 +17,7 @@ from rejoinder.memory.languages import languages_of_a_log
 from rejoinder.memory.memory import Memory, ngram_counts
 from rejoinder.memory.phrases import Phrases
 from rejoinder.memory.ragged import Ragged
-from rejoinder.memory.text import Boundaries, joined
+from rejoinder.memory.text import Boundaries, is_list_item, joined
 
 MOST_EXCHANGES = 50_000  # of a larger log, a random sample of its customers is kept
 _MOST_TERMS = 60_000
@@ -46,7 +46,7 @@ def build_memory(dialogues: Sequence[Dialogue]) -> Memory:
     for exchange in exchanges[:whole]:
         own = parts[exchange.reply]
         # A log joins an agent's messages in a row into one reply, so its second half shows what may follow its first.
-        if cuts := [cut for cut in range(1, len(own)) if own[cut] in common]:
+        if cuts := [cut for cut in range(1, len(own)) if own[cut] in common and not is_list_item(own[cut])]:
             cut = cuts[len(cuts) // 2]
             turns = [*exchange.turns, Turn(exchange.side, joined(own[:cut]))]
             exchanges.append(exchange._replace(turns=turns, reply=joined(own[cut:])))

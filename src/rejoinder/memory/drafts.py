@@ -6,12 +6,13 @@ from itertools import pairwise
 
 from rejoinder.corpus.customers import FOR_A_SENTENCE, common
 from rejoinder.corpus.privacy.placeholders import PLACEHOLDER, has_gap
-from rejoinder.memory.text import ends_sentence, is_question, joined, sentence_key
+from rejoinder.memory.text import ends_sentence, is_list_item, is_question, joined, sentence_key
 
 Draft = tuple[int, ...]  # its sentences
 
 _RARE = -1
 _MOST_SENTENCES = 12  # of a draft that stops short of its reply's end
+_LIST_REACH = 2  # sentences ahead in which an item shows that a list goes on
 _USUAL_SEQUEL = 0.25  # the share of a question's uses in which a sentence must follow it, to be offered after it
 _OPENING_WEIGHT = 0.1  # the power of the share of a sentence's uses that are at the beginning of a reply
 _BLANK_COST = 0.02  # of a draft's worth, since somebody has to fill it in
@@ -47,16 +48,19 @@ class CommonSentences:
         """The beginnings of each unbroken run of common sentences.
 
         A log joins an agent's messages in a row. What follows a question there is mostly a later message, such as
-        "Are you still there?", so a question breaks a run.
+        "Are you still there?", so a question breaks a run. No draft begins or ends in the middle of a list.
         """
         found, run = list[Draft](), list[int]()
         for place, sentence in enumerate(self._numbered(reply)):
             if sentence == _RARE or (run and not self._may_follow(run[-1], sentence)):
                 run = []
-            if sentence != _RARE and sentence not in run:
-                run.append(sentence)
-                if place == len(reply) - 1 or (ends_sentence(self.texts[sentence]) and len(run) <= _MOST_SENTENCES):
-                    found.append(tuple(run))
+            if sentence == _RARE or sentence in run or (place and not run and is_list_item(reply[place])):
+                continue
+            run.append(sentence)
+            rest = reply[place + 1 : place + 1 + _LIST_REACH]
+            can_stop = ends_sentence(self.texts[sentence]) and not any(map(is_list_item, rest))
+            if not rest or (can_stop and len(run) <= _MOST_SENTENCES):
+                found.append(tuple(run))
         return list(dict.fromkeys(found))
 
     def text(self, draft: Draft) -> str:

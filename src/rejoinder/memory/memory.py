@@ -8,13 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from rejoinder.corpus.caching import cached_by_text
 from rejoinder.corpus.dialogue import ASSISTANT, Turn
 from rejoinder.corpus.set_choice import Ngrams
 from rejoinder.memory.contexts import Stage, Terms, as_vectors, features, stage_of
 from rejoinder.memory.languages import UNKNOWN, language_of
 from rejoinder.memory.phrases import NextWords, Phrases
 from rejoinder.memory.ragged import Ragged
-from rejoinder.memory.text import Piece, joined, pieces
+from rejoinder.memory.text import Boundaries, Piece, joined, pieces, sentence_key
 
 _TELLING_TURNS = 8
 _VOTING_TEMPERATURE = 0.05  # of similarities
@@ -53,6 +54,12 @@ class Memory:
     @cached_property
     def draft_text(self) -> Callable[[int], str]:
         return cache(lambda draft: joined(self.sentences[index] for index in self.drafts[draft].tolist()))
+
+    def repeats(self, draft: int, said: str) -> bool:
+        """Whether it has a sentence of that text."""
+        return not _sentence_keys(said).isdisjoint(
+            sentence_key(self.sentences[each]) for each in self.drafts[draft].tolist()
+        )
 
     def similarities(self, turns: Sequence[Turn]) -> np.ndarray:
         """Of each exchange to a conversation. Minus infinity for another stage or language, unless all have one."""
@@ -137,6 +144,11 @@ class Memory:
             drafts=Ragged(**part("drafts")),
             **part(""),
         )
+
+
+@cached_by_text
+def _sentence_keys(text: str) -> frozenset[str]:
+    return frozenset(map(sentence_key, Boundaries().sentences(text)))
 
 
 def _only(similarities: np.ndarray, is_wanted: np.ndarray) -> np.ndarray:

@@ -128,6 +128,10 @@ class Phrases:
             yield phrase
             phrase = self.suffixes.item(phrase)
 
+    def histories(self, phrase: int) -> list[int]:
+        """Those of its endings that some phrase goes on from, longest first."""
+        return [each for each in self.endings(phrase) if self.first_children[each] < self.first_children[each + 1]]
+
     def after(self, phrase: int, word: int) -> int:
         """The longest phrase that a text ends with, from the one that it ended with before this word."""
         for ending in self.endings(phrase) if word != NONE else ():
@@ -216,11 +220,9 @@ class NextWords:
     def after(self, phrase: int, opens_sentence: bool | None = None) -> np.ndarray:
         """The probability of each word. Phrases ignore punctuation, so it helps to know if a sentence has ended."""
         phrases, children = self.phrases, self.phrases.first_children
-        histories = [
-            each for each in phrases.endings(phrase) if children[each] < children[each + 1] and self._uses[each]
-        ]
+        histories = [history for history in phrases.histories(phrase) if self._uses[history]]
         agreement = phrases.agreements[opens_sentence]
-        shares = self._without_history * agreement[: len(phrases.words)]
+        shares = self._without_history * agreement[: len(phrases.words)] ** 2  # nothing else speaks for these
         for history in reversed(histories):
             following = slice(children[history], children[history + 1])
             uses = self._uses[following]

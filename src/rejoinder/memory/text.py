@@ -1,12 +1,13 @@
 """Replies cut into sentences and words, in such a way that they can be put together again."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import regex
 
+from rejoinder.corpus.caching import cached_by_text
 from rejoinder.corpus.privacy.placeholders import PLACEHOLDER
 from rejoinder.corpus.words import SINGLE_CHARACTER_WORD
 
@@ -19,6 +20,7 @@ _STOP = r"[.!?…؟।。！？][\"'”’)]*"
 _ABBREVIATION = r"(?<![\w'’])(?:\p{L}|Mrs?|Ms|Dr|St|Nr|vs|approx|incl|bzw|ca|Sra?)\.|(?:^|[:.] )\d{1,2}\."
 _SENTENCE_BREAK = regex.compile(rf"(?<={_STOP})(?<!{_ABBREVIATION}) |(?<=[。！？]) ?|\n", regex.MULTILINE)
 _SENTENCE_END = regex.compile(rf"(?:{_STOP}|\p{{Extended_Pictographic}}\p{{M}}*)(?<!{_ABBREVIATION})$", regex.MULTILINE)
+_LIST_ITEM = regex.compile(r"\s*(?:\d{1,2}[.)]|[-*•]) ")
 _OPENING_SHARE = 0.4  # of a capitalised word's uses that must open a sentence, for it to open one wherever it stands
 
 
@@ -53,6 +55,7 @@ def pieces(text: str) -> list[Piece]:
     return [*found, Piece(text[position:], "", "")]
 
 
+@cached_by_text
 def sentence_key(sentence: str) -> str:
     """Equal for sentences that differ only in case and punctuation. A question stays apart from a statement."""
     words = " ".join(piece.key for piece in pieces(sentence)[:-1])
@@ -95,23 +98,36 @@ class Boundaries:
         return cls({word for word in usual if word[:1].isupper() and word[1:2].islower()}, closers)
 
     def sentences(self, text: str) -> list[str]:
-        found = []
-        for punctuated in _SENTENCE_BREAK.split(text):
-            words = list[str]()
-            for word in punctuated.split():
-                if words and words[-1] in self.closers and word.rstrip(",.!?") in self.openers:
-                    found.append(" ".join(words))
-                    words = []
-                words.append(word)
-            found.append(" ".join(words))
-        return [sentence for sentence in found if _WORD.search(sentence)]
+        """One that begins a further line keeps its line break."""
+        found = list[str]()
+        for number, line in enumerate(text.split("\n")):
+            own = [
+                each for part in _SENTENCE_BREAK.split(line) for each in self._unpunctuated(part) if _WORD.search(each)
+            ]
+            if own and number and found:
+                own[0] = "\n" + own[0]
+            found += own
+        return found
+
+    def _unpunctuated(self, text: str) -> Iterator[str]:
+        words = list[str]()
+        for word in text.split():
+            if words and words[-1] in self.closers and word.rstrip(",.!?") in self.openers:
+                yield " ".join(words)
+                words = []
+            words.append(word)
+        yield " ".join(words)
+
+
+def is_list_item(sentence: str) -> bool:
+    return bool(_LIST_ITEM.match(sentence))
 
 
 def joined(parts: Iterable[str]) -> str:
-    """Sentences as one text. One without a full stop gets a line of its own."""
+    """Sentences as one text. A line also ends after one without a full stop."""
     text = ""
     for sentence in parts:
-        if text and not text.endswith(("。", "！", "？")):
+        if text and not sentence.startswith("\n") and not text.endswith(("。", "！", "？")):
             text += " " if ends_sentence(text) else "\n"
         text += sentence
-    return text
+    return text.lstrip()

@@ -102,5 +102,7 @@ def as_texts(given: Iterable[str], name: str) -> list[str]:
 
 
 def whole_words(prefix: str) -> str:
-    """Up to the last word, which may be unfinished."""
+    """Up to the last word, which may be unfinished unless punctuation has closed it."""
+    if prefix.endswith((",", ";", "!", "?")):
+        return prefix
     return prefix[: len(prefix) - len(re.split(r"\s", prefix)[-1])]

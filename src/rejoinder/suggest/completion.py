@@ -78,7 +78,10 @@ class Completer:
         before = pieces(typed)
         start = Beam(1.0, phrases.ending_of(before[:-1]))
         is_closed = not typed or bool(before[-1].closing or unfinished)  # no punctuation may follow its last word
-        opens_sentence = ends_sentence(typed.rstrip()) if is_closed and len(before) > 1 else None
+        is_at_a_break = ends_sentence(typed.rstrip()) or typed.endswith("\n")
+        if not phrases.histories(start.phrase) and not (unfinished or is_at_a_break or self.network):
+            return  # after a word that no common phrase goes on from, the memory could only guess
+        opens_sentence = is_at_a_break if is_closed and len(before) > 1 else None
         first_words = self.memory.after(start.phrase, opens_sentence)
         beams = self._longer(
             [start], first_words[None], phrases.words_beginning(Piece("", "", unfinished).key), width, is_closed
@@ -129,7 +132,13 @@ class Completer:
             shares = self._after(phrase)
             word = int(shares.argmax())
             piece = self._spelling(phrase, word)
-            if word == END or ends_sentence(written[-1].word + piece.closing.strip()):
+            ends_line = "\n" in piece.opening and not piece.closing.endswith((",", ":"))
+            is_list_number = "\n" in written[-1].opening and written[-1].word.isdecimal()
+            if (
+                word == END
+                or ends_line
+                or (ends_sentence(written[-1].word + piece.closing.strip()) and not is_list_number)
+            ):
                 whole = [*written, Piece(piece.closing, "", "")]
             phrase = self.memory.phrases.after(phrase, word)
             if phrase in seen:  # it would go round for ever

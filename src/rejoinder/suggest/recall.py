@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rejoinder.corpus.dialogue import ASSISTANT
 from rejoinder.corpus.privacy.placeholders import has_gap
 from rejoinder.corpus.set_choice import Ngrams, largest, ngram_overlaps
 from rejoinder.engine.interface import Engine
@@ -132,7 +133,10 @@ class Recall:
         closeness = np.exp((similarities[nearest[:_TARGETS]] - similarities[nearest[0]]) / _TEMPERATURE)
         replies, places = np.unique(memory.replies[nearest[:_TARGETS]], return_inverse=True)
         weights = np.bincount(places, closeness) / closeness.sum()
-        return Targets(list(map(memory.ngrams, replies.tolist())), weights, list(dict.fromkeys(drafts.tolist())))
+        offered, last = list(dict.fromkeys(drafts.tolist())), question.situation.turns[-1]
+        if last.speaker == ASSISTANT:  # a follow-up says nothing twice
+            offered = [draft for draft in offered if not memory.repeats(draft, last.text)]
+        return Targets(list(map(memory.ngrams, replies.tolist())), weights, offered)
 
     @cached_property
     def _spellings(self) -> Spellings:
