@@ -19,6 +19,7 @@ from rejoinder.suggest.pool import Kind
 _VARIETY = 1.0
 _NEGLIGIBLE = 2e-4  # a reply that adds less overlap would only be padding
 _NOTABLE = 0.01  # the share of replies that a stance must have, almost word for word, to be owed a place
+_TEMPLATED = 0.6  # the share that all must have together. In free typing a stance says too little
 _WORD_FOR_WORD = 4  # the power of an overlap by which it counts so
 
 
@@ -88,4 +89,6 @@ class Field:
             exact = self.weights * self.overlaps.max(0) ** _WORD_FOR_WORD
             for row, share in zip(self.overlaps.argmax(0).tolist(), exact, strict=True):
                 shares[stance(self.texts[row])] += share
+        if sum(shares.values()) < _TEMPLATED:
+            return set()
         return {each for each, share in shares.items() if share >= _NOTABLE}

@@ -29,7 +29,7 @@ from rejoinder.suggest.pool import Candidate, Kind
 from rejoinder.suggest.question import Question
 from rejoinder.suggest.scoring import Score, score_replies
 
-_TARGETS, _SOURCES = 100, 200  # of the most similar exchanges: those whose replies are matched, and are candidates
+_TARGETS, _SOURCES = 200, 300  # of the most similar exchanges: those whose replies are matched, and are candidates
 _TEMPERATURE = 0.1  # of similarities
 _EXAMPLE_WEIGHT = 1.0  # of a reply's likeness to an example, beside its context's similarity
 _SCORED, _WRITTEN_SCORED = 24, 6  # the most of the memory's candidates and of the network's own
