@@ -18,8 +18,9 @@ from rejoinder.suggest.pool import Kind
 
 _VARIETY = 1.0
 _NEGLIGIBLE = 2e-4  # a reply that adds less overlap would only be padding
-_NOTABLE = 0.01  # the share of replies that a stance must have, almost word for word, to be owed a place
+_NOTABLE = 0.015  # the share of replies that a stance must have, almost word for word, to be owed a place
 _TEMPLATED = 0.6  # the share that all must have together. In free typing a stance says too little
+_MANY_WORDINGS = 0.4  # and the most that one may have. Otherwise the runners-up are seldom its paraphrases
 _WORD_FOR_WORD = 4  # the power of an overlap by which it counts so
 
 
@@ -84,11 +85,12 @@ class Field:
 
     def _notable_stances(self) -> set[Stance]:
         """Two ways of saying yes may share no word. A rarer no, or question, should still come before the second."""
-        shares = defaultdict[Stance, float](float)
-        if self.texts:
-            exact = self.weights * self.overlaps.max(0) ** _WORD_FOR_WORD
-            for row, share in zip(self.overlaps.argmax(0).tolist(), exact, strict=True):
-                shares[stance(self.texts[row])] += share
-        if sum(shares.values()) < _TEMPLATED:
+        if not self.texts:
             return set()
+        exact = np.bincount(self.overlaps.argmax(0), self.weights * self.overlaps.max(0) ** _WORD_FOR_WORD)
+        if exact.sum() < _TEMPLATED or exact.max() > _MANY_WORDINGS:
+            return set()
+        shares = defaultdict[Stance, float](float)
+        for row in np.flatnonzero(exact).tolist():
+            shares[stance(self.texts[row])] += exact[row]
         return {each for each, share in shares.items() if share >= _NOTABLE}

@@ -33,7 +33,6 @@ _TARGETS, _SOURCES = 200, 300  # of the most similar exchanges: those whose repl
 _TEMPERATURE = 0.1  # of similarities
 _EXAMPLE_WEIGHT = 1.0  # of a reply's likeness to an example, beside its context's similarity
 _SCORED, _WRITTEN_SCORED = 24, 6  # the most of the memory's candidates and of the network's own
-_NETWORK_SHARE = 0.8  # of the probability that it gives to particular replies, as their weight among the targets
 _CONVERSATIONS_KEPT = 16
 
 
@@ -152,5 +151,5 @@ class Recall:
 
 def _expecting(field: Field, probabilities: Mapping[str, float]) -> Field:
     """With the replies that the network expects as further targets."""
-    scale = _NETWORK_SHARE / max(sum(probabilities.values()), 1)
-    return field.expecting({text: scale * probability for text, probability in probabilities.items()})
+    total = max(sum(probabilities.values()), 1)  # one reply may be the beginning of another
+    return field.expecting({text: probability / total for text, probability in probabilities.items()})
