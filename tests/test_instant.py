@@ -115,7 +115,7 @@ def test_a_mail_keeps_its_list_whole_and_is_completed_after_its_greeting(tmp_pat
         for n, name in enumerate(names)
     ]
     responder, asked = Responder.load(train_instant(tmp_path, log)), "My name is Sophie. How do I return lamp 5?"
-    whole = f"Hi Sophie,\nYou can return it.\n{steps}\nKind regards"
+    whole = f"Hi Sophie,\nYou can return it.\n{steps}"  # cleaning takes the sign-off
     assert responder.suggest(asked)[0].text == whole
     assert responder.suggest(asked, prefix="Hi Sophie,")[0].text.startswith("Hi Sophie,\nYou can return it.")
     for conversation in ([asked], messages(asked, "Hi Sophie,\nYou can return it.")):

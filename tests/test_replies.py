@@ -83,7 +83,7 @@ def test_a_bad_conversation_is_refused(trained, bad):
 def test_a_reply_that_runs_out_of_room_is_not_cut_inside_a_character(tmp_path):
     log = write_log(tmp_path / "log", [messages(f"q{index}", "一二三四五六七八九十") for index in range(20)])
     sizes = {"backbone.vocabulary": 260, "backbone.reply_tokens": 9, "training.steps": 80}
-    train_toy(log, tmp_path / "model", "transformer", sizes)
+    train_toy(log, tmp_path / "model", "gpt2", sizes | {"backbone.base": "", "backbone.frozen_share": 0})
     assert texts(Responder.load(tmp_path / "model").suggest("q1", n=1)) == ["一二"]
 
 

@@ -41,6 +41,7 @@ from rejoinder.suggest.topics import Topics
 __all__ = ["Answer", "Conversation", "Responder", "Suggestion"]
 
 _SORTED_TOGETHER = 256  # conversations
+_LONGEST_SMALL_TALK = 50  # characters
 _FOR_A_PERSON = {Verdict.CRISIS: answers.CRISIS, Verdict.TOO_LONG: answers.TOO_LONG}  # no request lifts these
 
 
@@ -173,7 +174,8 @@ class Responder:
         if (limits := self.model.config.calibration) is None:
             return True
         if strangeness(situation.worded, self.model.lexicon.known, limits.unknown_rate) > limits.most_strangeness:
-            return not substance(situation.worded[-1].text)  # a greeting or thanks suits any log
+            last = situation.said[-1]
+            return len(last) <= _LONGEST_SMALL_TALK and not substance(last)  # a greeting or thanks suits any log
         encoder = self._topics and sentence_encoder()
         return not (self._topics and encoder) or self._topics.is_familiar(situation.worded, encoder)
 
