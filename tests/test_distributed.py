@@ -45,7 +45,7 @@ def test_one_process_writes_and_the_run_resumes_after_the_other_is_killed(tmp_pa
         workers = {child.environ()["RANK"]: child for child in psutil.Process(launcher.pid).children()}
         writers = {rank for rank, worker in workers.items() if str(folder) in str(worker.open_files())}
         workers["1"].kill()
-    assert launcher.returncode and writers == {"0"} and not (folder / "config.json").exists()
+    assert launcher.returncode and writers == {"0"} and not (folder / "model.safetensors").exists()
     said = subprocess.run(command, env=LOOPBACK, check=True, capture_output=True, text=True, timeout=300).stderr
     assert said.count("Resuming at step") == said.count("Saved") == 1 and Responder.load(folder).suggest("Hello")
     train_toy(log, tmp_path / "one", settings=settings)
