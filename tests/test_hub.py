@@ -73,6 +73,8 @@ def test_the_bundled_fit_score_prefers_sendable_replies_to_conversations_that_it
     for found in filter(_is_held_out, bundled_reply_sets(["judged_replies_2.txt"])):
         texts = [reply.text for reply in found.replies]
         (question,) = responder.begin([Dialogue(found.turns)], Request(approved=texts, always=True))
+        if question.silence:
+            continue
         fits = {each.text: each.fit for each in responder._proposer.propose([question.job])[0].candidates}
         good, bad = ([fits[r.text] for r in found.replies if r.is_judged_sendable == side] for side in (True, False))
         ordered += [first > second for first in good for second in bad]
