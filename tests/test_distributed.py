@@ -39,10 +39,16 @@ def test_two_processes_find_the_gradients_of_one_with_the_whole_batch(tmp_path):
 def test_one_process_writes_and_the_run_resumes_after_the_other_is_killed(tmp_path, log):
     settings, folder = {"training.steps": 60, "training.checkpoint_seconds": 0.1}, tmp_path / "two"
     command = [*TORCHRUN, "-m", "rejoinder", "train", log, "--recipe=tiny", "--out", folder, *toy_options(settings)]
-    with subprocess.Popen(command, env=LOOPBACK, stderr=subprocess.DEVNULL) as launcher:
-        while launcher.poll() is None and not (folder / "training/checkpoint.safetensors").exists():
+
+    def wait_for(name):
+        while launcher.poll() is None and not (folder / name).exists():
             time.sleep(0.01)
+
+    with subprocess.Popen(command, env=LOOPBACK, stderr=subprocess.DEVNULL) as launcher:
+        wait_for("training/run.json")
         workers = {child.environ()["RANK"]: child for child in psutil.Process(launcher.pid).children()}
+        wait_for("training/checkpoint.safetensors")
+        workers["1"].suspend()  # at once, or so short a run could end first
         writers = {rank for rank, worker in workers.items() if str(folder) in str(worker.open_files())}
         workers["1"].kill()
     assert launcher.returncode and writers == {"0"} and not (folder / "model.safetensors").exists()
