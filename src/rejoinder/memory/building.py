@@ -11,7 +11,7 @@ from scipy import sparse
 from rejoinder.corpus.customers import FOR_A_TERM, Customers, customers_sharing
 from rejoinder.corpus.dialogue import Dialogue, Turn, reply_count
 from rejoinder.corpus.words import NGRAM_WEIGHTS
-from rejoinder.memory.contexts import Terms, as_vectors, features, stage_of
+from rejoinder.memory.contexts import RECENT_TURNS, Terms, as_vectors, features, stage_of
 from rejoinder.memory.drafts import CommonSentences, Draft
 from rejoinder.memory.languages import languages_of_a_log
 from rejoinder.memory.memory import Memory, ngram_counts
@@ -21,7 +21,6 @@ from rejoinder.memory.text import Boundaries, is_list_item, joined
 
 MOST_EXCHANGES = 50_000  # of a larger log, a random sample of its customers is kept
 _MOST_TERMS = 60_000
-_EARLIER_TURNS = 24
 _LONGEST_REPLY = 4000  # characters that are read of one
 _SIZE = 112  # of each half of a context's vector
 _RIDGE, _RIDGE_STEPS = 2.0, 12
@@ -65,7 +64,7 @@ def build_memory(dialogues: Sequence[Dialogue]) -> Memory:
     said = _reply_matrix(phrases.ngrams(mentions), counts, len(phrases.links))[reply_places[:whole]]
     projection = _projection(contexts[:whole], said)
     languages, language_places = np.unique(_languages(exchanges, whole), return_inverse=True)
-    # In an order of their own, so that the file does not tell which exchanges make up one conversation.
+    # Shuffled, so that among equally similar exchanges the start of the log is not favoured.
     order = np.random.default_rng(0).permutation(len(exchanges))
     return Memory(
         sentences=common.texts,
@@ -94,7 +93,7 @@ def _exchanges(dialogues: Sequence[Dialogue]) -> Iterator[_Exchange]:
         for conversation in group:
             dialogue = dialogues[conversation]
             for index in dialogue.reply_indices():
-                turn, earlier = dialogue.turns[index], dialogue.turns[max(index - _EARLIER_TURNS, 0) : index]
+                turn, earlier = dialogue.turns[index], dialogue.turns[max(index - RECENT_TURNS, 0) : index]
                 yield _Exchange(customer, conversation, earlier, turn.speaker, turn.text[:_LONGEST_REPLY])
                 if (count := count + 1) == MOST_EXCHANGES:
                     return

@@ -14,7 +14,7 @@ from rejoinder.corpus.words import phrases
 from rejoinder.memory.text import Boundaries
 
 _CHARACTERS = 1500  # the most of a turn that is looked at
-_TURNS = 24
+RECENT_TURNS = 24  # that are looked at
 # Of each view: their last turn; our last, and its last sentence; their turn before, and ours; all our turns; all
 # theirs; the depth; and the length and form of the very last turn.
 _VIEW_WEIGHTS = np.array([1, 0.6, 0.4, 0.2, 0.2, 0.5, 0.3, 0.3, 0.15])
@@ -37,8 +37,8 @@ def stage_of(turns: Sequence[Turn], side: str) -> Stage:
 
 def features(turns: Sequence[Turn], side: str) -> np.ndarray:
     """The hashed words and pairs of words of each view of a conversation that `side` is to answer, sorted."""
-    ours = [turn.text for turn in turns[-_TURNS:] if turn.speaker == side]
-    theirs = [turn.text for turn in turns[-_TURNS:] if turn.speaker != side]
+    ours = [turn.text for turn in turns[-RECENT_TURNS:] if turn.speaker == side]
+    theirs = [turn.text for turn in turns[-RECENT_TURNS:] if turn.speaker != side]
     last_sentence = Boundaries().sentences(ours[-1][-_CHARACTERS:])[-1:] if ours else []
     depth, last = len(ours), turns[-1].text
     length = math.log2(len(last) / 5 + 1)
