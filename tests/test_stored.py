@@ -12,6 +12,7 @@ from rejoinder import RejoinderError, Responder, train
 from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.evaluation.training_data import recorded_training_data
+from rejoinder.recipes import loading
 from rejoinder.store import config as config_module
 from rejoinder.store.config import read_config
 from rejoinder.store.files import MODEL_FILES
@@ -20,6 +21,19 @@ STORED = Path(__file__).parent / "stored"
 SMALLEST = {
     **{"backbone.width": 16, "backbone.layers": 1, "backbone.heads": 1, "backbone.vocabulary": 400, "latent.codes": 8},
     **{"training.batch_tokens": 512, "training.precision": "fp32", "training.checked_replies": 0},
+}
+_OF_FORMAT_5 = {key: value for key, value in SMALLEST.items() if key != "latent.codes"}
+_OF_A_PAPER = _OF_FORMAT_5 | {
+    "backbone.context_tokens": 48,
+    "backbone.reply_tokens": 24,
+    "training.learning_rate": 5e-3,
+}
+COMMANDS_OF_FORMAT_5 = {
+    "tiny": SMALLEST,
+    "chvt": _OF_A_PAPER,
+    "cvae-cl": _OF_A_PAPER
+    | {"backbone.base": "", "backbone.encoder_base": "", "stages.pool": 6, "stages.matcher_steps": 10}
+    | {"stages.matcher_width": 8, "stages.matcher_turns": 2, "stages.matcher_words": 8},
 }
 
 
@@ -35,7 +49,7 @@ def log_of_format_4():
 
 @pytest.mark.parametrize(
     ("version", "recipe"),
-    [("v1", "tiny"), ("v1", "chvt"), ("v2", "tiny"), ("v3", "tiny"), ("v4", "tiny"), ("v4", "chat")],
+    [folder.name.split("-", 1) for folder in sorted(STORED.iterdir()) if folder.is_dir()],
 )
 def test_an_old_folder_gives_the_replies_it_gave(version, recipe):
     plain, usual = (
@@ -43,7 +57,8 @@ def test_an_old_folder_gives_the_replies_it_gave(version, recipe):
     )
     for case in json.loads((STORED / f"{version}-replies.json").read_text())[recipe]:
         assert [suggestion.text for suggestion in plain.suggest(case["turns"])] == case["replies"]
-        assert usual.suggest(case["turns"])[0].text in case["replies"]  # rounding may reorder a toy's near ties
+        if case["replies"]:  # rounding may reorder a toy's near ties
+            assert usual.suggest(case["turns"])[0].text in case["replies"]
 
 
 @pytest.fixture
@@ -75,7 +90,7 @@ def test_an_old_checkpoint_resumes_with_the_split_that_it_had(tmp_path, capsys, 
         assert f"Resuming at step {before.steps}" in capsys.readouterr().err
         assert (after.conversations, after.replies) == (before.conversations, before.replies)
         assert after.validation_perplexity == pytest.approx(before.validation_perplexity, rel=0.05)
-    assert read_config(folder).format_version == 5 and Responder.load(folder).suggest("Hello", always=True)
+    assert read_config(folder).format_version == 6 and Responder.load(folder).suggest("Hello", always=True)
 
 
 def test_a_format_4_run_goes_on_with_its_own_scrubbing_and_limits_and_gains_a_memory(tmp_path, capsys):
@@ -89,6 +104,44 @@ def test_a_format_4_run_goes_on_with_its_own_scrubbing_and_limits_and_gains_a_me
     old, new = (Responder.load(each).model for each in (folder, tmp_path / "new"))
     assert old.config.recipe.backbone.reply_tokens == 64 < new.config.recipe.backbone.reply_tokens
     assert "acme-tv" in new.memory.phrases.words and "acme-tv" not in old.memory.phrases.words
+
+
+def change_recipe(name, tmp_path, monkeypatch):
+    """As a later release might."""
+    recipes = shutil.copytree(loading._FOLDER, tmp_path / "recipes", ignore=shutil.ignore_patterns("*.py*"))
+    with (recipes / f"{name}.toml").open("a") as file:
+        file.write("\n[stages]\nlast_steps = 7\n")
+    monkeypatch.setattr(loading, "_FOLDER", recipes)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "is_finished"), [("tiny", True), ("chvt", True), ("cvae-cl", True), ("chvt", False)]
+)
+def test_a_format_5_run_goes_on_with_the_recipe_that_it_began_with(tmp_path, monkeypatch, capsys, recipe, is_finished):
+    folder = shutil.copytree(STORED / f"v5-{recipe}", tmp_path / "model")
+    log, before = write_log(tmp_path / "log.jsonl", helpdesk_log(100, seed=0)), read_config(folder)
+    for name in () if is_finished else before.files:
+        (folder / name).unlink()
+    change_recipe(recipe, tmp_path, monkeypatch)
+    settings = COMMANDS_OF_FORMAT_5[recipe] | {"training.steps": before.summary.steps + 2}
+    with pytest.raises(RejoinderError, match="holds another run"):
+        train(log, folder, recipe=recipe, settings=settings | {"training.weight_decay": 0.5})
+    after = train(log, folder, recipe=recipe, settings=settings)
+    assert f"Resuming at step {before.summary.steps}" in capsys.readouterr().err
+    assert after.validation_perplexity == pytest.approx(before.summary.validation_perplexity, rel=0.05)
+    shaping = {"backbone", "latent", "loss", "stages"}
+    assert read_config(folder).recipe.model_dump(include=shaping) == before.recipe.model_dump(include=shaping)
+
+
+def test_a_run_keeps_the_recipe_that_its_own_file_extended_until_it_is_overwritten(tmp_path, monkeypatch, capsys):
+    log, folder = write_log(tmp_path / "log.jsonl", helpdesk_log(30, seed=0)), tmp_path / "model"
+    (own := tmp_path / "own.toml").write_text('extends = "chvt"')
+    train(log, folder, recipe=own, settings=SMALLEST | {"training.steps": 1})
+    change_recipe("chvt", tmp_path, monkeypatch)
+    train(log, folder, recipe=own, settings=SMALLEST | {"training.steps": 2})
+    assert "Resuming at step 1" in capsys.readouterr().err and read_config(folder).recipe.stages.last_steps == 0
+    train(log, folder, recipe=own, settings=SMALLEST | {"training.steps": 1}, overwrite=True)
+    assert read_config(folder).recipe.stages.last_steps == 7
 
 
 def test_an_old_model_is_evaluated_on_what_it_really_held_out(v3, log, other_split):

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,27 @@ CHAT_RECIPE = "chat"  # takes its place for open chat
 _RATES = ("learning_rate", "matrix_learning_rate", "latent_learning_rate")
 _FOLDER = Path(__file__).parent
 
+Tables = dict[str, Any]  # a recipe as its file gives it
+
 
 def recipe_names() -> list[str]:
     return sorted(path.stem for path in _FOLDER.glob("*.toml"))
 
 
-def load_recipe(name: str | Path, settings: Mapping[str, object] | None = None) -> Recipe:
-    """A built-in recipe or a TOML file, with changes such as `{"latent.codes": 32}`."""
-    return _validated({**_tables(str(name)), "name": Path(name).stem}, settings or {})
+def load_recipe(
+    name: str | Path, settings: Mapping[str, object] | None = None, built_in: Mapping[str, Tables] | None = None
+) -> Recipe:
+    """A built-in recipe or a TOML file, with changes such as `{"latent.codes": 32}`.
+
+    `built_in` takes the place of this release's recipes of the same names.
+    """
+    return _validated({**_tables(str(name), built_in or {}), "name": Path(name).stem}, settings or {})
+
+
+def built_in_part(name: str | Path) -> dict[str, Tables]:
+    """The built-in recipe that `name` is or extends, as this release has it."""
+    parent = str(name) if str(name) in recipe_names() else _own_tables(str(name)).get("extends")
+    return {parent: _tables(parent, {})} if parent else {}
 
 
 def changed(recipe: Recipe, settings: Mapping[str, object]) -> Recipe:
@@ -42,24 +56,30 @@ def is_everyday(recipe: Recipe) -> bool:
     return load_recipe(recipe.name).reply.polite
 
 
-def _tables(name: str) -> dict[str, Any]:
+def _tables(name: str, built_in: Mapping[str, Tables]) -> Tables:
     """A file's settings, laid over those of the built-in recipe that it `extends`."""
+    if name in built_in:
+        return deepcopy(built_in[name])
+    own = _own_tables(name)
+    if (parent := own.pop("extends", None)) is None:
+        return own
+    if parent not in recipe_names():
+        raise RejoinderError(f"{name}: `extends` must be one of {', '.join(recipe_names())}.")
+    inherited = _tables(parent, built_in)
+    return inherited | {k: inherited.get(k, {}) | v if isinstance(v, dict) else v for k, v in own.items()}
+
+
+def _own_tables(name: str) -> Tables:
     known = recipe_names()
     if name not in known and not name.endswith(".toml"):
         raise RejoinderError(f"There is no recipe {name!r}. Choose from {', '.join(known)}, or give a .toml file.")
     try:
-        own = tomllib.loads((_FOLDER / f"{name}.toml" if name in known else Path(name)).read_text("utf-8-sig"))
+        return tomllib.loads((_FOLDER / f"{name}.toml" if name in known else Path(name)).read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise RejoinderError(f"{name}: not a readable recipe: {getattr(error, 'strerror', error)}.") from None
-    if (parent := own.pop("extends", None)) is None:
-        return own
-    if parent not in known:
-        raise RejoinderError(f"{name}: `extends` must be one of {', '.join(known)}.")
-    inherited = _tables(parent)
-    return inherited | {k: inherited.get(k, {}) | v if isinstance(v, dict) else v for k, v in own.items()}
 
 
-def _validated(tables: dict[str, Any], settings: Mapping[str, object]) -> Recipe:
+def _validated(tables: Tables, settings: Mapping[str, object]) -> Recipe:
     for key, value in settings.items():
         section, _, field = key.partition(".")
         if not field or not isinstance(tables.setdefault(section, {}), dict):

@@ -12,7 +12,7 @@ from rejoinder.recipes.loading import describe
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 MODEL_TYPE = "rejoinder"
 LOCAL_BASE = "local:"  # stands for the path of a base model that came from a folder
 _RETIRED_SETTINGS: dict[str, tuple[str, ...]] = {}  # by section of the recipe; older folders still store them

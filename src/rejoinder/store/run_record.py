@@ -1,12 +1,16 @@
 """Which run a folder belongs to, and where its data lay. Paths stay out of the model's own files, which get shared."""
 
+import json
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from rejoinder.corpus.readers.intake import Intake
+from rejoinder.recipes.loading import Tables
 from rejoinder.store import files
 from rejoinder.store.config import FORMAT_VERSION
+
+_FORMER_RECIPES = Path(__file__).with_name("former_recipes.json")  # the built-in ones of format 5; never change it
 
 
 class RunRecord(BaseModel):
@@ -23,10 +27,15 @@ class RunRecord(BaseModel):
     dates: str | None = None
     encoding: str | None = None
     revisions: dict[str, str] = {}  # the commit of each base model that came from the hub
+    built_in: dict[str, Tables] | None = None  # the built-in recipe that it rests on; recorded since format 6
 
     @property
     def name(self) -> str:
         return self.identity + self.attempt
+
+    def built_in_recipes(self) -> dict[str, Tables]:
+        """As they were when the run began."""
+        return json.loads(_FORMER_RECIPES.read_bytes()) if self.built_in is None else self.built_in
 
     def intake(self) -> Intake:
         """For reading files as the run did."""

@@ -5,6 +5,8 @@ column of names or a release that scrubs more, and no tokenizer or weights carry
 """
 
 import hashlib
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from tokenizers import Tokenizer
@@ -12,6 +14,8 @@ from tokenizers import Tokenizer
 from rejoinder.corpus.loading import Corpus
 from rejoinder.corpus.privacy.lexicon import Lexicon, units
 from rejoinder.corpus.privacy.placeholders import PERSONAL
+from rejoinder.errors import RejoinderError
+from rejoinder.recipes.loading import load_recipe
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.config import FORMAT_VERSION, is_finished
@@ -36,6 +40,19 @@ _FREE_SETTINGS: dict[str, bool | set[str]] = {
 def run_identity(recipe: Recipe, corpus_digest: str, seed: int) -> str:
     shaping = recipe.model_dump_json(exclude=_FREE_SETTINGS, exclude_defaults=True)  # unchanged by later settings
     return hashlib.sha256(f"{corpus_digest} {seed} {shaping}".encode()).hexdigest()
+
+
+def recipe_of(record: RunRecord, name: str | Path, changes: Mapping[str, object], seed: int) -> Recipe | None:
+    """The recipe with which a command goes on with the recorded run. None if it asks for another recipe or seed.
+
+    A later release may change a built-in recipe. A run that has begun keeps it as it was.
+    """
+    for built_in in ({}, record.built_in_recipes()):
+        with suppress(RejoinderError):  # the changes may suit only one of the two
+            recipe = load_recipe(name, changes, built_in)
+            if run_identity(recipe, record.corpus_digest, seed) == record.identity:
+                return recipe
+    return None
 
 
 def difference(earlier: RunRecord, now: RunRecord) -> str | None:

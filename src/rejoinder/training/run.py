@@ -15,10 +15,10 @@ from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.readers.intake import Intake
 from rejoinder.corpus.speakers import pseudonym
 from rejoinder.errors import RejoinderError
-from rejoinder.recipes.loading import CHAT_RECIPE, DEFAULT_RECIPE, load_recipe
+from rejoinder.recipes.loading import CHAT_RECIPE, DEFAULT_RECIPE, built_in_part, load_recipe
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.bundled import STARTER
-from rejoinder.store.config import TrainingSummary, holds_model
+from rejoinder.store.config import TrainingSummary, holds_model, is_finished
 from rejoinder.store.fingerprints import write_fingerprints
 from rejoinder.store.folder import Model, save_model
 from rejoinder.store.former_split import with_recorded_split
@@ -26,7 +26,7 @@ from rejoinder.store.run_record import RunRecord, read_run_record
 from rejoinder.training.alone import Alone
 from rejoinder.training.calibration import with_calibration
 from rejoinder.training.console import progress_console
-from rejoinder.training.identity import learned_nothing_hidden, run_identity
+from rejoinder.training.identity import learned_nothing_hidden, recipe_of, run_identity
 from rejoinder.training.instant import instant_model
 from rejoinder.training.limits import with_fitted_limits
 from rejoinder.training.output_folder import claim, locked, may_go_on, run_to_resume
@@ -77,7 +77,8 @@ def train(
         "reply.blocked": block,
     }
     changes = {**(settings or {}), **{key: value for key, value in shortcuts.items() if value is not None}}
-    chosen = load_recipe(DEFAULT_RECIPE if recipe is None else recipe, changes)
+    name = DEFAULT_RECIPE if recipe is None else recipe
+    chosen = load_recipe(name, changes)
     if not 0 <= seed < 2**32:
         raise RejoinderError(f"The seed must be from 0 to {2**32 - 1}.")
     began, folder = time.monotonic(), Path(out)
@@ -89,7 +90,7 @@ def train(
         console.print(note)
     if recipe is None and not _is_settled(folder, chosen, changes, seed) and _is_open_chat(corpus):
         console.print(f"This is open chat, so the recipe is {CHAT_RECIPE}. For support, --recipe {DEFAULT_RECIPE}.")
-        chosen = load_recipe(CHAT_RECIPE, changes)
+        name, chosen = CHAT_RECIPE, load_recipe(CHAT_RECIPE, changes)
     digest = corpus.digest()
     record = RunRecord(
         identity=run_identity(chosen, digest, seed),
@@ -102,11 +103,16 @@ def train(
         columns=dict(intake.columns),
         dates=dates,
         encoding=encoding,
+        built_in=built_in_part(name),
     )
     with team.together(), ExitStack() as lock:
         if team.largest(record.identity != team.from_leader(lambda: record.identity))[0]:
             raise RejoinderError("The processes of this run do not all have the same data, recipe and seed.")
-        record, corpus = _older_run(folder, chosen, record, corpus, overwrite) or (record, corpus)
+        old = team.from_leader(lambda: read_run_record(folder))
+        as_begun = old and recipe_of(old, name, changes, seed)
+        if old and as_begun and (former := _split_to_go_on_with(folder, as_begun, old, record, corpus, overwrite)):
+            chosen, corpus = as_begun, former
+            record = old.model_copy(update={"data": record.data, "valid": record.valid})
         learned, lexicon = as_learned(corpus, chosen, record.format_version)
         record.learned_digest = learned.digest()
         earlier = team.from_leader(lambda: run_to_resume(folder, record, overwrite))  # before leaving even a lock file
@@ -193,19 +199,17 @@ def _is_settled(folder: Path, default: Recipe, changes: Mapping[str, object], se
     if any(key.startswith(("backbone.", "latent.", "loss.", "training.from_starter")) for key in changes):
         return True
     earlier = _team_for(default).from_leader(lambda: read_run_record(folder))
-    return earlier is not None and earlier.identity == run_identity(default, earlier.corpus_digest, seed)
+    return earlier is not None and recipe_of(earlier, DEFAULT_RECIPE, changes, seed) is not None
 
 
-def _older_run(
-    folder: Path, recipe: Recipe, now: RunRecord, corpus: Corpus, overwrite: bool
-) -> tuple[RunRecord, Corpus] | None:
-    """If an earlier format began this very run in the folder, and it is safe to go on: its record and its split."""
+def _split_to_go_on_with(
+    folder: Path, recipe: Recipe, old: RunRecord, now: RunRecord, corpus: Corpus, overwrite: bool
+) -> Corpus | None:
+    """The corpus as the folder's run of this recipe split it, if it had the same data and it is safe to go on."""
     team = _team_for(recipe)
-    old = team.from_leader(lambda: read_run_record(folder))
-    if not old or old.format_version >= now.format_version:
+    if old.format_version > now.format_version or old.intake() != now.intake():
         return None
-    is_repeated = old.identity == run_identity(recipe, old.corpus_digest, now.seed) and old.intake() == now.intake()
-    if not is_repeated or not team.from_leader(lambda: may_go_on(folder, old, overwrite)):
+    if team.from_leader(lambda: (overwrite and is_finished(folder, old.name)) or not may_go_on(folder, old, overwrite)):
         return None
     if not (former := with_recorded_split(corpus, old, now.data)):
         return None
@@ -213,7 +217,7 @@ def _older_run(
         lambda: learned_nothing_hidden(folder, old, former, as_learned(former, recipe, old.format_version)[0])
     ):
         return None
-    return old.model_copy(update={"data": now.data, "valid": now.valid}), former
+    return former
 
 
 def _team_for(recipe: Recipe) -> "Team | Alone":
