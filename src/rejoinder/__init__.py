@@ -11,13 +11,28 @@ if TYPE_CHECKING:
     from rejoinder.evaluation.comparison import compare
     from rejoinder.evaluation.run import evaluate
     from rejoinder.experiments.run import reproduce
+    from rejoinder.latents.distribution import LatentDistribution
+    from rejoinder.latents.explorer import Latents
     from rejoinder.suggest.responder import Answer, Responder, Suggestion
     from rejoinder.training.run import train
 
-__all__ = ["Answer", "RejoinderError", "Responder", "Suggestion", "compare", "evaluate", "reproduce", "train"]
+__all__ = [
+    "Answer",
+    "LatentDistribution",
+    "Latents",
+    "RejoinderError",
+    "Responder",
+    "Suggestion",
+    "compare",
+    "evaluate",
+    "reproduce",
+    "train",
+]
 
 _HOMES = {
     "Answer": "suggest.responder",
+    "LatentDistribution": "latents.distribution",
+    "Latents": "latents.explorer",
     "Responder": "suggest.responder",
     "Suggestion": "suggest.responder",
     "compare": "evaluation.comparison",

@@ -24,8 +24,8 @@ class PlainEngine:
         self.system, self.code_count, self.noise_size = system, system.code_count, system.noise_size
         self.intents: list[int] = [] if (intents := system.intents()) is None else intents.tolist()
 
-    def read(self, contexts: Texts) -> "_Reading":
-        return _Reading(self.system, contexts)
+    def read(self, contexts: Texts) -> "PlainReading":
+        return PlainReading(self.system, contexts)
 
     def tree(self, context: Sequence[int], written: Sequence[int] = ()) -> "_Tree":
         return _Tree(self.read([context]), self.noise_size, written)
@@ -56,7 +56,7 @@ class _Dice:
         return int(torch.randint(self.system.code_count, (), generator=self.generator))
 
 
-class _Reading:
+class PlainReading:
     @torch.inference_mode()
     def __init__(self, system: System, contexts: Texts) -> None:
         self.device = system.device
@@ -93,7 +93,7 @@ class _Reading:
 class _Tree:
     """It writes each node's tokens anew, a step at a time."""
 
-    def __init__(self, reading: _Reading, noise_size: int, written: Sequence[int]) -> None:
+    def __init__(self, reading: PlainReading, noise_size: int, written: Sequence[int]) -> None:
         self._reading, self._noise_size, self._trie = reading, noise_size, Trie(0)
         self._root = self._trie.add(0, written)
 

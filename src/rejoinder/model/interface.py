@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -34,14 +35,28 @@ class Evidence:
     reconstruction: Tensor | None = None  # [S, K]  under posterior draws, where `log_likelihood` is not
 
 
+class Distribution(Protocol):
+    """Over z, with a row for each context or pair. Most are Gaussians."""
+
+    def select(self, rows: Tensor) -> "Distribution": ...
+
+    def sample(self, noise: Tensor) -> Tensor:
+        """The z that this standard normal noise stands for."""
+
+
 class Reading(ABC):
     """Contexts that have been read once, and rows of replies being written to them a token at a time."""
 
     code_log_prior: Tensor | None = None  # [contexts, K]
+    z_prior: Distribution | None = None
 
-    @abstractmethod
     def begin(self, owners: Tensor, codes: Tensor, noise: Tensor) -> None:
         """Start afresh with these rows: each one's context (ascending), its code, and standard normal noise for z."""
+        self.begin_at(owners, codes, noise if self.z_prior is None else self.z_prior.select(owners).sample(noise))
+
+    @abstractmethod
+    def begin_at(self, owners: Tensor, codes: Tensor, z: Tensor) -> None:
+        """The same with z itself."""
 
     @abstractmethod
     def log_probs(self) -> tuple[Tensor, Tensor]:
@@ -62,6 +77,10 @@ class Reading(ABC):
     def fit_to(self, owner: int, replies: Padded, reply_vectors: Tensor) -> Tensor:
         """The same for one context, where a system may also read the replies themselves."""
         return self.fit(reply_vectors)[owner]
+
+    def contrastive_scores(self, replies: Padded) -> Tensor | None:
+        """[contexts, replies]: the logits of the contrastive loss. None for a system without one."""
+        return None
 
 
 class Trainable(nn.Module, ABC):
@@ -94,6 +113,7 @@ class System(Trainable):
     code_count = 0
     noise_size = 0
     needs_code = False  # True where the decoder was never trained without one
+    has_z_per_token = False  # then z is given in units of each token's prior, which depends on the tokens before
 
     @abstractmethod
     def read(self, contexts: Padded) -> Reading: ...
@@ -101,6 +121,10 @@ class System(Trainable):
     @abstractmethod
     def evidence(self, pair: Batch, noise: Tensor) -> Evidence:
         """Score a batch of one reply, with a row of standard normal noise for each posterior draw."""
+
+    def infer(self, batch: Batch) -> Distribution:
+        """The posterior over z, for a system whose `noise_size` is not 0."""
+        raise NotImplementedError
 
     def encode_replies(self, replies: Padded) -> Tensor:
         """A vector per reply that does not depend on any context. Empty where the system has none."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from rejoinder.model.interface import Reading
+from rejoinder.model.interface import Distribution, Reading
 from rejoinder.model.padded import Padded
 
 
@@ -21,14 +21,20 @@ class Decoder(ABC):
 
 
 class SeparateRows(Reading):
-    def __init__(self, contexts: Padded, start: Callable[[Tensor, Tensor, Tensor], Decoder], codes: int = 0) -> None:
-        """`start` takes the arguments of `begin`. Any codes are equally likely."""
-        self.contexts, self.start = contexts, start
+    def __init__(
+        self,
+        contexts: Padded,
+        start: Callable[[Tensor, Tensor, Tensor], Decoder],
+        z_prior: Distribution | None = None,
+        codes: int = 0,
+    ) -> None:
+        """`start` takes the arguments of `begin_at`. Any codes are equally likely."""
+        self.contexts, self.start, self.z_prior = contexts, start, z_prior
         if codes:
             self.code_log_prior = torch.zeros(len(contexts.ids), codes, device=contexts.ids.device).log_softmax(-1)
 
-    def begin(self, owners: Tensor, codes: Tensor, noise: Tensor) -> None:
-        self.decoder = self.start(owners, codes, noise)
+    def begin_at(self, owners: Tensor, codes: Tensor, z: Tensor) -> None:
+        self.decoder = self.start(owners, codes, z)
 
     def log_probs(self) -> tuple[Tensor, Tensor]:
         log_probs = self.decoder.logits().log_softmax(-1)

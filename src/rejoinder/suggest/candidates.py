@@ -62,16 +62,21 @@ class Job:
         return int.from_bytes(hashlib.sha256(f"{self.seed} {self.context}".encode()).digest()[:8])
 
 
+def decoding_rules(model: Model, settings: ReplySettings) -> Rules:
+    tokenizer, end = model.tokenizer, model.tokenizer.marks.end
+    unspeakable = range(tokenizer.size, model.config.architecture.get("vocab_size", 0))
+    banned = np.array([*(tokenizer.special.keys() - {end}), *unspeakable], np.int64)
+    return Rules(end, banned, model.config.recipe.backbone.reply_tokens, settings.temperature, settings.top_k)
+
+
 class Proposer:
     acts: tuple[str, ...] = ()
     beam_margin = math.inf  # nats behind an ended beam at which another is given up
 
     def __init__(self, model: Model, settings: ReplySettings) -> None:
         self.engine, self.tokenizer = load_engine(model, settings.engine), model.tokenizer
-        self.most_tokens, end = model.config.recipe.backbone.reply_tokens, self.tokenizer.marks.end
-        unspeakable = range(self.tokenizer.size, model.config.architecture.get("vocab_size", 0))
-        banned = np.array([*(self.tokenizer.special.keys() - {end}), *unspeakable], np.int64)
-        self.rules = Rules(end, banned, self.most_tokens, settings.temperature, settings.top_k)
+        self.rules = decoding_rules(model, settings)
+        self.most_tokens = self.rules.most_tokens
         self._is_everyday = is_everyday(model.config.recipe)
         fitting = {text: n for text, n in model.stock.items() if len(self.tokenizer.encode(text)) <= self.most_tokens}
         self.stock = self.stock_of(fitting) if fitting else None

@@ -5,9 +5,18 @@ from collections.abc import Mapping, Sequence
 from rejoinder.corpus.cleaning import clean
 from rejoinder.corpus.dialogue import ASSISTANT, NOBODY, USER, Dialogue, Turn
 from rejoinder.corpus.readers.messages import described, parse_turns
+from rejoinder.corpus.speakers import take_sides
 from rejoinder.errors import RejoinderError
 
 Conversation = str | Sequence[str] | Sequence[Mapping[str, object]] | Dialogue
+
+
+def sided_dialogue(conversation: Conversation, repliers: Sequence[str], place: str) -> Dialogue:
+    """With each turn on the user's or the assistant's side. `place` names the conversation in an error."""
+    dialogue = take_sides(as_dialogue(conversation, place), repliers)
+    if not dialogue.turns:
+        raise RejoinderError(f"{place} has no message to answer.")
+    return dialogue
 
 
 def as_dialogue(conversation: Conversation, place: str) -> Dialogue:

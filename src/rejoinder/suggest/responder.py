@@ -10,7 +10,6 @@ from rejoinder.corpus.dialogue import Dialogue, Turn
 from rejoinder.corpus.loading import PathLike
 from rejoinder.corpus.macros import Macro, as_macros
 from rejoinder.corpus.privacy.scrubbing import KeepList
-from rejoinder.corpus.speakers import take_sides
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import ACT_OVERLAP
 from rejoinder.recipes.loading import changed, is_everyday
@@ -24,7 +23,7 @@ from rejoinder.suggest.answers import Answer, Request
 from rejoinder.suggest.approved import SHORTLIST, Approved
 from rejoinder.suggest.candidates import Job, Proposer, Stock
 from rejoinder.suggest.choice import Suggestion, choose, choose_like, different, ranked
-from rejoinder.suggest.conversation import Conversation, as_dialogue
+from rejoinder.suggest.conversation import Conversation, sided_dialogue
 from rejoinder.suggest.familiarity import strangeness
 from rejoinder.suggest.filters import Filter, Gate, apply_filters, reply_filters
 from rejoinder.suggest.macros import WORTH_SHOWING, MacroIndex
@@ -110,10 +109,7 @@ class Responder:
         return self.answer(list(map(self.with_sides, conversations, places)), request)
 
     def with_sides(self, conversation: Conversation, place: str = "The conversation") -> Dialogue:
-        dialogue = take_sides(as_dialogue(conversation, place), self.model.config.repliers)
-        if not dialogue.turns:
-            raise RejoinderError(f"{place} has no message to answer.")
-        return dialogue
+        return sided_dialogue(conversation, self.model.config.repliers, place)
 
     def answer(self, dialogues: Sequence[Dialogue], request: Request) -> Iterator[Answer]:
         """The same for turns that already have their sides."""

@@ -130,7 +130,7 @@ class _ActReading(Reading):
         self.system, self.decoder = system, CausalDecoder(system.backbone, contexts)
         self.code_log_prior = system.acts.prior(self.decoder.context_states).log_softmax(-1)
 
-    def begin(self, owners: Tensor, codes: Tensor, noise: Tensor) -> None:
+    def begin_at(self, owners: Tensor, codes: Tensor, z: Tensor) -> None:
         self.decoder.begin(owners)
         self.decoder.append(self.system.acts.embeddings[codes])
 
@@ -146,3 +146,6 @@ class _ActReading(Reading):
 
     def fit(self, reply_vectors: Tensor) -> Tensor:
         return self.system.contrast(self.decoder.context_states, reply_vectors)
+
+    def contrastive_scores(self, replies: Padded) -> Tensor:
+        return self.fit(self.system.encode_replies(replies))

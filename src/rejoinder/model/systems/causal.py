@@ -12,7 +12,7 @@ from rejoinder.model.batch import Batch
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.interface import Evidence, Losses, Reading, System
 from rejoinder.model.latents import reply_encoder
-from rejoinder.model.latents.gaussian import Wordings
+from rejoinder.model.latents.gaussian import Gaussian, Wordings
 from rejoinder.model.latents.kinds import CodePrior, Steering
 from rejoinder.model.objectives.contrastive import Contrast
 from rejoinder.model.padded import Padded
@@ -104,6 +104,11 @@ class CausalSystem(System):
     def read(self, contexts: Padded) -> Reading:
         return _CausalReading(self, contexts)
 
+    def infer(self, batch: Batch) -> Gaussian:
+        assert self.kinds and self.kinds.wordings
+        seen = self._run(batch)
+        return self.kinds.wordings.posterior(seen.before, seen.after)
+
     def recognise(self, reply_vectors: Tensor) -> Tensor | None:
         return self.kinds.recognise(reply_vectors).argmax(-1) if self.kinds else None
 
@@ -142,12 +147,12 @@ class _CausalReading(Reading):
         self.decoder = CausalDecoder(system.backbone, contexts)
         if system.kinds:
             self.code_log_prior = system.kinds.prior(self.decoder.context_states)
+            if wordings := system.kinds.wordings:
+                self.z_prior = wordings.prior(self.decoder.context_states)
 
-    def begin(self, owners: Tensor, codes: Tensor, noise: Tensor) -> None:
+    def begin_at(self, owners: Tensor, codes: Tensor, z: Tensor) -> None:
         self.decoder.begin(owners)
-        self.codes, self.z = codes, noise
-        if self.system.kinds and (wordings := self.system.kinds.wordings):
-            self.z = wordings.prior(self.decoder.states).sample(noise)
+        self.codes, self.z = codes, z
 
     def log_probs(self) -> tuple[Tensor, Tensor]:
         backbone, states, places = self.system.backbone, self.decoder.states, self.decoder.places
@@ -166,3 +171,6 @@ class _CausalReading(Reading):
         if self.system.contrast is None:
             return contexts.new_zeros(len(contexts), len(reply_vectors))
         return self.system.contrast(contexts, reply_vectors)
+
+    def contrastive_scores(self, replies: Padded) -> Tensor | None:
+        return self.fit(self.system.encode_replies(replies)) if self.system.contrast else None

@@ -7,7 +7,7 @@ from rejoinder.model.backbones.hierarchical import HierarchicalBackbone
 from rejoinder.model.backbones.recurrent import RecurrentBackbone
 from rejoinder.model.batch import Batch
 from rejoinder.model.interface import Reading
-from rejoinder.model.latents.gaussian import GaussianNetwork
+from rejoinder.model.latents.gaussian import Gaussian, GaussianNetwork
 from rejoinder.model.objectives.bag_of_words import BagOfWords
 from rejoinder.model.objectives.contrastive import contrastive_loss
 from rejoinder.model.padded import Padded
@@ -45,18 +45,34 @@ class CvaeSystem(VariationalSystem):
             terms["bag_of_words"] = self.bag_of_words(torch.cat([contexts, z], dim=-1), batch.replies)
         if self.predictor:  # equation 7: z comes from the prior, which has not seen the reply
             from_prior = encoded.prior.sample(batch.drawn(torch.randn, self.noise_size))
-            predicted, mined = self.predictor(from_prior).float() / replies.shape[1] ** 0.5, None
+            predicted, mined = self.predict(from_prior), None
             if batch.negatives is not None:
                 negatives = self.backbone.encode_turns(batch.negatives).unflatten(0, (len(replies), -1))
                 mined = (negatives * predicted[:, None]).sum(-1)
             terms["contrastive"] = contrastive_loss((predicted @ batch.gathered(replies).T).float(), batch, mined)
         return terms
 
+    def predict(self, z: Tensor) -> Tensor:
+        """The vector whose inner product with a reply's is the contrastive score."""
+        assert self.predictor
+        return self.predictor(z).float() / self.backbone.turn_size**0.5
+
     def read(self, contexts: Padded) -> Reading:
-        summaries = self.backbone.summarise(contexts)
+        return _CvaeReading(self, contexts)
 
-        def start(owners: Tensor, _codes: Tensor, noise: Tensor) -> Decoder:
-            z = self.prior(summaries).select(owners).sample(noise)
-            return self.backbone.decoder(contexts.select(owners), summaries[owners], z)
 
-        return SeparateRows(contexts, start)
+class _CvaeReading(SeparateRows):
+    z_prior: Gaussian
+
+    def __init__(self, system: CvaeSystem, contexts: Padded) -> None:
+        self.system, self.summaries = system, system.backbone.summarise(contexts)
+        super().__init__(contexts, self._start, system.prior(self.summaries))
+
+    def _start(self, owners: Tensor, _codes: Tensor, z: Tensor) -> Decoder:
+        return self.system.backbone.decoder(self.contexts.select(owners), self.summaries[owners], z)
+
+    def contrastive_scores(self, replies: Padded) -> Tensor | None:
+        """At the prior's mean."""
+        if not self.system.predictor:
+            return None
+        return self.system.predict(self.z_prior.mean) @ self.system.backbone.encode_turns(replies).T

@@ -48,8 +48,7 @@ class GvtSystem(VariationalSystem):
     def read(self, contexts: Padded) -> Reading:
         memory = self.backbone.encode(contexts)
 
-        def start(owners: Tensor, _codes: Tensor, noise: Tensor) -> Decoder:
-            z = self.prior(memory[:, 0]).select(owners).sample(noise)
+        def start(owners: Tensor, _codes: Tensor, z: Tensor) -> Decoder:
             return Seq2SeqDecoder(self.backbone, memory[owners], contexts.mask[owners], shift=z)
 
-        return SeparateRows(contexts, start)
+        return SeparateRows(contexts, start, self.prior(memory[:, 0]))

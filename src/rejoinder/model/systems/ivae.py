@@ -1,6 +1,7 @@
 """iVAE (Fang et al. 2019): a prior and a posterior that can only be sampled, held together by a critic."""
 
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,10 +11,24 @@ from rejoinder.model.activation import activation
 from rejoinder.model.backbones.recurrent import RecurrentBackbone
 from rejoinder.model.batch import Batch
 from rejoinder.model.interface import Evidence, Losses, Reading, System
-from rejoinder.model.latents.gaussian import GaussianNetwork
+from rejoinder.model.latents.gaussian import Gaussian, GaussianNetwork
 from rejoinder.model.objectives.dual_kl import Critic
 from rejoinder.model.padded import Padded
 from rejoinder.model.rows import Decoder, SeparateRows
+
+
+class Implicit(NamedTuple):
+    """A distribution that can be sampled, and has no density."""
+
+    source: Gaussian
+    network: nn.Module
+
+    def select(self, rows: Tensor) -> "Implicit":
+        return Implicit(self.source.select(rows), self.network)
+
+    def sample(self, noise: Tensor | None = None) -> Tensor:
+        z = self.network(self.source.sample(noise))
+        return layer_norm(z, z.shape[-1:])  # bounded, so that the two samplers cannot outrun the critic
 
 
 class Sampler(nn.Module):
@@ -27,8 +42,10 @@ class Sampler(nn.Module):
         )
 
     def forward(self, conditions: Tensor, noise: Tensor | None = None) -> Tensor:
-        z = self.network(self.gaussian(conditions).sample(noise))
-        return layer_norm(z, z.shape[-1:])  # bounded, so that the two cannot outrun the critic
+        return self.given(conditions).sample(noise)
+
+    def given(self, conditions: Tensor) -> Implicit:
+        return Implicit(self.gaussian(conditions), self.network)
 
 
 class IvaeSystem(System):
@@ -65,11 +82,13 @@ class IvaeSystem(System):
     def read(self, contexts: Padded) -> Reading:
         summaries = self.backbone.summarise(contexts)
 
-        def start(owners: Tensor, _codes: Tensor, noise: Tensor) -> Decoder:
-            z = self.prior(summaries[owners], noise)
+        def start(owners: Tensor, _codes: Tensor, z: Tensor) -> Decoder:
             return self.backbone.decoder(contexts.select(owners), summaries[owners], z)
 
-        return SeparateRows(contexts, start)
+        return SeparateRows(contexts, start, self.prior.given(summaries))
+
+    def infer(self, batch: Batch) -> Implicit:
+        return self.posterior.given(self._encode(batch)[1])
 
     def _encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
         contexts = self.backbone.summarise(batch.contexts)

@@ -74,11 +74,15 @@ class PlatoSystem(System):
     def prior(self, gaussians: TokenGaussians, contexts: Padded) -> Gaussian:
         return gaussians.prior(self.read_all(contexts, None)[:, 1:], contexts)
 
+    def infer(self, batch: Batch) -> Gaussian:
+        assert self.gaussians
+        return self.gaussians.posterior(self.read_all(batch.contexts, batch.replies)[:, 1:], batch.contexts)
+
     def evidence(self, pair: Batch, noise: Tensor) -> Evidence:
         z, log_ratio, kl, means = noise.new_zeros(1, 1), noise.new_zeros(1), noise.new_zeros(()), None
         if self.gaussians:
             prior = self.prior(self.gaussians, pair.contexts)
-            posterior = self.gaussians.posterior(self.read_all(pair.contexts, pair.replies)[:, 1:], pair.contexts)
+            posterior = self.infer(pair)
             z, kl, means = posterior.sample(noise), posterior.kl(prior)[0], (posterior.mean[0], prior.mean[0])
             log_ratio = prior.log_ratio(posterior, z)
         each = pair.repeated(self.code_count)
@@ -93,13 +97,15 @@ class PlatoSystem(System):
 
 class _PlatoReading(SeparateRows):
     def __init__(self, system: PlatoSystem, contexts: Padded) -> None:
-        super().__init__(contexts, self._start, system.code_count)
+        super().__init__(contexts, self._start, codes=system.code_count)
         self.system = system
+        if system.gaussians:
+            self.z_prior = system.prior(system.gaussians, contexts)
 
-    def _start(self, owners: Tensor, codes: Tensor, noise: Tensor) -> Decoder:
+    def _start(self, owners: Tensor, codes: Tensor, z: Tensor) -> Decoder:
         system, latents = self.system, self.system.codes(codes)
         if system.gaussians:
-            latents = latents + system.prior(system.gaussians, self.contexts).select(owners).sample(noise)
+            latents = latents + z
         return StackDecoder(system.stack, system.prompt(self.contexts.select(owners), latents))
 
     def fit_to(self, owner: int, replies: Padded, reply_vectors: Tensor) -> Tensor:

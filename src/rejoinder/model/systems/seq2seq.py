@@ -90,13 +90,14 @@ class Seq2SeqSystem(System):
 
 class _Seq2SeqReading(SeparateRows):
     def __init__(self, system: Seq2SeqSystem, contexts: Padded) -> None:
-        super().__init__(contexts, self._start, system.code_count)
+        super().__init__(contexts, self._start, codes=system.code_count)
         self.system, self.memory = system, system.backbone.encode(contexts)
+        if system.gaussians:
+            self.z_prior = system.gaussians.prior(self.memory, contexts)
 
-    def _start(self, owners: Tensor, codes: Tensor, noise: Tensor) -> Seq2SeqDecoder:
+    def _start(self, owners: Tensor, codes: Tensor, z: Tensor) -> Seq2SeqDecoder:
         system, memory = self.system, self.memory[owners]
         if system.gaussians:
-            z = system.gaussians.prior(self.memory, self.contexts).select(owners).sample(noise)
             memory += system.scale * z[:, None]
         if system.codes:
             memory += system.scale * system.codes(codes)[:, None]

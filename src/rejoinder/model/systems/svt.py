@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from rejoinder.model.activation import activation
 from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone, Seq2SeqDecoder
@@ -55,6 +56,8 @@ class VariationalLayer(nn.Module):
 class SvtSystem(VariationalSystem):
     """A reply's latents lie end to end in one vector. Past its end, prior and posterior are the same."""
 
+    has_z_per_token = True
+
     def __init__(self, backbone: Seq2SeqBackbone, heads: int, reply_tokens: int, bag_of_words: bool) -> None:
         super().__init__()
         self.backbone, self.noise_size = backbone, reply_tokens * backbone.width
@@ -87,6 +90,13 @@ class SvtSystem(VariationalSystem):
         path = encoded.states[1]
         return {"bag_of_words": self.bag_of_words(torch.cat([path, z.view_as(path)], dim=-1), batch.replies)}
 
+    def infer(self, batch: Batch) -> Gaussian:
+        """In units of each token's prior, as the decoder takes z, and as long as the longest possible reply's."""
+        prior, posterior, _ = self.encode(batch)
+        mean = (posterior.mean - prior.mean) / (prior.log_variance / 2).exp()
+        padding = (0, self.noise_size - mean.shape[1])
+        return Gaussian(pad(mean, padding), pad(posterior.log_variance - prior.log_variance, padding))
+
     def evidence(self, pair: Batch, noise: Tensor) -> Evidence:
         return replace(super().evidence(pair, noise), means=None)  # replies differ in how many units they have
 
@@ -96,7 +106,8 @@ class SvtSystem(VariationalSystem):
         def start(owners: Tensor, _codes: Tensor, noise: Tensor) -> Decoder:
             return _SvtDecoder(self, memory[owners], contexts.mask[owners], noise)
 
-        return SeparateRows(contexts, start)
+        zeros = memory.new_zeros(len(memory), self.noise_size)
+        return SeparateRows(contexts, start, Gaussian(zeros, zeros))
 
 
 class _SvtDecoder(Seq2SeqDecoder):

@@ -42,12 +42,10 @@ class TcvaeSystem(VariationalSystem):
         return self.stack.nll(self.prompt(batch.contexts, z), batch.replies)
 
     def read(self, contexts: Padded) -> Reading:
-        prior = self.prior(self._pool(contexts))
+        def start(owners: Tensor, _codes: Tensor, z: Tensor) -> Decoder:
+            return StackDecoder(self.stack, self.prompt(contexts.select(owners), z))
 
-        def start(owners: Tensor, _codes: Tensor, noise: Tensor) -> Decoder:
-            return StackDecoder(self.stack, self.prompt(contexts.select(owners), prior.select(owners).sample(noise)))
-
-        return SeparateRows(contexts, start)
+        return SeparateRows(contexts, start, self.prior(self._pool(contexts)))
 
     def _pool(self, texts: Padded) -> Tensor:
         """Attention from one learned query over the encoder's states."""

@@ -1,0 +1,1 @@
+"""A trained model's latents, opened up for study: priors, posteriors, and decoding from chosen values."""

@@ -1,0 +1,173 @@
+"""Reading and choosing latents from Python, on a random network of every recipe."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from toys import NETWORKS, TOY, batch_of, random_system
+
+from rejoinder import Latents, RejoinderError
+from rejoinder.corpus.dialogue import ASSISTANT, USER, Turn
+from rejoinder.corpus.privacy.lexicon import Lexicon
+from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.latents.rows import ChosenLatents
+from rejoinder.recipes.loading import load_recipe
+from rejoinder.store.config import ModelConfig, TrainingSummary
+from rejoinder.store.folder import Model
+from rejoinder.suggest.candidates import decoding_rules
+from rejoinder.suggest.decoding import Plan, decode
+
+CONTEXTS = [["where is it"], ["hi", "hello there", "it broke"], ["thanks a lot"]]
+REPLIES = ["soon", "so sorry", "bye"]
+SHORT = {"backbone.reply_tokens": 10, "backbone.layers": 1, "privacy.scrub": False}
+WITH_LATENTS = [
+    name for name in NETWORKS if (recipe := load_recipe(name)).has_acts or recipe.latent.codes or recipe.latent.gaussian
+]
+every_latent_model = pytest.mark.parametrize("recipe", [*WITH_LATENTS, "tiny+z"])
+
+
+@functools.cache
+def random_model(name):
+    recipe, _, has_z = name.partition("+")
+    settings = SHORT | ({"latent.gaussian": True} if has_z else {})
+    tokenizer = TurnTokenizer.learn([], 260)
+    config = ModelConfig(
+        run="random",
+        recipe=load_recipe(recipe, TOY | {"backbone.base": ""} | settings),
+        architecture={},
+        marks=tokenizer.marks,
+        repliers=(ASSISTANT,),
+        summary=TrainingSummary(conversations=0, replies=0, minutes=0),
+    )
+    model = Model(config, tokenizer, Lexicon())
+    vars(model)["system"] = random_system(recipe, settings)
+    return model
+
+
+def first_pair(model):
+    return model.context([Turn(USER, CONTEXTS[0][0])]), model.tokenizer.encode(REPLIES[0])
+
+
+@every_latent_model
+@torch.no_grad()
+def test_a_posteriors_code_and_z_give_the_reply_the_likelihood_that_training_gives_it(recipe):
+    model = random_model(recipe)
+    latents, (context, reply) = Latents(model), first_pair(model)
+    posterior = latents.posterior(CONTEXTS[0], REPLIES[0])
+    evidence = model.system.evidence(batch_of([(context, reply)]), torch.zeros(1, latents.z_size))
+    told = (evidence.log_likelihood if evidence.reconstruction is None else evidence.reconstruction)[0]
+    code = posterior.code if latents.code_count else 0
+    z = posterior.centre if latents.z_size else np.zeros(0, np.float32)
+    rules = decoding_rules(model, model.config.recipe.reply)
+    (draft,) = decode(ChosenLatents(model.system, [context]), [Plan(0, z, code, forced=reply)], rules)
+    assert draft.log_prob == pytest.approx(told[code].item(), abs=1e-2)
+    if latents.has_density:
+        assert posterior.kl(latents.prior(CONTEXTS[0])) == pytest.approx(evidence.kl.item(), rel=1e-3)
+    if latents.code_count:
+        joint = latents.prior(CONTEXTS[0]).codes * told.double().exp().numpy()
+        np.testing.assert_allclose(posterior.codes, joint / joint.sum(), atol=1e-4)
+
+
+@every_latent_model
+def test_many_at_once_equal_one_at_a_time(recipe, monkeypatch):
+    monkeypatch.setattr("rejoinder.latents.explorer._BATCH_SIZE", 2)
+    latents = Latents(random_model(recipe))
+    together = latents.prior_many(CONTEXTS) + latents.posterior_many(CONTEXTS, REPLIES)
+    alone = [*map(latents.prior, CONTEXTS), *map(latents.posterior, CONTEXTS, REPLIES)]
+    for ours, theirs in zip(together, alone, strict=True):
+        if latents.code_count:
+            np.testing.assert_allclose(ours.codes, theirs.codes, atol=1e-4)
+        if latents.z_size:
+            np.testing.assert_allclose(ours.sample(2), theirs.sample(2), atol=1e-3)
+    codes = [each.code if latents.code_count else None for each in together[3:]]
+    z = [each.sample()[0] if latents.z_size else None for each in together[3:]]
+    texts = latents.decode_many(CONTEXTS, codes if latents.code_count else None, z if latents.z_size else None)
+    assert texts == list(map(latents.decode, CONTEXTS, codes, z))
+    assert latents.prior_many([]) == latents.posterior_many([], []) == latents.decode_many([]) == []
+
+
+@every_latent_model
+def test_the_grid_and_the_path_are_what_decoding_gives(recipe):
+    latents, context = Latents(random_model(recipe)), CONTEXTS[1]
+    prior, grid = latents.prior(context), latents.grid(context, codes=2, draws=2, seed=3)
+    assert [len(row.replies) for row in grid] == [2 if latents.z_size else 1] * (2 if latents.code_count else 1)
+    last_z = prior.sample(2, seed=3)[1] if latents.z_size else None
+    assert grid[-1].replies[-1] == latents.decode(context, grid[-1].code, last_z)
+    path = latents.interpolate(context, *REPLIES[:2], steps=3)
+    assert [step.share for step in path] == [0, 0.5, 1]
+    assert path[1].text == latents.decode(context, path[1].code, path[1].z)
+    start, end = (latents.posterior(context, reply) for reply in REPLIES[:2])
+    if latents.code_count:
+        assert [row.probability for row in grid] == sorted(prior.codes, reverse=True)[:2]
+        assert (path[0].code, path[2].code) == (start.code, end.code)
+    if latents.z_size:
+        expected = [start.centre, (start.centre + end.centre) / 2, end.centre]
+        np.testing.assert_allclose([step.z for step in path], expected, atol=1e-5)
+
+
+def test_draws_have_the_stated_mean_and_std_and_the_latents_decide_the_reply():
+    latents = Latents(random_model("tiny+z"))
+    prior = latents.prior(CONTEXTS[0])
+    draws = prior.sample(20_000)
+    np.testing.assert_allclose((draws.mean(0) - prior.mean) / prior.std, 0, atol=0.03)
+    np.testing.assert_allclose(draws.std(0), prior.std, rtol=0.03)
+    assert not np.allclose(prior.sample(1, seed=-1), draws[:1])
+    usual = latents.decode(CONTEXTS[0])
+    assert usual == latents.decode(CONTEXTS[0], prior.code, prior.mean)
+    assert usual != latents.decode(CONTEXTS[0], code=int(prior.codes.argmin()))
+    assert usual != latents.decode(CONTEXTS[0], z=prior.mean + 10)
+
+
+def test_acts_can_be_chosen_by_name():
+    latents = Latents(random_model("chat"))
+    assert latents.decode("tea?", "Decline") == latents.decode("tea?", latents.acts.index("decline"))
+    assert latents.decode("tea?", "decline") != latents.decode("tea?", "thank")
+
+
+def test_text_is_cleaned_and_scrubbed_as_in_training():
+    model = random_model("tiny+z")
+    recipe = model.config.recipe
+    scrubbing = recipe.model_copy(update={"privacy": recipe.privacy.model_copy(update={"scrub": True})})
+    scrubbed = replace(model, config=model.config.model_copy(update={"recipe": scrubbing}))
+    vars(scrubbed)["system"] = model.system
+    pairs = ["to ann@example.com", "<p>to  bob@example.org</p>"], ["ann@example.com", "<b>bob@example.org</b>"]
+    first, second = Latents(scrubbed).posterior_many(*pairs)
+    np.testing.assert_allclose(first.mean, second.mean, atol=1e-5)
+    first, second = Latents(model).posterior_many(*pairs)
+    assert not np.allclose(first.mean, second.mean, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "call", "message"),
+    [
+        ("transformer", lambda latents: None, "has no latent"),
+        ("tiny", lambda latents: latents.prior("hi").mean, "has no z"),
+        ("tiny", lambda latents: latents.prior("hi").sample(), "has no z"),
+        ("tiny", lambda latents: latents.decode("hi", z=[0.0]), "has no z"),
+        ("cvae", lambda latents: latents.prior("hi").codes, "has no codes"),
+        ("cvae", lambda latents: latents.decode("hi", 0), "has no codes"),
+        ("ivae", lambda latents: latents.prior("hi").std, "no density"),
+        ("ivae", lambda latents: latents.prior("hi").kl(latents.prior("ho")), "no density"),
+        ("svt", lambda latents: latents.posterior("hi", "ho").mean, "a z for each token"),
+        ("chvt", lambda latents: latents.decode("hi", 8), "from 0 to 7"),
+        ("chvt", lambda latents: latents.decode("hi", -1), "from 0 to 7"),
+        ("chvt", lambda latents: latents.decode("hi", "decline"), "from 0 to 7"),
+        ("chat", lambda latents: latents.decode("hi", "sing"), "no act"),
+        ("chvt", lambda latents: latents.decode("hi", z=np.zeros(31)), "32 finite numbers"),
+        ("chvt", lambda latents: latents.decode("hi", z=np.full(32, np.nan)), "32 finite numbers"),
+        ("chvt", lambda latents: latents.decode_many(["a", "b"], [1]), "each of the 2"),
+        ("chvt", lambda latents: latents.posterior_many(["a", "b"], "no"), "each of the 2"),
+        ("chvt", lambda latents: latents.posterior("hi", " \n"), "words of its own"),
+        ("chvt", lambda latents: latents.posterior("hi", None), "words of its own"),
+        ("chvt", lambda latents: latents.prior_many("hi"), "list of conversations"),
+        ("chvt", lambda latents: latents.prior_many(["hi", [" "]]), "Conversation 2 has no message"),
+        ("chvt", lambda latents: latents.interpolate("hi", "a", "b", steps=1), "from 2"),
+        ("chvt", lambda latents: latents.grid("hi", draws=0), "from 1"),
+        ("chvt", lambda latents: latents.prior("hi").kl(Latents(random_model("gvt")).prior("hi")), "same loaded"),
+    ],
+)
+def test_what_a_model_lacks_and_bad_input_get_a_message(recipe, call, message):
+    with pytest.raises(RejoinderError, match=message):
+        call(Latents(random_model(recipe)))
