@@ -7,6 +7,7 @@ import re
 import tarfile
 import threading
 import zipfile
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -16,11 +17,15 @@ from toys import TOY
 
 from rejoinder import RejoinderError, reproduce
 from rejoinder.corpus import named
+from rejoinder.corpus.circa import read_circa
+from rejoinder.corpus.dialogue import Dialogue, Turn, reply_texts
+from rejoinder.corpus.leaks import without_near_copies
+from rejoinder.corpus.loading import load_corpus
 from rejoinder.corpus.readers import read_dialogues
 from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.experiments import run
 from rejoinder.experiments.datasets import prepare_dataset
-from rejoinder.experiments.plan import PAPERS, SCALES, load_paper, load_scale, plan_rows
+from rejoinder.experiments.plan import PAPERS, SCALES, chosen, load_paper, load_scale, plan_rows
 from rejoinder.experiments.theory import check_theory
 from rejoinder.recipes.loading import load_recipe
 
@@ -77,6 +82,118 @@ def test_opensubtitles_is_cut_at_pauses_and_split_by_film(tmp_path):
     assert len(splits.train) == 16 and first not in texts(splits.train)
 
 
+def star_event(agent, action, text):
+    return {"Agent": agent, "Action": action, "Text": text}
+
+
+def test_star_keeps_the_frequency_of_templates_and_splits_both_editions_alike(tmp_path):
+    dice, folder, converted = random.Random(0), tmp_path / "STAR" / "dialogues", []
+    folder.mkdir(parents=True)
+    for number in range(61):
+        wish = " ".join(f"w{dice.randrange(999)}" for _ in range(12))
+        events = [
+            star_event("UserGuide", "instruct", "Act confused."),
+            star_event("User", "utter", "Hi"),
+            star_event("Wizard", "request_suggestions", "greet"),
+            star_event("Wizard", "pick_suggestion", "Hello, how can I help?"),
+            star_event("User", "utter", wish),
+            {"Agent": "KnowledgeBase", "Action": "return_item"},
+            star_event("Wizard", "utter", "Done."),
+        ]
+        level = "Complete" if number else "DisconnectDuringDialogue"
+        record = {"DialogueID": number, "CompletionLevel": level, "Events": events}
+        (folder / f"{number}.json").write_text(json.dumps(record, indent=4))
+        said = zip(["user", "agent"] * 2, ["Hi", "Hello, how can I help?", wish, "Done."], strict=True)
+        converted.append(json.dumps({"turns": [{"speaker": speaker, "text": text} for speaker, text in said]}))
+    (tmp_path / "star.jsonl").write_text("\n".join(converted[1:]))
+    theirs = prepare_dataset("sun", "star", tmp_path / "STAR", tmp_path / "theirs")
+    ours = prepare_dataset("dai", "star", tmp_path / "star.jsonl", tmp_path / "ours")
+    splits = ("train", "valid", "test")
+    assert all(theirs.path(split).read_text() == ours.path(split).read_text() for split in splits)
+    corpus = load_corpus([ours.path(split) for split in splits], [ours.path("valid")], ours.repliers, seed=0)
+    assert Counter(reply_texts(corpus.train)) == {"Hello, how can I help?": 60, "Done.": 60}
+    assert ours.path("clean").read_text() == ours.path("test").read_text()
+    with pytest.raises(RejoinderError, match=r"holds dialogues/\*.json with --data"):
+        named.load_named("star", None)
+
+
+def test_a_near_copy_is_a_leak_and_a_shared_template_is_not():
+    template = "Could I get your name and your account number please"
+    trained, copy, other = (
+        Dialogue((Turn("user", text), Turn("assistant", template)))
+        for text in (
+            "I lost my card on the train to Leeds this morning and need a new one",
+            "I lost my card on the train to Leeds this morning and need a new one soon",
+            "What will the weather be like in Boston when my sister lands on Friday",
+        )
+    )
+    assert without_near_copies([copy, other], [trained]) == [other]
+
+
+def write_circa(path, count):
+    """Model-written. Each question comes in two spellings."""
+    answers = {
+        "I love {}.": "Yes",
+        "I hate {}.": "No",
+        "If {} is free.": "Yes, subject to some conditions",
+        '"Hm': "NA",
+    }
+    rows = [
+        f"{n}\tA situation.\t{form.format(n)}\tI do.\t{answer.format(f'thing{n}')}\tYes#No\tNA\t{label}\r\n"
+        for n in range(count)
+        for form in ("Do you like thing{}?", "do you like thing{} ?")
+        for answer, label in answers.items()
+    ]
+    header = "id\tcontext\tquestion-X\tcanquestion-X\tanswer-Y\tjudgements\tgoldstandard1\tgoldstandard2\r\n"
+    path.write_bytes((header + "".join(rows)).encode("utf-8-sig"))
+    return path
+
+
+def test_circa_is_split_by_question_and_training_sees_no_label(tmp_path):
+    path = write_circa(tmp_path / "circa-data.tsv", 40)
+    dataset = prepare_dataset("sun", "circa", tmp_path, tmp_path / "out")
+    train, valid, test = (read_dialogues([dataset.path(split)]) for split in ("train", "valid", "test"))
+    questions = [{dialogue.turns[0].text for dialogue in part} for part in (train, valid, test)]
+    assert sum(map(len, questions)) == len(set().union(*questions)) == 40
+    assert len(train) == 8 * len(questions[0]) and {len(case.references) for case in test} == {8}
+    assert dataset.questions()["test"][0].labels == ("yes", "no", "conditional", "unclear") * 2
+    assert "conditional" not in dataset.path("train").read_text()
+    records = (
+        {"context": [each.text], "good": each.answers, "labels": {"good": each.labels}} for each in read_circa(path)
+    )
+    (tmp_path / "circa.jsonl").write_text("\n".join(map(json.dumps, records)))
+    assert read_circa(tmp_path / "circa.jsonl") == read_circa(path)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(RejoinderError, match="line 321"):
+        read_circa(path)
+
+
+def test_a_corpus_overlays_a_scale_and_a_row_keeps_its_work_when_others_change(tmp_path):
+    def rows(extra, corpus="star"):
+        (tmp_path / "own.toml").write_text(
+            'description = ""\nseeds = 1\njudged = 2\ndistance_pairs = 2\n'
+            "effort = { contexts = 2, likelihood_replies = 2, draws = 1 }\n"
+            'settings = { "training.steps" = 5, "backbone.layers" = 1 }\n'
+            '[corpora.star]\nseeds = 2\nrows.sun = ["transformer", "chvt", "chvt-no-codes"]\n'
+            f'settings = {{ "training.steps" = 7 }}\n{extra}'
+        )
+        return plan_rows("sun", load_paper("sun"), load_scale(str(tmp_path / "own.toml"), corpus))
+
+    plain = rows("")
+    assert {(row.settings["training.steps"], row.settings["backbone.layers"]) for row in plain} == {(7, 1)}
+    assert {row.settings["training.steps"] for row in rows("", "circa")} == {5}
+    changed = rows('recipes.chvt-no-codes = { "loss.kl" = 0.5 }\nrecipes.transformer = { "reply.beams" = 2 }')
+    assert [old.training_key == new.training_key for old, new in zip(plain, changed, strict=True)] == [
+        True,
+        True,
+        False,
+    ]
+    order = [run.name for run in chosen(plain, ["chvt-seed1", "report", "transformer"], ["report"])]
+    assert order == ["chvt-seed1", "transformer-seed0", "transformer-seed1"]
+    with pytest.raises(RejoinderError, match="'chtv'"):
+        rows("recipes.chtv = {}")
+
+
 def test_a_download_is_used_only_if_its_checksum_is_right(tmp_path, monkeypatch):
     with tarfile.open(tmp_path / "corpus.tar.gz", "w:gz") as archive:
         for name in ("train", "valid", "test"):
@@ -96,18 +213,19 @@ def test_a_download_is_used_only_if_its_checksum_is_right(tmp_path, monkeypatch)
         server.shutdown()
 
 
+@pytest.mark.parametrize("corpus", named.SOURCES)
 @pytest.mark.parametrize("scale", SCALES)
 @pytest.mark.parametrize("name", PAPERS)
-def test_every_planned_run_is_a_valid_recipe_and_in_a_table(name, scale):
+def test_every_planned_run_is_a_valid_recipe_and_in_a_table(name, scale, corpus):
     paper = load_paper(name)
-    rows = plan_rows(name, paper, load_scale(scale))
+    rows = plan_rows(name, paper, load_scale(scale, corpus))
     recipes = {
         row.name: load_recipe(row.recipe, row.settings | row.entry.reply | row.entry.paper_reply) for row in rows
     }
     assert recipes.keys() <= {row for table in paper.tables.values() for row in table}
     steps = {name: recipe.training.steps + recipe.stages.reference_steps for name, recipe in recipes.items()}
-    assert all(steps[method] == steps[baseline] for method, baseline in paper.comparisons if method in steps)
-    assert sum(row.seeds == 3 for row in rows if row.run == row.name) == 2
+    compared = [pair for pair in paper.comparisons if steps.keys() >= set(pair)]
+    assert compared and all(steps[method] == steps[baseline] > 0 for method, baseline in compared)
 
 
 def test_the_theorem_and_the_proposition_hold_only_under_their_assumptions():
@@ -136,7 +254,7 @@ def test_reproduce_sun_does_what_is_asked_once_and_reports_it(toy_reproduction, 
     assert list(results.rows) == only[:3] and "gvt" in results.missing
     assert results.rows["chvt"].published["bleu_1"] == 0.3472 and len(results.rows["chvt"].paper["bleu_1"].seeds) == 2
     assert len(results.distances["[CLS]"]["mean_distance"]) == 12
-    monkeypatch.setattr(run, "train_and_answer", None)
+    monkeypatch.setattr(run, "train_run", None)
     options = [f"--{key}={value}" for key, value in toy_reproduction.items()]
     done = command("reproduce", "sun", "--only=chvt", *options)
     folder = toy_reproduction["out"] / "sun-dailydialog-toy"

@@ -8,7 +8,7 @@ from rejoinder.cli.options import BleuOrder, Judges, Smoothing, Vectors, given
 from rejoinder.cli.terminal import printable, resumable
 
 Paper = Annotated[str, typer.Argument(metavar="sun|dai")]
-Corpus = Annotated[str, typer.Option(help="dailydialog, personachat or opensubtitles.")]
+Corpus = Annotated[str, typer.Option(help="dailydialog, star, circa, personachat or opensubtitles.")]
 CorpusFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="The corpus's files, in place of a download.")]
 
 
@@ -20,7 +20,7 @@ def reproduce(
     scale: Annotated[str, typer.Option(metavar="laptop|paper|FILE.toml", help="Sizes and budgets.")] = "laptop",
     only: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Run just this row or figure; `report` runs none. Repeatable."),
+        typer.Option(metavar="NAME", help="Run just this row, ROW-seedN or figure; `report` runs none. Repeatable."),
     ] = None,
     ratings: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="People's ratings, to train a judge on. Repeatable.")

@@ -1,19 +1,23 @@
-"""The papers' corpora by name, from a checksummed download or from a folder."""
+"""Research corpora by name, from a checksummed download or from a folder."""
 
+import hashlib
 import random
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pooch
 
-from rejoinder.corpus.dialogue import NOBODY, Dialogue, Turn
+from rejoinder.corpus.circa import Question, read_circa
+from rejoinder.corpus.dialogue import ASSISTANT, NOBODY, Dialogue, Turn
 from rejoinder.corpus.readers import read_dialogues
 from rejoinder.corpus.readers.opus import read_films
 from rejoinder.corpus.readers.records import json_records
+from rejoinder.corpus.readers.star import read_star
 from rejoinder.corpus.readers.text import read_text
-from rejoinder.corpus.words import detokenise
+from rejoinder.corpus.speakers import EVERYONE, take_sides
+from rejoinder.corpus.words import detokenise, words
 from rejoinder.errors import RejoinderError
 
 _SPLIT_NAMES = {"train": ["train"], "valid": ["valid", "validation"], "test": ["test"]}
@@ -22,10 +26,11 @@ _FILMS = 2000  # of OpenSubtitles, which give more pairs than Sun et al. use
 
 @dataclass(frozen=True)
 class Source:
-    url: str
+    url: str  # empty if no address with a checksum is known
     sha256: str
     files: tuple[str, ...]  # patterns, with {} for the split's name
     credit: str
+    replier: str = EVERYONE  # whose turns are learned
 
 
 SOURCES = {
@@ -47,6 +52,8 @@ SOURCES = {
         ("*{}.txt*",),
         "OpenSubtitles (Lison and Tiedemann 2016; opensubtitles.org)",
     ),
+    "star": Source("", "", ("star.jsonl*", "dialogues/*.json"), "STAR (Mosig et al. 2020; MIT)", ASSISTANT),
+    "circa": Source("", "", ("circa.jsonl*", "circa-data.tsv*"), "Circa (Louis et al. 2020; CC BY 4.0)", ASSISTANT),
 }
 
 
@@ -56,14 +63,28 @@ class Splits:
     valid: list[Dialogue]
     test: list[Dialogue]
     note: str = ""  # how this differs from the whole corpus
+    questions: dict[str, list[Question]] = field(default_factory=dict)  # by split, where answers have labels
+
+
+def source_of(name: str) -> Source:
+    if name not in SOURCES:
+        raise RejoinderError(f"There is no corpus {name!r}. Choose from {', '.join(SOURCES)}.")
+    return SOURCES[name]
 
 
 def load_named(name: str, data: Path | None) -> Splits:
     """`data` is a folder that holds the corpus's files, or one with a subfolder of the corpus's name."""
-    if name not in SOURCES:
-        raise RejoinderError(f"There is no corpus {name!r}. Choose from {', '.join(SOURCES)}.")
-    source = SOURCES[name]
+    source = source_of(name)
+    if data is None and not source.url:
+        raise RejoinderError(
+            f"{source.credit} is not downloaded for you. Give a folder that holds {source.files[-1].rstrip('*')} "
+            "with --data."
+        )
     place = _download(source) if data is None else data / name if (data / name).is_dir() else data
+    if name == "star":
+        return _star(_unsplit_files(place, name))
+    if name == "circa":
+        return _circa(_unsplit_files(place, name)[0])
     if name == "opensubtitles" and (archive := place if place.is_file() else place / "en.zip").is_file():
         return _divided(read_films(archive, _FILMS), "")
     parts = {split: _read_split(place, source, names) for split, names in _SPLIT_NAMES.items()}
@@ -74,6 +95,41 @@ def load_named(name: str, data: Path | None) -> Splits:
     missing = " or ".join(split for split, part in parts.items() if not part)
     note = f"No {missing} split was at hand, so the {len(found):,} dialogues that were are divided 8:1:1."
     return _divided([[dialogue] for dialogue in found], f"{note} The figures cannot be compared with the paper's.")
+
+
+def _unsplit_files(place: Path, name: str) -> list[Path]:
+    if place.is_file():
+        return [place]
+    patterns = SOURCES[name].files
+    for pattern in patterns:
+        if paths := sorted(place.rglob(pattern)):
+            return paths
+    raise RejoinderError(f"{place} holds no file of {name}, such as {patterns[-1].rstrip('*')}.")
+
+
+def _star(paths: list[Path]) -> Splits:
+    read = read_star(paths) if paths[0].suffix == ".json" else read_dialogues(paths[:1])
+    parts: dict[str, list[Dialogue]] = {split: [] for split in _SPLIT_NAMES}
+    for dialogue in (take_sides(dialogue, (ASSISTANT,)) for dialogue in read):
+        parts[_split_of(" ".join(turn.text for turn in dialogue.turns))].append(dialogue)
+    return Splits(parts["train"], parts["valid"], parts["test"], "It is divided 8:1:1 by dialogue.")
+
+
+def _circa(path: Path) -> Splits:
+    """Every answer is a pair to learn. A test question is one case, with all its answers as references."""
+    parts: dict[str, list[Question]] = {split: [] for split in _SPLIT_NAMES}
+    for question in read_circa(path):
+        parts[_split_of(question.text)].append(question)
+    train, valid = ([pair for question in parts[split] for pair in question.pairs()] for split in ("train", "valid"))
+    return Splits(
+        train, valid, [question.case() for question in parts["test"]], "It is divided 8:1:1 by question.", parts
+    )
+
+
+def _split_of(text: str) -> str:
+    """By the words alone, so that copies share a split, and so do all editions of a corpus in any order."""
+    tenth = int.from_bytes(hashlib.sha256(" ".join(words(text)).encode()).digest()) % 10
+    return {0: "test", 1: "valid"}.get(tenth, "train")
 
 
 def _download(source: Source) -> Path:

@@ -5,22 +5,26 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from rejoinder.corpus.dialogue import Dialogue, reply_count
-from rejoinder.corpus.leaks import without_leaks
-from rejoinder.corpus.named import SOURCES, load_named
+from pydantic import TypeAdapter
+
+from rejoinder.corpus.circa import Question
+from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.leaks import without_leaks, without_near_copies
+from rejoinder.corpus.named import Splits, load_named, source_of
 from rejoinder.corpus.speakers import EVERYONE, take_sides
 from rejoinder.corpus.writing import as_line
 from rejoinder.errors import RejoinderError
 from rejoinder.store.files import replacing
 
-REPLIERS = (EVERYONE,)
 _SUN_PAIRS = 200_000, 20_000, 10_000  # the most; OpenSubtitles has more
-_ABOUT = "about.txt"
+_ABOUT, _LABELS = "about.txt", "labels.json"
+_QUESTIONS = TypeAdapter(dict[str, list[Question]])
 
 
 @dataclass(frozen=True)
 class Dataset:
     folder: Path
+    repliers: tuple[str, ...]
 
     def path(self, split: str) -> Path:
         """`train`, `valid`, `test`, or `clean`: the test dialogues that do not resemble training ones."""
@@ -30,10 +34,40 @@ class Dataset:
     def about(self) -> str:
         return (self.folder / _ABOUT).read_text("utf-8")
 
+    def questions(self) -> dict[str, list[Question]]:
+        """By split, if the corpus labels its answers. Training never reads this file."""
+        path = self.folder / _LABELS
+        return _QUESTIONS.validate_json(path.read_bytes()) if path.exists() else {}
+
 
 def prepare_dataset(paper: str, corpus: str, data: Path | None, folder: Path) -> Dataset:
+    source, splits = source_of(corpus), load_named(corpus, data)
+    dataset = Dataset(folder, (source.replier,))
+    parts = _open_chat(paper, splits) if source.replier == EVERYONE else _one_sided(splits)
+    counts = {name: sum(len(d.references or d.reply_indices()) for d in part) for name, part in parts.items()}
+    if empty := [name for name, count in counts.items() if not count]:
+        raise RejoinderError(f"Too little of {corpus} is at hand: its {empty[0]} split would have no replies.")
+    texts = {
+        dataset.path(name): "".join(as_line(take_sides(dialogue, dataset.repliers)) for dialogue in part)
+        for name, part in parts.items()
+    }
+    about = "{train:,} training, {valid:,} validation and {test:,} test replies"
+    if counts["clean"] != counts["test"]:
+        about += ", and {clean:,} test replies from dialogues that do not resemble training ones"
+    texts[folder / _ABOUT] = f"{source.credit}: {about.format(**counts)}. {splits.note}".strip()
+    if splits.questions:
+        texts[folder / _LABELS] = _QUESTIONS.dump_json(splits.questions).decode()
+    folder.mkdir(parents=True, exist_ok=True)
+    if changed := [path for path, text in texts.items() if path.exists() and path.read_bytes() != text.encode()]:
+        raise RejoinderError(f"{changed[0]} exists and holds other data. Choose another --out.")
+    for path in (path for path in texts if not path.exists()):
+        with replacing(path) as draft:
+            draft.write_bytes(texts[path].encode())
+    return dataset
+
+
+def _open_chat(paper: str, splits: Splits) -> dict[str, list[Dialogue]]:
     """Dai et al. learn each turn from all those before. Sun et al. learn pairs of turns, each only once."""
-    dataset, splits = Dataset(folder), load_named(corpus, data)
     parts = {"train": splits.train, "valid": splits.valid, "test": splits.test}
     clean = without_leaks(splits.test, splits.train)
     if paper == "sun":
@@ -42,28 +76,13 @@ def prepare_dataset(paper: str, corpus: str, data: Path | None, folder: Path) ->
             name: _new_pairs(part, seen, most) for (name, part), most in zip(parts.items(), _SUN_PAIRS, strict=True)
         }
         clean = list(dict.fromkeys(_pairs(clean)))
-    parts["clean"] = clean
-    counts = {name: reply_count(part) for name, part in parts.items()}
-    if empty := [name for name, count in counts.items() if not count]:
-        raise RejoinderError(f"Too little of {corpus} is at hand: its {empty[0]} split would have no replies.")
-    texts = {
-        dataset.path(name): "".join(as_line(take_sides(d, REPLIERS)) for d in part) for name, part in parts.items()
-    }
-    texts[folder / _ABOUT] = (
-        (
-            "{credit}: {train:,} training, {valid:,} validation and {test:,} test replies, "
-            "and {clean:,} test replies from dialogues that do not resemble training ones. {note}"
-        )
-        .format(credit=SOURCES[corpus].credit, note=splits.note, **counts)
-        .strip()
-    )
-    folder.mkdir(parents=True, exist_ok=True)
-    if changed := [path for path, text in texts.items() if path.exists() and path.read_bytes() != text.encode()]:
-        raise RejoinderError(f"{changed[0]} exists and holds other data. Choose another --out.")
-    for path in (path for path in texts if not path.exists()):
-        with replacing(path) as draft:
-            draft.write_bytes(texts[path].encode())
-    return dataset
+    return parts | {"clean": clean}
+
+
+def _one_sided(splits: Splits) -> dict[str, list[Dialogue]]:
+    """Replies keep their frequencies. Agents reuse templates, so only near copies of a whole dialogue are leaks."""
+    clean = splits.test if splits.questions else without_near_copies(splits.test, splits.train)
+    return {"train": splits.train, "valid": splits.valid, "test": splits.test, "clean": clean}
 
 
 def _pairs(dialogues: Sequence[Dialogue]) -> Iterable[Dialogue]:

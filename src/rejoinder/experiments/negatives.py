@@ -7,7 +7,7 @@ import torch
 from rich.console import Console
 
 from rejoinder.corpus.loading import load_corpus
-from rejoinder.experiments.datasets import REPLIERS, Dataset
+from rejoinder.experiments.datasets import Dataset
 from rejoinder.experiments.plan import Settings
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.stages import Stages
@@ -33,7 +33,7 @@ class Mined:
 def mined_negatives(dataset: Dataset, settings: Settings, matchers: Path, console: Console) -> Mined:
     """The examples are a random draw of training pairs, not a choice."""
     recipe = load_recipe("cvae-cl", settings)
-    corpus = load_corpus([dataset.path("train")], [dataset.path("valid")], REPLIERS, seed=0)
+    corpus = load_corpus([dataset.path("train")], [dataset.path("valid")], dataset.repliers, seed=0)
     miner, recall = Stages(corpus, recipe, console, matchers).miner()
     table = miner.table
     numbers = torch.randperm(len(table))[:_SCORED]

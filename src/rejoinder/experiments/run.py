@@ -1,9 +1,9 @@
 """`reproduce`: train, answer and score what a paper's tables need, as far as it is not done already."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +19,24 @@ from rejoinder.evaluation.judges.roberta import CARD, RobertaJudge
 from rejoinder.evaluation.overlap.vectors import load_vectors
 from rejoinder.evaluation.protocols.common import Choices
 from rejoinder.experiments import report
-from rejoinder.experiments.answering import cases_of, output_path, read_output, train_and_answer
+from rejoinder.experiments.answering import answer_run, cases_of, read_output, train_run
 from rejoinder.experiments.datasets import Dataset, prepare_dataset
 from rejoinder.experiments.distances import posterior_distances
 from rejoinder.experiments.negatives import mined_negatives
-from rejoinder.experiments.plan import Paper, Row, Scale, Settings, chosen, key_of, load_paper, load_scale, plan_rows
+from rejoinder.experiments.plan import (
+    FIGURES,
+    Paper,
+    Row,
+    Run,
+    Scale,
+    Settings,
+    chosen,
+    key_of,
+    load_paper,
+    load_scale,
+    plan_rows,
+    scratch_settings,
+)
 from rejoinder.experiments.results import Results, RowResult
 from rejoinder.experiments.scoring import Bench, Scored, leads, row_result, spaced
 from rejoinder.experiments.theory import check_theory
@@ -33,7 +46,6 @@ from rejoinder.training.judge import train_judge
 
 RESULTS, REPORT = "results.json", "report.html"
 _SURE_WORDS = ("the", "you", ".")
-_FIGURES = {"sun": ["theory", "distances"], "dai": ["negatives"]}
 
 
 def reproduce(
@@ -52,9 +64,9 @@ def reproduce(
     quiet: bool = False,
 ) -> Results:
     """Write results.json and report.html to `out`/PAPER-CORPUS-SCALE. Several processes may share one `out`."""
-    plan, sizes, wanted = load_paper(paper), load_scale(str(scale)), as_names(only)
+    plan, sizes, wanted = load_paper(paper), load_scale(str(scale), corpus), as_names(only)
     choices, rows = Choices(smoothing, bleu_order, str(vectors)), plan_rows(paper, plan, sizes)
-    to_run = chosen(rows, wanted, [*_FIGURES[paper], "judge", "report"])
+    to_run = chosen(rows, wanted, [*FIGURES[paper], "judge", "report"])
     judges, folder = [load_judge(name) for name in as_names(judge)], result_folder(paper, out, corpus, scale)
     for path in as_paths(ratings):  # so that a mistake shows now, and not after hours
         read_ratings(path)
@@ -62,10 +74,10 @@ def reproduce(
     with _lock(folder / "data"):
         dataset = prepare_dataset(paper, corpus, Path(data) if data else None, folder / "data")
     experiment = _Experiment(paper, plan, sizes, corpus, dataset, folder, progress_console(quiet))
-    for row in to_run:
-        experiment.run(row)
-    for name in _FIGURES[paper]:
-        if not wanted or name in wanted:
+    for run in to_run:
+        experiment.run(run)
+    for name in FIGURES[paper]:
+        if name in wanted or (not wanted and sizes.includes(paper, name)):
             experiment.make_figure(name)
     own_judge = folder / f"judge-{key_of(sizes.judge.model_dump())}"
     with _lock(own_judge):
@@ -91,6 +103,11 @@ def _lock(path: Path, timeout: float = -1) -> FileLock:
     return FileLock(path.with_name(f".{path.name}.lock"), timeout=timeout)
 
 
+def _missing(row: Row, found: Mapping[str, object]) -> list[str]:
+    names = [run.name for run in row.runs if not found[run.name]]
+    return [row.name] if len(names) == row.seeds else names
+
+
 @dataclass(frozen=True)
 class _Experiment:
     name: str
@@ -101,13 +118,13 @@ class _Experiment:
     folder: Path
     console: Console
 
-    def run(self, row: Row) -> None:
+    def run(self, run: Run) -> None:
         """A run that another process is working on is left to it."""
-        for seed in range(row.seeds):
-            with suppress(Timeout), _lock(output_path(self.folder, row, seed).with_name(f"{row.run}-seed{seed}"), 0):
-                if not read_output(self.folder, row, seed):
-                    self.console.print(f"\n{row.name}, seed {seed}")
-                    train_and_answer(self.name, row, seed, self.dataset, self.folder, self.console.quiet)
+        with suppress(Timeout), _lock(run.model_folder(self.folder), timeout=0):
+            if not read_output(self.folder, run):
+                self.console.print(f"\n{run.row.name}, seed {run.seed}")
+                train_run(run, self.dataset, self.folder, self.console.quiet)
+                answer_run(self.name, run, self.dataset, self.folder)
 
     def make_figure(self, name: str) -> None:
         settings, pairs, path = self._settings, self.scale.distance_pairs, self._figure_path(name)
@@ -124,8 +141,10 @@ class _Experiment:
 
     def results(self, rows: list[Row], choices: Choices, judges: Sequence[Judge]) -> Results:
         self.console.print("\nScoring.")
-        found = {row.name: [read_output(self.folder, row, seed) for seed in range(row.seeds)] for row in rows}
-        outputs = {name: [output for output in own if output] for name, own in found.items() if all(own)}
+        found = {run.name: read_output(self.folder, run) for row in rows for run in row.runs}
+        # Seeds are compared in pairs, so a row has those up to the first that is missing.
+        finished = {row.name: list(takewhile(bool, (found[run.name] for run in row.runs))) for row in rows}
+        outputs = {name: list(filter(None, own)) for name, own in finished.items() if own}
         done, scored, chance = [row for row in rows if row.name in outputs], dict[str, Scored](), dict[str, RowResult]()
         for contexts, group in groupby(done, key=lambda row: row.effort.contexts):
             bench = Bench(
@@ -137,14 +156,14 @@ class _Experiment:
             scored |= own
         first = next(iter(scored.values()), None)
         cases = cases_of(self.dataset, "clean", max((row.effort.contexts for row in done), default=1))
-        figures = {name: path for name in _FIGURES[self.name] if (path := self._figure_path(name)).exists()}
+        figures = {name: path for name in FIGURES[self.name] if (path := self._figure_path(name)).exists()}
         return Results(
             paper=self.name,
             scale=self.scale.description,
             data=self.dataset.about,
             rows={row.name: row_result(scored[row.name], row, self._published(row)) for row in done},
             chance=chance,
-            missing=[row.name for row in rows if row.name not in outputs],
+            missing=[name for row in rows for name in _missing(row, found)],
             leads=[
                 lead
                 for pair in self.paper.comparisons
@@ -159,7 +178,7 @@ class _Experiment:
 
     @property
     def _settings(self) -> Settings:
-        return self.scale.settings | self.scale.papers.get(self.name, {}) | self.paper.settings
+        return scratch_settings(self.name, self.paper, self.scale)
 
     def _figure_path(self, name: str) -> Path:
         return self.folder / "figures" / f"{name}-{key_of(self._settings, self.scale.distance_pairs)}.json"
