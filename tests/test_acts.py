@@ -24,6 +24,7 @@ from rejoinder.model.padded import Padded
 from rejoinder.model.systems.acts import _against_hard_negatives
 from rejoinder.server.app import create_app
 from rejoinder.server.guard import Access
+from rejoinder.server.service import Service
 from rejoinder.store import bundled
 from rejoinder.suggest.act_choice import choose_acts
 from rejoinder.suggest.answers import Request
@@ -151,7 +152,7 @@ def test_of_two_acts_that_do_the_same_one_is_shown(responder):
 def test_one_act_can_be_asked_for_through_every_interface(responder, command):
     assert responder.suggest(REQUEST, act="Decline")[0].text == "Sorry, I cannot."
     printed = json.loads(command("reply", REQUEST, "--act", "decline", "--json").out)["replies"]
-    with TestClient(create_app(responder, "toy", Access()), base_url="http://localhost") as client:
+    with TestClient(create_app(Service(responder, "toy"), Access()), base_url="http://localhost") as client:
         served = client.post("/v1/suggest", json={"messages": messages(REQUEST), "act": "decline"}).json()["replies"]
         assert client.post("/v1/suggest", json={"messages": messages(REQUEST), "act": "sulk"}).status_code == 400
         asked = {"model": "any", "messages": messages(NEWS), "n": 3}

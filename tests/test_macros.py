@@ -151,7 +151,7 @@ ASKED = "Can I get a refund?"
 
 def shown(texts, encoder):
     turns = [Turn(ASSISTANT, text[2:]) if text.startswith("> ") else Turn(USER, text) for text in texts]
-    chances = MacroIndex(MACROS, encoder).chances(turns)
+    chances = MacroIndex(as_macros(MACROS), encoder).chances(turns)
     assert chances.min() >= 0 and chances.sum() <= 1 + 1e-9
     return [row for row in np.argsort(-chances) if chances[row] >= WORTH_SHOWING]
 
@@ -190,7 +190,7 @@ def test_meaning_finds_what_words_cannot():
 
 def test_a_list_in_another_language_is_ranked_by_words():
     macros = ["Wir haben Ihre Bestellung storniert.", "Die Rechnung ist in Ihrem Konto."]
-    index = MacroIndex(macros, lambda texts: pytest.fail("The encoder knows only English."))
+    index = MacroIndex(as_macros(macros), lambda texts: pytest.fail("The encoder knows only English."))
     assert index.chances([Turn(USER, "Wo finde ich meine Rechnungen?")]).argmax() == 1
 
 
@@ -201,9 +201,9 @@ def test_a_list_is_encoded_once():
         encoded.extend(texts)
         return encode(texts)
 
-    MacroIndex(MACROS, counting)
+    MacroIndex(as_macros(MACROS), counting)
     before = len(encoded)
-    MacroIndex(list(MACROS), counting)
+    MacroIndex(as_macros(MACROS), counting)
     assert len(encoded) == before > len(MACROS)
 
 

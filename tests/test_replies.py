@@ -59,7 +59,7 @@ def test_a_new_process_gives_the_same_replies(trained, recipe, method):
     here = Responder.load(trained(recipe)).suggest(UNSEEN[0], seed=-5, method=method)
     options = "--model", trained(recipe), "--json", "--seed=-5", "--method", method
     there = run_process("reply", *UNSEEN[0], *options, PYTHONHASHSEED="123")
-    assert json.loads(there.stdout) == {"replies": [pytest.approx(asdict(found), abs=1e-5) for found in here]}
+    assert json.loads(there.stdout)["replies"] == [pytest.approx(asdict(found), abs=1e-5) for found in here]
 
 
 def test_the_seed_changes_samples(trained):

@@ -153,7 +153,7 @@ def test_odd_bodies_never_give_a_500(http, path):
     for odd in ("\ud800", "\x00", "<|end|>", "word " * 30_000):
         assert post(json.dumps(usual | {"messages": messages(odd)})).status_code in (200, 400)
         assert post(json.dumps(usual | {"prefix": odd, "stop" if path == CHAT else "others": [odd]})).status_code < 500
-    assert post(b" " * 300_000).status_code == post(iter([b" " * 100_000] * 3)).status_code == 413
+    assert post(b" " * 6_000_000).status_code == post(iter([b" " * 2_000_000] * 3)).status_code == 413
     assert http.get(path).status_code == 405 and http.get("/v1/nothing").json()["error"]["message"] == "Not Found"
 
 
@@ -189,7 +189,7 @@ def test_schemathesis_passes(server, tmp_path):
         "--seed=0",
     ]
     done = subprocess.run([*command, "--max-examples=25"], capture_output=True, text=True, cwd=tmp_path)
-    assert done.returncode == 0 and "Tested: 2" in done.stdout, done.stdout
+    assert done.returncode == 0 and "Tested: 4" in done.stdout, done.stdout
 
 
 def test_concurrent_callers_get_what_they_would_alone_and_are_counted(http):
@@ -294,7 +294,7 @@ def test_hanging_up_cancels_the_request():
             await answer
 
         scope = {"type": "http", "path": "/", "headers": [(b"host", b"localhost")]}
-        await Guard(app, Access())(scope, lambda: asyncio.sleep(0.01, sent.pop()), None)
+        await Guard(app, Access(), asyncio.Event())(scope, lambda: asyncio.sleep(0.01, sent.pop()), None)
         return answer.cancelled()
 
     assert asyncio.run(call())

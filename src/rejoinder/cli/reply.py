@@ -1,6 +1,5 @@
 import json
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -84,8 +83,7 @@ def reply(
         responder.suggest_many([turns] if turns else dialogues, n, seed=seed, method=method, **wishes)
     ):
         if as_json:
-            about = given(confidence=answer.confidence, reason=answer.reason)
-            print(json.dumps({"replies": [asdict(suggestion) for suggestion in answer], **about}), flush=True)
+            print(json.dumps(given(**answer.as_dict())), flush=True)
             continue
         if dialogues:
             print("\n" * bool(index) + quoted([dialogues[index].turns[-1].text]))

@@ -1,4 +1,8 @@
+import logging
 import sys
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,6 +19,7 @@ from rejoinder.cli.options import (
     read_replies,
 )
 from rejoinder.corpus.dialogue import tidy
+from rejoinder.server.limits import PATIENCE_SECONDS
 
 
 def serve(
@@ -32,20 +37,38 @@ def serve(
     macros: Macros = None,
     block: Block = None,
     settings: Settings = None,
+    feedback: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keep the feedback's conversations here, scrubbed, to train on.")
+    ] = None,
+    reload: Annotated[bool, typer.Option(help="Take up the model when its folder changes.")] = True,
+    patience: Annotated[
+        float, typer.Option(min=0, metavar="SECONDS", help="The memory answers alone if the queue would take longer.")
+    ] = PATIENCE_SECONDS,
 ) -> None:
     """Serve suggestions over HTTP, with a page to try them on."""
     from rejoinder.server.app import create_app
+    from rejoinder.server.conversation_log import ConversationLog
     from rejoinder.server.listening import Listener
+    from rejoinder.server.reloading import Reloader
+    from rejoinder.server.service import Service
 
+    logger = logging.getLogger("rejoinder.server")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(logging.StreamHandler())
     listener = Listener.at(host, port, api_key, origins or ())
     with listener.socket:
-        responder = rejoinder.Responder.load(
+        log = ConversationLog(feedback) if feedback else None
+        load = partial(
+            rejoinder.Responder.load,
             model,
             parse_settings(settings),
             approved=read_replies(approved),
             macros=read_replies(macros),
             block=read_list(block),
         )
-        app = create_app(responder, tidy(model.resolve().name) if model else "default", listener.access)
+        reloader = Reloader(model, load) if reload and model and model.is_dir() else None
+        service = Service(load(), tidy(model.resolve().name) if model else "default", patience)
+        app = create_app(service, listener.access, log)
         print(f"Serving on {listener.url}", file=sys.stderr, flush=True)
-        listener.serve(app)
+        with reloader.watching(service) if reloader else nullcontext():
+            listener.serve(app, service.stopping)

@@ -1,5 +1,6 @@
 """Lists that a team keeps in a text file, an entry a line: values to keep, words to block, approved replies."""
 
+import re
 from pathlib import Path
 
 from rejoinder.corpus.dialogue import tidy
@@ -16,7 +17,11 @@ def read_entries(path: Path) -> list[str]:
 
 
 def entries(text: str) -> list[str]:
-    return list(dict.fromkeys(entry for line in text.split("\n") if (entry := tidy(line.replace(_BREAK, "\n")))))
+    return list(dict.fromkeys(filter(None, map(tidy, untidied_entries(text)))))
+
+
+def untidied_entries(text: str) -> list[str]:
+    return [re.sub(r"(?<= )\\n(?= )", "\n", line) for line in text.split("\n")]
 
 
 def as_entry(text: str) -> str:

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from rejoinder.corpus.cleaning.markup import without_markup
 from rejoinder.corpus.dialogue import tidy
-from rejoinder.corpus.lists import entries
+from rejoinder.corpus.lists import untidied_entries
 from rejoinder.corpus.privacy import placeholders as blanks
 from rejoinder.corpus.readers import grid
 from rejoinder.corpus.readers.containers import sources
@@ -58,20 +59,27 @@ _CONTACT_DETAIL = re.compile(r"\b(email) address|\b(phone) number")
 
 @dataclass(frozen=True)
 class Macro:
+    """Its text is tidied, with blanks for variables. Paragraphs are kept."""
+
     text: str
     title: str = ""  # helps to find it, and is never shown
 
+    def __post_init__(self) -> None:
+        runs = groupby(_VARIABLE.sub(_as_blank, self.text).splitlines(), key=lambda line: bool(line.strip()))
+        object.__setattr__(self, "text", "\n\n".join(tidy("\n".join(lines)) for has_text, lines in runs if has_text))
+        object.__setattr__(self, "title", tidy(self.title))
+
 
 def as_macros(given: Iterable[str | Macro], name: str = "macros") -> list[Macro]:
-    """Tidied, with blanks for variables, and each text once. `name` is what an error calls the list."""
+    """Each text once, within the limits. `name` is what an error calls the list."""
     items = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
     found: dict[str, Macro] = {}
     for item in items:
         macro = Macro(item) if isinstance(item, str) else item
         if not isinstance(macro, Macro) or len(macro.text) > LONGEST_MACRO:
             raise RejoinderError(f"`{name}` must be a list of texts, each of at most {LONGEST_MACRO:,} characters.")
-        if text := tidy(_VARIABLE.sub(_as_blank, macro.text)):
-            found.setdefault(text, Macro(text, tidy(macro.title)))
+        if macro.text:
+            found.setdefault(macro.text, macro)
         if len(found) > MOST_MACROS:
             raise RejoinderError(f"`{name}` has more than {MOST_MACROS:,} entries, which is the limit.")
     return list(found.values())
@@ -105,7 +113,7 @@ def _read(source: Source, is_table: bool) -> list[Macro]:
             f"{path}: no column of macros. Give the table a header, with `body` above the replies and `title` above "
             "any titles, or save it as a .txt file with a reply on each line."
         )
-    return list(map(Macro, entries(text)))
+    return list(map(Macro, untidied_entries(text)))
 
 
 def _from_json(record: Any, place: str, depth: int = 0) -> Iterator[Macro]:

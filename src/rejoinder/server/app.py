@@ -6,28 +6,32 @@ from fastapi import APIRouter, FastAPI, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.middleware.cors import CORSMiddleware
 
-from rejoinder.server.batching import Batcher
 from rejoinder.server.chat import chat_routes
+from rejoinder.server.conversation_log import ConversationLog
 from rejoinder.server.errors import handle_errors
+from rejoinder.server.feedback import feedback_routes
 from rejoinder.server.guard import Access, Guard
 from rejoinder.server.metrics import Measured, Metrics
 from rejoinder.server.page import page_routes
+from rejoinder.server.responses import response_routes
+from rejoinder.server.service import Service
 from rejoinder.server.suggestions import suggestion_routes
-from rejoinder.suggest.responder import Responder
 
 
-def create_app(responder: Responder, name: str, access: Access) -> FastAPI:
+def create_app(service: Service, access: Access, log: ConversationLog | None = None) -> FastAPI:
     # The usual documentation pages load scripts from elsewhere.
     app = FastAPI(title="Rejoinder", version=version("rejoinder"), docs_url=None, redoc_url=None)
-    metrics = Metrics()
-    batcher = Batcher(responder, metrics)
-    for routes in (suggestion_routes(batcher), chat_routes(batcher, name), _status_routes(metrics), page_routes()):
+    for routes in (suggestion_routes(service), feedback_routes(service, log), _status_routes(service.metrics)):
         app.include_router(routes)
+    for routes in (chat_routes(service), response_routes(service)):
+        app.include_router(routes)
+        app.include_router(routes, prefix="/v1")  # Chatwoot appends /v1 to an address that may have it already
+    app.include_router(page_routes())
     handle_errors(app)
-    app.add_middleware(Guard, access=access)
+    app.add_middleware(Guard, access=access, stopping=service.stopping)
     if access.origins:
         app.add_middleware(CORSMiddleware, allow_origins=access.origins, allow_methods=["*"], allow_headers=["*"])
-    app.add_middleware(Measured, metrics=metrics)
+    app.add_middleware(Measured, metrics=service.metrics)
     return app
 
 

@@ -1,59 +1,90 @@
-"""Requests that arrive while the model is busy are answered together. One that finds it idle waits for nothing."""
+"""The queue before a model. A request that finds it idle waits for nothing.
+
+Completions go first, since an agent is typing. Where the network writes the replies, waiting requests share a batch.
+Where it only helps a memory, a batch would gain nothing, and the memory answers alone while the queue is long.
+"""
 
 import asyncio
-from collections import deque
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 
 from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.server.errors import RefusedError
-from rejoinder.server.limits import MOST_WAITING
+from rejoinder.server.limits import MOST_WAITING, PATIENCE_SECONDS
 from rejoinder.server.metrics import Metrics
 from rejoinder.suggest.answers import Answer, Request
 from rejoinder.suggest.question import Question
 from rejoinder.suggest.responder import Responder
 
 _MOST_TOGETHER = 6
+_HEAD_START = 2.0  # seconds. A completion passes no request that has waited longer, so that none starves
+_LISTS_KEPT = 16  # of approved replies
+_SMOOTHING = 0.2  # the weight of the latest answer's time
 
 
-class _Waiting(NamedTuple):
-    dialogue: Dialogue
-    request: Request
-    answer: asyncio.Future[Answer]
+@dataclass(order=True)
+class _Waiting:
+    rank: float
+    since: float = field(compare=False)
+    dialogue: Dialogue = field(compare=False)
+    request: Request = field(compare=False)
+    answer: asyncio.Future[Answer] = field(compare=False)
 
 
 class Batcher:
-    def __init__(self, responder: Responder, metrics: Metrics) -> None:
-        self.responder, self.metrics = responder, metrics
-        self._queue, self._open = deque[_Waiting](), 0
+    def __init__(self, responder: Responder, metrics: Metrics, patience: float = PATIENCE_SECONDS) -> None:
+        self.responder, self._metrics, self._patience = responder, metrics, patience
+        settings = responder.settings
+        self._can_hurry = settings.memory and responder.model.config.recipe.has_network
+        self._most_together = _MOST_TOGETHER if settings.writing or not settings.memory else 1
+        self._seconds = 0.0  # that an answer takes with the network
+        self._queue = list[_Waiting]()
+        self._open = 0
         self._threads = ThreadPoolExecutor(responder.workers, "rejoinder-model")
-        self._working: list[asyncio.Task[None]] = []
-        metrics.waiting.set_function(lambda: self._open)
+        self._working = list[asyncio.Task[None]]()
+        # A list is prepared once, on a thread of its own, and only the requests that bring it wait for that.
+        preparing = ThreadPoolExecutor(1, "rejoinder-lists")
+        self._approval = lru_cache(_LISTS_KEPT)(partial(preparing.submit, responder.approval))
 
     async def answer(self, dialogue: Dialogue, request: Request) -> Answer:
         if self._open >= MOST_WAITING:
             raise RefusedError(429, f"{MOST_WAITING} requests are waiting already.", headers={"Retry-After": "1"})
-        self._queue.append(waiting := _Waiting(dialogue, request, asyncio.get_running_loop().create_future()))
+        self._open += 1
+        try:
+            with self._metrics.waiting.track_inprogress():
+                if isinstance(request.approved, Sequence):
+                    prepared = asyncio.wrap_future(self._approval(tuple(request.approved)))
+                    request = replace(request, approved=await asyncio.shield(prepared))
+                answer = await self._enqueue(dialogue, request)
+        finally:
+            self._open -= 1
+        self._metrics.silences.inc(not answer)
+        return answer
+
+    def _enqueue(self, dialogue: Dialogue, request: Request) -> asyncio.Future[Answer]:
+        now, answer = time.monotonic(), asyncio.get_running_loop().create_future()
+        rank = now - _HEAD_START if request.prefix else now
+        self._queue.append(_Waiting(rank, now, dialogue, request, answer))
         self._working = [task for task in self._working if not task.done()]
         if len(self._working) < self.responder.workers:
             self._working.append(asyncio.create_task(self._work()))
-        self._open += 1
-        try:
-            answer = await waiting.answer
-        finally:
-            self._open -= 1
-        self.metrics.silences.inc(not answer)
         return answer
 
     async def _work(self) -> None:
-        while self._queue:
-            taken = (self._queue.popleft() for _ in range(len(self._queue)))
-            if not (batch := list(islice((each for each in taken if not each.answer.cancelled()), _MOST_TOGETHER))):
-                continue
-            self.metrics.batch.observe(len(batch))
+        while batch := self._next_batch():
+            if hurries := self._is_behind(batch):
+                for waiting in batch:
+                    waiting.request = replace(waiting.request, memory_alone=True)
+                self._metrics.memory_alone.inc(sum(waiting.request.method == "default" for waiting in batch))
+            self._metrics.batch.observe(len(batch))
+            began = time.monotonic()
             outcomes = await asyncio.get_running_loop().run_in_executor(self._threads, self._outcomes, batch)
+            if not hurries:
+                seconds = (time.monotonic() - began) / len(batch)
+                self._seconds += _SMOOTHING * (seconds - self._seconds) if self._seconds else seconds
             for waiting, outcome in zip(batch, outcomes, strict=True):
                 if waiting.answer.cancelled():
                     continue
@@ -61,6 +92,19 @@ class Batcher:
                     waiting.answer.set_exception(outcome)
                 else:
                     waiting.answer.set_result(outcome)
+
+    def _next_batch(self) -> list[_Waiting]:
+        """Without the requests whose callers have left."""
+        self._queue = sorted(waiting for waiting in self._queue if not waiting.answer.cancelled())
+        batch, self._queue = self._queue[: self._most_together], self._queue[self._most_together :]
+        return batch
+
+    def _is_behind(self, batch: list[_Waiting]) -> bool:
+        """Whether the network could not get through all that is waiting in time."""
+        if not self._can_hurry or not self._queue:
+            return False
+        waited = time.monotonic() - min(waiting.since for waiting in (*batch, *self._queue))
+        return waited + self._seconds * (len(batch) + len(self._queue)) / self.responder.workers > self._patience
 
     def _outcomes(self, batch: list[_Waiting]) -> list[Answer | Exception]:
         begun = list(map(self._begin, batch))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -9,6 +10,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from rejoinder.errors import RejoinderError
+from rejoinder.server.limits import MOST_CHARACTERS
 
 
 class Problem(BaseModel):
@@ -22,6 +24,14 @@ class Refusal(BaseModel):
     error: Problem
 
 
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {
+        "model": Refusal,
+        "description": "400 bad input, 401 wrong key, 403 another site's page, 413 too large, 429 too busy.",
+    }
+}
+
+
 class RefusedError(HTTPException):
     def __init__(
         self,
@@ -33,6 +43,13 @@ class RefusedError(HTTPException):
     ) -> None:
         super().__init__(status, message, headers)
         self.param, self.code = param, code
+
+
+def within_limit(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    if sum(len(message["content"]) for message in messages) > MOST_CHARACTERS:
+        advice = "Send only the latest turns."
+        raise RefusedError(413, f"A conversation may have at most {MOST_CHARACTERS:,} characters. {advice}")
+    return messages
 
 
 def response_to(error: Exception) -> Response:

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 
 from starlette.datastructures import Headers
@@ -12,6 +13,8 @@ from rejoinder.server.limits import MOST_BODY_BYTES
 from rejoinder.server.page import FILES
 
 _OPEN_PATHS = {*FILES, "/health", "/openapi.json"}  # they say nothing of the model
+_BODY_SECONDS = 60
+_BODY_SECONDS_WHEN_STOPPING = 3
 
 
 @dataclass(frozen=True)
@@ -22,27 +25,41 @@ class Access:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
-        self.app, self.access = app, access
+    def __init__(self, app: ASGIApp, access: Access, stopping: asyncio.Event) -> None:
+        self.app, self.access, self.stopping = app, access, stopping
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         try:
             self._check(Headers(scope=scope), scope["path"])
-            body = await _whole_body(receive)
+            body = await self._body_in_time(receive)
         except RefusedError as error:
             return await response_to(error)(scope, receive, send)
+        if body["type"] == "http.disconnect":
+            return
 
         async def replay() -> Message:
             return body
 
         answering = asyncio.ensure_future(self.app(scope, replay, send))
         hanging_up = asyncio.ensure_future(receive())
-        await asyncio.wait([answering, hanging_up], return_when=asyncio.FIRST_COMPLETED)
+        with suppress(asyncio.CancelledError):  # at a forced stop, for which uvicorn would print a traceback
+            await asyncio.wait([answering, hanging_up], return_when=asyncio.FIRST_COMPLETED)
         hanging_up.cancel()
-        if not answering.cancel():  # a caller who has left gives up their place in the queue
+        if not answering.cancel() and not answering.cancelled():  # a caller who has left gives up their place
             answering.result()
+
+    async def _body_in_time(self, receive: Receive) -> Message:
+        reading, stopping = asyncio.ensure_future(_whole_body(receive)), asyncio.ensure_future(self.stopping.wait())
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([reading, stopping], timeout=_BODY_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            if self.stopping.is_set():
+                await asyncio.wait([reading], timeout=_BODY_SECONDS_WHEN_STOPPING)
+        stopping.cancel()
+        if reading.cancel() or reading.cancelled():
+            raise RefusedError(408, "The request's body did not arrive in time.", headers={"Connection": "close"})
+        return reading.result()
 
     def _check(self, headers: Headers, path: str) -> None:
         access, host = self.access, headers.get("host", "").lower()
@@ -72,4 +89,6 @@ async def _whole_body(receive: Receive) -> Message:
 
 def _check_size(size: int) -> None:
     if size > MOST_BODY_BYTES:
-        raise RefusedError(413, f"The body may have at most {MOST_BODY_BYTES // 1024} KiB. Send only the latest turns.")
+        raise RefusedError(
+            413, f"The body may have at most {MOST_BODY_BYTES // 2**20} MiB. Send only the latest turns."
+        )

@@ -1,9 +1,11 @@
 """Taking an address, and serving on it until told to stop."""
 
+import asyncio
 import ipaddress
 import re
 import signal
 import socket
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -15,6 +17,18 @@ from rejoinder.errors import RejoinderError
 from rejoinder.server.guard import Access
 
 _GRACE_SECONDS = 120  # for open requests, after SIGTERM or Ctrl-C
+# An answer gives up the GIL at each call to NumPy, and by default waits 5 ms for it if another thread is busy.
+_SWITCH_SECONDS = 2e-4
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, options: uvicorn.Config, stopping: asyncio.Event) -> None:
+        super().__init__(options)
+        self._stopping = stopping
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._stopping.set()
+        await super().shutdown(sockets)
 
 
 @dataclass(frozen=True)
@@ -44,9 +58,12 @@ class Listener:
         hosts = tuple(dict.fromkeys([*(Access.hosts or ()), name, *proxies])) if is_local else None
         return cls(bound, f"http://{name}:{bound.getsockname()[1]}", Access(api_key, hosts, tuple(origins)))
 
-    def serve(self, app: FastAPI) -> None:
-        options = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=_GRACE_SECONDS)
-        server = uvicorn.Server(options)
+    def serve(self, app: FastAPI, stopping: asyncio.Event) -> None:
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        options = uvicorn.Config(
+            app, log_level="warning", access_log=False, lifespan="off", timeout_graceful_shutdown=_GRACE_SECONDS
+        )
+        server = _Server(options, stopping)
         for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises them again after it has stopped cleanly
             signal.signal(number, lambda *_: setattr(server, "should_exit", True))
         server.run([self.socket])

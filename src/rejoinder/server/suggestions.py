@@ -1,25 +1,20 @@
 """`/v1/suggest`: all that `Responder` offers."""
 
+import asyncio
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from rejoinder.corpus.acts import ACTS
-from rejoinder.server.batching import Batcher
-from rejoinder.server.errors import Refusal
-from rejoinder.server.limits import MOST_APPROVED_IN_A_REQUEST
+from rejoinder.server.errors import REFUSALS, within_limit
+from rejoinder.server.limits import MOST_APPROVED_IN_A_REQUEST, MOST_MESSAGES
+from rejoinder.server.service import Service
 from rejoinder.suggest.answers import LONGEST, MOST_OTHERS, MOST_REPLIES, Request
 from rejoinder.suggest.choice import Suggestion
 from rejoinder.suggest.methods import Method
 from rejoinder.suggest.pool import Kind
 
-_REFUSALS: dict[int | str, dict[str, Any]] = {
-    "4XX": {
-        "model": Refusal,
-        "description": "400 bad input, 401 wrong key, 403 another site's page, 413 too large, 429 too busy.",
-    }
-}
 _FILLED = {"type": "string", "minLength": 1}
 _NOT_BOTH: dict[str, Any] = {
     "not": {"required": ["prefix", "like"], "properties": {"prefix": _FILLED, "like": _FILLED}}
@@ -42,7 +37,7 @@ class Message(BaseModel):
 class SuggestRequest(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", json_schema_extra=_NOT_BOTH)
 
-    messages: list[Message] = Field(min_length=1, description="The conversation so far.")
+    messages: list[Message] = Field(min_length=1, max_length=MOST_MESSAGES, description="The conversation so far.")
     n: Whole = Field(default=Request.n, ge=1, le=MOST_REPLIES, description="The most replies to give.")
     seed: Whole = Field(default=0, description="Fixes everything that is random.")
     method: Method = Field(default="default", description="The others are baselines.")
@@ -63,10 +58,10 @@ class Suggestions(BaseModel):
     kinds: list[Kind] = Field(default=[], description="The likely kinds of reply, each with an example.")
 
 
-def suggestion_routes(batcher: Batcher) -> APIRouter:
+def suggestion_routes(service: Service) -> APIRouter:
     router = APIRouter(prefix="/v1")
 
-    @router.post("/suggest", responses=_REFUSALS, operation_id="suggest")
+    @router.post("/suggest", responses=REFUSALS, operation_id="suggest")
     async def suggest(body: SuggestRequest) -> Suggestions:
         """Several replies that differ and fit, or the reason why there are none."""
         request = Request(**{name: value for name, value in body if name != "messages"})
@@ -74,7 +69,8 @@ def suggestion_routes(batcher: Batcher) -> APIRouter:
             return Suggestions(reason="there is no message to answer")
         if body.approved is not None and not any(map(str.strip, body.approved)):
             return Suggestions(reason="no reply is approved")
-        answer = await batcher.answer(batcher.responder.with_sides(list(map(dict, body.messages))), request)
-        return Suggestions(replies=list(answer), reason=answer.reason, confidence=answer.confidence, kinds=answer.kinds)
+        batcher = service.batcher
+        dialogue = await asyncio.to_thread(batcher.responder.with_sides, within_limit(list(map(dict, body.messages))))
+        return Suggestions(**(await batcher.answer(dialogue, request)).as_dict())
 
     return router

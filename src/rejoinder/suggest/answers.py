@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
 
 from rejoinder.corpus.acts import ACTS, act_code
 from rejoinder.corpus.dialogue import tidy
@@ -10,6 +11,9 @@ from rejoinder.corpus.macros import Macro
 from rejoinder.errors import RejoinderError
 from rejoinder.suggest.choice import Suggestion
 from rejoinder.suggest.pool import Kind
+
+if TYPE_CHECKING:
+    from rejoinder.suggest.approved import Approved
 
 MOST_REPLIES = 32
 MOST_OTHERS = 64
@@ -42,6 +46,11 @@ class Answer(list[Suggestion]):
         self.reason = reason
         self.kinds = list(kinds)  # of reply that the model thinks likely
 
+    def as_dict(self) -> dict[str, Any]:
+        """For JSON."""
+        replies, kinds = list(map(asdict, self)), list(map(asdict, self.kinds))
+        return {"replies": replies, "confidence": self.confidence, "reason": self.reason, "kinds": kinds}
+
     @classmethod
     def silent(cls, reason: str) -> "Answer":
         """Only a silence that `always` would lift has a confidence."""
@@ -58,7 +67,8 @@ class Request:
     others: Sequence[str] = ()  # replies not to suggest again
     like: str = ""  # a reply to suggest more of the kind of
     act: str | None = None  # the only kind of reply to suggest, such as "decline"
-    approved: Sequence[str | Macro] | None = None  # the only replies to suggest, in place of the responder's list
+    approved: "Sequence[str | Macro] | Approved | None" = None  # the only replies to suggest, in place of its own list
+    memory_alone: bool = False  # a model with a memory answers without its network, which is much faster
 
     def __post_init__(self) -> None:
         if not isinstance(self.n, int) or not 1 <= self.n <= MOST_REPLIES:

@@ -9,7 +9,7 @@ from itertools import islice
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import USER, Dialogue, Turn
+from rejoinder.corpus.dialogue import USER, Dialogue, Turn, tidy
 from rejoinder.corpus.macros import Macro
 from rejoinder.corpus.privacy.scrubbing import KeepList
 from rejoinder.errors import RejoinderError
@@ -31,22 +31,26 @@ _LEAST_SAY = 0.02  # the weight of a model's ranking where it expects none of th
 class Approved:
     """Ranked by a memory if the model has one, and otherwise by the network."""
 
-    def __init__(self, listed: Sequence[Macro], model: Model, proposer: Proposer | None, keep: KeepList) -> None:
+    def __init__(
+        self, listed: Sequence[Macro], model: Model, proposer: Proposer | None, keep: KeepList, by_memory: bool
+    ) -> None:
         self._index = MacroIndex(listed)
         self.replies = [macro.text for macro in self._index.macros]
         if not self.replies:
             raise RejoinderError("The list of approved replies has no usable entries.")
         nothing = Dialogue((Turn(USER, ""),))
-        self.read_as = [Situation(model, keep, nothing, reply).reply for reply in self.replies]
+        self.read_as = [Situation(model, keep, nothing, tidy(reply)).reply for reply in self.replies]
         self.ngrams = model.memory.ngrams_of(self.read_as) if model.memory else []
         self._model, self._proposer = model, proposer
+        if proposer and not by_memory:
+            _ = self._rows  # now, so that the first answer need not wait for the network to read them all
 
     def chances(self, situation: Situation) -> np.ndarray:
         """For each, that it answers the customer, by its meaning."""
         return self._index.chances(situation.worded)
 
     def beginning_with(self, prefix: str) -> list[int]:
-        return [row for row, reply in enumerate(self.replies) if _begins(reply, prefix)]
+        return [row for row in range(len(self.replies)) if self._index.begins(row, prefix)]
 
     def stock(self, prefix: str) -> Stock:
         """Those that begin with the prefix, for the network to score."""
@@ -95,13 +99,9 @@ class Approved:
         """By their rows: those that the model scored, and those with the best chances, as its least likely."""
 
         def first(rows: Iterable[int], count: int) -> Iterator[int]:
-            return islice((row for row in rows if _begins(self.replies[row], prefix)), count)
+            return islice((row for row in rows if self._index.begins(row, prefix)), count)
 
         listed = {row: candidate for candidate in candidates for row in first(self._rows[candidate.text], _ALIKE)}
         least = replace(min(candidates, key=lambda candidate: candidate.log_prob), code=NO_CODE)
         by_chance = (-chances).argsort(kind="stable")[: np.count_nonzero(chances)].tolist()
         return listed | {row: least for row in first(by_chance, _BY_MEANING) if row not in listed}
-
-
-def _begins(reply: str, prefix: str) -> bool:
-    return reply.casefold().startswith(prefix.casefold())

@@ -28,6 +28,7 @@ class Suggestion:
     text: str
     score: float  # higher is better; comparable within one answer
     act: str | None = None  # what it does, such as "decline". None on a model whose codes have no names
+    saved: bool = False  # it is one of the team's macros or approved replies
 
 
 _RANKINGS: dict[str, Callable[[Candidate], float]] = {

@@ -1,13 +1,13 @@
 """Which of a team's macros answers a conversation, by meaning and by words. None of them need be in the log."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import USER, Turn
-from rejoinder.corpus.macros import Macro, as_macros
+from rejoinder.corpus.dialogue import USER, Turn, tidy
+from rejoinder.corpus.macros import Macro
 from rejoinder.safety.language import is_english
 from rejoinder.suggest.meaning import Encoder, sentence_encoder, unit
 from rejoinder.suggest.small_talk import SMALL_TALK, substance, telling_sentences
@@ -17,6 +17,7 @@ WORTH_SHOWING = 0.3  # the chance from which a macro is offered beside written r
 _TELLING_PREFIX = 24  # characters, from which a macro that begins with them is offered whatever its chance
 MOST_BY_MEANING = 2000  # macros. A longer list would take too long to encode, and is ranked by words
 _SAMPLED = 50  # macros, to tell the list's language
+_CONVERSATIONS_KEPT = 16  # with their chances, which one answer asks for twice and each keystroke again
 
 # A message is compared with each macro, and a softmax chooses among them and "none of these". Its weights were fitted
 # on model-written questions, and on messages of real logs that no macro answers.
@@ -52,14 +53,21 @@ _LEAVING = re.compile(r"\b(?:(?:good)?bye|never ?mind|that(?:['’]?s| is) all|(
 
 
 class MacroIndex:
-    def __init__(self, macros: Iterable[str | Macro], encoder: Encoder | None = None) -> None:
-        """Without `encoder`, the usual one if it is at hand. `self.macros` are tidied, each text once."""
-        self.macros = as_macros(macros)
-        listed = tuple(self.macros)
+    def __init__(self, macros: Sequence[Macro], encoder: Encoder | None = None) -> None:
+        """Without `encoder`, the usual one if it is at hand."""
+        self.macros = listed = tuple(macros)
         self._matcher = _matcher(listed, (encoder or sentence_encoder()) if _suits_the_encoder(listed) else None)
+        self._as_typed = [tidy(macro.text).casefold() for macro in listed]  # a prefix has no blank lines
+        self._chances = lru_cache(_CONVERSATIONS_KEPT)(self._find_chances)
+
+    def begins(self, row: int, prefix: str) -> bool:
+        return self._as_typed[row].startswith(prefix.casefold())
 
     def chances(self, turns: Sequence[Turn]) -> np.ndarray:
         """For each macro, the chance that it is the right reply now. The turns should have their rare words."""
+        return self._chances(tuple(turns))
+
+    def _find_chances(self, turns: Sequence[Turn]) -> np.ndarray:
         chances = np.zeros(len(self.macros))
         is_opening = not any(turn.speaker == USER and substance(turn.text) for turn in turns[:-_RECENT_TURNS])
         for turn in turns[-_RECENT_TURNS:]:
@@ -80,8 +88,7 @@ class MacroIndex:
         """Those worth showing beside written replies, likeliest first: by their chance, or as one is begun."""
         chances, is_telling = self.chances(turns), len(prefix) >= _TELLING_PREFIX
         rows = (-chances).argsort(kind="stable")[: len(chances) if is_telling else (chances >= WORTH_SHOWING).sum()]
-        found = ((self.macros[row].text, float(chances[row])) for row in rows)
-        return [(text, chance) for text, chance in found if text.casefold().startswith(prefix.casefold())]
+        return [(self.macros[row].text, float(chances[row])) for row in rows if self.begins(row, prefix)]
 
 
 def _suits_the_encoder(macros: Sequence[Macro]) -> bool:
@@ -140,4 +147,4 @@ class _Matcher:
         return np.exp(logits - np.logaddexp.reduce(logits, initial=none + doubt))
 
 
-_matcher = lru_cache(4)(_Matcher)  # a server is sent the same list with every request
+_matcher = lru_cache(4)(_Matcher)  # a caller may give the same list with every conversation

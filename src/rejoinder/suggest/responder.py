@@ -92,7 +92,13 @@ class Responder:
 
     def approve(self, replies: Iterable[str | Macro] | None) -> None:
         """From now on suggest only these replies, or with None any."""
-        self._approved = None if replies is None else self._approval(replies)
+        self._approved = None if replies is None else self.approval(replies)
+
+    def approval(self, replies: Iterable[str | Macro] | Approved) -> Approved:
+        """A list made ready, which can be given as `approved` any number of times at no further cost."""
+        if isinstance(replies, Approved):
+            return replies
+        return Approved(self._usable(replies, "approved"), self.model, self._proposer, self._keep, self.settings.memory)
 
     def suggest(self, conversation: Conversation, n: int = 3, **options: Any) -> Answer:
         """At most n different replies, best first. The options are the fields of `Request`.
@@ -120,9 +126,11 @@ class Responder:
         """All that can go wrong with a request. Questions of different requests can then be finished together."""
         if request.act and self._act_overlap is None:
             raise RejoinderError("This model has no named acts. The bundled ones and those of the recipe `chat` do.")
-        approved = self._approved if request.approved is None else self._approval(request.approved)
+        approved = self._approved if request.approved is None else self.approval(request.approved)
         wanted = 2 * (request.n + len(request.others))  # so that dropping repeats still leaves n
         settings = reply_settings(self.settings, request.method, wanted)
+        if request.memory_alone:
+            settings = settings.model_copy(update={"scoring": False, "writing": False, "typing_share": 0.0})
         if approved:
             only_stock = {"codes": 0, "samples": 0, "beams": 0, "stock": max(SHORTLIST, wanted), "choice": "set"}
             settings = settings.model_copy(update=only_stock)
@@ -189,9 +197,6 @@ class Responder:
             )
         return listed
 
-    def _approval(self, replies: Iterable[str | Macro]) -> Approved:
-        return Approved(self._usable(replies, "approved"), self.model, self._proposer, self._keep)
-
     def _silence(self, question: Question) -> str | None:
         if reason := _FOR_A_PERSON.get(question.verdict):
             return reason
@@ -226,6 +231,8 @@ class Responder:
             answer = self._recall.answer(question, pool.candidates, Gate(question, filters))
         else:
             answer = self._written_answer(question, pool, filters)
+        if question.approved:
+            answer[:] = (replace(each, saved=True) for each in answer)
         if not answer or not request.is_plain or question.approved:
             return Answer(answer, None, answer.reason, answer.kinds)
         if settings.choice == "set" and (line := self.model.config.calibration):
@@ -259,7 +266,7 @@ class Responder:
         filters = reply_filters(question, Pool(), self._offence, self._is_everyday, is_approved=True)
         top = answer[0].score if answer else 0.0
         offered = (
-            Suggestion(question.situation.fill(text), top + chance)
+            Suggestion(question.situation.fill(text), top + chance, saved=True)
             for text, chance in self._macros.offers(question.situation.worded, request.prefix)
         )
         passed = [each for each in offered if not any(rule.drops(each.text) for rule in filters)]

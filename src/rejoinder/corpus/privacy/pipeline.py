@@ -37,7 +37,7 @@ def scrub_all(dialogues: Sequence[Dialogue], keep: KeepList, trusts_guesses: boo
     """
     scrubbed = _held_like(dialogues, _without_values(dialogues, keep, trusts_guesses))
     clean = _held_like(dialogues, (each.dialogue for each in scrubbed))
-    customers = Customers(clean, list(map(_clues, scrubbed)))
+    customers = Customers(clean, list(map(clues_of, scrubbed)))
     facts = Facts(clean, customers, keep)
     for each, number in zip(scrubbed, customers.numbers, strict=True):
         if facts.may_be_in(each.dialogue):
@@ -90,7 +90,7 @@ def _mistaken_for_names(
     return {part for part in common if part not in certain or in_lower_case[part] >= _FAR_MORE}
 
 
-def _clues(scrubbed: Scrubbed) -> Clues:
+def clues_of(scrubbed: Scrubbed) -> Clues:
     identities = set[str]()
     belongings = set[str]()
     doubtful = set[str]()

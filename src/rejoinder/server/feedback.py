@@ -1,0 +1,100 @@
+"""`/v1/feedback`: what an agent was shown and what they sent, kept as counts."""
+
+import asyncio
+import logging
+from typing import Annotated, get_args
+
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
+
+from rejoinder.corpus.dialogue import ASSISTANT, tidy
+from rejoinder.corpus.speakers import take_sides
+from rejoinder.server.conversation_log import ConversationLog
+from rejoinder.server.errors import REFUSALS, within_limit
+from rejoinder.server.limits import MOST_MESSAGES
+from rejoinder.server.metrics import Metrics, total
+from rejoinder.server.service import Service
+from rejoinder.server.suggestions import Message, Text, Whole
+from rejoinder.server.uptake import Outcome, uptake
+from rejoinder.store.folder import Model
+from rejoinder.suggest.answers import MOST_OTHERS
+from rejoinder.suggest.conversation import as_dialogue
+
+_logger = logging.getLogger(__name__)
+
+Id = Annotated[str, Field(max_length=200)] | Whole | None
+
+
+class FeedbackRequest(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    shown: list[Text] = Field(max_length=MOST_OTHERS, description="The suggestions that the agent saw.")
+    sent: Text = Field(min_length=1, description="The reply that the agent sent.")
+    messages: list[Message] = Field(default=[], max_length=MOST_MESSAGES, description="The conversation before it.")
+    keystrokes: Annotated[Whole, Field(ge=0, le=10**6)] | None = Field(
+        default=None, description="The keys that the agent pressed. Otherwise they are estimated."
+    )
+    customer_id: Id = Field(default=None, description="Stored with the conversation, so that it can be forgotten.")
+    conversation_id: Id = Field(default=None, description="The same for each reply of one conversation.")
+
+
+class Totals(BaseModel):
+    """Since the server began. All but `replies` are shares, from 0 to 1."""
+
+    replies: int
+    taken: float
+    edited: float
+    ignored: float
+    keystrokes_saved: float
+
+
+class Feedback(BaseModel):
+    outcome: Outcome
+    totals: Totals
+
+
+def feedback_routes(service: Service, log: ConversationLog | None) -> APIRouter:
+    router, metrics = APIRouter(prefix="/v1"), service.metrics
+    for outcome in get_args(Outcome):
+        metrics.feedback.labels(outcome)
+        metrics.uptake.labels(outcome).set_function(lambda name=outcome: getattr(_totals(metrics), name))
+    metrics.saved.set_function(lambda: _totals(metrics).keystrokes_saved)
+
+    @router.get("/feedback", operation_id="totals")
+    async def totals() -> Totals:
+        return _totals(metrics)
+
+    @router.post("/feedback", responses=REFUSALS, operation_id="feedback")
+    async def feedback(body: FeedbackRequest) -> Feedback:
+        """Counts whether a suggestion was taken, edited or ignored."""
+        used = await asyncio.to_thread(uptake, body.shown, body.sent)
+        if log and body.messages and body.sent.strip():
+            await asyncio.to_thread(_keep, body, log, service.batcher.responder.model)
+        metrics.feedback.labels(used.outcome).inc()
+        metrics.characters.inc(used.characters)
+        metrics.keystrokes.inc(used.keystrokes if body.keystrokes is None else body.keystrokes)
+        return Feedback(outcome=used.outcome, totals=_totals(metrics))
+
+    return router
+
+
+def _totals(metrics: Metrics) -> Totals:
+    counts = {outcome: total(metrics.feedback, outcome=outcome) for outcome in get_args(Outcome)}
+    replies, characters = sum(counts.values()), total(metrics.characters)
+    saved = max(characters - total(metrics.keystrokes), 0) / max(characters, 1)
+    shares = {outcome: count / max(replies, 1) for outcome, count in counts.items()}
+    return Totals(replies=int(replies), keystrokes_saved=saved, **shares)
+
+
+def _keep(body: FeedbackRequest, log: ConversationLog, model: Model) -> None:
+    messages = within_limit([*map(dict, body.messages), {"role": ASSISTANT, "content": body.sent}])
+    dialogue = take_sides(as_dialogue(messages, "The conversation"), [ASSISTANT])
+    if not dialogue.reply_indices():
+        return
+    ids = body.customer_id, messages[0].get("customer_id")
+    customer_id = next((tidy(str(each)) for each in ids if each is not None), "")
+    conversation_id = "" if body.conversation_id is None else tidy(str(body.conversation_id))
+    try:
+        log.add(dialogue, customer_id, conversation_id, model)
+    except OSError as error:  # the agent has sent the reply, and can do nothing about a full disk
+        _logger.error("A conversation could not be written to %s: %s", log.path, error.strerror)

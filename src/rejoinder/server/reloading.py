@@ -1,0 +1,71 @@
+"""Taking up a model whose folder was retrained or replaced, while the earlier one goes on answering."""
+
+import gc
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from rejoinder.server.service import Service
+from rejoinder.store.config import read_config
+from rejoinder.store.files import CARD, MODEL_FILES
+from rejoinder.suggest.responder import Responder
+
+_POLL_SECONDS = 1.0
+_logger = logging.getLogger(__name__)
+
+_State = dict[str, tuple[int, int, int]]
+
+
+class Reloader:
+    def __init__(self, folder: Path, load: Callable[[], Responder]) -> None:
+        """Make it before the first model is loaded, so that a change during that is not missed."""
+        self._folder, self._load = folder, load
+        self._tried = self._seen = self._state()
+
+    @contextmanager
+    def watching(self, service: Service) -> Iterator[None]:
+        stop = threading.Event()
+
+        def watch() -> None:
+            while not stop.wait(_POLL_SECONDS):
+                self.check(service)
+
+        thread = threading.Thread(target=watch, name="rejoinder-reload")
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def check(self, service: Service) -> None:
+        """A folder is tried once for each change, when it has been at rest since the last check."""
+        before, self._seen = self._seen, self._state()
+        if self._seen != before or self._seen == self._tried:
+            return
+        self._tried = self._seen
+        try:
+            if read_config(self._folder).is_provisional and service.batcher.responder.model.config.recipe.has_network:
+                _logger.info("%s is being trained. The earlier model answers until that is done.", self._folder)
+                return
+            gc.collect()  # so that the model before the last is gone
+            responder = self._load()
+            responder.suggest("Hello", always=True)  # it must answer before it is trusted to
+        except Exception as error:  # whatever is wrong with the new model, the old one is fine
+            service.metrics.reloads.labels("failed").inc()
+            _logger.warning("The earlier model goes on answering. %s", str(error) or type(error).__name__)
+            return
+        if self._state() == self._tried:  # otherwise it may have read parts of two models
+            service.take_up(responder)
+            service.metrics.reloads.labels("loaded").inc()
+            _logger.info("Now serving the new model in %s.", self._folder)
+
+    def _state(self) -> _State:
+        state = _State()
+        for name in set(MODEL_FILES) - {CARD}:
+            with suppress(OSError):
+                status = (self._folder / name).stat()
+                state[name] = status.st_ino, status.st_size, status.st_ctime_ns
+        return state

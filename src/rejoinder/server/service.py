@@ -1,0 +1,23 @@
+"""What all routes share: the model that is answering now, and the counts."""
+
+import asyncio
+import time
+
+from rejoinder.server.batching import Batcher
+from rejoinder.server.limits import PATIENCE_SECONDS
+from rejoinder.server.metrics import Metrics
+from rejoinder.suggest.responder import Responder
+
+
+class Service:
+    def __init__(self, responder: Responder, name: str, patience: float = PATIENCE_SECONDS) -> None:
+        self.name, self._patience = name, patience
+        self.metrics = Metrics()
+        self.stopping = asyncio.Event()
+        self.take_up(responder)
+
+    def take_up(self, responder: Responder) -> None:
+        """Requests that have begun keep the earlier batcher, and its model is freed when they are done."""
+        self.batcher = Batcher(responder, self.metrics, self._patience)
+        self.loaded_at = int(time.time())
+        self.metrics.loaded_at.set(self.loaded_at)
