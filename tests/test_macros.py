@@ -13,11 +13,12 @@ from word_encoder import encode
 from rejoinder.corpus.dialogue import ASSISTANT, USER, Turn
 from rejoinder.corpus.macros import Macro, as_macros, read_macros
 from rejoinder.errors import RejoinderError
+from rejoinder.suggest.answers import Request
 from rejoinder.suggest.macros import WORTH_SHOWING, MacroIndex
 
 HTML = "<p>Hi {{ticket.requester.first_name}},</p><p>Fish &amp; chips are free.</p>"
-PLAIN = "Hi {{contact.first_name}},\nFish & chips are free."
-READ = Macro("Hi [your name],\nFish & chips are free.", "Food")
+PLAIN = "Hi {{contact.first_name}},\r\n \r\n\r\nFish & chips are free."
+READ = Macro("Hi [your name],\n\nFish & chips are free.", "Food")
 
 
 def zendesk(title, active=True, **actions):
@@ -66,6 +67,7 @@ def test_html_keeps_addresses_items_and_quotes(tmp_path):
     )
     assert read_macros(written(tmp_path, json.dumps({"body": body})))[0].text.splitlines() == [
         "See this page (https://example.com/?a=1&b=2) or a@example.com.",
+        "",
         "- One",
         "- Two",
         "Mind the gap",
@@ -213,3 +215,10 @@ def test_long_and_odd_texts_take_little_time(tmp_path, piece):
     index = MacroIndex(read_macros(written(tmp_path, json.dumps([{"body": text}, {"body": "Hi."}]))))
     index.chances([Turn(USER, text * 10), Turn(ASSISTANT, text * 10), Turn(USER, text)])
     assert time.process_time() - start < 1
+
+
+def test_paragraphs_are_kept_and_can_be_completed(tmp_path):
+    listed = read_macros(written(tmp_path, "Thank you for writing. \\n \\n It has been sent.\n\nBye.\n", "macros.txt"))
+    assert listed == [Macro("Thank you for writing.\n\nIt has been sent."), Macro("Bye.")]
+    offers = MacroIndex(listed).offers([Turn(USER, "Hello")], Request(prefix="Thank you for writing.\n\nIt h").prefix)
+    assert [text for text, _ in offers] == [listed[0].text]

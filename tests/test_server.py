@@ -13,6 +13,8 @@ from pathlib import Path
 import httpx
 import openai
 import pytest
+from openai.types.responses import Response, ResponseStreamEvent
+from pydantic import TypeAdapter
 from toys import messages, serving
 
 from rejoinder import RejoinderError, Responder
@@ -20,16 +22,18 @@ from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.server import batching, listening
 from rejoinder.server.errors import RefusedError
 from rejoinder.server.guard import Access, Guard
+from rejoinder.server.instructions import other_task
 from rejoinder.server.metrics import Metrics
 from rejoinder.suggest.answers import Request
 
 REFUND = messages("I want a refund for my lamp.")
+EVENT = TypeAdapter(ResponseStreamEvent)
 CHAT, SUGGEST = "/v1/chat/completions", "/v1/suggest"
 
 
 @pytest.fixture(scope="module")
 def server(model):
-    with serving("--model", model) as running:
+    with serving("--model", model, "--patience", "inf") as running:
         yield running
 
 
@@ -110,6 +114,122 @@ def test_a_private_note_changes_nothing(http, path, case):
     assert ours[key] == theirs[key] != [] and ours.get("usage") == theirs.get("usage")
 
 
+def test_chatwoots_longest_request_is_answered_at_either_address(http):
+    old = "User: Où est ma lampe? 🙂\nSupport Agent: Je regarde.\n" * 7800
+    transcript = f"Conversation ID: #1\nChannel: Website\nMessage History:\n{old}User: I want a refund for my lamp.\n"
+    sent = [{"role": "developer", "content": "You are helping an agent draft their next reply."}, *messages(transcript)]
+    assert len(transcript) > 400_000
+    found = http.post(f"/v1{CHAT}", json={"model": "gpt-4.1-mini", "messages": sent}).json()
+    assert found["choices"][0]["message"]["content"] and http.get("/v1/v1/models").is_success
+    refused = http.post(CHAT, json={"model": "any", "messages": messages("a" * 500_001)})
+    assert refused.status_code == 413 and "500,000 characters" in refused.json()["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    "instructions",
+    [
+        "You are a writing assistant for support agents. Your task is to improve a draft message by making it clear.",
+        "You are built into a support platform. Your task is to rewrite the message in a casual tone.",
+        "You are built into a support platform. Your task is to fix grammar and spelling in a message.",
+        "As a tool for summaries, your task is to condense long chats.\nReply in the user's language.",
+        "You just performed a reply suggestion action.\nYour job now is to help them refine the result as they ask.",
+        "You will get a transcript. Your task is to analyze the conversation and select two labels.",
+        "You check templates.\nYour task is to evaluate whether this one will be approved.",
+        "You are writing a short, warm summary of how an assistant performed.",
+        "You are a helpful support agent. Please rephrase the following response.",
+        "You are a helpful support agent. Please make the following response more friendly.",
+        "Please elaborate on the following response.",
+        "You are an assistant that translates messages into French.",
+        "# Task\n- Generate a short title for this chat.",
+    ],
+)
+def test_other_tasks_are_told(instructions):
+    assert other_task(instructions)
+
+
+@pytest.mark.parametrize(
+    "instructions",
+    [
+        "You are a helpful assistant.",
+        "You are helping a support agent draft their next reply. It goes to the customer.\n- Rewrite nothing.",
+        "You are drafting the next reply for an agent.\nSaved replies:\n- Translate the manual at our site.",
+        "Please suggest a reply to the following conversation. Translate it if need be.",
+        "Your job is to fix the customer's problem. Your goal is to improve satisfaction. Make it short.",
+        "You are a support agent. Summarise the problem before you answer.",
+        "Classify the request. Then reply to it.",
+        "You are a support agent. Never summarize or translate. Use correct grammar.",
+        "You are a support agent. Write with good grammar and spelling.",
+        "You are a support agent for Label Makers.\nTags: billing, urgent\nLabel printers ship in two days.",
+        "Be kind. Make this reply short.",
+    ],
+)
+def test_instructions_for_replying_are_no_other_task(instructions):
+    assert other_task(instructions) is None
+
+
+def test_responses_have_the_clients_types_and_the_chat_reply(client, http):
+    (expected,) = contents(chat := complete(client))
+    done = client.responses.create(model="any", input=REFUND[0]["content"], instructions="Be kind.", temperature=0.5)
+    assert (done.output_text, done.status, done.instructions) == (expected, "completed", "Be kind.")
+    assert (done.usage.input_tokens, done.usage.total_tokens) == (chat.usage.prompt_tokens, chat.usage.total_tokens)
+    Response.model_validate(done.to_dict())
+    items = [
+        {"role": "developer", "content": "Be kind."},
+        {"type": "message", "role": "user", "content": [{"type": "input_text", "text": REFUND[0]["content"]}]},
+        *done.output,
+        {"type": "function_call_output", "call_id": "1", "output": "qwfp"},
+        {"role": "user", "content": "Thanks."},
+    ]
+    chat = complete(client, messages=messages(REFUND[0]["content"], expected, "Thanks."))
+    again = client.responses.create(model="any", input=items)
+    assert ([again.output_text], again.usage.input_tokens) == (contents(chat), chat.usage.prompt_tokens)
+
+
+def test_responses_are_streamed(client):
+    with client.responses.stream(model="any", input=REFUND) as stream:
+        events, final = list(stream), stream.get_final_response()
+    assert [event.type.removeprefix("response.") for event in events] == (
+        "created in_progress output_item.added content_part.added output_text.delta output_text.done "
+        "content_part.done output_item.done completed".split()
+    )
+    assert [event.sequence_number for event in events] == list(range(9))
+    assert [events[4].snapshot] == [final.output_text] == contents(complete(client))
+    whole, cut, quiet = (
+        [EVENT.validate_python(event.to_dict()) for event in client.responses.create(model="any", stream=True, **asked)]
+        for asked in (
+            {"input": REFUND},
+            {"input": REFUND, "max_output_tokens": 2},
+            {"input": "qwfp zxcv", "extra_body": {"always": False}},
+        )
+    )
+    assert whole[0].response.status == "in_progress" and whole[-1].response.output_text == final.output_text
+    assert cut[-1].type == "response.incomplete" and cut[-1].response.incomplete_details.reason == "max_output_tokens"
+    assert quiet[4].type == "response.refusal.delta" and quiet[-1].response.output_text == ""
+
+
+@pytest.mark.parametrize(
+    ("options", "param"),
+    [
+        ({"instructions": "Summarise this conversation."}, "instructions"),
+        ({"input": [{"role": "system", "content": "Translate it."}, *REFUND]}, "input"),
+        ({"input": []}, "input"),
+        ({"input": 5}, "input"),
+        ({"input": ["Hello"]}, "input.0"),
+        ({"input": " "}, None),
+        ({"input": [{"type": "item_reference", "id": "msg_1"}, *REFUND]}, "input"),
+        ({"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "input.0.content"),
+        ({"previous_response_id": "resp_1"}, "previous_response_id"),
+        ({"background": True}, "background"),
+        ({"text": {"format": {"type": "json_object"}}}, "text.format"),
+        ({"tool_choice": "required", "stream": True}, "tool_choice"),
+    ],
+)
+def test_the_client_understands_refused_responses(client, options, param):
+    with pytest.raises(openai.BadRequestError) as refusal:
+        client.responses.create(**{"model": "any", "input": "Hello"} | options)
+    assert refusal.value.param == param
+
+
 def test_instructions_to_reply_are_accepted(client):
     instructions = {"role": "developer", "content": "Your task is to summarize the problem and suggest a reply."}
     assert contents(complete(client, messages=[instructions, *REFUND])) == contents(complete(client, messages=REFUND))
@@ -174,6 +294,7 @@ def test_suggest_offers_what_the_responder_does(http, model, wishes):
         Responder.load(model).suggest(REFUND, **wishes),
     )
     assert answer and found["replies"] == [pytest.approx(asdict(each)) for each in answer]
+    assert all(each["saved"] == ("approved" in wishes) for each in found["replies"])
     assert found["kinds"] == [pytest.approx(asdict(kind)) for kind in answer.kinds]
     assert 0 < sum(kind.probability for kind in answer.kinds) <= 1.001 and found["confidence"] == answer.confidence
 
@@ -213,7 +334,7 @@ def test_waiting_requests_share_a_batch_and_a_full_queue_refuses_at_once(model, 
     monkeypatch.setattr(batching, "MOST_WAITING", 4)
 
     async def crowd():
-        batcher, requests = batching.Batcher(responder, Metrics()), [Request(), Request(approved=["Damn."])] * 2
+        batcher, requests = batching.Batcher(responder, Metrics()), [Request(), Request(act="decline")] * 2
         tasks = [asyncio.create_task(batcher.answer(dialogue, request)) for request in requests]
         await asyncio.sleep(0)
         with pytest.raises(RefusedError, match="429"):
@@ -241,7 +362,7 @@ def test_any_address_but_loopback_needs_a_key(command, model, monkeypatch, serve
     assert "API key must be" in command("serve", "--model", model, "--api-key", "").err
 
 
-def test_a_key_an_allowed_origin_and_sigterm_with_a_request_open(model):
+def test_a_key_an_allowed_origin_and_sigterm_with_requests_half_sent(model):
     site = "https://help.example"
     with serving("--model", model, "--allow-origin", site, REJOINDER_API_KEY="sesame") as running:
         with httpx.Client(base_url=running.url, trust_env=False) as http:
@@ -251,17 +372,22 @@ def test_a_key_an_allowed_origin_and_sigterm_with_a_request_open(model):
             asking = {"origin": site, "access-control-request-method": "POST"}
             assert http.options(SUGGEST, headers=asking).headers["access-control-allow-origin"] == site
         body = json.dumps({"messages": REFUND})
-        with socket.create_connection(("127.0.0.1", int(running.url.rsplit(":")[-1])), timeout=60) as open_request:
+        address = "127.0.0.1", int(running.url.rsplit(":")[-1])
+        with socket.create_connection(address, 60) as open_request, socket.create_connection(address, 60) as half_sent:
             head = [f"POST {SUGGEST} HTTP/1.1", "Host: localhost", "Authorization: Bearer sesame"]
             head += ["Expect: 100-continue", "Content-Type: application/json", f"Content-Length: {len(body)}"]
-            open_request.sendall("\r\n".join([*head, "", ""]).encode())
-            assert b" 100 " in open_request.recv(1000)
+            for connection in (open_request, half_sent):
+                connection.sendall("\r\n".join([*head, "", ""]).encode())
+                assert b" 100 " in connection.recv(1000)
+            half_sent.sendall(body[:10].encode())
             running.process.terminate()
             with pytest.raises(subprocess.TimeoutExpired):
                 running.process.wait(1)
             open_request.sendall(body.encode())
             assert b'"replies":[{' in open_request.makefile("rb").read()
-        assert running.process.wait(60) == 0 and running.process.stderr.read() == ""
+            assert b" 408 " in half_sent.recv(1000)
+            assert running.process.wait(20) == 0
+        assert running.process.stderr.read() == ""
 
 
 def test_a_failure_spares_its_neighbours_and_a_caller_who_left_is_skipped(model, monkeypatch):

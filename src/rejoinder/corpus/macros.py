@@ -42,6 +42,7 @@ _LINK = re.compile(
     re.I | re.S,
 )
 _BLOCKQUOTE = re.compile(r"<(/?)blockquote", re.I)
+_ITEM_END = re.compile(r"</p>(?=\s{0,20}</li>)", re.I)
 _ITEM = re.compile(r"<li(?:\s[^<>]{0,300})?>(?:\s{0,20}<(?:p|div)(?:\s[^<>]{0,300})?>)?", re.I)
 
 # A variable, such as {{ticket.requester.first_name}} or Help Scout's {%customer.firstName,fallback=there%}.
@@ -161,7 +162,7 @@ def _as_text(body: str) -> str:
     """Unlike a message in a log, a macro keeps its links' addresses, its lists' marks and its quotes."""
     body = _LINK.sub(_with_address, body)
     body = _BLOCKQUOTE.sub(r"<\1div", body)
-    return without_markup(_ITEM.sub(r"\g<0>- ", body))
+    return without_markup(_ITEM.sub("<li>- ", _ITEM_END.sub("", body)))
 
 
 def _with_address(link: re.Match[str]) -> str:

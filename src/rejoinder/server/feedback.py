@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from rejoinder.corpus.dialogue import ASSISTANT, tidy
 from rejoinder.corpus.speakers import take_sides
 from rejoinder.server.conversation_log import ConversationLog
-from rejoinder.server.errors import REFUSALS, within_limit
+from rejoinder.server.errors import REFUSALS, RefusedError, within_limit
 from rejoinder.server.limits import MOST_MESSAGES
 from rejoinder.server.metrics import Metrics, total
 from rejoinder.server.service import Service
@@ -74,6 +74,13 @@ def feedback_routes(service: Service, log: ConversationLog | None) -> APIRouter:
         metrics.characters.inc(used.characters)
         metrics.keystrokes.inc(used.keystrokes if body.keystrokes is None else body.keystrokes)
         return Feedback(outcome=used.outcome, totals=_totals(metrics))
+
+    @router.api_route(
+        "/feedback", methods=["OPTIONS", "PUT", "PATCH", "DELETE", "TRACE", "QUERY"], include_in_schema=False
+    )
+    async def other_method() -> None:
+        """Starlette would allow only the methods of the path's first route."""
+        raise RefusedError(405, "Method Not Allowed", headers={"Allow": "GET, HEAD, POST"})
 
     return router
 

@@ -1,0 +1,133 @@
+"""The server while it is busy, and while its model is replaced."""
+
+import asyncio
+import shutil
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+from toys import messages, serving, write_log
+
+import rejoinder
+from rejoinder import Responder
+from rejoinder.server.batching import Batcher
+from rejoinder.server.metrics import Metrics, total
+from rejoinder.server.reloading import Reloader
+from rejoinder.server.service import Service
+from rejoinder.store.config import read_config
+from rejoinder.suggest.answers import Request
+
+REFUND = messages("I want a refund for my lamp.")
+
+
+def recorded(responder, monkeypatch, seconds=0.0):
+    """The questions that it is asked, in order. One for the network takes the given time."""
+    asked, finish = [], responder.finish
+
+    def record(questions):
+        asked.extend(questions)
+        time.sleep(seconds if questions[0].settings.scoring else 0)
+        return finish(questions)
+
+    monkeypatch.setattr(responder, "finish", record)
+    responder.workers = 1
+    return asked
+
+
+def test_the_memory_answers_alone_only_while_the_queue_is_long(trained, monkeypatch):
+    responder, metrics = (
+        Responder.load(trained("pretrained"), {"reply.scoring": True, "reply.writing": False}),
+        Metrics(),
+    )
+    dialogue, asked = responder.with_sides(REFUND), recorded(responder, monkeypatch, seconds=0.2)
+    batcher = Batcher(responder, metrics, patience=1.0)
+
+    async def crowd(count):
+        return await asyncio.gather(*(batcher.answer(dialogue, Request(always=True)) for _ in range(count)))
+
+    for count in (1, 12, 1):
+        assert all(asyncio.run(crowd(count)))
+    with_network = [question.settings.scoring for question in asked]
+    assert with_network[0] and with_network[-1] and not any(with_network[1:9])
+    assert total(metrics.memory_alone) == with_network.count(False)
+
+
+def test_completions_go_first_and_a_new_list_holds_up_nobody(trained, monkeypatch):
+    responder = Responder.load(trained("pretrained"), {"reply.writing": False})
+    dialogue, asked = responder.with_sides(REFUND), recorded(responder, monkeypatch)
+    gate, prepared, usable = threading.Event(), [], responder._usable
+    monkeypatch.setattr(responder, "_usable", lambda *given: prepared.append(1) or (gate.wait(30) and usable(*given)))
+
+    async def crowd():
+        batcher = Batcher(responder, Metrics())
+        gone, *listed = (asyncio.create_task(batcher.answer(dialogue, Request(approved=["A."]))) for _ in range(3))
+        await asyncio.gather(*(batcher.answer(dialogue, Request(prefix=prefix)) for prefix in ("", "", "Of c")))
+        assert not any(task.done() for task in listed)
+        gone.cancel()
+        gate.set()
+        return [*await asyncio.gather(*listed), await batcher.answer(dialogue, Request(approved=["A."]))]
+
+    assert [answer[0].text for answer in asyncio.run(crowd())] == ["A."] * 3 and len(prepared) == 1
+    assert [question.request.prefix for question in asked[:3]] == ["Of c", "", ""]
+
+
+def train_to_say(reply, folder):
+    log = write_log(folder.parent / "log.jsonl", [messages(f"I want a refund for lamp {n}.", reply) for n in range(30)])
+    rejoinder.train(log, folder, recipe="instant", quiet=True, overwrite=True)
+
+
+def test_a_retrained_model_is_taken_up_without_a_failed_request(tmp_path):
+    train_to_say("It is refunded.", folder := tmp_path / "model")
+    with serving("--model", folder) as running, httpx.Client(base_url=running.url, trust_env=False, timeout=60) as http:
+
+        def ask_until_changed():
+            deadline, said = time.monotonic() + 60, set()
+            while "We give no refunds." not in said and time.monotonic() < deadline:
+                said.add(
+                    http.post("/v1/suggest", json={"messages": REFUND, "always": True}).json()["replies"][0]["text"]
+                )
+                time.sleep(0.02)
+            return said
+
+        with ThreadPoolExecutor(3) as callers:
+            asking = [callers.submit(ask_until_changed) for _ in range(3)]
+            train_to_say("We give no refunds.", folder)
+        assert [each.result() for each in asking] == [{"It is refunded.", "We give no refunds."}] * 3
+        assert 'rejoinder_reloads_total{result="loaded"} 1.0' in http.get("/metrics").text
+
+
+@pytest.fixture
+def watched(tmp_path, trained):
+    """A served link to a model with a network, and a function that lets it notice changes and tells if it reloaded."""
+    (link := tmp_path / "current").symlink_to(shutil.copytree(trained("pretrained"), tmp_path / "first"))
+    reloader, service = Reloader(link, lambda: Responder.load(link)), Service(Responder.load(link), "toy")
+
+    def reloads():
+        before = service.batcher
+        for _ in range(3):
+            reloader.check(service)
+        assert service.batcher.responder.suggest(REFUND, always=True)
+        return service.batcher is not before
+
+    return link, reloads, service
+
+
+def test_a_missing_damaged_or_provisional_model_is_not_taken_up(watched, tmp_path, caplog):
+    link, reloads, service = watched
+    assert not reloads()
+    shutil.rmtree(link.resolve())
+    assert not reloads()
+    train_to_say("Soon.", new := tmp_path / "second")
+    config, memory = read_config(new), (new / "memory.safetensors").read_bytes()
+    link.unlink()
+    link.symlink_to(new)
+    (new / "memory.safetensors").write_bytes(memory[:100])
+    assert not reloads() and "memory.safetensors is damaged" in caplog.text
+    assert total(service.metrics.reloads, result="failed") == 2
+    (new / "memory.safetensors").write_bytes(memory)
+    (new / "config.json").write_text(config.model_copy(update={"is_provisional": True}).model_dump_json())
+    assert not reloads()
+    (new / "config.json").write_text(config.model_dump_json())
+    assert reloads() and service.batcher.responder.suggest(REFUND, always=True)[0].text == "Soon."
