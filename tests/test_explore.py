@@ -1,49 +1,28 @@
 """Reading and choosing latents from Python, on a random network of every recipe."""
 
-import functools
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from toys import NETWORKS, TOY, batch_of, random_system
+from rich.cells import cell_len
+from test_manual import ROOT, blocks, commands
+from toys import NETWORKS, batch_of, random_model
 
 from rejoinder import Latents, RejoinderError
-from rejoinder.corpus.dialogue import ASSISTANT, USER, Turn
-from rejoinder.corpus.privacy.lexicon import Lexicon
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.corpus.dialogue import USER, Turn
 from rejoinder.latents.rows import ChosenLatents
 from rejoinder.recipes.loading import load_recipe
-from rejoinder.store.config import ModelConfig, TrainingSummary
-from rejoinder.store.folder import Model
 from rejoinder.suggest.candidates import decoding_rules
 from rejoinder.suggest.decoding import Plan, decode
 
 CONTEXTS = [["where is it"], ["hi", "hello there", "it broke"], ["thanks a lot"]]
 REPLIES = ["soon", "so sorry", "bye"]
-SHORT = {"backbone.reply_tokens": 10, "backbone.layers": 1, "privacy.scrub": False}
 WITH_LATENTS = [
     name for name in NETWORKS if (recipe := load_recipe(name)).has_acts or recipe.latent.codes or recipe.latent.gaussian
 ]
 every_latent_model = pytest.mark.parametrize("recipe", [*WITH_LATENTS, "tiny+z"])
-
-
-@functools.cache
-def random_model(name):
-    recipe, _, has_z = name.partition("+")
-    settings = SHORT | ({"latent.gaussian": True} if has_z else {})
-    tokenizer = TurnTokenizer.learn([], 260)
-    config = ModelConfig(
-        run="random",
-        recipe=load_recipe(recipe, TOY | {"backbone.base": ""} | settings),
-        architecture={},
-        marks=tokenizer.marks,
-        repliers=(ASSISTANT,),
-        summary=TrainingSummary(conversations=0, replies=0, minutes=0),
-    )
-    model = Model(config, tokenizer, Lexicon())
-    vars(model)["system"] = random_system(recipe, settings)
-    return model
 
 
 def first_pair(model):
@@ -171,3 +150,60 @@ def test_text_is_cleaned_and_scrubbed_as_in_training():
 def test_what_a_model_lacks_and_bad_input_get_a_message(recipe, call, message):
     with pytest.raises(RejoinderError, match=message):
         call(Latents(random_model(recipe)))
+
+
+@pytest.fixture
+def explore(command, monkeypatch):
+    """Runs the command in a terminal of 80 columns, with a recipe's name in place of a folder."""
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr("rejoinder.latents.explorer.find_model", lambda name: random_model(str(name)))
+    return lambda recipe, *options: command("explore", *CONTEXTS[1], "--model", recipe, *options)
+
+
+@pytest.mark.parametrize(("recipe", "rows", "columns"), [("chvt", 8, 5), ("chat", 8, 1), ("ivae", 1, 5), ("svt", 1, 5)])
+def test_the_command_shows_a_grid_a_posterior_and_a_path(explore, recipe, rows, columns):
+    options = "--draws=5", "--reply", REPLIES[0], "--to", REPLIES[1], "--steps=3"
+    shown, result = explore(recipe, *options).out, json.loads(explore(recipe, *options, "--json").out)
+    assert [len(row["replies"]) for row in result["grid"]] == [columns] * rows
+    assert result["posterior"]["decoded"] == result["path"][0]["text"] and len(result["path"]) == 3
+    assert max(map(cell_len, shown.splitlines())) <= 80 and shown.replace("\n", "").isprintable()
+    assert ("z 5" in shown) == (columns == 5) and "50%" in shown
+    if rows > 1:
+        assert all(f"{row['probability']:.1%}" in shown for row in result["grid"])
+    if recipe == "chat":
+        assert all(row["act"] in shown for row in result["grid"])
+    else:
+        last, z = result["grid"][-1], result["z"][-1]
+        assert Latents(random_model(recipe)).decode(CONTEXTS[1], last["code"], z) == last["replies"][-1]
+
+
+def test_the_commands_seed_fixes_the_draws(explore):
+    first, again, other = (explore("gvt", "--json", "--seed", seed).out for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_text_stays_text_in_the_terminal(explore, monkeypatch):
+    monkeypatch.setattr(Latents, "_decode", lambda _, rows, *__: ["[red]:smile: \x1b[2J " + "好" * 90] * len(rows))
+    shown = explore("chvt", "--codes=1", "--reply", "[/b] \x1b[2J").out
+    assert "[red]:smile:" in shown and "[/b] \\x1b[2J" in shown and "\x1b" not in shown
+    assert shown.count("好") == 4 * 90 and max(map(cell_len, shown.splitlines())) <= 80
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["transformer"], "has no latent"), (["instant"], "has no latent"), (["chvt", "--to=a"], "--to goes with")],
+)
+def test_the_command_refuses_clearly(explore, arguments, message):
+    done = explore(*arguments)
+    assert done.status == 1 and message in done.err and not done.out
+
+
+def test_the_page_on_latents_can_be_followed(trained, command, tmp_path, monkeypatch, capsys):
+    page = ROOT / "docs/latents.md"
+    (tmp_path / "chvt-model").symlink_to(trained("chvt"))
+    monkeypatch.chdir(tmp_path)
+    calls = [arguments for arguments, _ in commands(page) if arguments[0] == "explore"]
+    assert calls and all("12.5%" in command(*arguments).out for arguments in calls)
+    (program,) = blocks(page, "python")
+    exec(program, {})
+    assert capsys.readouterr().out.count("\n") == 1 + 1 + 3 + 5 + 1

@@ -1,5 +1,6 @@
 """Toy data, toy sizes and small helpers for the tests."""
 
+import functools
 import json
 import os
 import re
@@ -12,11 +13,15 @@ from types import SimpleNamespace
 import torch
 
 import rejoinder
+from rejoinder.corpus.dialogue import ASSISTANT
+from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.model.batch import Batch
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import load_recipe, recipe_names
 from rejoinder.recipes.networks import scratch_networks
+from rejoinder.store.config import ModelConfig, TrainingSummary
+from rejoinder.store.folder import Model
 from rejoinder.training.scrubbing import as_learned
 
 CPU = torch.device("cpu")
@@ -98,6 +103,28 @@ def random_system(recipe, settings=None):
         if weight.ndim == 2:
             torch.nn.init.normal_(weight, std=weight.shape[1] ** -0.5)
     return system.eval()
+
+
+@functools.cache
+def random_model(name):
+    """A `random_system` that reads and writes text. A name that ends in "+z" adds a Gaussian to the recipe."""
+    recipe, _, has_z = name.partition("+")
+    settings = {"backbone.reply_tokens": 10, "backbone.layers": 1, "privacy.scrub": False} | (
+        {"latent.gaussian": True} if has_z else {}
+    )
+    tokenizer = TurnTokenizer.learn([], 260)
+    config = ModelConfig(
+        run="random",
+        recipe=load_recipe(recipe, TOY | {"backbone.base": ""} | settings),
+        architecture={},
+        marks=tokenizer.marks,
+        repliers=(ASSISTANT,),
+        summary=TrainingSummary(conversations=0, replies=0, minutes=0),
+    )
+    model = Model(config, tokenizer, Lexicon())
+    if config.recipe.has_network:
+        vars(model)["system"] = random_system(recipe, settings)
+    return model
 
 
 def batch_of(pairs, code=0):

@@ -13,6 +13,7 @@ from rejoinder.cli import (
     compare,
     demo,
     evaluate,
+    explore,
     inspect,
     judge,
     reply,
@@ -32,7 +33,15 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _EVERYDAY = demo.demo, inspect.inspect, train.train, reply.reply, chat.chat, serve.serve, evaluate.evaluate
-_RESEARCH = reproduce.reproduce, reproduce.prepare, compare.compare, judge.train_judge, sheets.sheets, sheets.tally
+_RESEARCH = (
+    explore.explore,
+    reproduce.reproduce,
+    reproduce.prepare,
+    compare.compare,
+    judge.train_judge,
+    sheets.sheets,
+    sheets.tally,
+)
 for command in (*_EVERYDAY, *_RESEARCH, bundling.train_bundled, bundling.train_starter, classifier.train_classifier):
     app.command()(command)
 

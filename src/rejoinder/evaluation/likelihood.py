@@ -11,6 +11,7 @@ from torch import Tensor
 from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.evaluation.metrics import Estimate, ratio
 from rejoinder.evaluation.overlap.tokens import paper_tokens
+from rejoinder.latents.rows import tokenised_pair
 from rejoinder.model.batch import Batch
 from rejoinder.model.interface import Evidence
 from rejoinder.suggest.responder import Responder
@@ -77,9 +78,8 @@ def score_references(
     model, dice, scored = responder.model, torch.Generator().manual_seed(seed % 2**63), []
     system = model.system
     for case in cases[:: math.ceil(len(cases) / most)]:
-        situation = responder.situation(case, case.references[0])
-        reply = model.tokenizer.encode(situation.reply)[: model.config.recipe.backbone.reply_tokens]
-        pair = Batch.of_pairs([(responder.context(situation.turns), reply)], system.device)
+        context, reply = tokenised_pair(model, case, case.references[0])
+        pair = Batch.of_pairs([(context, reply)], system.device)
         evidence = system.evidence(pair, torch.randn(draws, system.noise_size, generator=dice).to(system.device))
         scored.append(Scored(evidence, len(reply), len(paper_tokens(model.tokenizer.decode(reply))) + 1))
     return scored

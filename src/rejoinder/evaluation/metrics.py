@@ -9,6 +9,7 @@ from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.corpus.words import likeness, ngrams, overlap, words
 
 Answers = Sequence[Sequence[str]]  # the replies given to each context
+FEWEST_CONTEXTS = 30  # for a verdict
 _Z_95 = 1.96
 _HALVINGS = 100
 
@@ -68,19 +69,21 @@ def mean_over_cases(values: np.ndarray, cases: Sequence[Dialogue]) -> Estimate:
 
 
 def ratio_over_cases(totals: Sequence[float], counts: Sequence[int], cases: Sequence[Dialogue]) -> Estimate:
-    """The unit of sampling is the conversation, since its turns are easy or hard together.
+    """The unit of sampling is the conversation, since its turns are easy or hard together."""
+    if len(starts := conversation_starts(cases)) < 2:
+        return ratio(totals, counts)
+    return ratio(np.add.reduceat(totals, starts).tolist(), np.add.reduceat(counts, starts).tolist())
 
-    Cases are of one conversation while each carries on the one before, which also holds in a file of contexts.
-    """
+
+def conversation_starts(cases: Sequence[Dialogue]) -> list[int]:
+    """Cases are of one conversation while each carries on the one before, which also holds in a file of contexts."""
     starts, before = list[int](), list[str]()
     for index, case in enumerate(cases):
         texts = [turn.text for turn in case.turns]
         if not (0 < len(before) < len(texts) and texts[: len(before)] == before):
             starts.append(index)
         before = texts
-    if len(starts) < 2:
-        return ratio(totals, counts)
-    return ratio(np.add.reduceat(totals, starts).tolist(), np.add.reduceat(counts, starts).tolist())
+    return starts
 
 
 def ratio(totals: Sequence[float], counts: Sequence[int]) -> Estimate:

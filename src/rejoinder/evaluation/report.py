@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from rejoinder.evaluation.coverage import Coverage
 from rejoinder.evaluation.keystrokes import Keystrokes
-from rejoinder.evaluation.metrics import Estimate, Scores
+from rejoinder.evaluation.metrics import FEWEST_CONTEXTS, Estimate, Scores
+from rejoinder.store.config import Diagnosis
 
 if TYPE_CHECKING:
     from rejoinder.evaluation.likelihood import Likelihood
@@ -18,9 +19,7 @@ _FLOOR_NAMES = {
     "random": "replies drawn at random",
     "echo": "repeating the last turn",
 }
-_FEWEST_CONTEXTS = 30  # for a verdict
 _OUT_OF_100 = ("match", "keystrokes saved")
-_IN_USE = 0.1  # nats per reply
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,7 @@ class Report:
     coverage: list[Coverage]  # always, as it is set to keep quiet, and quieter still
     keystrokes: Keystrokes | None  # None for a file of replies, or if none was typed
     likelihood: "Likelihood | None"  # None without a network
+    diagnosis: Diagnosis | None
     samples: list[Sample]
     verdicts: list[str]
 
@@ -50,23 +50,24 @@ class PaperReport:
     signatures: dict[str, str]  # how each column was computed
     leads: dict[str, Estimate]  # in the paper's headline figure, over each chance row, paired by context
     likelihood: "Likelihood | None"
+    diagnosis: Diagnosis | None
     samples: list[Sample]
     verdicts: list[str]
 
 
 def floor_verdicts(leads: dict[str, Estimate], contexts: int, column: str) -> list[str]:
-    if contexts < _FEWEST_CONTEXTS:
-        return [f"Too few contexts ({contexts}) to say whether it beats the floors: that takes {_FEWEST_CONTEXTS}."]
+    if contexts < FEWEST_CONTEXTS:
+        return [f"Too few contexts ({contexts}) to say whether it beats the floors: that takes {FEWEST_CONTEXTS}."]
     return [_verdict(lead, _FLOOR_NAMES[floor], column) for floor, lead in leads.items()]
 
 
 def typing_verdicts(keystrokes: Keystrokes | None) -> list[str]:
     if keystrokes is None or keystrokes.lead is None:
         return []
-    if keystrokes.replies < _FEWEST_CONTEXTS:
+    if keystrokes.replies < FEWEST_CONTEXTS:
         return [
             f"Too few replies were typed ({keystrokes.replies}) to say whether its completions beat lookup: "
-            f"that takes {_FEWEST_CONTEXTS}. See --typed."
+            f"that takes {FEWEST_CONTEXTS}. See --typed."
         ]
     return [_verdict(keystrokes.lead, "completing from the phrases of training replies", "keystrokes saved")]
 
@@ -76,21 +77,3 @@ def _verdict(lead: Estimate, floor: str, column: str) -> str:
     digits = 1 if column in _OUT_OF_100 else 3
     amount = f"{column.replace('_', '-')} {lead.value:+.{digits}f} ± {(lead.high - lead.low) / 2:.{digits}f}"
     return f"It {outcome} {floor} ({amount})."
-
-
-def latent_verdicts(likelihood: "Likelihood | None") -> list[str]:
-    if likelihood is None:
-        return []
-    verdicts = []
-    if (information := likelihood.code_information) is not None:
-        verdicts.append(
-            f"The codes are {'in use' if information >= _IN_USE else 'not in use'}: a reply reveals {information:.2f} "
-            f"nats about its code, and replies spread over about {likelihood.effective_codes:.0f} codes."
-        )
-    if (kl := likelihood.kl) is not None:
-        verdicts.append(
-            f"The Gaussian latent is {'in use' if kl >= _IN_USE else 'not in use'}: its KL is {kl:.2f} nats."
-        )
-    if likelihood.elbo_perplexity is None:
-        verdicts.append("Its latent has no density, so its perplexity is a loose upper bound, from the prior's draws.")
-    return verdicts or ["The model has no latent."]

@@ -1,7 +1,7 @@
 """`evaluate`: from held-out conversations to a report."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from rejoinder.corpus.dialogue import Dialogue, reply_texts
 from rejoinder.corpus.loading import PathLike, as_names, as_paths
@@ -16,8 +16,9 @@ from rejoinder.evaluation.keystrokes import Keystrokes
 from rejoinder.evaluation.metrics import Answers, matches, mean_over_cases, score
 from rejoinder.evaluation.protocols.common import Choices
 from rejoinder.evaluation.protocols.scorer import HEADLINES, Scorer
-from rejoinder.evaluation.report import PaperReport, Report, Sample, floor_verdicts, latent_verdicts, typing_verdicts
+from rejoinder.evaluation.report import PaperReport, Report, Sample, floor_verdicts, typing_verdicts
 from rejoinder.evaluation.trial import Contestant, Trial
+from rejoinder.store.config import Diagnosis
 from rejoinder.suggest.answers import Request, texts_of
 from rejoinder.suggest.responder import Responder
 
@@ -26,6 +27,12 @@ if TYPE_CHECKING:
 
 DEFAULT_LIMIT = 1000
 _SAMPLES = 5
+
+
+class _NetworkFindings(NamedTuple):
+    likelihood: "Likelihood | None"
+    diagnosis: Diagnosis | None
+    verdicts: list[str]
 
 
 def evaluate(
@@ -81,21 +88,27 @@ def evaluate(
         answers, coverage = texts_of(found), quality_by_share(responder, trial.cases, found)
     else:
         answers, coverage = trial.answers(contestant, n, seed, method, quiet), []
-    likelihood = None
-    if responder and responder.model.config.recipe.has_network:
-        from rejoinder.evaluation.likelihood import measure_likelihood  # which imports torch
-
-        likelihood = measure_likelihood(responder, trial.cases, seed)
+    network = _network_findings(responder, trial.cases, seed)
     if protocol == "default":
         keystrokes = trial.keystrokes(responder, typed, seed, method, quiet) if responder else None
-        return _default_report(trial, answers, likelihood, coverage, keystrokes, n or 3)
-    return _paper_report(trial, answers, likelihood, choices, judges)
+        return _default_report(trial, answers, network, coverage, keystrokes, n or 3)
+    return _paper_report(trial, answers, network, choices, judges)
+
+
+def _network_findings(responder: Responder | None, cases: Sequence[Dialogue], seed: int) -> _NetworkFindings:
+    if not responder or not responder.model.config.recipe.has_network:
+        return _NetworkFindings(None, None, [])
+    from rejoinder.evaluation import diagnostics  # these import torch
+    from rejoinder.evaluation.likelihood import measure_likelihood
+
+    diagnosis = diagnostics.diagnose(responder.model, responder.model.system, cases, seed)
+    return _NetworkFindings(measure_likelihood(responder, cases, seed), diagnosis, diagnostics.verdicts(diagnosis))
 
 
 def _default_report(
     trial: Trial,
     answers: Answers,
-    likelihood: "Likelihood | None",
+    network: _NetworkFindings,
     coverage: list[Coverage],
     keystrokes: Keystrokes | None,
     n: int,
@@ -110,17 +123,18 @@ def _default_report(
         leads=leads,
         coverage=coverage,
         keystrokes=keystrokes,
-        likelihood=likelihood,
+        likelihood=network.likelihood,
+        diagnosis=network.diagnosis,
         samples=_samples(cases, answers),
         verdicts=floor_verdicts(leads, len(cases), "match")
         + typing_verdicts(keystrokes)
-        + latent_verdicts(likelihood)
+        + network.verdicts
         + trial.notes(),
     )
 
 
 def _paper_report(
-    trial: Trial, answers: Answers, likelihood: "Likelihood | None", choices: Choices, judges: Sequence[Judge]
+    trial: Trial, answers: Answers, network: _NetworkFindings, choices: Choices, judges: Sequence[Judge]
 ) -> PaperReport:
     scorer, headline = Scorer(trial.protocol, trial.cases, trial.known, choices, judges), HEADLINES[trial.protocol]
     rows = scorer.score({"system": answers} | scorer.baselines(max(map(len, answers))))
@@ -132,9 +146,10 @@ def _paper_report(
         scores={row: {name: column.measure.estimate() for name, column in own.items()} for row, own in rows.items()},
         signatures={name: column.signature for name, column in rows["system"].items()},
         leads=leads,
-        likelihood=likelihood,
+        likelihood=network.likelihood,
+        diagnosis=network.diagnosis,
         samples=_samples(trial.cases, answers),
-        verdicts=floor_verdicts(leads, len(trial.cases), headline) + latent_verdicts(likelihood) + trial.notes(),
+        verdicts=floor_verdicts(leads, len(trial.cases), headline) + network.verdicts + trial.notes(),
     )
 
 

@@ -1,6 +1,7 @@
 """config.json: all that is needed to rebuild a model, and how its training went."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -38,6 +39,26 @@ class Calibration(BaseModel):
     slope: float = 1.0
 
 
+@dataclass(frozen=True)
+class Diagnosis:
+    """Whether a network uses its parts, on held-out replies. Gains, losses and the KL are in nats per reply.
+
+    The figures of a part that the network lacks are None.
+    """
+
+    replies: int
+    context_gain: float  # of a reply's own context over another conversation's, with latents from the prior
+    context_margin: float  # of that gain, at 95%
+    contrastive_loss: float | None = None
+    chance_loss: float | None = None  # what guessing would give
+    commonest_code_share: float | None = None
+    code_gain: float | None = None  # of a reply's own code over another reply's
+    z_gain: float | None = None  # of z from the reply's posterior over z from the prior
+    kl: float | None = None
+    active_units: int | None = None
+    warnings: tuple[str, ...] = ()  # what is wrong, in plain words
+
+
 class TrainingSummary(BaseModel):
     conversations: int
     replies: int
@@ -49,6 +70,7 @@ class TrainingSummary(BaseModel):
     ended_by: Ending | None = None
     still_improving: bool = False
     comparison: Comparison | None = None
+    diagnosis: Diagnosis | None = None
 
 
 class ModelConfig(BaseModel):

@@ -38,10 +38,14 @@ _TIME_TO_SCORE, _TIME_TO_WRITE, _TIME_TO_TYPE = 0.4, 0.3, 0.3  # shares of the t
 _Result = TypeVar("_Result")
 
 
+def validation_cases(corpus: Corpus) -> list[Dialogue]:
+    return make_cases(corpus.valid, [EVERYONE] if EVERYONE in corpus.repliers else [], _MOST_CASES)
+
+
 def with_calibration(model: Model, corpus: Corpus) -> Model:
     """`corpus` is unscrubbed, so that the figures are those that an agent would see."""
     recipe, responder = model.config.recipe, Responder(model)
-    cases = make_cases(corpus.valid, [EVERYONE] if EVERYONE in corpus.repliers else [], _MOST_CASES)
+    cases = validation_cases(corpus)
     order = list(range(len(cases)))
     random.Random(0).shuffle(order)
     cases = [cases[index] for index in order]

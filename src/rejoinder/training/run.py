@@ -31,7 +31,7 @@ from rejoinder.training.instant import instant_model
 from rejoinder.training.limits import with_fitted_limits
 from rejoinder.training.output_folder import claim, locked, may_go_on, run_to_resume
 from rejoinder.training.scrubbing import as_learned, rarity_advice
-from rejoinder.training.summary import closing_words
+from rejoinder.training.summary import closing_words, with_diagnosis
 
 if TYPE_CHECKING:
     from rejoinder.model.interface import System
@@ -183,6 +183,8 @@ class _Run:
     def _finish(self, model: Model, system: "System | None") -> TrainingSummary:
         if model.config.recipe.training.checked_replies:
             model = with_calibration(model, self.corpus)
+        if system:
+            model = with_diagnosis(model, system, self.corpus)
         write_fingerprints(self.folder, self.corpus.train)
         save_model(model, system, self.folder)
         return model.config.summary

@@ -1,12 +1,17 @@
-"""How a run ended, and whether more training would help."""
+"""How a run ended, whether its network works, and whether more training would help."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rejoinder.corpus.loading import Corpus
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.config import Comparison, Ending, TrainingSummary
+from rejoinder.store.folder import Model
+from rejoinder.training.calibration import validation_cases
 
 if TYPE_CHECKING:
+    from rejoinder.model.interface import System
     from rejoinder.training.checkpoint import RunState
 
 _WORTHWHILE_GAIN = 0.01  # nats per token, over the last third of the validations
@@ -30,6 +35,15 @@ def summarise(
     )
 
 
+def with_diagnosis(model: Model, system: "System", corpus: Corpus) -> Model:
+    """`corpus` is unscrubbed, as the cases of `evaluate` are."""
+    from rejoinder.evaluation.diagnostics import diagnose  # which imports torch
+
+    diagnosis = diagnose(model, system.eval(), validation_cases(corpus), quick=True)
+    summary = model.config.summary.model_copy(update={"diagnosis": diagnosis})
+    return replace(model, config=model.config.model_copy(update={"summary": summary}))
+
+
 def closing_words(summary: TrainingSummary, recipe: Recipe, folder: Path) -> str:
     if summary.ended_by is None:
         saved = f"Saved {folder}, a memory of {summary.replies:,} replies from {summary.conversations:,} conversations."
@@ -46,9 +60,11 @@ def closing_words(summary: TrainingSummary, recipe: Recipe, folder: Path) -> str
         if summary.still_improving
         else "Validation had stopped improving: more conversations would help, and more time would not."
     )
+    warnings = "".join(f"Warning: {line}\n" for line in (summary.diagnosis.warnings if summary.diagnosis else ()))
     return (
         f"Saved {folder} after {summary.steps:,} steps ({summary.epochs:.1f} epochs, {summary.minutes:.1f} minutes), "
-        f"at validation perplexity {summary.validation_perplexity:.1f}.\n{_against_lookup(summary.comparison)}{advice}"
+        f"at validation perplexity {summary.validation_perplexity:.1f}.\n"
+        f"{_against_lookup(summary.comparison)}{warnings}{advice}"
     )
 
 
