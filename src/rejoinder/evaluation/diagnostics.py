@@ -113,7 +113,7 @@ def _with_short_texts(model: Model) -> Model:
 def _diagnose(model: Model, system: System, cases: Sequence[Dialogue], most: int, seed: int, quick: bool) -> Diagnosis:
     chosen = random.Random(0).sample(range(len(cases)), min(most, len(cases)))
     starts, measures = conversation_starts(cases), _Measures()
-    with torch.random.fork_rng(), torch.inference_mode():
+    with torch.random.fork_rng(devices=[]), torch.inference_mode():
         torch.manual_seed(seed % 2**63)
         for group in np.array_split(chosen, max(len(chosen) // _GROUP_SIZE, 1)):
             pairs = [tokenised_pair(model, cases[index], cases[index].references[0]) for index in group]
