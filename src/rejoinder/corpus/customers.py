@@ -65,8 +65,10 @@ class Customers:
             for index in holders[1:]:
                 sets.join(index, holders[0])
         self._members = sets.groups()
+        self.are_among_more = bool(dialogues) and dialogues[0].is_excerpt
         # A few long chats have too few people to compare, so each of their conversations counts for itself.
-        self.are_people = len(self._members) >= _FEW or len(dialogues) < _LONG_CHAT * len(self._members)
+        are_few_chats = len(self._members) < _FEW and len(dialogues) >= _LONG_CHAT * len(self._members)
+        self.are_people = self.are_among_more or not are_few_chats
         if not self.are_people:
             self._members = [[index] for index in range(len(dialogues))]
 

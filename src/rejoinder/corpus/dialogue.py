@@ -36,6 +36,7 @@ class Dialogue:
     customer_ids: tuple[str, ...] = field(default=(), compare=False)  # ids, e-mails or phones that the export gives
     speaker_ids: tuple[tuple[str, str], ...] = field(default=(), compare=False)  # each id with its speaker
     subject: str = ""  # a ticket's, until cleaning makes it a part of the first message
+    is_excerpt: bool = field(default=False, compare=False)  # of a larger log, so its customer is one among many
 
     def reply_indices(self) -> list[int]:
         """Where the turns to learn are. An opening turn answers nothing."""

@@ -10,20 +10,20 @@ from scipy import sparse
 
 from rejoinder.corpus.customers import FOR_A_TERM, Customers, customers_sharing
 from rejoinder.corpus.dialogue import Dialogue, Turn, reply_count
-from rejoinder.corpus.words import NGRAM_WEIGHTS
 from rejoinder.memory.contexts import RECENT_TURNS, Terms, as_vectors, features, stage_of
 from rejoinder.memory.drafts import CommonSentences, Draft
 from rejoinder.memory.languages import languages_of_a_log
 from rejoinder.memory.memory import Memory, ngram_counts
+from rejoinder.memory.merging import expressed_in, joined_memories, languages_of, merged_phrases, merged_terms
+from rejoinder.memory.ordering import in_neutral_order
 from rejoinder.memory.phrases import Phrases
+from rejoinder.memory.projection import fit_projection, refit_projection, reply_matrix
 from rejoinder.memory.ragged import Ragged
 from rejoinder.memory.text import Boundaries, is_list_item, joined
 
 MOST_EXCHANGES = 50_000  # of a larger log, a random sample of its customers is kept
 _MOST_TERMS = 60_000
 _LONGEST_REPLY = 4000  # characters that are read of one
-_SIZE = 112  # of each half of a context's vector
-_RIDGE, _RIDGE_STEPS = 2.0, 12
 
 
 class _Exchange(NamedTuple):
@@ -34,14 +34,16 @@ class _Exchange(NamedTuple):
     reply: str
 
 
-def build_memory(dialogues: Sequence[Dialogue]) -> Memory:
+def build_memory(dialogues: Sequence[Dialogue], earlier: Memory | None = None) -> Memory:
+    """It also holds all that the `earlier` memory does."""
     exchanges = list(_exchanges(dialogues))
     whole = len(exchanges)
     replies, customers = [each.reply for each in exchanges], [each.customer for each in exchanges]
     phrases = Phrases.compile(replies, customers)
-    boundaries = Boundaries.learn(replies)
+    known = earlier.sentences if earlier else []
+    boundaries = Boundaries.learn([*known, *replies])
     parts = {reply: boundaries.sentences(reply) for reply in replies}
-    common = CommonSentences([parts[reply] for reply in replies], customers)
+    common = CommonSentences([parts[reply] for reply in replies], customers, known)
     for exchange in exchanges[:whole]:
         own = parts[exchange.reply]
         # A log joins an agent's messages in a row into one reply, so its second half shows what may follow its first.
@@ -51,6 +53,13 @@ def build_memory(dialogues: Sequence[Dialogue]) -> Memory:
             exchanges.append(exchange._replace(turns=turns, reply=joined(own[cut:])))
             parts.setdefault(exchanges[-1].reply, own[cut:])
 
+    found = [features(each.turns, each.side) for each in exchanges]
+    terms = _common_terms(found[:whole], customers)
+    if earlier:
+        phrases = merged_phrases(earlier.phrases, phrases, replies)
+        terms = merged_terms(earlier, terms, found[:whole], _MOST_TERMS)
+        earlier = expressed_in(earlier, phrases, terms)
+
     draft_ids: dict[Draft, int] = defaultdict(lambda: len(draft_ids))
     drafts_of = {reply: [draft_ids[draft] for draft in common.drafts(own)] for reply, own in parts.items()}
     texts = [*map(common.text, draft_ids), *drafts_of]
@@ -58,30 +67,31 @@ def build_memory(dialogues: Sequence[Dialogue]) -> Memory:
     reply_places = np.array([places[each.reply] for each in exchanges], np.int32)
     mentions, counts = phrases.mentions(texts), np.array(list(map(ngram_counts, texts)), np.int32)
 
-    found = [features(each.turns, each.side) for each in exchanges]
-    terms = _common_terms(found[:whole], customers)
     contexts = _matrix([terms.weighted(each) for each in found], len(terms.known))
-    said = _reply_matrix(phrases.ngrams(mentions), counts, len(phrases.links))[reply_places[:whole]]
-    projection = _projection(contexts[:whole], said)
-    languages, language_places = np.unique(_languages(exchanges, whole), return_inverse=True)
-    # Shuffled, so that among equally similar exchanges the start of the log is not favoured.
-    order = np.random.default_rng(0).permutation(len(exchanges))
-    return Memory(
+    said = reply_matrix(phrases.ngrams(mentions), counts, len(phrases.links))[reply_places[:whole]]
+    if earlier:
+        projection = refit_projection(earlier, contexts[:whole], said)
+    else:
+        projection = fit_projection(contexts[:whole], said)
+    spoken = _languages(exchanges, whole, languages_of(earlier) if earlier else [])
+    languages, language_places = np.unique(spoken, return_inverse=True)
+    memory = Memory(
         sentences=common.texts,
         languages=languages.tolist(),
         phrases=phrases,
         terms=terms,
         projection=projection.astype(np.float16),
-        vectors=as_vectors(contexts @ projection)[order].astype(np.float16),
-        stages=np.array([stage_of(each.turns, each.side) for each in exchanges], np.int8)[order],
-        spoken=language_places[order].astype(np.int16),
-        replies=reply_places[order],
+        vectors=as_vectors(contexts @ projection).astype(np.float16),
+        stages=np.array([stage_of(each.turns, each.side) for each in exchanges], np.int8),
+        spoken=language_places.astype(np.int16),
+        replies=reply_places,
         mentions=mentions,
         ngram_counts=counts,
         drafts_of=Ragged.of([*[()] * len(draft_ids), *drafts_of.values()]),
         drafts=Ragged.of(list(draft_ids)),
         aptness=np.array(list(map(common.aptness, draft_ids)), np.float32),
     )
+    return in_neutral_order(joined_memories(earlier, memory, MOST_EXCHANGES) if earlier else memory)
 
 
 def _exchanges(dialogues: Sequence[Dialogue]) -> Iterator[_Exchange]:
@@ -99,12 +109,13 @@ def _exchanges(dialogues: Sequence[Dialogue]) -> Iterator[_Exchange]:
                     return
 
 
-def _languages(exchanges: Sequence[_Exchange], whole: int) -> list[str]:
+def _languages(exchanges: Sequence[_Exchange], whole: int, known: Sequence[str]) -> list[str]:
     """Of each one's conversation, by its replies. Those after the first `whole` repeat parts of others."""
     said = defaultdict[int, list[str]](list)
     for each in exchanges[:whole]:
         said[each.conversation].append(each.reply)
-    found = dict(zip(said, languages_of_a_log(["\n".join(replies) for replies in said.values()]), strict=True))
+    texts = ["\n".join(replies) for replies in said.values()]
+    found = dict(zip(said, languages_of_a_log(texts, known), strict=True))
     return [found[each.conversation] for each in exchanges]
 
 
@@ -114,57 +125,10 @@ def _common_terms(found: Sequence[np.ndarray], customers: Sequence[int]) -> Term
     uses = np.bincount(distinct.searchsorted(every))
     commonest = np.sort((-sharing).argsort(kind="stable")[:_MOST_TERMS])
     kept = commonest[sharing[commonest] >= FOR_A_TERM]
-    return Terms(distinct[kept], (1 + np.log(len(found) / uses[kept])).astype(np.float32))
+    return Terms.used(distinct[kept], uses[kept], len(found))
 
 
 def _matrix(rows: Sequence[tuple[np.ndarray, np.ndarray]], width: int) -> sparse.csr_array:
     columns, values = zip(*rows, strict=True)
     layout = np.concatenate(values), np.concatenate(columns), np.cumsum([0, *map(len, columns)])
     return sparse.csr_array(layout, shape=(len(rows), width), dtype=np.float32)
-
-
-def _reply_matrix(ngrams: Sequence[Ragged], counts: np.ndarray, width: int) -> sparse.csr_array:
-    """A row for each text, such that the product of two is about their overlap."""
-    parts = [
-        sparse.csr_array(
-            (np.sqrt(weight / counts[of_size.owners(), size]), of_size.values, of_size.starts),
-            shape=(len(of_size), width),
-            dtype=np.float32,
-        )
-        for size, (weight, of_size) in enumerate(zip(NGRAM_WEIGHTS, ngrams, strict=True))
-    ]
-    return sum(parts[1:], parts[0])
-
-
-def _projection(contexts: sparse.csr_array, replies: sparse.csr_array) -> np.ndarray:
-    """From terms to vectors: the contexts' main axes, and a ridge regression onto the replies' main axes."""
-    targets = replies @ _main_axes(replies)
-    return np.hstack([_main_axes(contexts), _ridge(contexts, targets - targets.mean(0))])
-
-
-def _main_axes(rows: sparse.csr_array) -> np.ndarray:
-    """The first right singular vectors, by a randomised SVD (Halko et al. 2011). Zeros fill up a lower rank."""
-    sketch = np.random.default_rng(0).standard_normal((rows.shape[0], _SIZE + 16), np.float32)
-    for _ in range(2):
-        sketch = np.linalg.qr(rows @ (rows.T @ sketch))[0]
-    reduced = rows.T @ sketch
-    squares, turns = np.linalg.eigh(reduced.T @ reduced)
-    main = (-squares).argsort()[:_SIZE]
-    main = main[squares[main] > 1e-4]
-    axes = np.zeros((rows.shape[1], _SIZE), np.float32)
-    axes[:, : len(main)] = reduced @ turns[:, main] / np.sqrt(squares[main])
-    return axes
-
-
-def _ridge(inputs: sparse.csr_array, targets: np.ndarray) -> np.ndarray:
-    """By conjugate gradients, for all the targets at once."""
-    residual = inputs.T @ targets
-    weights, direction, error = np.zeros_like(residual), residual.copy(), (residual**2).sum(0)
-    for _ in range(_RIDGE_STEPS):
-        response = inputs.T @ (inputs @ direction) + _RIDGE * direction
-        step = error / np.maximum((direction * response).sum(0), 1e-20)
-        weights += step * direction
-        residual -= step * response
-        error, earlier = (residual**2).sum(0), error
-        direction = residual + error / np.maximum(earlier, 1e-20) * direction
-    return weights

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Self
 from zlib import crc32
 
 import numpy as np
@@ -77,6 +78,11 @@ class Terms:
 
     known: np.ndarray  # sorted
     rarities: np.ndarray
+
+    @classmethod
+    def used(cls, known: np.ndarray, uses: np.ndarray, contexts: int) -> Self:
+        """From how many of so many contexts have each."""
+        return cls(known, (1 + np.log(contexts / uses)).astype(np.float32))
 
     def weighted(self, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The places of the known ones among some features, and their TF-IDF within each view."""

@@ -19,15 +19,18 @@ _BLANK_COST = 0.02  # of a draft's worth, since somebody has to fill it in
 
 
 class CommonSentences:
-    def __init__(self, replies: Sequence[Sequence[str]], customers: Sequence[int]) -> None:
-        """From the sentences of each reply, and the customer that it was sent to."""
+    def __init__(self, replies: Sequence[Sequence[str]], customers: Sequence[int], known: Sequence[str] = ()) -> None:
+        """From the sentences of each reply, and the customer that it was sent to.
+
+        The `known` sentences were common in an earlier log. They come first, in their order.
+        """
         spelt = Counter(sentence for reply in replies for sentence in reply if not has_gap(sentence))
         keys = {sentence: sentence_key(sentence) for sentence in spelt}
         held = defaultdict[int, list[str]](list)
         for reply, customer in zip(replies, customers, strict=True):
             held[customer] += (keys[sentence] for sentence in reply if sentence in keys)
         shared = common(held.values(), FOR_A_SENTENCE)
-        usual = dict[str, str]()
+        usual = {sentence_key(sentence): sentence for sentence in known}
         for sentence, _ in spelt.most_common():
             if keys[sentence] in shared:
                 usual.setdefault(keys[sentence], sentence)

@@ -28,9 +28,12 @@ def language_of(text: str) -> str:
     return str(language) if confidence >= _CONFIDENT else UNKNOWN
 
 
-def languages_of_a_log(conversations: Sequence[str]) -> list[str]:
-    """For the replies of each conversation, as one text. All are UNKNOWN unless the log has several languages."""
+def languages_of_a_log(conversations: Sequence[str], known: Sequence[str] = ()) -> list[str]:
+    """For the replies of each conversation, as one text. All are UNKNOWN unless the log has several languages.
+
+    The `known` ones are those of earlier logs.
+    """
     found = list(map(language_of, conversations))
     least = max(_LEAST_SHARE * len(found), _FEWEST)
-    usual = {language for language, count in Counter(found).items() if count >= least} - {UNKNOWN}
+    usual = {language for language, count in Counter(found).items() if count >= least}.union(known) - {UNKNOWN}
     return [language if language in usual and len(usual) > 1 else UNKNOWN for language in found]

@@ -158,6 +158,13 @@ class Phrases:
             longest = np.maximum(longest, ending_here)
         return Ragged.sorted_by_owner(longest[longest != NONE], written.owners()[longest != NONE], len(texts))
 
+    def uses_in(self, mentioned: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """For each phrase, the weight of the mentions that end with it."""
+        uses = np.bincount(mentioned, weights, len(self.links))
+        for longer in reversed(self.by_length[1:]):
+            uses[: longer.start] += np.bincount(self.suffixes[longer], uses[longer], longer.start)
+        return uses
+
     def ngrams(self, mentions: Ragged) -> list[Ragged]:
         """Each text's different phrases of one word, of two and of three, less those with its start or its end."""
         count, found = len(self.links), []
@@ -210,9 +217,7 @@ class NextWords:
     def __init__(self, phrases: Phrases, mentioned: np.ndarray, weights: np.ndarray) -> None:
         """`weights` has an entry for each of the `mentioned` phrases, and is 1 for an average reply."""
         self.phrases = phrases
-        self._uses = np.bincount(mentioned, weights, len(phrases.links))
-        for longer in reversed(phrases.by_length[1:]):
-            self._uses[: longer.start] += np.bincount(phrases.suffixes[longer], self._uses[longer], longer.start)
+        self._uses = phrases.uses_in(mentioned, weights)
         single = (phrases.novelty * phrases.uses)[: len(phrases.words)].copy()
         single[START] = 0
         self._without_history = single / single.sum()

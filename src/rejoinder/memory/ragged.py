@@ -1,8 +1,8 @@
 """Many lists of numbers in two arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 from typing import Self
 
 import numpy as np
@@ -28,6 +28,14 @@ class Ragged:
 
     def __getitem__(self, index: int) -> np.ndarray:
         return self.values[self.starts[index] : self.starts[index + 1]]
+
+    def lists(self) -> list[tuple[int, ...]]:
+        values = self.values.tolist()
+        return [tuple(values[start:stop]) for start, stop in pairwise(self.starts.tolist())]
+
+    def renumbered(self, numbers: np.ndarray) -> Self:
+        """Each value becomes its entry in `numbers`."""
+        return replace(self, values=numbers[self.values].astype(np.int32))
 
     def owners(self) -> np.ndarray:
         """For each value, the index of its list."""

@@ -135,7 +135,8 @@ class Facts:
     def __init__(self, dialogues: Sequence[Dialogue], customers: Customers, keep: KeepList) -> None:
         self._keep = keep
         self._shared = customers.common(self._of_known_customer, FOR_A_PERSONAL_FACT) if customers.are_people else {}
-        self._repeated = _repeated_to_one(dialogues, customers) if len(customers) >= _ENOUGH_TO_COMPARE else set()
+        are_enough = customers.are_among_more or len(customers) >= _ENOUGH_TO_COMPARE
+        self._repeated = _repeated_to_one(dialogues, customers) if are_enough else set()
         self._repeated |= _perhaps_repeated_to_one(dialogues, customers)
 
     def may_be_in(self, dialogue: Dialogue) -> bool:

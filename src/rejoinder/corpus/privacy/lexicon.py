@@ -65,6 +65,10 @@ class Lexicon(BaseModel):
             standing=standing_phrases(customers),
         )
 
+    def including(self, other: "Lexicon") -> "Lexicon":
+        """What is common in either corpus. Their customers may be the same, and so are not added up."""
+        return Lexicon(**{name: sorted({*own, *getattr(other, name)}) for name, own in self.model_dump().items()})
+
     @cached_property
     def known(self) -> frozenset[str]:
         return frozenset(self.words)

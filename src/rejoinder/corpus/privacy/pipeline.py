@@ -136,9 +136,12 @@ def hide_rare(scrubbed: Scrubbed, lexicon: Lexicon, keep: KeepList) -> Dialogue:
     return scrubbed.dialogue
 
 
-def scrub_corpus(corpus: Corpus, keep: KeepList, trusts_guesses: bool = False) -> tuple[Corpus, Lexicon]:
+def scrub_corpus(
+    corpus: Corpus, keep: KeepList, trusts_guesses: bool = False, known: Lexicon | None = None
+) -> tuple[Corpus, Lexicon]:
+    """What an earlier corpus made `known` is not rare."""
     scrubbed = Spool(scrub_all(Spool(chain(corpus.train, corpus.valid)), keep, trusts_guesses))
     count = len(corpus.train)
-    lexicon = Lexicon.compile(Spool(each.dialogue for each in islice(scrubbed, count)))
+    lexicon = Lexicon.compile(Spool(each.dialogue for each in islice(scrubbed, count))).including(known or Lexicon())
     dialogues = (hide_rare(each, lexicon, keep) for each in scrubbed)
     return replace(corpus, train=Spool(islice(dialogues, count)), valid=Spool(dialogues)), lexicon
