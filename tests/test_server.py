@@ -310,7 +310,7 @@ def test_schemathesis_passes(server, tmp_path):
         "--seed=0",
     ]
     done = subprocess.run([*command, "--max-examples=25"], capture_output=True, text=True, cwd=tmp_path)
-    assert done.returncode == 0 and "Tested: 4" in done.stdout, done.stdout
+    assert done.returncode == 0 and "Tested: 5" in done.stdout, done.stdout
 
 
 def test_concurrent_callers_get_what_they_would_alone_and_are_counted(http):

@@ -16,6 +16,7 @@ from rejoinder.server.page import page_routes
 from rejoinder.server.responses import response_routes
 from rejoinder.server.service import Service
 from rejoinder.server.suggestions import suggestion_routes
+from rejoinder.server.transcripts import transcript_routes
 
 
 def create_app(service: Service, access: Access, log: ConversationLog | None = None) -> FastAPI:
@@ -26,6 +27,7 @@ def create_app(service: Service, access: Access, log: ConversationLog | None = N
     for routes in (chat_routes(service), response_routes(service)):
         app.include_router(routes)
         app.include_router(routes, prefix="/v1")  # Chatwoot appends /v1 to an address that may have it already
+    app.include_router(transcript_routes())
     app.include_router(page_routes())
     handle_errors(app)
     app.add_middleware(Guard, access=access, stopping=service.stopping)

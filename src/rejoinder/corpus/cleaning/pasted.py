@@ -55,7 +55,7 @@ def split(turn: Turn, people: Sequence[tuple[str, str]], dropped: Counter[str]) 
         if entries:
             entries[-1].lines = _AFTERWORD.split("\n".join(entries[-1].lines), maxsplit=1)[:1]
     elif turn.speaker == TRANSCRIPT:
-        entries = _entries(_unflattened(body).split("\n"), people, is_announced=True)
+        entries = _entries(unflattened(body).split("\n"), people, is_announced=True)
     else:
         entries = _entries(body.split("\n"), people, is_announced=False)
     if not entries:
@@ -66,7 +66,7 @@ def split(turn: Turn, people: Sequence[tuple[str, str]], dropped: Counter[str]) 
     return [_turn(entry, sides, turn) for entry in spoken]
 
 
-def _unflattened(text: str) -> str:
+def unflattened(text: str) -> str:
     """Some exports put a whole transcript on one line."""
 
     def on_a_new_line(label: re.Match[str]) -> str:

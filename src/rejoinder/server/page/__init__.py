@@ -1,15 +1,15 @@
-"""The page, which is served as it is written."""
+"""The page, which is served as it is written. `main.js` is its entry point."""
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from fastapi import APIRouter, Response
 
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 FILES = {
-    "/": ("index.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/icon.svg": ("icon.svg", "image/svg+xml"),
+    "/" if file.name == "index.html" else f"/{file.name}": file
+    for file in Path(__file__).parent.iterdir()
+    if file.suffix in _MEDIA_TYPES
 }
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -20,8 +20,8 @@ _HEADERS = {
 
 def page_routes() -> APIRouter:
     router = APIRouter(include_in_schema=False)
-    for path, (name, kind) in FILES.items():
-        router.add_api_route(path, _serving(Path(__file__).with_name(name).read_bytes(), kind), methods=["GET", "HEAD"])
+    for path, file in FILES.items():
+        router.add_api_route(path, _serving(file.read_bytes(), _MEDIA_TYPES[file.suffix]), methods=["GET", "HEAD"])
     return router
 
 

@@ -1,0 +1,76 @@
+"""`/v1/transcript`: a pasted conversation as messages, for the page to show."""
+
+import re
+from collections import Counter
+from itertools import groupby
+
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
+
+from rejoinder.corpus.cleaning import pasted
+from rejoinder.corpus.cleaning.markup import plain_spaces
+from rejoinder.corpus.dialogue import ASSISTANT, NOBODY, Dialogue, Turn, tidy
+from rejoinder.corpus.speakers import EVERYONE, side_of, take_sides
+from rejoinder.server.errors import REFUSALS, within_limit
+
+_LABEL_END = re.compile(r":\**(?: |$)")
+_SEPARATOR = re.compile(r" [/|] \n")  # between turns that were on one line
+_LONGEST_LABEL = 300  # characters, with its time and tags
+
+
+class Paste(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    text: str
+
+
+class Transcript(BaseModel):
+    messages: list[dict[str, str]] = Field(default=[], description="As `/v1/suggest` takes them. Empty for plain text.")
+    left_out: list[str] = Field(default=[], description="Lines that no message holds, such as notes and headings.")
+
+
+def unpack(text: str) -> Transcript:
+    text = tidy(_SEPARATOR.sub("\n", pasted.unflattened(tidy(plain_spaces(text)))))
+    turns = pasted.split(Turn(NOBODY, text), (), Counter()) or _between_people(text)
+    # Where no label says who the team is, the last to write is the one to be answered.
+    replier = ASSISTANT if any(turn.speaker == ASSISTANT for turn in turns) else EVERYONE
+    dialogue = take_sides(Dialogue(tuple(turns)), (replier,))
+    if not dialogue.turns:
+        return Transcript()
+    kept = {line for turn in dialogue.turns for line in tidy(turn.text).split("\n")}
+    left_out = [line for line in text.split("\n") if not _is_among(line, kept)]
+    return Transcript(messages=_messages(dialogue), left_out=left_out)
+
+
+def _between_people(text: str) -> list[Turn]:
+    """Labels that are only names might be the fields of a form, unless somebody speaks again."""
+    turns = pasted.split(Turn(pasted.TRANSCRIPT, text), (), Counter()) or []
+    speakers = [speaker for speaker, _ in groupby(turn.speaker for turn in turns)]
+    return turns if len(speakers) > len(set(speakers)) else []
+
+
+def _is_among(line: str, kept: set[str]) -> bool:
+    """With or without a label before it. A label on a line of its own says nothing."""
+    rests = (line[label.end() :] for label in _LABEL_END.finditer(line) if label.start() < _LONGEST_LABEL)
+    return line in kept or any(rest in kept for rest in rests) or bool(side_of(line.strip("*")))
+
+
+def _messages(dialogue: Dialogue) -> list[dict[str, str]]:
+    """With the name of a side's one speaker, which helps to fill blanks and to scrub."""
+    speakers = Counter(side for _, side in dialogue.people)
+    names = {side: {"name": name} for name, side in dialogue.people if speakers[side] == 1}
+    return [
+        {"role": turn.speaker, "content": turn.text.strip(), **names.get(turn.speaker, {})} for turn in dialogue.turns
+    ]
+
+
+def transcript_routes() -> APIRouter:
+    router = APIRouter(prefix="/v1")
+
+    @router.post("/transcript", responses=REFUSALS, operation_id="transcript")
+    def transcript(body: Paste) -> Transcript:
+        """Splits a pasted conversation into messages, as a log's reader would."""
+        within_limit([{"content": body.text}])
+        return unpack(body.text)
+
+    return router
