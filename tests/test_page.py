@@ -469,6 +469,8 @@ def test_send_and_copy_wait_for_blanks_to_be_filled(desk):
     desk.press("Control+Enter")
     desk.button("Send as it is").click()
     expect(desk.bubbles).to_have_text(["Where is [my parcel]?", "Press [Enter]."])
+    desk.draft.fill("Dear [name]")  # on their side, by mistake
+    desk.button("Copy").click()
     assert desk.page.evaluate("navigator.clipboard.readText()") == "Press [Enter]."
 
 

@@ -30,10 +30,11 @@ function moveOn(draft) {
   editor.focus();
 }
 
-/** Runs `action` unless the box is empty or a reply still has a blank. */
+/** Runs `action` unless the box is empty or has a blank. The other side's own message may hold anything. */
 function whenComplete(verb, action) {
   if (!editor.text().trim()) return editor.focus();
-  const blank = editor.side() === "assistant" && editor.selectFirstBlank();
+  const isTheirMessage = action === send && editor.side() === "user";
+  const blank = !isTheirMessage && editor.selectFirstBlank();
   if (!blank) return action();
   const overrule = { label: `${verb} as it is`, run: action };
   notify("draft", `Fill in the blank ${blank.text} first.`, { action: overrule, isWarning: true });
