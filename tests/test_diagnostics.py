@@ -2,6 +2,7 @@
 
 import copy
 import random
+from dataclasses import replace
 
 import pytest
 import torch
@@ -13,10 +14,13 @@ from rejoinder.corpus.readers import read_dialogues
 from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.evaluation import diagnostics
 from rejoinder.evaluation.cases import make_cases
-from rejoinder.evaluation.diagnostics import diagnose, verdicts
+from rejoinder.evaluation.diagnostics import diagnose
+from rejoinder.evaluation.faults import all_faults, network_verdicts
 from rejoinder.model.latents.gaussian import Gaussian
-from rejoinder.store.config import read_config
+from rejoinder.recipes.loading import load_recipe
+from rejoinder.store.config import Diagnosis, read_config
 from rejoinder.store.folder import load_model
+from rejoinder.training.summary import closing_words
 
 CONTEXT, CONTRAST, CODES, Z = "ignore the context", "at chance", "codes are not in use", "z is not in use"
 WORDS = ["red", "green", "blue", "black", "pink", "grey", "white", "brown"]
@@ -58,9 +62,9 @@ def test_a_sound_network_gets_no_warning_and_training_stores_that(tiny, cases):
     stored, measured = tiny.config.summary.diagnosis, diagnose(tiny, tiny.system, cases)
     assert stored.warnings == measured.warnings == () and measured.replies == 64
     assert measured.context_gain > 1 and measured.contrastive_loss < measured.chance_loss - 0.5
-    assert [line.partition(":")[0] for line in verdicts(measured)] == ["The codes are in use"]
+    assert [line.partition(":")[0] for line in network_verdicts(measured)] == ["The codes are in use"]
     assert diagnose(tiny, tiny.system, cases, quick=True).replies == 32
-    assert diagnose(tiny, tiny.system, cases[:7]) is None and "Too few" in verdicts(None)[0]
+    assert diagnose(tiny, tiny.system, cases[:7]) is None and "Too few" in network_verdicts(None)[0]
 
 
 def test_a_dead_contrastive_score_is_at_chance(tiny, cases):
@@ -81,7 +85,7 @@ def test_codes_that_change_nothing_or_share_nothing_are_unused(tiny, cases):
 def test_a_posterior_that_carries_the_reply_does_not_hide_an_ignored_context(autoencoder):
     found = read_config(autoencoder).summary.diagnosis
     assert faults(found) == {CONTEXT} and found.z_gain > 1 and found.kl > 1 and found.active_units
-    assert "The latent z is in use" in verdicts(found)[-1]
+    assert "The latent z is in use" in network_verdicts(found)[-1]
 
 
 @pytest.mark.parametrize("fault", ["low KL", "no active unit", "deaf decoder"])
@@ -134,3 +138,19 @@ def test_train_and_evaluate_say_the_same_of_a_network_that_learned_nothing(tmp_p
     report = evaluate(log, tmp_path, limit=32, typed=0)
     assert faults(report.diagnosis) == {CONTEXT, CONTRAST, CODES}
     assert set(report.diagnosis.warnings) <= set(report.verdicts)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "context_gain", "shown"), [("pretrained", 5, 0), ("chat", 5, 0), ("pretrained", 0, 1), ("cvae-cl", 5, 1)]
+)
+def test_a_support_team_is_warned_only_of_an_ignored_context(tiny, tmp_path, recipe, context_gain, shown):
+    figures = Diagnosis(32, context_gain, context_margin=1, contrastive_loss=3.4, chance_loss=3.4)
+    summary = tiny.config.summary.model_copy(update={"diagnosis": replace(figures, warnings=all_faults(figures))})
+    assert closing_words(summary, load_recipe(recipe), tmp_path).count("Warning:") == shown
+
+
+@pytest.mark.parametrize(("z_gain", "verdict"), [(0.5, "z is not in use"), (1.5, "z is in use")])
+def test_a_z_without_a_density_is_judged_by_its_gain(z_gain, verdict):
+    figures = Diagnosis(32, context_gain=5, context_margin=1, z_gain=z_gain)
+    said, caveat = network_verdicts(replace(figures, warnings=all_faults(figures)))
+    assert verdict in said and "no density" in caveat

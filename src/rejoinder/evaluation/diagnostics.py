@@ -15,8 +15,9 @@ import torch
 from torch import Tensor
 
 from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.evaluation.faults import FEWEST_REPLIES, all_faults
 from rejoinder.evaluation.likelihood import active_units
-from rejoinder.evaluation.metrics import FEWEST_CONTEXTS, Estimate, conversation_starts
+from rejoinder.evaluation.metrics import Estimate, conversation_starts
 from rejoinder.latents.rows import ChosenLatents, Pair, tokenised_pair
 from rejoinder.model.batch import Batch
 from rejoinder.model.constants import NO_CODE
@@ -30,15 +31,9 @@ from rejoinder.suggest.candidates import decoding_rules
 from rejoinder.suggest.decoding import Plan, decode
 
 _LARGE = 20_000_000  # parameters
-_REPLIES, _REPLIES_IF_LARGE, _FEWEST_REPLIES = 128, 32, 8
+_REPLIES, _REPLIES_IF_LARGE = 128, 32
 _GROUP_SIZE = 32  # replies that are scored together, and that lend each other contexts and codes
 _SHORT_CONTEXT, _SHORT_REPLY = 48, 10  # tokens
-
-# Below these a part counts as unused. All but the last are in nats per reply.
-_LEAST_GAIN = 0.1
-_LEAST_KL = 1.0
-_LEAST_LEAD_OVER_CHANCE = 0.05
-_LEAST_ON_OTHER_CODES = 0.1  # the share of replies that the commonest code leaves to the others
 
 
 @dataclass
@@ -71,8 +66,7 @@ class _Measures:
             kl=mean(self.kls),
             active_units=active_units(torch.stack(self.posterior_means)) if self.posterior_means else None,
         )
-        faults = (fault(figures) for fault in (_context_fault, _contrastive_fault, _code_fault, _z_fault))
-        return replace(figures, warnings=tuple(filter(None, faults)))
+        return replace(figures, warnings=all_faults(figures))
 
 
 class _Latents(NamedTuple):
@@ -90,12 +84,12 @@ def diagnose(
 
     With `quick` it stops as soon as nothing seems wrong, and tries a large network on a few short texts first.
     """
-    if len(cases) < _FEWEST_REPLIES:
+    if len(cases) < FEWEST_REPLIES:
         return None
     if sum(weight.numel() for weight in system.parameters()) < _LARGE:
         return _diagnose(model, system, cases, _REPLIES, seed, quick)
     if quick:
-        glance = _diagnose(_with_short_texts(model), system, cases, _FEWEST_REPLIES, seed, quick)
+        glance = _diagnose(_with_short_texts(model), system, cases, FEWEST_REPLIES, seed, quick)
         if not glance.warnings:
             return glance
     return _diagnose(model, system, cases, _REPLIES_IF_LARGE, seed, quick)
@@ -188,73 +182,3 @@ def _next_unlike(*traits: Sequence[object]) -> list[int]:
         )
         for row in range(count)
     ]
-
-
-def _context_fault(found: Diagnosis) -> str | None:
-    """With few replies even a sound network's margin would reach down to 0, so only the gain itself counts."""
-    doubt = found.context_margin if found.replies >= FEWEST_CONTEXTS else 0
-    if found.context_gain - doubt >= _LEAST_GAIN:
-        return None
-    return (
-        "The network seems to ignore the context: swapping contexts costs nothing that can be measured. Held-out "
-        f"replies lose {found.context_gain:.2f} ± {found.context_margin:.2f} nats under other conversations' contexts."
-    )
-
-
-def _contrastive_fault(found: Diagnosis) -> str | None:
-    if found.contrastive_loss is None or found.chance_loss is None:
-        return None
-    if found.chance_loss - found.contrastive_loss >= _LEAST_LEAD_OVER_CHANCE:
-        return None
-    return (
-        f"The contrastive loss is at chance or worse: {found.contrastive_loss:.2f} on held-out replies, where guessing "
-        f"gives {found.chance_loss:.2f}. Its score does not tell which reply belongs to which conversation."
-    )
-
-
-def _code_fault(found: Diagnosis) -> str | None:
-    if found.commonest_code_share is None or found.code_gain is None:
-        return None
-    if 1 - found.commonest_code_share < _LEAST_ON_OTHER_CODES:
-        return f"The codes are not in use: {found.commonest_code_share:.0%} of held-out replies fall on one code."
-    if found.code_gain < _LEAST_GAIN:
-        return f"The codes are not in use: they change nothing. A wrong one costs a reply {found.code_gain:.2f} nats."
-    return None
-
-
-def _z_fault(found: Diagnosis) -> str | None:
-    """A KL can be held up by free bits while the decoder ignores z, so the gain counts as well."""
-    if found.z_gain is None:
-        return None
-    if found.kl is not None and (found.kl < _LEAST_KL or not found.active_units):
-        return (
-            f"The latent z is not in use: its KL is {found.kl:.2f} nats, with {found.active_units} active units. "
-            f"One that is in use has at least {_LEAST_KL:g} nat and one unit."
-        )
-    if found.z_gain < (_LEAST_KL if found.kl is None else _LEAST_GAIN):
-        return (
-            "The latent z is not in use: it changes next to nothing. A z from the prior, in place of a reply's own, "
-            f"costs that reply {found.z_gain:.2f} nats."
-        )
-    return None
-
-
-def verdicts(found: Diagnosis | None) -> list[str]:
-    """For `evaluate`: the warnings, and a word on each latent that is in use."""
-    if found is None:
-        return [f"Too few contexts to say whether the network uses them and its latents: that takes {_FEWEST_REPLIES}."]
-    lines = list(found.warnings)
-    if found.code_gain is not None and not _code_fault(found):
-        lines.append(
-            f"The codes are in use: a wrong one costs a reply {found.code_gain:.1f} nats, and the commonest takes "
-            f"{found.commonest_code_share:.0%} of the replies."
-        )
-    if found.kl is not None and not _z_fault(found):
-        lines.append(f"The latent z is in use: its KL is {found.kl:.2f} nats, with {found.active_units} active units.")
-    if found.z_gain is not None and found.kl is None:
-        if not _z_fault(found):
-            lines.append(f"The latent z is in use: one from the prior costs a reply {found.z_gain:.1f} nats.")
-        lines.append("Its latent has no density, so its perplexity is a loose upper bound, from the prior's draws.")
-    if found.code_gain is None and found.z_gain is None:
-        lines.append("The model has no latent.")
-    return lines

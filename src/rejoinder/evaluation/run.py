@@ -11,6 +11,7 @@ from rejoinder.errors import RejoinderError
 from rejoinder.evaluation import floors
 from rejoinder.evaluation.bootstrap import paired
 from rejoinder.evaluation.coverage import Coverage, quality_by_share
+from rejoinder.evaluation.faults import network_verdicts
 from rejoinder.evaluation.judges import Judge, load_judge
 from rejoinder.evaluation.keystrokes import Keystrokes
 from rejoinder.evaluation.metrics import Answers, matches, mean_over_cases, score
@@ -98,11 +99,11 @@ def evaluate(
 def _network_findings(responder: Responder | None, cases: Sequence[Dialogue], seed: int) -> _NetworkFindings:
     if not responder or not responder.model.config.recipe.has_network:
         return _NetworkFindings(None, None, [])
-    from rejoinder.evaluation import diagnostics  # these import torch
+    from rejoinder.evaluation.diagnostics import diagnose  # these import torch
     from rejoinder.evaluation.likelihood import measure_likelihood
 
-    diagnosis = diagnostics.diagnose(responder.model, responder.model.system, cases, seed)
-    return _NetworkFindings(measure_likelihood(responder, cases, seed), diagnosis, diagnostics.verdicts(diagnosis))
+    diagnosis = diagnose(responder.model, responder.model.system, cases, seed)
+    return _NetworkFindings(measure_likelihood(responder, cases, seed), diagnosis, network_verdicts(diagnosis))
 
 
 def _default_report(

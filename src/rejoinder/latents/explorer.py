@@ -46,7 +46,7 @@ class Step:
 
 @dataclass(frozen=True)
 class GridRow:
-    """One code's replies, for each draw of z. A model without codes has one row, whose other fields are None."""
+    """One code's replies, for each draw of z. A model without codes has one row, with None for its code."""
 
     code: int | None
     probability: float | None  # under the prior
@@ -68,8 +68,8 @@ class Latents:
         self.code_count: int = self._system.code_count  # 0 without codes
         self.z_size: int = self._system.noise_size  # 0 without a z
         self.acts: tuple[str, ...] = ACTS if recipe.has_acts else ()  # the codes' names, where they have any
-        self.is_gaussian: bool = self.z_size > 0 and recipe.latent.form not in ("implicit", "sequential")
         self.has_density: bool = self.z_size > 0 and recipe.latent.form != "implicit"
+        self.is_gaussian: bool = self.has_density and not self._system.has_z_per_token
 
     @classmethod
     def load(cls, folder: PathLike | None = None) -> Self:

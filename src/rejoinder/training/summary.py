@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rejoinder.corpus.loading import Corpus
+from rejoinder.evaluation.faults import context_fault
+from rejoinder.recipes.loading import is_everyday
 from rejoinder.recipes.settings import Recipe
-from rejoinder.store.config import Comparison, Ending, TrainingSummary
+from rejoinder.store.config import Comparison, Diagnosis, Ending, TrainingSummary
 from rejoinder.store.folder import Model
 from rejoinder.training.calibration import validation_cases
 
@@ -60,12 +62,23 @@ def closing_words(summary: TrainingSummary, recipe: Recipe, folder: Path) -> str
         if summary.still_improving
         else "Validation had stopped improving: more conversations would help, and more time would not."
     )
-    warnings = "".join(f"Warning: {line}\n" for line in (summary.diagnosis.warnings if summary.diagnosis else ()))
+    warnings = "".join(f"Warning: {line}\n" for line in _warnings(summary.diagnosis, recipe))
     return (
         f"Saved {folder} after {summary.steps:,} steps ({summary.epochs:.1f} epochs, {summary.minutes:.1f} minutes), "
         f"at validation perplexity {summary.validation_perplexity:.1f}.\n"
         f"{_against_lookup(summary.comparison)}{warnings}{advice}"
     )
+
+
+def _warnings(diagnosis: Diagnosis | None, recipe: Recipe) -> tuple[str, ...]:
+    """A pretrained everyday model still answers without its codes and contrastive score, which a short run barely
+    trains. So its owner is told only if it ignores the context.
+    """
+    if diagnosis is None:
+        return ()
+    if is_everyday(recipe) and recipe.backbone.base:
+        return (fault,) if (fault := context_fault(diagnosis)) else ()
+    return diagnosis.warnings
 
 
 def _against_lookup(found: Comparison | None) -> str:
