@@ -65,8 +65,8 @@ def scaling(data: Data, smallest: int = 100_000, largest: int = 1_000_000) -> No
 
 
 @app.command()
-def serving(data: Data, model: Path, clients: int = 32, seconds: float = 60) -> None:
-    """Throughput, errors and memory under concurrent clients."""
+def serving(data: Data, model: Path, clients: int = 32, seconds: float = 30) -> None:
+    """Waits, errors and memory under concurrent clients."""
     from benchmarks.serving import under_load
 
     under_load(model, data, clients, seconds)

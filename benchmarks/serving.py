@@ -1,63 +1,79 @@
 """The server under one client and under many."""
 
 import asyncio
+import random
+import re
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from itertools import cycle
 from pathlib import Path
-from statistics import median
 
 import httpx
+import numpy as np
 import psutil
 
 from rejoinder.corpus.readers import read_dialogues
+from rejoinder.corpus.speakers import choose_repliers
+from rejoinder.evaluation.cases import make_cases
+
+_CASES = 2000
+_COLUMNS = (
+    "Clients",
+    "Answers",
+    "A second",
+    "Median wait, s",
+    "90th percentile",
+    "Longest",
+    "Errors",
+    "Memory alone",
+    "MB",
+)
 
 
 def under_load(folder: Path, data: Path, clients: int, seconds: float) -> None:
-    """The many ask about exactly the conversations that the one got through, so that both do the same work."""
+    """Each client asks again as soon as it is answered, about another conversation."""
     dialogues = read_dialogues([data])
-    bodies = [
-        {"messages": [{"role": t.speaker, "content": t.text} for t in d.turns], "always": True} for d in dialogues
-    ]
+    cases = make_cases(dialogues, choose_repliers(dialogues), _CASES)
+    random.Random(0).shuffle(cases)
+    bodies = cycle({"messages": [{"role": t.speaker, "content": t.text} for t in case.turns]} for case in cases)
     command = [sys.executable, "-m", "rejoinder", "serve", "--port=0", "--model", str(folder)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            url, server = process.stderr.readline().split()[-1], psutil.Process(process.pid)
-            print(
-                "\n| Clients | Answers | A second | Median wait, s | Errors | Unlike alone | MB by quarter |\n"
-                + "|---" * 7
-                + "|"
-            )
-            alone: dict[int, list[str]] = {}
-            one = asyncio.run(_load(url, bodies, 1, seconds, alone, server))
-            many = asyncio.run(_load(url, bodies[: len(alone)], clients, seconds, alone, server))
+            if not (said := process.stderr.readline()).startswith("Serving on"):
+                raise SystemExit(said)
+            print(f"| {' | '.join(_COLUMNS)} |\n{'|---' * len(_COLUMNS)}|")
+            for count, share in ((1, 1 / 3), (clients, 1)):
+                asyncio.run(_load(said.split()[-1], bodies, count, share * seconds, psutil.Process(process.pid)))
         finally:
             process.terminate()
-    print(f"\n{clients} clients get {many / one:.2f} times the answers of one.")
 
 
-async def _load(
-    url: str, bodies: list[dict], clients: int, seconds: float, alone: dict[int, list[str]], server: psutil.Process
-) -> float:
-    waits, errors, unlike, megabytes = list[float](), 0, 0, [0.0] * 4
-    numbered, began = cycle(enumerate(bodies)), time.perf_counter()
+async def _load(url: str, bodies: Iterator[dict], clients: int, seconds: float, server: psutil.Process) -> None:
+    waits = list[float]()
+    errors = 0
+    megabytes = 0.0
 
     async def client(http: httpx.AsyncClient) -> None:
-        nonlocal errors, unlike
+        nonlocal errors, megabytes
         while (sent := time.perf_counter()) < began + seconds:
-            number, body = next(numbered)
-            response = await http.post("/v1/suggest", json=body)
+            response = await http.post("/v1/suggest", json=next(bodies))
             waits.append(time.perf_counter() - sent)
-            texts = [reply["text"] for reply in response.json().get("replies", [])]
-            errors, unlike = errors + response.is_error, unlike + (alone.setdefault(number, texts) != texts)
-            quarter = min(int(4 * (time.perf_counter() - began) / seconds), 3)
-            megabytes[quarter] = max(megabytes[quarter], server.memory_info().rss / 1e6)
+            errors += response.is_error
+            megabytes = max(megabytes, server.memory_info().rss / 1e6)
 
     async with httpx.AsyncClient(base_url=url, timeout=300, trust_env=False) as http:
+        before, began = await _by_memory_alone(http), time.perf_counter()
         await asyncio.gather(*(client(http) for _ in range(clients)))
-    rate, memory = len(waits) / (time.perf_counter() - began), ", ".join(f"{each:.0f}" for each in megabytes)
+        rate = len(waits) / (time.perf_counter() - began)
+        alone = (await _by_memory_alone(http) - before) / len(waits)
+    quantiles = " | ".join(f"{wait:.2f}" for wait in np.quantile(waits, (0.5, 0.9, 1)))
     print(
-        f"| {clients} | {len(waits)} | {rate:.2f} | {median(waits):.2f} | {errors} | {unlike} | {memory} |", flush=True
+        f"| {clients} | {len(waits)} | {rate:.1f} | {quantiles} | {errors} | {alone:.0%} | {megabytes:.0f} |",
+        flush=True,
     )
-    return rate
+
+
+async def _by_memory_alone(http: httpx.AsyncClient) -> float:
+    return float(re.findall(r"(?m)^rejoinder_memory_alone_total (.*)", (await http.get("/metrics")).text)[0])

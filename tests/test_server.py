@@ -326,7 +326,7 @@ def test_concurrent_callers_get_what_they_would_alone_and_are_counted(http):
 
 
 def test_waiting_requests_share_a_batch_and_a_full_queue_refuses_at_once(model, monkeypatch):
-    responder, sizes, gate = Responder.load(model), [], threading.Event()
+    responder, sizes, gate = Responder.load(model, {"reply.writing": True}), [], threading.Event()
     finish, dialogue = responder.finish, responder.with_sides(REFUND)
     monkeypatch.setattr(
         responder, "finish", lambda asked: sizes.append(len(asked)) or (gate.wait(30) and finish(asked))
@@ -391,7 +391,7 @@ def test_a_key_an_allowed_origin_and_sigterm_with_requests_half_sent(model):
 
 
 def test_a_failure_spares_its_neighbours_and_a_caller_who_left_is_skipped(model, monkeypatch):
-    responder, seeds = Responder.load(model), []
+    responder, seeds = Responder.load(model, {"reply.writing": True}), []
     finish, dialogue = responder.finish, responder.with_sides(REFUND)
 
     def failing(questions):

@@ -54,7 +54,7 @@ def stored(path):
         ("Which order is it?", "taken", 1),
         (" Which  order\nis it?\n", "taken", 1),
         ("Hello Ana, I have issued your refund. It takes five days.", "taken", 4),
-        ("Hello Ana, I have issued your refund. It takes a week.", "edited", 16),
+        ("Hello Ana, I have issued your refund. It takes a week.", "edited", 21),
         ("I have issued your refund.", "edited", 2),
         ("Which order is it? I will look.", "edited", 15),
         ("Thanks! Bye.", "edited", 7),

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.corpus.dialogue import Dialogue, tidy
 from rejoinder.corpus.readers import grid
 from rejoinder.corpus.readers.text import read_text
 from rejoinder.errors import RejoinderError
@@ -107,7 +107,7 @@ def _rows(path: Path) -> list[tuple[str, dict[str, str]]]:
     header = grid.find_header(text, names, [tuple(names)])
     if header is None or len(header.columns) < len(names) or not (rows := grid.rows(text, path, header)):
         raise RejoinderError(f"{path}: not a sheet. It needs rows under the columns {', '.join(names)}.")
-    return rows
+    return [(place, {name: tidy(cell) for name, cell in row.items()}) for place, row in rows]
 
 
 def _outcome(cell: str, first_side: int, place: str, question: str) -> int:

@@ -14,7 +14,7 @@ from rejoinder.server.errors import REFUSALS, RefusedError, within_limit
 from rejoinder.server.limits import MOST_MESSAGES
 from rejoinder.server.metrics import Metrics, total
 from rejoinder.server.service import Service
-from rejoinder.server.suggestions import Message, Text, Whole
+from rejoinder.server.suggestions import WHOLE, Message, Text, Whole
 from rejoinder.server.uptake import Outcome, uptake
 from rejoinder.store.folder import Model
 from rejoinder.suggest.answers import MOST_OTHERS
@@ -31,7 +31,7 @@ class FeedbackRequest(BaseModel):
     shown: list[Text] = Field(max_length=MOST_OTHERS, description="The suggestions that the agent saw.")
     sent: Text = Field(min_length=1, description="The reply that the agent sent.")
     messages: list[Message] = Field(default=[], max_length=MOST_MESSAGES, description="The conversation before it.")
-    keystrokes: Annotated[Whole, Field(ge=0, le=10**6)] | None = Field(
+    keystrokes: Annotated[int, Field(ge=0, le=10**6), WHOLE] | None = Field(
         default=None, description="The keys that the agent pressed. Otherwise they are estimated."
     )
     customer_id: Id = Field(default=None, description="Stored with the conversation, so that it can be forgotten.")

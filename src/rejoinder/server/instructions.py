@@ -12,7 +12,7 @@ _REPLYING = (
 )
 _EDITING = (
     "summari[sz]e|condense|recap|rewrite|rephrase|reword|paraphrase|proofread|transform|translate|shorten|classify"
-    "|categori[sz]e|label|tag"
+    "|categori[sz]e|(?:label|tag)(?= (?:the|this|each) )|(?:fix|correct|check)(?= (?:the |any )?(?:grammar|spelling))"
 )
 # These also describe a support agent's work, so they count only with a text as their object.
 _AMBIGUOUS = (
@@ -20,8 +20,8 @@ _AMBIGUOUS = (
     "|rate|determine|decide|generate|write|writing|create|provide"
 )
 _TEXT = (
-    r"(?:grammar|spelling|drafts?|summary|titles?|labels?|tags?|sentiment|keywords|results?|whether"
-    r"|(?<=following )\w+|(?<=this )(?:message|text|response|reply)|conversation(?= and (?:select|choose|label)))"
+    r"(?:drafts?|summary|titles?|labels?|tags?|sentiment|keywords|results?|whether"
+    r"|(?<=following )\w+|(?<=this )(?:message|text)|conversation(?= and (?:select|choose|label)))"
 )
 _ORDER = (
     r"(?:^\W*|[.!?:]\s+|\b(?:task|goal|job|role|purpose)(?: now)? is to |\byou (?:will|should|must|are) "

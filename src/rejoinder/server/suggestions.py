@@ -22,9 +22,8 @@ _NOT_BOTH: dict[str, Any] = {
 
 Text = Annotated[str, Field(max_length=LONGEST)]
 # JSON Schema counts 3.0 as an integer.
-Whole = Annotated[
-    int, BeforeValidator(lambda given: int(given) if isinstance(given, float) and given.is_integer() else given)
-]
+WHOLE = BeforeValidator(lambda given: int(given) if isinstance(given, float) and given.is_integer() else given)
+Whole = Annotated[int, WHOLE]
 
 
 class Message(BaseModel):

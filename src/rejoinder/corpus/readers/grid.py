@@ -9,7 +9,6 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from rejoinder.corpus.dialogue import tidy
 from rejoinder.corpus.readers.text import HEAD
 from rejoinder.errors import RejoinderError
 
@@ -108,5 +107,5 @@ def rows(text: str, path: Path, header: Header) -> list[tuple[str, dict[str, str
     for line, cells, problem in stream(io.StringIO(text), header):
         if problem:
             raise RejoinderError(f"{path}, line {line}: {problem}")
-        found.append((f"{path}, line {line}", {name: tidy(cells[index]) for name, index in header.columns.items()}))
+        found.append((f"{path}, line {line}", {name: cells[index] for name, index in header.columns.items()}))
     return found
