@@ -19,17 +19,7 @@ from rejoinder.corpus.speakers import choose_repliers
 from rejoinder.evaluation.cases import make_cases
 
 _CASES = 2000
-_COLUMNS = (
-    "Clients",
-    "Answers",
-    "A second",
-    "Median wait, s",
-    "90th percentile",
-    "Longest",
-    "Errors",
-    "Memory alone",
-    "MB",
-)
+_HEADER = "| Clients | Answers | A second | Median, s | 90% | Longest | Errors | Memory alone | CPU ms each | MB |"
 
 
 def under_load(folder: Path, data: Path, clients: int, seconds: float) -> None:
@@ -43,7 +33,7 @@ def under_load(folder: Path, data: Path, clients: int, seconds: float) -> None:
         try:
             if not (said := process.stderr.readline()).startswith("Serving on"):
                 raise SystemExit(said)
-            print(f"| {' | '.join(_COLUMNS)} |\n{'|---' * len(_COLUMNS)}|")
+            print(_HEADER, "|---" * (_HEADER.count("|") - 1) + "|", sep="\n")
             for count, share in ((1, 1 / 3), (clients, 1)):
                 asyncio.run(_load(said.split()[-1], bodies, count, share * seconds, psutil.Process(process.pid)))
         finally:
@@ -65,14 +55,14 @@ async def _load(url: str, bodies: Iterator[dict], clients: int, seconds: float, 
 
     async with httpx.AsyncClient(base_url=url, timeout=300, trust_env=False) as http:
         before, began = await _by_memory_alone(http), time.perf_counter()
+        spent = sum(server.cpu_times()[:2])
         await asyncio.gather(*(client(http) for _ in range(clients)))
         rate = len(waits) / (time.perf_counter() - began)
+        cpu = 1000 * (sum(server.cpu_times()[:2]) - spent) / len(waits)
         alone = (await _by_memory_alone(http) - before) / len(waits)
     quantiles = " | ".join(f"{wait:.2f}" for wait in np.quantile(waits, (0.5, 0.9, 1)))
-    print(
-        f"| {clients} | {len(waits)} | {rate:.1f} | {quantiles} | {errors} | {alone:.0%} | {megabytes:.0f} |",
-        flush=True,
-    )
+    print(f"| {clients} | {len(waits)} | {rate:.1f} | {quantiles} | {errors} |", end=" ")
+    print(f"{alone:.0%} | {cpu:.0f} | {megabytes:.0f} |", flush=True)
 
 
 async def _by_memory_alone(http: httpx.AsyncClient) -> float:

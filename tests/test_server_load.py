@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -105,11 +106,11 @@ def watched(tmp_path, trained):
     reloader, service = Reloader(link, lambda: Responder.load(link)), Service(Responder.load(link), "toy")
 
     def reloads():
-        before = service.batcher
+        before = weakref.ref(service.batcher)
         for _ in range(3):
             reloader.check(service)
         assert service.batcher.responder.suggest(REFUND, always=True)
-        return service.batcher is not before
+        return service.batcher is not before()
 
     return link, reloads, service
 
@@ -130,4 +131,6 @@ def test_a_missing_damaged_or_provisional_model_is_not_taken_up(watched, tmp_pat
     (new / "config.json").write_text(config.model_copy(update={"is_provisional": True}).model_dump_json())
     assert not reloads()
     (new / "config.json").write_text(config.model_dump_json())
+    engine = weakref.ref(service.batcher.responder._proposer.engine)
     assert reloads() and service.batcher.responder.suggest(REFUND, always=True)[0].text == "Soon."
+    assert engine() is None

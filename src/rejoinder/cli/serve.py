@@ -50,7 +50,7 @@ def serve(
     from rejoinder.server.conversation_log import ConversationLog
     from rejoinder.server.listening import Listener
     from rejoinder.server.reloading import Reloader
-    from rejoinder.server.service import Service
+    from rejoinder.server.service import Service, warmed_up
 
     logger = logging.getLogger("rejoinder.server")
     logger.setLevel(logging.INFO)
@@ -67,7 +67,7 @@ def serve(
             block=read_list(block),
         )
         reloader = Reloader(model, load) if reload and model and model.is_dir() else None
-        service = Service(load(), tidy(model.resolve().name) if model else "default", patience)
+        service = Service(warmed_up(load()), tidy(model.resolve().name) if model else "default", patience)
         app = create_app(service, listener.access, log)
         print(f"Serving on {listener.url}", file=sys.stderr, flush=True)
         with reloader.watching(service) if reloader else nullcontext():

@@ -49,6 +49,10 @@ class Batcher:
         preparing = ThreadPoolExecutor(1, "rejoinder-lists")
         self._approval = lru_cache(_LISTS_KEPT)(partial(preparing.submit, responder.approval))
 
+    @property
+    def is_idle(self) -> bool:
+        return not self._open
+
     async def answer(self, dialogue: Dialogue, request: Request) -> Answer:
         if self._open >= MOST_WAITING:
             raise RefusedError(429, f"{MOST_WAITING} requests are waiting already.", headers={"Retry-After": "1"})

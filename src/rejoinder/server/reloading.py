@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rejoinder.server.service import Service
+from rejoinder.server.batching import Batcher
+from rejoinder.server.service import Service, warmed_up
 from rejoinder.store.config import read_config
 from rejoinder.store.files import CARD, MODEL_FILES
 from rejoinder.suggest.responder import Responder
@@ -23,6 +24,7 @@ class Reloader:
         """Make it before the first model is loaded, so that a change during that is not missed."""
         self._folder, self._load = folder, load
         self._tried = self._seen = self._state()
+        self._retired: Batcher | None = None
 
     @contextmanager
     def watching(self, service: Service) -> Iterator[None]:
@@ -42,6 +44,9 @@ class Reloader:
 
     def check(self, service: Service) -> None:
         """A folder is tried once for each change, when it has been at rest since the last check."""
+        if self._retired and self._retired.is_idle:
+            self._retired = None
+            gc.collect()  # an engine refers to itself, and its weights would stay until the collector next ran
         before, self._seen = self._seen, self._state()
         if self._seen != before or self._seen == self._tried:
             return
@@ -50,14 +55,13 @@ class Reloader:
             if read_config(self._folder).is_provisional and service.batcher.responder.model.config.recipe.has_network:
                 _logger.info("%s is being trained. The earlier model answers until that is done.", self._folder)
                 return
-            gc.collect()  # so that the model before the last is gone
-            responder = self._load()
-            responder.suggest("Hello", always=True)  # it must answer before it is trusted to
+            responder = warmed_up(self._load())
         except Exception as error:  # whatever is wrong with the new model, the old one is fine
             service.metrics.reloads.labels("failed").inc()
             _logger.warning("The earlier model goes on answering. %s", str(error) or type(error).__name__)
             return
         if self._state() == self._tried:  # otherwise it may have read parts of two models
+            self._retired = service.batcher
             service.take_up(responder)
             service.metrics.reloads.labels("loaded").inc()
             _logger.info("Now serving the new model in %s.", self._folder)

@@ -9,6 +9,13 @@ from rejoinder.server.metrics import Metrics
 from rejoinder.suggest.responder import Responder
 
 
+def warmed_up(responder: Responder) -> Responder:
+    """A first answer shows that the model works, and loads what is only loaded on first use."""
+    if not responder.suggest("Hello"):
+        responder.suggest("Hello", always=True)
+    return responder
+
+
 class Service:
     def __init__(self, responder: Responder, name: str, patience: float = PATIENCE_SECONDS) -> None:
         self.name, self._patience = name, patience
