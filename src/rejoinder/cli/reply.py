@@ -20,7 +20,6 @@ from rejoinder.cli.options import (
     ModelFolder,
     Seed,
     Settings,
-    given,
     parse_columns,
     parse_settings,
     read_list,
@@ -83,7 +82,8 @@ def reply(
         responder.suggest_many([turns] if turns else dialogues, n, seed=seed, method=method, **wishes)
     ):
         if as_json:
-            print(json.dumps(given(**answer.as_dict())), flush=True)
+            fields = {key: value for key, value in answer.as_dict().items() if value not in (None, [])}
+            print(json.dumps({"replies": []} | fields), flush=True)
             continue
         if dialogues:
             print("\n" * bool(index) + quoted([dialogues[index].turns[-1].text]))

@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.server.errors import RefusedError
@@ -47,7 +47,7 @@ class Batcher:
         self._working = list[asyncio.Task[None]]()
         # A list is prepared once, on a thread of its own, and only the requests that bring it wait for that.
         preparing = ThreadPoolExecutor(1, "rejoinder-lists")
-        self._approval = lru_cache(_LISTS_KEPT)(partial(preparing.submit, responder.approval))
+        self._approval = lru_cache(_LISTS_KEPT)(lambda replies: preparing.submit(responder.approval, replies))
 
     @property
     def is_idle(self) -> bool:

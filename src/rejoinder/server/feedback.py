@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from functools import partial
 from typing import Annotated, get_args
 
 from fastapi import APIRouter
@@ -55,10 +56,14 @@ class Feedback(BaseModel):
 
 def feedback_routes(service: Service, log: ConversationLog | None) -> APIRouter:
     router, metrics = APIRouter(prefix="/v1"), service.metrics
+
+    def share(name: str) -> float:
+        return getattr(_totals(metrics), name)
+
     for outcome in get_args(Outcome):
         metrics.feedback.labels(outcome)
-        metrics.uptake.labels(outcome).set_function(lambda name=outcome: getattr(_totals(metrics), name))
-    metrics.saved.set_function(lambda: _totals(metrics).keystrokes_saved)
+        metrics.uptake.labels(outcome).set_function(partial(share, outcome))
+    metrics.saved.set_function(partial(share, "keystrokes_saved"))
 
     @router.get("/feedback", operation_id="totals")
     async def totals() -> Totals:

@@ -123,7 +123,7 @@ def _events(response: Json) -> Iterator[tuple[str, Json]]:
     key = "refusal" if part["type"] == "refusal" else "text"
     place = {"item_id": message["id"], "output_index": 0, "content_index": 0}
     logprobs: Json = {"logprobs": []} if key == "text" else {}
-    begun = response | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    begun: Json = response | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
     yield "created", {"response": begun}
     yield "in_progress", {"response": begun}
     yield "output_item.added", {"output_index": 0, "item": message | {"status": "in_progress", "content": []}}
