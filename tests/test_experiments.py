@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+import math
 import random
 import re
+import shutil
+import socket
 import tarfile
 import threading
 import zipfile
@@ -12,7 +15,9 @@ from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
+import numpy as np
 import pytest
+import torch
 from toys import TOY
 
 from rejoinder import RejoinderError, reproduce
@@ -23,10 +28,16 @@ from rejoinder.corpus.leaks import without_near_copies
 from rejoinder.corpus.loading import load_corpus
 from rejoinder.corpus.readers import read_dialogues
 from rejoinder.corpus.synthetic import helpdesk_log
-from rejoinder.experiments import run
+from rejoinder.evaluation.document import Table
+from rejoinder.evaluation.metrics import Estimate
+from rejoinder.experiments import answering, labels, run
 from rejoinder.experiments.datasets import prepare_dataset
+from rejoinder.experiments.labeller import Labeller
 from rejoinder.experiments.plan import PAPERS, SCALES, chosen, load_paper, load_scale, plan_rows
-from rejoinder.experiments.theory import check_theory
+from rejoinder.experiments.results import Lead
+from rejoinder.experiments.theory import check_theory, least_kl, measure_thresholds
+from rejoinder.model.latents.gaussian import Gaussian
+from rejoinder.model.objectives.relaxed_kl import relaxed_kl
 from rejoinder.recipes.loading import load_recipe
 
 
@@ -156,7 +167,7 @@ def test_circa_is_split_by_question_and_training_sees_no_label(tmp_path):
     questions = [{dialogue.turns[0].text for dialogue in part} for part in (train, valid, test)]
     assert sum(map(len, questions)) == len(set().union(*questions)) == 40
     assert len(train) == 8 * len(questions[0]) and {len(case.references) for case in test} == {8}
-    assert dataset.questions()["test"][0].labels == ("yes", "no", "conditional", "unclear") * 2
+    assert dataset.questions["test"][0].labels == ("yes", "no", "conditional", "unclear") * 2
     assert "conditional" not in dataset.path("train").read_text()
     records = (
         {"context": [each.text], "good": each.answers, "labels": {"good": each.labels}} for each in read_circa(path)
@@ -233,6 +244,51 @@ def test_the_theorem_and_the_proposition_hold_only_under_their_assumptions():
     assert equal == bound == positive == 1 and unequal < 0.01 and mixed < 0.5
 
 
+def test_exact_thresholds_agree_with_descent_and_the_batch_estimate_with_the_loss():
+    rng = torch.Generator().manual_seed(0)
+    posteriors = [Gaussian(torch.randn(n, 3, generator=rng).double() + 1, torch.zeros(n, 3).double()) for n in (4, 7)]
+    priors = [Gaussian(own.mean.mean(0, keepdim=True), own.log_variance[:1]) for own in posteriors]
+    found = measure_thresholds(posteriors, priors, batch_size=11, assumed_replies=8)
+    least = [least_kl(own.mean.T, torch.ones_like(own.mean.T)).sum().item() / len(own.mean) for own in posteriors]
+    assert found.xi == pytest.approx(np.mean(least)) and found.kl > found.xi
+    pooled = Gaussian(*map(torch.cat, zip(*posteriors, strict=True)))
+    assert found.batch_eta == pytest.approx(100 - relaxed_kl(torch.full((11,), 100.0), pooled, 8)[0].item(), abs=1e-4)
+    two = Gaussian(torch.tensor([[0.0], [2.0]]), torch.zeros(2, 1))  # the proposition is tight here
+    by_hand = measure_thresholds([two], [two.select(torch.tensor([0]))], batch_size=2, assumed_replies=2)
+    assert [by_hand.xi, by_hand.eta, by_hand.kl] == pytest.approx([math.log(2) / 2, math.log(2) / 2, 1])
+
+
+def test_codes_line_up_with_labels_only_if_they_know_more_than_the_question():
+    mixed = [["yes", "no"] * 5 + ["unclear"]] * 40
+    exact = labels.alignment([[0, 1] * 5 + [0]] * 40, mixed)
+    assert exact.information == pytest.approx(math.log(2)) == exact.label_entropy
+    assert max(exact.shuffled, exact.shuffled_within_question) < 0.01 and exact.counts[0] == {"yes": 200}
+    by_question = labels.alignment([[0] * 10, [1] * 10] * 20, [["yes"] * 10, ["no"] * 10] * 20)
+    assert by_question.information == pytest.approx(by_question.shuffled_within_question)
+    assert by_question.shuffled < 0.01
+
+
+def test_both_sides_and_changes_of_label_are_counted(tmp_path):
+    questions = read_circa(write_circa(tmp_path / "circa-data.tsv", 30))
+    labeller, asked = Labeller(questions[:20], questions[20:26]), questions[26:]
+    loves, hates = ([f"I {verb} thing{n}." for n in range(26, 30)] for verb in ("love", "hate"))
+    replies = [[loves[0], hates[0]], [loves[1], "If thing27 is free."], [hates[2]], []]
+    assert labels.both_sides(labeller, asked, replies).any_label.value == 25
+    labeller.least_probability = 0.5
+    after = [[loves[0].upper()], [f"{loves[1]} I love it."], [hates[2]], [hates[3]]]
+    found = labels.change(labeller, asked, [[text] for text in loves], after)
+    assert (found.reworded.value, found.relabelled.value) == pytest.approx((75, 200 / 3))
+    labeller.least_probability = 1
+    assert labels.both_sides(labeller, asked, replies).confident.value == 0
+
+
+def test_less_sameness_is_better_and_replies_stay_text_in_markdown():
+    lower = {"method": "a", "baseline": "b", "estimate": Estimate(-2, -3, -1), "p": 0, "seeds": [-2]}
+    assert [Lead(figure=figure, **lower).verdict for figure in ("sameness", "match")] == ["better", "worse"]
+    table = Table(["", "reply"], [["a", "<b>|*x*\n[y](z)"]])
+    assert table.as_markdown() == "|  | reply |\n| --- | --- |\n| a | \\<b\\>\\|\\*x\\*<br>\\[y\\](z) |"
+
+
 @pytest.fixture
 def toy_reproduction(tmp_path, vectors_file):
     dice = random.Random(0)
@@ -261,8 +317,11 @@ def test_reproduce_sun_does_what_is_asked_once_and_reports_it(toy_reproduction, 
     assert done.status == 0 and "chvt over transformer" in done.out
     assert json.loads((folder / "results.json").read_text()) == results.model_dump(mode="json")
     page = (folder / "report.html").read_text()
-    assert page.count('src="data:image/svg') == 2 and "http" not in page.replace("http-equiv", "")
-    assert all(part in page for part in ("published", "random", "truth", "Theorem 1", "when measured truly"))
+    assert page.count('src="data:image/svg') == 6 and "http" not in page.replace("http-equiv", "")
+    assert all(part in page for part in ("published", "random", "true replies", "Theorem 1", "when measured truly"))
+    assert "| chvt ×2 | " in (folder / "report.md").read_text()
+    chvt = results.rows["chvt"]
+    assert [set(seed) for seed in chvt.curves] == [{"reply", "kl"}] * 2 and len(chvt.latent_map.means) == 6
     assert "Choose from transformer" in command("reproduce", "sun", "--only=cvae", *options).err
 
 
@@ -270,6 +329,50 @@ def test_reproduce_dai_shares_one_matcher_and_plots_the_sweep(toy_reproduction):
     results = reproduce("dai", only=["cvae", "cvae-cl", "cvae-cl-2", "negatives"], quiet=True, **toy_reproduction)
     folder = toy_reproduction["out"] / "dai-dailydialog-toy"
     assert len(list((folder / "matchers").iterdir())) == 1 and not list(folder.glob("models/*/training/stages"))
-    assert {lead.figure for lead in results.leads} == {"bleu_f1", "match", "specific", "log_likelihood"}
+    assert {lead.figure for lead in results.leads} == {"bleu_f1", "match", "specific", "sameness", "log_likelihood"}
+    contrastive = results.rows["cvae-cl"].curves[0]["contrastive"]
+    assert all(abs(curve.nats[0] - curve.chance) < 0.5 for curve in contrastive.values())  # it is untrained
+    assert results.rows["cvae"].curves[0]["reply"]["valid"].nats[0] == pytest.approx(math.log(500), abs=0.5)
     assert len(results.negatives.examples[0].negatives) == 3
     assert all(part in (folder / "report.html").read_text() for part in ("The weight sweep", "Mined negatives"))
+
+
+@pytest.fixture
+def toy_circa(toy_reproduction, tmp_path, monkeypatch):
+    """The toy scale without word vectors, and no network."""
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("It used the network."))
+    scale = toy_reproduction["scale"]
+    scale.write_text('vectors = ""\n' + scale.read_text().replace("seeds = 2", "seeds = 1"))
+    data = write_circa(tmp_path / "circa-data.tsv", 80)
+    return {"out": tmp_path / "out", "corpus": "circa", "data": data, "scale": scale}
+
+
+def test_circa_is_studied_from_finished_models_without_network(toy_circa, monkeypatch):
+    only = ["transformer", "chvt", "chvt-no-gaussian", "chvt-no-codes"]
+    results = reproduce("sun", only=only, quiet=True, **toy_circa)
+    found, folder = results.labels, toy_circa["out"] / "sun-circa-toy"
+    sources = ["transformer: beams", "transformer: samples", "chvt: codes", "chvt-no-codes: z"]
+    assert [found.both_sides[source].replies for source in sources] == [8] * 4
+    assert found.controls["people's answers"].by_people.value == found.labeller.accuracy == 100
+    assert found.controls["only those on the commoner side"].any_label.value == 0
+    assert list(found.alignment) == only[1:3] and list(found.thresholds) == ["chvt", "chvt-no-codes"]
+    assert [list(own) for own in found.changes.values()] == [["code", "z"], ["code"], ["z"]]
+    assert "average" not in results.rows["chvt"].paper and "No word vectors" in (folder / "report.html").read_text()
+    shutil.rmtree(folder / "studies")
+    monkeypatch.setattr(run, "train_run", None)
+    assert reproduce("sun", only=only, quiet=True, **toy_circa) == results
+
+
+def test_slices_of_time_end_in_the_same_results(toy_circa, tmp_path, monkeypatch, command):
+    whole = reproduce("sun", only="chvt", quiet=True, **toy_circa | {"out": tmp_path / "whole"})
+    monkeypatch.setattr(answering, "_PIECE", whole.rows["chvt"].contexts - 1)
+    options = [f"--{key}={value}" for key, value in toy_circa.items()]
+    stops = 0
+    while (done := command("reproduce", "sun", "--only=chvt", "--minutes=1e-9", *options)).status == 75:
+        assert "The same command goes on" in done.err
+        stops += 1
+        assert stops < 20
+    assert done.status == 0 and stops == 3 + 5 + 1  # the steps, the pieces of answering, and the study
+    sliced = json.loads((toy_circa["out"] / "sun-circa-toy" / "results.json").read_text())["rows"]["chvt"]
+    expected = whole.rows["chvt"].model_dump(mode="json")
+    assert all(sliced[part] == expected[part] for part in ("paper", "default", "likelihood", "examples"))

@@ -7,6 +7,8 @@ import typer
 from rejoinder.cli.options import BleuOrder, Judges, Smoothing, Vectors, given
 from rejoinder.cli.terminal import printable, resumable
 
+_TRY_AGAIN = 75  # EX_TEMPFAIL
+
 Paper = Annotated[str, typer.Argument(metavar="sun|dai")]
 Corpus = Annotated[str, typer.Option(help="dailydialog, star, circa, personachat or opensubtitles.")]
 CorpusFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="The corpus's files, in place of a download.")]
@@ -17,10 +19,13 @@ def reproduce(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the models, results and report go.")],
     corpus: Corpus = "dailydialog",
     data: CorpusFolder = None,
-    scale: Annotated[str, typer.Option(metavar="laptop|paper|FILE.toml", help="Sizes and budgets.")] = "laptop",
+    scale: Annotated[str, typer.Option(metavar="laptop|gpu|paper|FILE.toml", help="Sizes and budgets.")] = "laptop",
     only: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Run just this row, ROW-seedN or figure; `report` runs none. Repeatable."),
+    ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(help="Stop after about this long, with status 75 if work is left.")
     ] = None,
     ratings: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="People's ratings, to train a judge on. Repeatable.")
@@ -34,10 +39,20 @@ def reproduce(
     from rejoinder.experiments import report, run
 
     options = given(
-        only=only, ratings=ratings, judge=judge, vectors=vectors, smoothing=smoothing, bleu_order=bleu_order
+        only=only,
+        minutes=minutes,
+        ratings=ratings,
+        judge=judge,
+        vectors=vectors,
+        smoothing=smoothing,
+        bleu_order=bleu_order,
     )
     with resumable():
-        results = run.reproduce(paper, out, corpus=corpus, data=data, scale=scale, **options)
+        try:
+            results = run.reproduce(paper, out, corpus=corpus, data=data, scale=scale, **options)
+        except TimeoutError as stop:
+            print(stop, file=sys.stderr)
+            raise typer.Exit(_TRY_AGAIN) from None
     if results.leads:
         print(report.leads_table(results).as_text())
     if results.missing:

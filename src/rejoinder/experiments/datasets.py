@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,9 +12,11 @@ from rejoinder.corpus.circa import Question
 from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.corpus.leaks import without_leaks, without_near_copies
 from rejoinder.corpus.named import Splits, load_named, source_of
+from rejoinder.corpus.readers import read_dialogues
 from rejoinder.corpus.speakers import EVERYONE, take_sides
 from rejoinder.corpus.writing import as_line
 from rejoinder.errors import RejoinderError
+from rejoinder.evaluation.cases import fixed_sample, make_cases
 from rejoinder.store.files import replacing
 
 _SUN_PAIRS = 200_000, 20_000, 10_000  # the most; OpenSubtitles has more
@@ -34,6 +37,23 @@ class Dataset:
     def about(self) -> str:
         return (self.folder / _ABOUT).read_text("utf-8")
 
+    @cached_property
+    def train(self) -> list[Dialogue]:
+        return read_dialogues([self.path("train")])
+
+    def cases(self, split: str, count: int) -> list[Dialogue]:
+        """A fixed sample of the `test` or the `clean` contexts."""
+        return make_cases(self._tested[split], self.repliers, count)
+
+    @cached_property
+    def _tested(self) -> dict[str, list[Dialogue]]:
+        return {split: read_dialogues([self.path(split)]) for split in ("test", "clean")}
+
+    def test_questions(self, count: int) -> list[Question]:
+        """Those of the same number of `cases`, in the same order."""
+        return fixed_sample(self.questions.get("test", []), count)
+
+    @cached_property
     def questions(self) -> dict[str, list[Question]]:
         """By split, if the corpus labels its answers. Training never reads this file."""
         path = self.folder / _LABELS

@@ -7,7 +7,6 @@ from pathlib import Path
 import torch
 from rich.console import Console
 
-from rejoinder.corpus.readers import read_dialogues
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.experiments.datasets import Dataset
 from rejoinder.experiments.plan import Settings
@@ -25,7 +24,7 @@ from rejoinder.training.examples import make_examples
 from rejoinder.training.loop import VALIDATIONS
 from rejoinder.training.single_stage import run_stage
 
-Curves = dict[str, dict[str, list[float]]]  # for each way of making z, each figure after each epoch
+Distances = dict[str, dict[str, list[float]]]  # for each way of making z, each figure after each epoch
 
 _WAYS = {"per token": "chvt", "[CLS]": "gvt"}
 _RECONSTRUCT_ONLY = {"latent.codes": 0, "loss.kl": 0, "loss.bag_of_words": 0}
@@ -49,10 +48,9 @@ class _Watched(Trainable):
         return Losses({name: value.expand(len(batch.rows)) for name, value in zip(_FIGURES, figures, strict=True)})
 
 
-def posterior_distances(dataset: Dataset, settings: Settings, count: int, folder: Path, console: Console) -> Curves:
+def posterior_distances(dataset: Dataset, settings: Settings, count: int, folder: Path, console: Console) -> Distances:
     """Distances are the mean absolute difference per dimension, over all pairs of posteriors."""
-    dialogues = read_dialogues([dataset.path("train")])
-    dialogues = random.Random(0).sample(dialogues, min(count, len(dialogues)))
+    dialogues = random.Random(0).sample(dataset.train, min(count, len(dataset.train)))
     curves = {}
     for way, name in _WAYS.items():
         recipe = load_recipe(name, settings | _RECONSTRUCT_ONLY)

@@ -10,11 +10,12 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from rejoinder.corpus.named import source_of
 from rejoinder.errors import RejoinderError
+from rejoinder.evaluation.overlap.vectors import DEFAULT_VECTORS
 from rejoinder.recipes.loading import describe, load_recipe
 from rejoinder.training.judge import JudgeSettings
 
 PAPERS = ("sun", "dai")
-SCALES = ("laptop", "paper")
+SCALES = ("laptop", "gpu", "paper")
 PRETRAINED = "-pretrained"
 FIGURES = {"sun": ["theory", "distances"], "dai": ["negatives"]}
 _FOLDER = Path(__file__).parent / "plans"
@@ -43,6 +44,7 @@ class Scale(_Table):
     effort: Effort
     judged: int = Field(ge=2)  # contexts per row
     judge: JudgeSettings = JudgeSettings()
+    vectors: str = DEFAULT_VECTORS  # unless others are given; empty leaves out the columns that need them
     distance_pairs: int = Field(ge=2)
     settings: Settings
     rows: dict[str, list[str]] = {}  # for a paper, the rows and figures to run, if not all

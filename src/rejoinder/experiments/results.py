@@ -4,8 +4,11 @@ from pydantic import BaseModel
 
 from rejoinder.evaluation.judges.roberta import JudgeCard
 from rejoinder.evaluation.metrics import Estimate
-from rejoinder.experiments.distances import Curves
+from rejoinder.experiments.curves import Curves
+from rejoinder.experiments.distances import Distances
+from rejoinder.experiments.labels import LabelResults
 from rejoinder.experiments.negatives import Mined
+from rejoinder.experiments.study import LatentMap
 from rejoinder.experiments.theory import Check
 
 
@@ -22,6 +25,12 @@ class Budget(BaseModel):
     answering_minutes: float
 
 
+class Example(BaseModel):
+    context: list[str]
+    reference: str
+    replies: list[str]
+
+
 class RowResult(BaseModel):
     contexts: int
     published: dict[str, float] = {}
@@ -29,11 +38,16 @@ class RowResult(BaseModel):
     default: dict[str, Figure]  # under ours, without leaked dialogues
     likelihood: dict[str, float] = {}  # perplexities per word, and the use of the latents, on the same dialogues
     budget: Budget | None = None
-    examples: list[list[str]] = []
+    suggestions: float | None = None  # per context: fewer than three where some were repeats
+    examples: list[Example] = []  # this and the next are of the first seed
+    commonest: dict[str, float] = {}  # suggestions, each with the share of contexts that get it
+    curves: list[Curves] = []  # for each seed, as are the warnings
+    warnings: list[list[str]] = []
+    latent_map: LatentMap | None = None
 
 
 class Lead(BaseModel):
-    """Of a method over its baseline, in a figure where more is better."""
+    """Of a method over its baseline, in a figure where more is better unless it is `sameness`."""
 
     method: str
     baseline: str
@@ -44,9 +58,11 @@ class Lead(BaseModel):
 
     @property
     def verdict(self) -> str:
-        if self.estimate.low > 0 and min(self.seeds) > 0:
-            return "better"
-        return "worse" if self.estimate.high < 0 and max(self.seeds) < 0 else "no clear difference"
+        is_higher = self.estimate.low > 0 and min(self.seeds) > 0
+        is_lower = self.estimate.high < 0 and max(self.seeds) < 0
+        if not is_higher and not is_lower:
+            return "no clear difference"
+        return "better" if (is_lower if self.figure == "sameness" else is_higher) else "worse"
 
 
 class Results(BaseModel):
@@ -58,8 +74,9 @@ class Results(BaseModel):
     missing: list[str]  # rows that have not been run
     leads: list[Lead]
     signatures: dict[str, str]
-    example_contexts: list[list[str]]
+    vectors: str  # empty if the columns that need word vectors are left out
+    labels: LabelResults | None = None
     judge: JudgeCard | None = None
     theory: list[Check] = []
-    distances: Curves = {}
+    distances: Distances = {}
     negatives: Mined | None = None

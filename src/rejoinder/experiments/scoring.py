@@ -2,26 +2,27 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
 from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.readers import read_dialogues
 from rejoinder.evaluation.bootstrap import Measure, paired
 from rejoinder.evaluation.judges import Judge
 from rejoinder.evaluation.likelihood import Likelihood
 from rejoinder.evaluation.metrics import Answers
 from rejoinder.evaluation.protocols.common import Choices
 from rejoinder.evaluation.protocols.scorer import HEADLINES, Columns, Scorer, judge_first_replies, rating_columns
-from rejoinder.experiments.answering import RunOutput, cases_of
+from rejoinder.experiments.answering import RunOutput
 from rejoinder.experiments.datasets import Dataset
 from rejoinder.experiments.plan import Row, key_of
-from rejoinder.experiments.results import Budget, Figure, Lead, RowResult
+from rejoinder.experiments.results import Budget, Example, Figure, Lead, RowResult
+from rejoinder.experiments.study import Study
 from rejoinder.store.files import replacing
 
-EXAMPLES = 4
+_EXAMPLES, _COMMONEST = 4, 3
 _LATENT_USE = ("kl", "active_units", "reply_units", "code_information", "effective_codes")
 
 
@@ -48,15 +49,15 @@ class Bench:
 
     def score(self, outputs: Mapping[str, Sequence[RunOutput]]) -> tuple[dict[str, Scored], dict[str, Scored]]:
         """The rows, and the chance rows."""
-        known = read_dialogues([self.dataset.path("train")])
-        test, clean = (cases_of(self.dataset, split, self.contexts) for split in ("test", "clean"))
+        known = self.dataset.train
+        test, clean = (self.dataset.cases(split, self.contexts) for split in ("test", "clean"))
         theirs, ours = Scorer(self.paper, test, known, self.choices), Scorer("default", clean, known)
         runs = {f"{name}/{seed}": run for name, own in outputs.items() for seed, run in enumerate(own)}
         raw = {key: run.raw for key, run in runs.items()} | (chance := theirs.baselines())
         paper = theirs.score(raw)
         default = ours.score({key: run.suggestions for key, run in runs.items()} | ours.baselines())
         if self.paper == "dai" and self.choices.smoothing == Choices.smoothing:  # NLTK 3.5 was current at its date
-            later = replace(theirs, choices=replace(self.choices, smoothing="7@3.5")).score(raw)
+            later = replace(theirs, choices=replace(self.choices, smoothing="7@3.5", vectors="")).score(raw)
             paper = {key: columns | {"bleu_f1@3.5": later[key]["bleu_f1"]} for key, columns in paper.items()}
         for judge in self.judges:
             paper = {key: columns | self._ratings(judge, test, raw[key]) for key, columns in paper.items()}
@@ -100,12 +101,32 @@ def row_result(scored: Scored, row: Row | None = None, published: Mapping[str, f
         training_minutes=sum(output.summary.minutes for output in outputs) * (row.run == row.name),
         answering_minutes=sum(output.answering_minutes for output in outputs),
     )
-    result.examples = spaced(outputs[0].suggestions)
+    result.suggestions = _suggestions(scored)
     return result
 
 
-def spaced(items: Sequence[list[str]]) -> list[list[str]]:
-    return list(items[:: max(len(items) // EXAMPLES, 1)][:EXAMPLES])
+def _suggestions(row: Scored) -> float:
+    return fmean(len(replies) for output in row.outputs for replies in output.suggestions)
+
+
+def with_samples(result: RowResult, cases: Sequence[Dialogue], answers: Answers) -> RowResult:
+    """Examples are evenly spaced, not chosen."""
+    examples = [
+        Example(context=[turn.text for turn in case.turns], reference=case.references[0], replies=list(replies))
+        for case, replies in list(zip(cases, answers, strict=True))[:: max(len(cases) // _EXAMPLES, 1)][:_EXAMPLES]
+    ]
+    uses = Counter(reply for replies in answers for reply in dict.fromkeys(replies))
+    commonest = {reply: count / len(answers) for reply, count in uses.most_common(_COMMONEST)}
+    return result.model_copy(update={"examples": examples, "commonest": commonest})
+
+
+def with_studies(result: RowResult, studies: Sequence[Study]) -> RowResult:
+    found = {
+        "curves": [study.curves for study in studies],
+        "warnings": [study.warnings for study in studies],
+        "latent_map": studies[0].latent_map if studies else None,
+    }
+    return result.model_copy(update=found)
 
 
 def _figures(seeds: Sequence[Columns]) -> dict[str, Figure]:
@@ -129,6 +150,8 @@ def leads(paper: str, method: str, baseline: str, rows: Mapping[str, Scored]) ->
     ours, theirs = _deciding(paper, rows[method]), _deciding(paper, rows[baseline])
     if not _same_likelihood(rows[method].outputs[0].likelihood, rows[baseline].outputs[0].likelihood):
         del ours["log_likelihood"]
+    if min(_suggestions(rows[method]), _suggestions(rows[baseline])) < 2:  # a lone reply resembles no other
+        del ours["sameness"]
     for figure in (figure for figure in ours if ours[figure][0].contexts == theirs[figure][0].contexts):
         difference = paired(Measure.average(ours[figure]), Measure.average(theirs[figure]))
         seeds = [first.value - second.value for first, second in zip(ours[figure], theirs[figure], strict=False)]
@@ -150,6 +173,6 @@ def _deciding(paper: str, row: Scored) -> dict[str, list[Measure]]:
     by_paper = [HEADLINES[paper], *(name for name in ("rating", "dialogrpt") if name in row.paper[0])]
     return {
         **{name: [columns[name].measure for columns in row.paper] for name in by_paper},
-        **{name: [columns[name].measure for columns in row.default] for name in ("match", "specific")},
+        **{name: [columns[name].measure for columns in row.default] for name in ("match", "specific", "sameness")},
         "log_likelihood": [Measure.mean([-nats for nats in output.nats]) for output in row.outputs],
     }

@@ -1,5 +1,6 @@
-"""Theorem 1 and Proposition 1 of Sun et al., checked on random posteriors."""
+"""Theorem 1 and Proposition 1 of Sun et al., checked on random posteriors and measured on trained ones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -19,14 +20,54 @@ class Check:
     largest_error: float  # nats
 
 
+@dataclass(frozen=True)
+class Thresholds:
+    """In nats per reply, summed over z's dimensions, and averaged over contexts that have several replies."""
+
+    kl: float  # from the model's own prior
+    xi: float  # ξ/n, from each context's own replies
+    eta: float  # η/n, likewise
+    batch_eta: float  # η/n as the relaxed KL estimates it, from a batch of unrelated pairs
+    xi_within_eta: float  # the share of contexts
+    xi_within_batch_eta: float
+    negative_means: float  # the share that break Proposition 1's condition
+
+
 def xi(means: Tensor, deviations: Tensor) -> Tensor:
     """Equation 11. Each row holds the posteriors of one context's replies."""
     return means.shape[1] / 2 * (means.var(1, correction=0) / deviations.mean(1) ** 2).log1p()
 
 
-def eta(means: Tensor, deviations: Tensor) -> Tensor:
-    """Equation 12."""
-    return means.shape[1] / 2 * ((means.shape[1] - 1) * (means.mean(1) / deviations.mean(1)) ** 2).log1p()
+def eta(means: Tensor, deviations: Tensor, n: int) -> Tensor:
+    """Equation 12, for n replies whose mean μ and σ are taken to be those of each row."""
+    return n / 2 * ((n - 1) * (means.mean(1) / deviations.mean(1)) ** 2).log1p()
+
+
+def measure_thresholds(
+    posteriors: Sequence[Gaussian], priors: Sequence[Gaussian], batch_size: int, assumed_replies: int
+) -> Thresholds:
+    """Each context has the posteriors of its replies, and a prior of one row."""
+
+    def by_dimension(gaussians: Gaussian) -> tuple[Tensor, Tensor]:
+        return gaussians.mean.T, (gaussians.log_variance.T / 2).exp()
+
+    xis = torch.stack([xi(*by_dimension(own)).sum() / len(own.mean) for own in posteriors])
+    etas = torch.stack([eta(*by_dimension(own), len(own.mean)).sum() / len(own.mean) for own in posteriors])
+    pooled = Gaussian(*map(torch.cat, zip(*posteriors, strict=True)))
+    order = torch.randperm(len(pooled.mean), generator=torch.Generator().manual_seed(0))
+    batches = order.tensor_split(max(len(order) // batch_size, 1))
+    estimates = [eta(*by_dimension(pooled.select(rows)), assumed_replies).sum() / assumed_replies for rows in batches]
+    batch_eta = torch.stack(estimates).mean()
+    kls = [own.kl(prior).mean() for own, prior in zip(posteriors, priors, strict=True)]
+    return Thresholds(
+        kl=torch.stack(kls).mean().item(),
+        xi=xis.mean().item(),
+        eta=etas.mean().item(),
+        batch_eta=batch_eta.item(),
+        xi_within_eta=(xis <= etas).float().mean().item(),
+        xi_within_batch_eta=(xis <= batch_eta).float().mean().item(),
+        negative_means=(pooled.mean < 0).float().mean().item(),
+    )
 
 
 def least_kl(means: Tensor, deviations: Tensor) -> Tensor:
@@ -59,6 +100,6 @@ def check_theory() -> list[Check]:
         check(theorem, "equal variances", (least_kl(means, equal) - xi(means, equal)).abs()),
         check(theorem, "unequal variances", gap.abs()),
         check(bound, "unequal variances", -gap),
-        check(proposition, "no mean below 0", xi(means.abs(), equal) - eta(means.abs(), equal)),
-        check(proposition, "means of either sign", xi(means, equal) - eta(means, equal)),
+        check(proposition, "no mean below 0", xi(means.abs(), equal) - eta(means.abs(), equal, _REPLIES)),
+        check(proposition, "means of either sign", xi(means, equal) - eta(means, equal, _REPLIES)),
     ]

@@ -27,7 +27,7 @@ class Tally:
     def __init__(self) -> None:
         self.totals: dict[str, Tensor] = {}
         self.codes, self.nlls = list[Tensor](), list[Tensor]()
-        self.replies = self.tokens = 0
+        self.replies = self.tokens = self.batches = 0
 
     def add(self, losses: Losses, tokens: int) -> None:
         for name, values in losses.terms.items():
@@ -36,6 +36,7 @@ class Tally:
         self.nlls += [] if losses.nll is None else [losses.nll.detach().sum()]
         self.replies += len(values)
         self.tokens += tokens
+        self.batches += 1
 
     def loss(self, weights: dict[str, float]) -> float:
         return sum(weights[name] * total.item() for name, total in self.totals.items()) / self.tokens
@@ -43,6 +44,7 @@ class Tally:
     def figures(self) -> dict[str, float]:
         """Terms are in nats per reply."""
         figures = {name: total.item() / self.replies for name, total in self.totals.items()}
+        figures |= {"tokens_per_reply": self.tokens / self.replies, "replies_per_batch": self.replies / self.batches}
         if codes := Counter(code for part in self.codes for code in part.tolist()):
             entropy = -sum(n / self.replies * math.log(n / self.replies) for n in codes.values())
             figures |= {"codes_used": len(codes), "effective_codes": math.exp(entropy)}

@@ -20,7 +20,7 @@ class Choices:
 
     smoothing: str = SMOOTHINGS[0]
     bleu_order: int = 3  # for Dai et al., who write 4 of a script that stops at 3
-    vectors: str = DEFAULT_VECTORS
+    vectors: str = DEFAULT_VECTORS  # empty leaves out the columns that need them
 
     def __post_init__(self) -> None:
         if self.smoothing not in SMOOTHINGS:

@@ -21,7 +21,7 @@ _END = "</s>"  # the script leaves it in both texts, so every reply has a word r
 
 
 def dai_columns(
-    items: Sequence[Item], vocabulary: Collection[str] | None, vectors: Vectors, choices: Choices
+    items: Sequence[Item], vocabulary: Collection[str] | None, vectors: Vectors | None, choices: Choices
 ) -> dict[str, Column]:
     """Without a vocabulary every word is known."""
 
@@ -33,7 +33,7 @@ def dai_columns(
     common = f"dai|tok:{TOKENIZER}|vocab:{size}|samples:{samples}"
     groups = {
         f"{common}|smooth:{choices.smoothing}|order:{choices.bleu_order}|eos:kept": _bleu(items, choices),
-        f"{common}|vectors:{vectors.name}": _bag_of_words(items, vectors),
+        **({f"{common}|vectors:{vectors.name}": _bag_of_words(items, vectors)} if vectors else {}),
         common: _distinct(items),
     }
     return {name: Column(measure, signature) for signature, group in groups.items() for name, measure in group.items()}

@@ -73,7 +73,7 @@ class Scorer:
         texts = (
             text for own in items.values() for item in own for text in (item.context, item.reference, *item.replies)
         )
-        vectors = load_vectors(self.choices.vectors, count_words(texts))
+        vectors = load_vectors(self.choices.vectors, count_words(texts)) if self.choices.vectors else None
         training = [[paper_tokens(turn.text) for turn in dialogue.turns] for dialogue in self.known]
         counts = count_words(turn for turns in training for turn in turns)
         if self.protocol == "dai":

@@ -19,7 +19,11 @@ _COMMON = 0.001  # a word this frequent counts half in a sentence's vector
 
 
 def sun_columns(
-    items: Sequence[Item], vocabulary: Collection[str] | None, sources: Counter[str], vectors: Vectors, choices: Choices
+    items: Sequence[Item],
+    vocabulary: Collection[str] | None,
+    sources: Counter[str],
+    vectors: Vectors | None,
+    choices: Choices,
 ) -> dict[str, Column]:
     """`sources` counts the words of the training contexts. Without a vocabulary every word is known."""
 
@@ -32,15 +36,16 @@ def sun_columns(
         f"bleu_{n}": Measure.mean([sentence_bleu(i.replies[0], i.reference, weights, choices.smoothing) for i in items])
         for n, weights in enumerate(_WEIGHTS, start=1)
     }
-    weigher = _Weigher(sources, vectors)
-    likeness = np.array([weigher.likeness(*map(known, (i.replies[0], i.reference, i.context))) for i in items])
-    by_vectors = dict(zip(("average", "coherence", "extrema", "greedy"), map(Measure.mean, likeness.T), strict=True))
     common = f"sun|tok:{TOKENIZER}|vocab:{'all' if vocabulary is None else len(vocabulary)}"
     groups = {
         f"{common}|replies:{len(items)}": counts | {"length": Measure.mean([len(reply) for reply in replies])},
         f"{common}|smooth:{choices.smoothing}": bleu,
-        f"{common}|vectors:{vectors.name}|dropped:{np.isnan(likeness[:, 0]).sum()}": by_vectors,
     }
+    if vectors:
+        weigher = _Weigher(sources, vectors)
+        likeness = np.array([weigher.likeness(*map(known, (i.replies[0], i.reference, i.context))) for i in items])
+        by_vectors = zip(("average", "coherence", "extrema", "greedy"), map(Measure.mean, likeness.T), strict=True)
+        groups[f"{common}|vectors:{vectors.name}|dropped:{np.isnan(likeness[:, 0]).sum()}"] = dict(by_vectors)
     return {name: Column(measure, signature) for signature, group in groups.items() for name, measure in group.items()}
 
 
