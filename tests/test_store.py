@@ -133,7 +133,7 @@ def test_a_crash_while_files_are_swapped_leaves_no_mixed_model_and_is_repaired(t
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Path, "replace", crash)
         train_toy(log, tmp_path, seed=1, overwrite=True)
-    with pytest.raises(RejoinderError, match="has not finished"):
-        Responder.load(tmp_path)
+    replies = Responder.load(tmp_path).suggest("Hello", always=True)
     train_toy(log, tmp_path, seed=1)
-    assert Responder.load(tmp_path).suggest("Hello")
+    assert replies and Responder.load(tmp_path).suggest("Hello", always=True) == replies
+    assert not (tmp_path / ".ready").exists()

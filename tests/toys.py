@@ -11,6 +11,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import torch
+from safetensors.torch import load_file
 
 import rejoinder
 from rejoinder.corpus.dialogue import ASSISTANT
@@ -67,6 +68,11 @@ def train_toy(data, out, recipe="tiny", settings=None, **options):
 
 def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def same_weights(first, second):
+    ours, theirs = (load_file(folder / "model.safetensors") for folder in (first, second))
+    return ours.keys() == theirs.keys() and all(torch.equal(ours[name], theirs[name]) for name in ours)
 
 
 def hide_word(word, monkeypatch, placeholder="[word]"):

@@ -25,6 +25,13 @@ def train(
     data: Data,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The model folder to write.")],
     valid: Annotated[Path | None, typer.Option(metavar="FILE", help="Otherwise some of DATA is held out.")] = None,
+    from_model: Annotated[
+        Path | None, typer.Option("--from", metavar="MODEL", help="Carry on from this model. DATA is what is new.")
+    ] = None,
+    forget: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CUSTOMER", help="Train anew without this id, e-mail address, phone or name. Repeatable."),
+    ] = None,
     recipe: Annotated[
         str | None,
         typer.Option(
@@ -51,6 +58,8 @@ def train(
             data,
             out,
             valid=valid,
+            from_model=from_model,
+            forget=forget or (),
             recipe=recipe,
             base=base,
             reply_as=reply_as or (),

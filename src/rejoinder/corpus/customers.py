@@ -17,7 +17,7 @@ FOR_A_WORD = FOR_A_PHRASE = FOR_A_SENTENCE = 2
 FOR_A_NOUN = FOR_A_REPLY = FOR_A_SPECIFIC = FOR_A_TERM = 3
 FOR_A_PERSONAL_FACT = 5
 
-_CROWD = 20  # a value that is seen with so many different people identifies none of them
+CROWD = 20  # a value that is seen with so many different people identifies none of them
 _FEW = 5
 _LONG_CHAT = 10  # conversations
 NATIONAL_DIGITS = 9  # the end of a phone number, which is the same with and without its country
@@ -113,7 +113,7 @@ def _links(dialogues: Sequence[Dialogue], clues: Sequence[Clues]) -> Iterator[li
         if dialogue.thread:
             threads[dialogue.thread].append(index)
     yield from threads.values()
-    yield from (holders for value, holders in by_id.items() if _people(value, holders, identities) < _CROWD)
+    yield from (holders for value, holders in by_id.items() if _people(value, holders, identities) < CROWD)
 
     by_clue = defaultdict[str, list[int]](list)
     doubts = Counter[str]()
@@ -128,7 +128,7 @@ def _links(dialogues: Sequence[Dialogue], clues: Sequence[Clues]) -> Iterator[li
         if 2 * doubts[value] > len(holders):
             tells = people <= 1 and len(holders) <= _FEW
         else:
-            tells = people < _CROWD and len(holders) <= max(len(dialogues) // 2, _CROWD)
+            tells = people < CROWD and len(holders) <= max(len(dialogues) // 2, CROWD)
         if tells:
             yield holders
 
@@ -141,7 +141,7 @@ def _people(value: str, holders: list[int], identities: Sequence[tuple[str, ...]
         others = set(identities[index]) - {value}
         if others and seen.isdisjoint(others):
             count += 1
-        if count == _CROWD:
+        if count == CROWD:
             break
         seen |= others
     return count

@@ -24,6 +24,13 @@ class Corpus:
     valid: Sequence[Dialogue]
     repliers: tuple[str, ...]
 
+    def __len__(self) -> int:
+        return len(self.train) + len(self.valid)
+
+    def with_held_out(self, seed: int) -> "Corpus":
+        """Unless it has validation conversations of its own."""
+        return self if self.valid else Corpus(*split(self.train, seed), self.repliers)
+
     def digest(self) -> str:
         checksum = hashlib.sha256(repr(len(self.train)).encode())
         for dialogue in chain(self.train, self.valid):
@@ -42,12 +49,16 @@ def as_names(given: PathLike | Sequence[PathLike]) -> list[str]:
 def load_corpus(
     data: Sequence[Path], valid: Sequence[Path], reply_as: Sequence[str], seed: int, intake: Intake | None = None
 ) -> Corpus:
+    return read_corpus(data, valid, reply_as, intake).with_held_out(seed)
+
+
+def read_corpus(data: Sequence[Path], valid: Sequence[Path], reply_as: Sequence[str], intake: Intake | None) -> Corpus:
+    """With nothing held out yet."""
     dialogues = Spool(stream_dialogues(data, intake))
     repliers = choose_repliers(dialogues, reply_as)
     train = _with_replies(dialogues, repliers, data)
-    if valid:
-        return Corpus(train, _with_replies(Spool(stream_dialogues(valid, intake)), repliers, valid), repliers)
-    return Corpus(*split(train, seed), repliers)
+    held_out = _with_replies(Spool(stream_dialogues(valid, intake)), repliers, valid) if valid else []
+    return Corpus(train, held_out, repliers)
 
 
 def _with_replies(dialogues: Sequence[Dialogue], repliers: Sequence[str], paths: Sequence[Path]) -> Spool[Dialogue]:

@@ -13,19 +13,19 @@ from rejoinder.corpus.speakers import take_sides
 from rejoinder.errors import RejoinderError
 from rejoinder.store.fingerprints import fingerprint, read_fingerprints
 from rejoinder.store.former_split import with_recorded_split
-from rejoinder.store.run_record import read_run_record
+from rejoinder.store.run_record import read_run_record, record_of_run
 
 
 def recorded_training_data(folder: Path, run: str, moved_to: Sequence[Path]) -> list[Dialogue]:
     """Without the part that the run held out. Empty if the folder has no record, or the files no longer have it all."""
-    if (record := read_run_record(folder)) is None or record.name != run:
+    if (record := record_of_run(folder, run)) is None:
         return []
-    data = moved_to or record.data
+    data = moved_to or record.all_data
     try:
         corpus = load_corpus(data, record.valid, record.reply_as, record.seed, record.intake())
     except RejoinderError:
         return []
-    if recorded := with_recorded_split(corpus, record, data):
+    if not record.earlier_data and (recorded := with_recorded_split(corpus, record, data)):
         return list(recorded.train)
     fingerprints = read_fingerprints(folder, run)  # the files may have grown since
     found = [dialogue for dialogue in chain(corpus.train, corpus.valid) if fingerprint(dialogue) in fingerprints]

@@ -12,6 +12,11 @@ def model_card(config: ModelConfig) -> str:
     if from_hub:
         front.append(f"base_model: {json.dumps(base)}")
     origin = "a pretrained model, whose licence also applies" if base else "nothing"
+    carried_on = (
+        f" It was trained in {config.past.runs + 1} runs; the steps and minutes are the last one's."
+        if config.past
+        else ""
+    )
     perplexity = "no network" if summary.validation_perplexity is None else f"{summary.validation_perplexity:.1f}"
     scrubbing = (
         "Private values and rare words were scrubbed, but" if config.recipe.privacy.scrub else "Nothing was scrubbed:"
@@ -29,7 +34,7 @@ Only Rejoinder loads this folder; it is not a transformers model.
 
 ## Training
 
-It started from {origin}. The full recipe is in `config.json`.
+It started from {origin}.{carried_on} The full recipe is in `config.json`.
 
 | Conversations | Replies | Steps | Minutes | Validation perplexity |
 |---|---|---|---|---|

@@ -60,7 +60,7 @@ class Diagnosis:
 
 
 class TrainingSummary(BaseModel):
-    conversations: int
+    conversations: int  # this and the next include those of the runs that it carried on from
     replies: int
     minutes: float
     # These are about the network, if there is one.
@@ -71,6 +71,15 @@ class TrainingSummary(BaseModel):
     still_improving: bool = False
     comparison: Comparison | None = None
     diagnosis: Diagnosis | None = None
+
+
+class Past(BaseModel):
+    """The totals of the runs that a model was carried on from."""
+
+    runs: int
+    conversations: int
+    replies: int
+    steps: int
 
 
 class ModelConfig(BaseModel):
@@ -84,6 +93,8 @@ class ModelConfig(BaseModel):
     marks: Marks
     repliers: tuple[str, ...]  # roles, or pseudonyms for names
     summary: TrainingSummary
+    past: Past | None = None
+    forgotten: int = 0  # how long the folder's list of forgotten customers was when it was trained
     calibration: Calibration | None = None
     revisions: dict[str, str] = {}  # the commit of each base model that came from the hub
     checksums: dict[str, int] = {}  # by file name; before version 4 there are none
@@ -139,7 +150,7 @@ def _migrate(stored: dict[str, Any]) -> None:
 
 
 def _stored(folder: Path) -> dict[str, Any]:
-    path = folder / files.CONFIG
+    path = files.located(folder, files.CONFIG)
     if not folder.is_dir():
         raise RejoinderError(f"{folder}: no such model folder. `rejoinder train` makes one.")
     if not path.is_file():

@@ -1,6 +1,7 @@
 """The names in a model folder, and replacing a file so that a crash leaves the old one or the new one."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,9 @@ PRECEDENTS = "precedents.safetensors"
 MODEL_FILES = (WEIGHTS, TOKENIZER, LEXICON, MEMORY, MEMORY_TEXT, STOCK, PHRASES, PRECEDENTS, CARD, CONFIG)
 SINCE_VERSION = {LEXICON: 2, PRECEDENTS: 3, MEMORY: 5}
 UNCHECKED_FILES = (STOCK, CARD, CONFIG)  # which may be edited by hand
+FORGOTTEN = "forgotten.json"
+SAVING = ".saving"  # a folder with a model that is being written
+READY = ".ready"  # a folder with the files of the model that have yet to move up into their places
 
 RUN_FOLDER = "training"  # what resuming needs; a model answers without it
 RUN_RECORD = "run.json"
@@ -29,11 +33,27 @@ CHECKPOINT = "checkpoint.safetensors"
 LOG = "log.jsonl"
 FINGERPRINTS = "fingerprints.bin"
 STAGES = "stages"  # a folder for what some recipes train first
+NEXT = ".next"  # a folder for a run that replaces this one only once it has finished
 RUN_FILES = (CHECKPOINT, TOKENIZER, LOG, FINGERPRINTS, RUN_RECORD, STAGES)
 
 
 def draft_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.partial")
+
+
+def located(folder: Path, name: str) -> Path:
+    """Where a file of the folder's model is at this moment."""
+    waiting = folder / READY / name
+    return waiting if waiting.exists() else folder / name
+
+
+def remove(path: Path) -> None:
+    """A file or a folder, if it is there, and any draft of it."""
+    draft_of(path).unlink(missing_ok=True)
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def checksum(path: Path) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rejoinder.corpus.dialogue import Dialogue
 from rejoinder.store import files
-from rejoinder.store.run_record import read_run_record
+from rejoinder.store.run_record import record_of_run
 
 _BYTES = 8
 
@@ -16,13 +16,13 @@ def fingerprint(dialogue: Dialogue) -> bytes:
     return blake2b(text.encode(errors="replace"), digest_size=_BYTES).digest()
 
 
-def write_fingerprints(folder: Path, trained_on: Iterable[Dialogue]) -> None:
+def write_fingerprints(folder: Path, trained_on: Iterable[bytes]) -> None:
     with files.replacing(folder / files.RUN_FOLDER / files.FINGERPRINTS) as draft:
-        draft.write_bytes(b"".join(map(fingerprint, trained_on)))
+        draft.write_bytes(b"".join(sorted(set(trained_on))))
 
 
 def read_fingerprints(folder: Path, run: str) -> set[bytes]:
     """Empty if the folder has none for the run of this name, as before format 4."""
-    record, path = read_run_record(folder), folder / files.RUN_FOLDER / files.FINGERPRINTS
-    content = path.read_bytes() if record and record.name == run and path.is_file() else b""
+    path = folder / files.RUN_FOLDER / files.FINGERPRINTS
+    content = path.read_bytes() if record_of_run(folder, run) and path.is_file() else b""
     return {content[start : start + _BYTES] for start in range(0, len(content), _BYTES)}

@@ -1,6 +1,7 @@
 """Saving and loading a model. Nothing here unpickles, runs stored code or touches the network."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +25,7 @@ from rejoinder.store.card import model_card
 from rejoinder.store.config import FORMAT_VERSION, ModelConfig, read_config
 from rejoinder.store.files import reading
 from rejoinder.store.integrity import check_files
+from rejoinder.store.swapping import finish_swap, swap_in
 from rejoinder.store.weights import WeightsFile
 
 if TYPE_CHECKING:
@@ -66,15 +68,19 @@ class Model:
 
 
 def save_model(model: Model, system: "System | None", folder: Path) -> None:
-    """Every file is written in full before any is replaced, and the folder has no config until all are in place."""
+    """The folder's old model stays as it is until every file of the new one is written in full."""
     config = model.config.model_copy(update={"format_version": FORMAT_VERSION})
-    drafts = {name: files.draft_of(folder / name) for name in config.files}
+    staged = folder / files.SAVING
+    drafts = {name: staged / name for name in config.files}
     texts = {
         files.TOKENIZER: model.tokenizer.tokenizer.to_str(),
         files.LEXICON: model.lexicon.model_dump_json(),
         files.CARD: model_card(config),
     }
     try:
+        finish_swap(folder)
+        files.remove(staged)
+        staged.mkdir()
         if model.memory:
             texts[files.MEMORY_TEXT], arrays = model.memory.stored()
             drafts[files.MEMORY].write_bytes(save(arrays | {_TOPICS + key: each for key, each in model.topics.items()}))
@@ -90,34 +96,51 @@ def save_model(model: Model, system: "System | None", folder: Path) -> None:
         for draft in drafts.values():
             files.flush(draft)
     except (OSError, SafetensorError) as error:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+        files.remove(staged)
         raise RejoinderError(f"The model could not be written to {folder}: {error}") from error
-    (folder / files.CONFIG).unlink(missing_ok=True)
-    for name in set(files.MODEL_FILES) - drafts.keys():  # an earlier model's
-        (folder / name).unlink(missing_ok=True)
-    for name, draft in drafts.items():
-        draft.replace(folder / name)
+    swap_in(staged, folder)
 
 
 def load_model(folder: Path) -> Model:
+    """If a run replaces the model meanwhile, it is read again."""
+    while True:
+        before = _places_of_files(folder)
+        try:
+            model = _read_model(folder)
+        except RejoinderError:
+            if _places_of_files(folder) == before:
+                raise
+        else:
+            if _places_of_files(folder) == before:
+                return model
+
+
+def _places_of_files(folder: Path) -> list[tuple[Path, int]]:
+    found = []
+    for path in (each / name for name in files.MODEL_FILES for each in (folder / files.READY, folder)):
+        with suppress(OSError):
+            found.append((path, path.stat().st_ino))
+    return found
+
+
+def _read_model(folder: Path) -> Model:
     config = read_config(folder)
     check_files(folder, config)
 
     def read(name: str, parse: Callable[[Path], _Part], otherwise: _Part) -> _Part:
         if name not in config.files:
             return otherwise
-        with reading(folder / name) as path:
+        with reading(files.located(folder, name)) as path:
             return parse(path)
 
-    with reading(folder / files.TOKENIZER) as path:
+    with reading(files.located(folder, files.TOKENIZER)) as path:
         tokenizer = TurnTokenizer(Tokenizer.from_file(str(path)), config.marks)
     arrays: dict[str, np.ndarray] = read(files.MEMORY, load_file, {})
     return Model(
         config,
         tokenizer,
         lexicon=read(files.LEXICON, lambda path: Lexicon.model_validate_json(path.read_bytes()), Lexicon()),
-        weight=WeightsFile(folder / files.WEIGHTS) if config.recipe.has_network else _no_weight,
+        weight=WeightsFile(files.located(folder, files.WEIGHTS)) if config.recipe.has_network else _no_weight,
         memory=read(files.MEMORY_TEXT, lambda path: Memory.restore(path.read_bytes(), arrays), None),
         topics={name.removeprefix(_TOPICS): array for name, array in arrays.items() if name.startswith(_TOPICS)},
         stock=read(files.STOCK, lambda path: TypeAdapter(dict[str, int]).validate_json(path.read_bytes()), {}),

@@ -17,7 +17,7 @@ _LARGEST_WEIGHT = 1e6  # far above any trained one. Four random bytes exceed it 
 def check_files(folder: Path, config: ModelConfig) -> None:
     if config.checksums:
         for name in (name for name in config.files if name not in files.UNCHECKED_FILES):
-            with files.reading(folder / name) as path:
+            with files.reading(files.located(folder, name)) as path:
                 if files.checksum(path) != config.checksums.get(name):
                     raise _refusal(path, f"its checksum is not the one in {files.CONFIG}")
     else:

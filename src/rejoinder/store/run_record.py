@@ -21,6 +21,8 @@ class RunRecord(BaseModel):
     learned_digest: str = ""  # and as scrubbed; before format 4 it was not recorded
     data: list[Path]
     valid: list[Path]
+    earlier_data: list[Path] = []  # of the runs that it carried on from
+    given_digest: str = ""  # of the conversations before any was held out, or left out as learned already
     reply_as: list[str]
     seed: int
     columns: dict[str, str] = {}
@@ -32,6 +34,10 @@ class RunRecord(BaseModel):
     @property
     def name(self) -> str:
         return self.identity + self.attempt
+
+    @property
+    def all_data(self) -> list[Path]:
+        return list(dict.fromkeys([*self.earlier_data, *self.data]))
 
     def built_in_recipes(self) -> dict[str, Tables]:
         """As they were when the run began."""
@@ -47,6 +53,12 @@ def read_run_record(folder: Path) -> RunRecord | None:
         return RunRecord.model_validate_json((folder / files.RUN_FOLDER / files.RUN_RECORD).read_bytes())
     except (OSError, ValidationError):
         return None
+
+
+def record_of_run(folder: Path, run: str) -> RunRecord | None:
+    """The folder's record, if it is that of the run of this name."""
+    record = read_run_record(folder)
+    return record if record and record.name == run else None
 
 
 def write_run_record(folder: Path, record: RunRecord) -> None:

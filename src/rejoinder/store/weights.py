@@ -1,24 +1,34 @@
 """A safetensors file, read a tensor at a time and without torch."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
 import numpy as np
 from safetensors import safe_open
 
-from rejoinder.store.files import reading
+from rejoinder.store.files import blaming, reading
 
 
 class WeightsFile:
     def __init__(self, path: Path) -> None:
-        with reading(path), safe_open(path, framework="numpy") as file:
-            self.path, self.names, self._aliases = path, set(file.keys()), file.metadata() or {}  # of tied weights
+        with reading(path):
+            self.path, self._inode, self._first = path, path.stat().st_ino, safe_open(path, framework="numpy")
+            self.names, self._aliases = set(self._first.keys()), self._first.metadata() or {}  # of tied weights
 
     def __call__(self, name: str) -> np.ndarray:
-        """Real numbers come as fp32. The file is mapped anew each time, so that it never counts as memory in use."""
-        with reading(self.path), safe_open(self.path, framework="numpy") as file:
-            array = file.get_tensor(name if name in self.names else self._aliases.get(name, name))
+        """Real numbers come as fp32."""
+        with blaming(str(self.path)):
+            array = self._mapped().get_tensor(name if name in self.names else self._aliases.get(name, name))
         return array if array.dtype.kind in "biu" else array.astype(np.float32, copy=False)
+
+    def _mapped(self) -> safe_open:
+        """Anew each time, so that it never counts as memory in use. Once it is replaced, the first mapping serves."""
+        with suppress(FileNotFoundError):
+            fresh = safe_open(self.path, framework="numpy")
+            if self.path.stat().st_ino == self._inode:
+                return fresh
+        return self._first
 
 
 def steady_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:

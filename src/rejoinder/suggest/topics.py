@@ -49,6 +49,7 @@ _TURNS_A_CENTRE = 8
 _ROUNDS = 8
 _FEWEST_CENTRES = 10  # a log with fewer says too little about what its team does not do
 _COVERED = 0.6  # the cosine with a centre from which another subject is the team's own
+_SAME_CENTRE = 0.9
 _CONTRAST = 0.75
 _SILENCED = 0.01  # of validation messages, at most
 _HIGHEST_BAR = 0.1
@@ -77,6 +78,12 @@ class Topics:
         scores = cls(centres, others, -np.inf).familiarity(encoder(held_out))
         bar = np.quantile(scores, _SILENCED, method="lower") if held_out else 0.0
         return cls(centres, others, min(float(bar), _HIGHEST_BAR))
+
+    def including(self, later: "Topics") -> "Topics":
+        """With the subjects of a further log. Those only make messages more familiar, so the bar can stay."""
+        added = later.centres[_nearest(later.centres, self.centres) < _SAME_CENTRE]
+        others = self.others[_nearest(self.others, added) < _COVERED]
+        return Topics(np.vstack([self.centres, added]), others, self.bar)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {"centres": self.centres, "others": self.others, "bar": np.array([self.bar])}

@@ -42,7 +42,7 @@ def validation_cases(corpus: Corpus) -> list[Dialogue]:
     return make_cases(corpus.valid, [EVERYONE] if EVERYONE in corpus.repliers else [], _MOST_CASES)
 
 
-def with_calibration(model: Model, corpus: Corpus) -> Model:
+def with_calibration(model: Model, corpus: Corpus, chooses_mixture: bool = True) -> Model:
     """`corpus` is unscrubbed, so that the figures are those that an agent would see."""
     recipe, responder = model.config.recipe, Responder(model)
     cases = validation_cases(corpus)
@@ -58,7 +58,7 @@ def with_calibration(model: Model, corpus: Corpus) -> Model:
     cases = cases[: recipe.training.checked_replies]
     cases = [case for case in cases if screen(case.turns) is not Verdict.CRISIS] or cases  # those get no suggestion
     seconds = math.inf if recipe.training.steps else 60 * CHECKING_SHARE * recipe.training.minutes
-    if model.memory and recipe.has_network:
+    if model.memory and recipe.has_network and chooses_mixture:
         answers = _choose_mixture(responder, cases, seconds)
     else:
         answers = _answers(responder, cases, seconds)

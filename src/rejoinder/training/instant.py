@@ -2,6 +2,9 @@
 
 import math
 import time
+from collections.abc import Mapping
+
+import numpy as np
 
 from rejoinder.corpus.dialogue import reply_count
 from rejoinder.corpus.loading import Corpus
@@ -19,13 +22,17 @@ from rejoinder.suggest.topics import Topics
 _FOR_THE_TOKENIZER = 500  # conversations. It only counts tokens, for clients that ask
 
 
-def instant_model(corpus: Corpus, lexicon: Lexicon, recipe: Recipe, run: str, began: float) -> Model:
-    """From a scrubbed corpus. If `recipe` has a network, this stands in until that is trained."""
+def instant_model(
+    corpus: Corpus, lexicon: Lexicon, recipe: Recipe, run: str, began: float, earlier: Model | None = None
+) -> Model:
+    """From a scrubbed corpus, and all that `earlier` holds.
+
+    If `recipe` has a network, this stands in until that is trained.
+    """
     sample = corpus.train[:: math.ceil(len(corpus.train) / _FOR_THE_TOKENIZER)]
-    tokenizer = TurnTokenizer.learn((turn.text for each in sample for turn in each.turns), recipe.backbone.vocabulary)
-    memory = build_memory(corpus.train)
-    encoder = sentence_encoder() if recipe.training.checked_replies else None
-    topics = Topics.fit(corpus.train, corpus.valid, encoder).arrays() if encoder else {}
+    texts = (turn.text for each in sample for turn in each.turns)
+    tokenizer = earlier.tokenizer if earlier else TurnTokenizer.learn(texts, recipe.backbone.vocabulary)
+    memory = build_memory(corpus.train, earlier.memory if earlier else None)
     summary = TrainingSummary(
         conversations=len(corpus.train), replies=reply_count(corpus.train), minutes=(time.monotonic() - began) / 60
     )
@@ -38,7 +45,16 @@ def instant_model(corpus: Corpus, lexicon: Lexicon, recipe: Recipe, run: str, be
         repliers=tuple(map(pseudonym, corpus.repliers)),
         summary=summary,
     )
-    return Model(config, tokenizer, lexicon, memory=memory, topics=topics)
+    return Model(config, tokenizer, lexicon, memory=memory, topics=_topics(corpus, recipe, earlier))
+
+
+def _topics(corpus: Corpus, recipe: Recipe, earlier: Model | None) -> Mapping[str, np.ndarray]:
+    if earlier and not earlier.topics:  # those of the new log alone would silence the old subjects
+        return {}
+    if not (encoder := sentence_encoder() if recipe.training.checked_replies else None):
+        return earlier.topics if earlier else {}
+    found = Topics.fit(corpus.train, corpus.valid, encoder)
+    return (Topics.from_arrays(earlier.topics).including(found) if earlier else found).arrays()
 
 
 def _without_network(recipe: Recipe) -> Recipe:

@@ -1,5 +1,6 @@
 """Training a run's network, from a scrubbed corpus to a model that is ready to be calibrated."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,24 +12,28 @@ from rejoinder.corpus.dialogue import reply_count
 from rejoinder.corpus.loading import Corpus
 from rejoinder.corpus.privacy.lexicon import Lexicon
 from rejoinder.corpus.speakers import pseudonym
+from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.model.interface import System
 from rejoinder.recipes.building import build_system
-from rejoinder.recipes.loading import changed
-from rejoinder.recipes.networks import scratch_networks
+from rejoinder.recipes.loading import changed, is_everyday
+from rejoinder.recipes.networks import Networks, scratch_networks
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
+from rejoinder.store.bundled import bundled_reply_sets
 from rejoinder.store.config import ModelConfig, stored_name
 from rejoinder.store.folder import Model
-from rejoinder.store.network import weights_of
+from rejoinder.store.network import restore_system, weights_of
 from rejoinder.store.run_record import RunRecord
 from rejoinder.training.adapting import adapt
 from rejoinder.training.base_model import load_base
 from rejoinder.training.batches import Batches
-from rejoinder.training.checkpoint import Checkpoint
+from rejoinder.training.carrying_on import average_with, perplexity, recognised_codes
+from rejoinder.training.checkpoint import Checkpoint, RunState
+from rejoinder.training.earlier import Earlier
 from rejoinder.training.examples import make_examples
 from rejoinder.training.language import language_advice
 from rejoinder.training.loop import Trainer
-from rejoinder.training.open_chat import MARKS, start_acts
+from rejoinder.training.open_chat import MARKS, sets_to_rehearse, start_acts
 from rejoinder.training.output_folder import claim
 from rejoinder.training.preparation import assign_codes, group_codes, scratch_tokenizer
 from rejoinder.training.set_batches import SetBatches
@@ -51,6 +56,7 @@ def train_network(
     spent: float,
     console: Console,
     once_claimed: Callable[[RunRecord], None],
+    earlier: Earlier | None = None,
 ) -> tuple[Model, System]:
     """`spent` seconds of the budget are gone. `once_claimed` is called when the folder has become this run's."""
     replies = reply_count(corpus.train)
@@ -58,7 +64,7 @@ def train_network(
         f"Learning {replies:,} replies from {len(corpus.train):,} conversations, with {len(corpus.valid):,} held out."
     )
     team, run_folder = the_team(), folder / files.RUN_FOLDER
-    base = load_base(recipe.backbone, record.revisions) if recipe.backbone.base else None
+    base = load_base(recipe.backbone, record.revisions) if recipe.backbone.base and not earlier else None
     began = time.monotonic() - spent  # a download is not charged to the budget
     record = team.from_leader(lambda: claim(folder, record, overwrite))
     once_claimed(record)
@@ -66,27 +72,30 @@ def train_network(
     checkpoint = team.from_leader(lambda: Checkpoint.found_in(run_folder))
 
     torch.manual_seed(record.seed)
-    if base:
-        networks, tokenizer = base
-        if advice := language_advice(corpus.train, recipe.backbone.base, tokenizer):
-            console.print(advice)
+    if earlier:  # whose weights are a part of the run's identity, and so need no checksum here
+        former, tokenizer, start = earlier.model.config, earlier.model.tokenizer, RunState()
+        system = restore_system(former, tokenizer, earlier.model.weight).cpu()
+        architectures = former.architecture, former.encoder_architecture
     else:
-        tokenizer = scratch_tokenizer(corpus, recipe.backbone, run_folder)
-        networks = scratch_networks(recipe, tokenizer)
-    if base and recipe.has_acts:
-        tokenizer = tokenizer.with_marks(*MARKS)
-    tokenizer = tokenizer if recipe.backbone.speaker_marks else tokenizer.without_speakers()
-    start = set_start_up(networks, tokenizer, recipe, checkpoint, run_folder, starter)
-    recipe = changed(recipe, {"training.from_starter": start.from_starter})
-    system = build_system(recipe, networks, tokenizer)
-    adapters = adapt(system.networks(), recipe.backbone) if base else []
+        networks, tokenizer = _first_networks(base, corpus, recipe, run_folder, console)
+        start = set_start_up(networks, tokenizer, recipe, checkpoint, run_folder, starter)
+        recipe = changed(recipe, {"training.from_starter": start.from_starter})
+        system = build_system(recipe, networks, tokenizer)
+        architectures = networks.architectures()
+    adapters = adapt(system.networks(), recipe.backbone) if recipe.backbone.base else []
     kept = checkpoint.groups["codes"] if checkpoint else {}
-    codes = kept or team.from_leader(lambda: assign_codes(corpus, system, record.seed))
-    group_codes(corpus, system, codes["train"])
+    if earlier and system.intents() is not None:
+        codes = kept or team.from_leader(lambda: recognised_codes(corpus, system, earlier.model))
+    else:
+        codes = kept or team.from_leader(lambda: assign_codes(corpus, system, record.seed))
+        group_codes(corpus, system, codes["train"])
     examples, held_out = (make_examples(part, tokenizer, recipe.backbone) for part in (corpus.train, corpus.valid))
     valid_batches = Batches(held_out, codes["valid"], recipe.training.batch_tokens, record.seed)
     if recipe.has_acts:
-        sets = start_acts(system, recipe.backbone, corpus.train, record.seed)
+        if earlier:
+            sets = sets_to_rehearse(bundled_reply_sets(), corpus.train, record.seed)
+        else:
+            sets = start_acts(system, recipe.backbone, corpus.train, record.seed)
         train_batches: Batches = SetBatches(sets, tokenizer, recipe, record.seed, examples)
     else:
         train_batches = Batches(examples, codes["train"], recipe.training.batch_tokens, record.seed)
@@ -102,7 +111,10 @@ def train_network(
 
     for adapter in adapters:
         adapter.merge_and_unload()
-    architecture, encoder_architecture = networks.architectures()
+    if earlier and is_everyday(recipe):
+        average_with(system, earlier.model, math.sqrt(earlier.share_of(corpus)))
+        summary.validation_perplexity = perplexity(trainer)
+    architecture, encoder_architecture = architectures
     config = ModelConfig(
         run=record.name,
         recipe=_without_paths(recipe),
@@ -114,6 +126,21 @@ def train_network(
         revisions=record.revisions,
     )
     return Model(config, tokenizer, lexicon, weights_of(system.cpu())), system
+
+
+def _first_networks(
+    base: tuple[Networks, TurnTokenizer] | None, corpus: Corpus, recipe: Recipe, run_folder: Path, console: Console
+) -> tuple[Networks, TurnTokenizer]:
+    if base:
+        networks, tokenizer = base
+        if advice := language_advice(corpus.train, recipe.backbone.base, tokenizer):
+            console.print(advice)
+    else:
+        tokenizer = scratch_tokenizer(corpus, recipe.backbone, run_folder)
+        networks = scratch_networks(recipe, tokenizer)
+    if base and recipe.has_acts:
+        tokenizer = tokenizer.with_marks(*MARKS)
+    return networks, tokenizer if recipe.backbone.speaker_marks else tokenizer.without_speakers()
 
 
 def _without_paths(recipe: Recipe) -> Recipe:

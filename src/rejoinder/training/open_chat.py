@@ -67,9 +67,13 @@ def start_acts(system: System, backbone: BackboneSettings, log: Sequence[Dialogu
         if _adapter_shape(read_config(BUNDLED / name).recipe.backbone) == _adapter_shape(backbone):
             stored = Adapter(BUNDLED / name).stored
             system.load_state_dict({key: torch.from_numpy(stored(key)) for key in stored.names}, strict=False)
-            rehearsed = max(reply_count(log) // _REPLIES_PER_SET, _FEWEST_SETS)
-            return random.Random(seed).sample(sets, min(rehearsed, len(sets)))
+            return sets_to_rehearse(sets, log, seed)
     return sets
+
+
+def sets_to_rehearse(sets: Sequence[ReplySet], log: Sequence[Dialogue], seed: int) -> list[ReplySet]:
+    rehearsed = max(reply_count(log) // _REPLIES_PER_SET, _FEWEST_SETS)
+    return random.Random(seed).sample(sets, min(rehearsed, len(sets)))
 
 
 def _adapter_shape(backbone: BackboneSettings) -> dict[str, object]:

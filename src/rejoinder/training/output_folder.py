@@ -1,6 +1,5 @@
 """Deciding whether a run may write to a folder, without ever harming files that are not ours."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from rejoinder.errors import RejoinderError
 from rejoinder.store import files
 from rejoinder.store.config import holds_model, is_finished, read_config
 from rejoinder.store.run_record import RunRecord, read_run_record, write_run_record
+from rejoinder.store.swapping import finish_swap
 from rejoinder.training.identity import difference
 
 _LOCK = ".rejoinder.lock"
@@ -58,6 +58,19 @@ def locked(folder: Path) -> Iterator[None]:
         raise RejoinderError(f"Another run is writing to {folder} right now.") from None
 
 
+def recover(folder: Path) -> None:
+    """Tidy up after a run that was cut off while its model was swapped in."""
+    if (folder / files.READY).exists():
+        with locked(folder):
+            finish_swap(folder)
+
+
+def folder_for_next_run(folder: Path) -> Path:
+    """Where a run works that must leave the folder's own run whole until it has finished."""
+    _refuse_name_clashes(folder, has_record=read_run_record(folder) is not None, has_model=holds_model(folder))
+    return folder / files.RUN_FOLDER / files.NEXT
+
+
 def claim(folder: Path, record: RunRecord, overwrite: bool) -> RunRecord:
     """Make the folder this run's, and give the record under which it goes on."""
     if earlier := run_to_resume(folder, record, overwrite):
@@ -70,21 +83,17 @@ def claim(folder: Path, record: RunRecord, overwrite: bool) -> RunRecord:
 
 def _start_afresh(folder: Path) -> None:
     """Drop an earlier run's state. Its model stays usable until the new one replaces it."""
-    (folder / files.RUN_FOLDER).mkdir(exist_ok=True)
-    for name in (files.CHECKPOINT, files.TOKENIZER, files.LOG, files.FINGERPRINTS):
-        path = folder / files.RUN_FOLDER / name
-        path.unlink(missing_ok=True)
-        files.draft_of(path).unlink(missing_ok=True)
-    if (stages := folder / files.RUN_FOLDER / files.STAGES).exists():
-        shutil.rmtree(stages)
+    (folder / files.RUN_FOLDER).mkdir(parents=True, exist_ok=True)
+    for name in {*files.RUN_FILES, files.NEXT} - {files.RUN_RECORD}:
+        files.remove(folder / files.RUN_FOLDER / name)
 
 
 def _contents(folder: Path) -> Iterator[Path]:
-    return (path for path in sorted(folder.iterdir()) if path.name not in (_LOCK, ".DS_Store"))
+    return (path for path in sorted(folder.iterdir()) if path.name not in (_LOCK, files.FORGOTTEN, ".DS_Store"))
 
 
 def _refuse_name_clashes(folder: Path, has_record: bool, has_model: bool) -> None:
-    """A file under one of our names is ours if our config vouches for it, or if our run was cut off while saving."""
+    """A file under one of our names is ours if our config vouches for it, or a format-5 run was cut off saving."""
     was_saving = has_record and files.draft_of(folder / files.CONFIG).exists()
     doubtful = [] if has_model or was_saving else [folder / name for name in files.MODEL_FILES]
     if has_model and not was_saving:

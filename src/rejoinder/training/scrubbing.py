@@ -14,11 +14,17 @@ from rejoinder.store.config import FORMAT_VERSION
 _MUCH_HIDDEN = 0.3
 
 
-def as_learned(corpus: Corpus, recipe: Recipe, format_version: int = FORMAT_VERSION) -> tuple[Corpus, Lexicon]:
-    """Nothing after this sees the corpus unscrubbed, where the recipe scrubs. The version is the run's own."""
+def as_learned(
+    corpus: Corpus, recipe: Recipe, format_version: int = FORMAT_VERSION, known: Lexicon | None = None
+) -> tuple[Corpus, Lexicon]:
+    """Nothing after this sees the corpus unscrubbed, where the recipe scrubs. The version is the run's own.
+
+    `known` is the lexicon of the model that the run carries on from.
+    """
     if recipe.privacy.scrub:
-        return scrub_corpus(corpus, KeepList(recipe.privacy.keep), trusts_guesses=format_version < 5)
-    return corpus, Lexicon.compile(corpus.train) if recipe.reply.slots or recipe.training.checked_replies else Lexicon()
+        return scrub_corpus(corpus, KeepList(recipe.privacy.keep), trusts_guesses=format_version < 5, known=known)
+    lexicon = Lexicon.compile(corpus.train) if recipe.reply.slots or recipe.training.checked_replies else Lexicon()
+    return corpus, lexicon.including(known or Lexicon())
 
 
 def rarity_advice(corpus: Corpus) -> str | None:

@@ -46,7 +46,8 @@ def with_diagnosis(model: Model, system: "System", corpus: Corpus) -> Model:
     return replace(model, config=model.config.model_copy(update={"summary": summary}))
 
 
-def closing_words(summary: TrainingSummary, recipe: Recipe, folder: Path) -> str:
+def closing_words(summary: TrainingSummary, recipe: Recipe, folder: Path, can_go_on: bool = True) -> str:
+    """`can_go_on` is false where repeating the command would not train the model further."""
     if summary.ended_by is None:
         saved = f"Saved {folder}, a memory of {summary.replies:,} replies from {summary.conversations:,} conversations."
         return f"{saved}\n{_against_lookup(summary.comparison)}".strip()
@@ -66,8 +67,8 @@ def closing_words(summary: TrainingSummary, recipe: Recipe, folder: Path) -> str
     return (
         f"Saved {folder} after {summary.steps:,} steps ({summary.epochs:.1f} epochs, {summary.minutes:.1f} minutes), "
         f"at validation perplexity {summary.validation_perplexity:.1f}.\n"
-        f"{_against_lookup(summary.comparison)}{warnings}{advice}"
-    )
+        f"{_against_lookup(summary.comparison)}{warnings}{advice if can_go_on else ''}"
+    ).strip()
 
 
 def _warnings(diagnosis: Diagnosis | None, recipe: Recipe) -> tuple[str, ...]:
