@@ -145,3 +145,16 @@ def test_a_model_that_has_learned_from_them_is_not_carried_on(table, tmp_path, m
     train(table, folder, forget="4071")
     with pytest.raises(RejoinderError, match="who was forgotten in"):
         train(new, folder, from_model=copy, overwrite=True)
+
+
+def test_an_interrupted_run_without_them_resumes(table, tmp_path, monkeypatch, capsys):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    options = {"recipe": "tiny", "settings": TOY | {"training.checkpoint_seconds": 0}}
+    for customers in (["4071"], ["4071", "5001"]):  # into a new folder, and then in place of its model
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Stepper, "update", stop)
+            train(table, tmp_path / "model", forget=customers, **options)
+        train(table, tmp_path / "model", forget=customers, **options)
+        assert "Resuming at step 0" in capsys.readouterr().err

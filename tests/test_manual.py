@@ -51,8 +51,9 @@ def test_every_command_parses_and_every_link_leads_somewhere(page):
 def test_the_everyday_pages_can_be_followed(tmp_path, monkeypatch, command, make_base, model, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(bundled, "load_bundled", lambda _: load_model(model))
-    for name, seed, count in (("log.csv", 0, 100), ("held-out.csv", 1, 8)):
+    for name, seed, count in (("log.csv", 0, 100), ("held-out.csv", 1, 8), ("next-week.csv", 2, 30)):
         rows = [(n, m["role"], m["content"]) for n, turns in enumerate(helpdesk_log(count, seed)) for m in turns]
+        rows.insert(0, (0, "user", "My e-mail address is ann.lee@example.com."))
         with Path(name).open("w", newline="") as file:
             csv.writer(file).writerows([("conversation_id", "speaker", "text"), *rows])
     ran = set()
@@ -60,7 +61,10 @@ def test_the_everyday_pages_can_be_followed(tmp_path, monkeypatch, command, make
         for arguments, output in commands(ROOT / page):
             if arguments[0] in ("demo", "serve", "train-starter"):  # which have tests of their own
                 continue
-            toy = [*toy_options(), *[f"--base={make_base()}"] * ("--recipe" not in arguments)]
+            toy = [
+                *toy_options(),
+                *[f"--base={make_base()}"] * {"--recipe", "--from", "--forget"}.isdisjoint(arguments),
+            ]
             done = command(*arguments, *toy * (arguments[0] == "train"), stdin="Hello\n")
             assert done.status == 0 and (done.out or arguments[0] == "train" or done.err), (arguments, done.err)
             Path(output or "output").write_text(done.out, encoding="utf-8")

@@ -51,6 +51,11 @@ class Memory:
     drafts: Ragged  # its sentences
     aptness: np.ndarray  # up to 1, for one that stands well by itself
 
+    @property
+    def reply_count(self) -> int:
+        """Of whole replies. A follow-up is the end of another."""
+        return int(np.count_nonzero(self.stages != Stage.FOLLOW_UP))
+
     @cached_property
     def draft_text(self) -> Callable[[int], str]:
         return cache(lambda draft: joined(self.sentences[index] for index in self.drafts[draft].tolist()))

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rejoinder.memory.contexts import Stage, Terms
+from rejoinder.memory.contexts import Terms
 from rejoinder.memory.languages import UNKNOWN, language_of
 from rejoinder.memory.memory import Memory
 from rejoinder.memory.phrases import NONE, Phrases
@@ -63,7 +63,7 @@ def merged_terms(earlier: Memory, later: Terms, found: Sequence[np.ndarray], mos
     """`later` was compiled from the `found` features. Beyond `most`, the rarest terms are dropped."""
     known, every = np.union1d(earlier.terms.known, later.known), np.concatenate(found)
     uses = np.bincount(known.searchsorted(every[np.isin(every, known)]), minlength=len(known)).astype(float)
-    earlier_count = np.count_nonzero(earlier.stages != Stage.FOLLOW_UP)
+    earlier_count = earlier.reply_count
     uses[known.searchsorted(earlier.terms.known)] += max(earlier_count, 1) * np.exp(1 - earlier.terms.rarities)
     kept = np.sort((-uses).argsort(kind="stable")[:most])
     return Terms.used(known[kept], uses[kept], earlier_count + len(found))
@@ -95,8 +95,7 @@ def joined_memories(earlier: Memory, later: Memory, most_replies: int) -> Memory
 
     Beyond `most_replies`, a random sample of the earlier exchanges is kept.
     """
-    old_count, new_count = (np.count_nonzero(each.stages != Stage.FOLLOW_UP) for each in (earlier, later))
-    share = max(most_replies - new_count, most_replies / 2) / max(old_count, 1)
+    share = max(most_replies - later.reply_count, most_replies / 2) / max(earlier.reply_count, 1)
     kept = np.random.default_rng(0).random(len(earlier.replies)) < share
     old_languages = earlier.languages if later.languages == [UNKNOWN] else languages_of(earlier)
     names = np.concatenate([np.array(old_languages)[earlier.spoken[kept]], np.array(later.languages)[later.spoken]])

@@ -31,7 +31,7 @@ def in_neutral_order(memory: Memory) -> Memory:
     hashes = [
         crc32(vector.tobytes() + reply.tobytes()) for vector, reply in zip(memory.vectors, reply_places, strict=True)
     ]
-    order = np.lexsort((reply_places, hashes))
+    order = np.lexsort((reply_places, np.array(hashes)))
     return replace(
         memory,
         sentences=sentences,

@@ -32,7 +32,7 @@ def run_to_resume(folder: Path, now: RunRecord, overwrite: bool) -> RunRecord | 
             f"{folder} holds another run: {cause or 'its checkpoint is gone'}. "
             "It is left as it is. Choose another --out, or pass --overwrite to replace it."
         )
-    if not overwrite and (other := next(_contents(folder), None)):
+    if not overwrite and folder.name != files.NEXT and (other := next(_contents(folder), None)):
         raise RejoinderError(
             f"{folder} already has files in it, such as {other.name}. "
             "Choose another --out, or pass --overwrite to write the model beside them."
@@ -63,6 +63,13 @@ def recover(folder: Path) -> None:
     if (folder / files.READY).exists():
         with locked(folder):
             finish_swap(folder)
+
+
+def holds_another(folder: Path, now: RunRecord, overwrite: bool) -> bool:
+    """Whether it has a model or a run that this run cannot simply go on with."""
+    if record := read_run_record(folder):
+        return bool(difference(record, now)) or not may_go_on(folder, record, overwrite)
+    return holds_model(folder)
 
 
 def folder_for_next_run(folder: Path) -> Path:

@@ -16,7 +16,7 @@ from rejoinder.errors import RejoinderError
 from rejoinder.recipes.loading import CHAT_RECIPE, DEFAULT_RECIPE, built_in_part, load_recipe
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.bundled import STARTER
-from rejoinder.store.config import TrainingSummary, holds_model, is_finished
+from rejoinder.store.config import TrainingSummary, is_finished
 from rejoinder.store.forgotten import read_forgotten, write_forgotten
 from rejoinder.store.former_split import with_recorded_split
 from rejoinder.store.run_record import RunRecord, read_run_record
@@ -27,7 +27,14 @@ from rejoinder.training.forgetting import leave_out_forgotten, recipe_to_repeat,
 from rejoinder.training.identity import learned_nothing_hidden, recipe_of
 from rejoinder.training.logs import Logs
 from rejoinder.training.making import Run, team_for
-from rejoinder.training.output_folder import folder_for_next_run, locked, may_go_on, recover, run_to_resume
+from rejoinder.training.output_folder import (
+    folder_for_next_run,
+    holds_another,
+    locked,
+    may_go_on,
+    recover,
+    run_to_resume,
+)
 from rejoinder.training.scrubbing import as_learned, rarity_advice
 from rejoinder.training.summary import closing_words
 
@@ -38,7 +45,7 @@ def train(
     *,
     valid: PathLike | None = None,
     from_model: PathLike | None = None,
-    forget: str | Sequence[str] = (),
+    forget: str | int | Sequence[str] = (),
     recipe: str | Path | None = None,
     base: PathLike | None = None,
     reply_as: str | Sequence[str] = (),
@@ -75,12 +82,13 @@ def train(
     changes = {**(settings or {}), **{key: value for key, value in shortcuts.items() if value is not None}}
     if not 0 <= seed < 2**32:
         raise RejoinderError(f"The seed must be from 0 to {2**32 - 1}.")
-    if from_model is not None and forget:
+    customers = as_names(str(forget) if isinstance(forget, int) else forget)
+    if from_model is not None and customers:
         raise RejoinderError(
             "--forget does not go with --from, since what that model has learned from the customer would be carried "
             "on. Give all the logs, the old ones too, and leave out --from."
         )
-    began, folder, customers = time.monotonic(), Path(out), as_names(forget)
+    began, folder = time.monotonic(), Path(out)
     recover(folder)
     earlier = None if from_model is None else Earlier.load(from_model, recipe, changes)
     inherited = earlier.recipe if earlier else None
@@ -121,38 +129,36 @@ def train(
         if old and as_begun and (former := _split_to_go_on_with(folder, as_begun, old, record, corpus, overwrite)):
             chosen, corpus = as_begun, former
             record = old.model_copy(update={"data": record.data, "valid": record.valid})
-
-        # The folder's own run stays whole until one that is made from it, or in its place, has finished.
-        replaces = (
-            earlier.is_in(folder)
-            if earlier
-            else bool(customers and (old or team.from_leader(lambda: holds_model(folder))))
-        )
-        work = team.from_leader(lambda: folder_for_next_run(folder)) if replaces else folder
-        overwrite = overwrite or bool(replaces and customers)
         learned, lexicon, everything = _scrubbed(corpus, known, chosen, record, earlier)
         record.learned_digest = learned.digest()
+
+        # The folder's own run stays whole until one that is made from it, or in its place, has finished.
+        replaces = team.from_leader(
+            lambda: earlier.is_in(folder) if earlier else bool(customers) and holds_another(folder, record, overwrite)
+        )
+        work = team.from_leader(lambda: folder_for_next_run(folder)) if replaces else folder
+        overwrite = overwrite or (replaces and bool(customers))
         resumed = team.from_leader(lambda: run_to_resume(work, record, overwrite))  # before leaving even a lock file
         record.revisions = team.from_leader(lambda: _revisions(chosen, resumed, earlier))
         team.from_leader(lambda: lock.enter_context(locked(folder)))
-        if team.from_leader(lambda: replaces and read_run_record(folder) != old):
+        if team.from_leader(lambda: read_run_record(folder) != old):
             raise RejoinderError(f"Another run has just changed {folder}. Repeat the command.")
         team.from_leader(lambda: write_forgotten(folder, forgotten))
         if advice := rarity_advice(learned):
             console.print(advice)
 
         run = Run(
-            work,
-            corpus,
-            learned,
-            lexicon,
-            chosen,
-            console,
-            began,
-            len(forgotten.hashes),
-            not replaces,
-            earlier,
-            everything,
+            folder=work,
+            corpus=corpus,
+            learned=learned,
+            lexicon=lexicon,
+            recipe=chosen,
+            console=console,
+            began=began,
+            forgotten=len(forgotten.hashes),
+            answers_early=not replaces,
+            earlier=earlier,
+            everything=everything,
         )
         if chosen.has_network:
             summary = run.with_network(record, overwrite, Path(starter), as_paths(matchers))

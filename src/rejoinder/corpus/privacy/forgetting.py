@@ -25,7 +25,7 @@ from rejoinder.errors import RejoinderError
 _WORD = re.compile(r"[^\W_]+")
 _ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w.-]+")
 _LONGEST_IDENTIFIER = 8  # words
-_SHORTEST_MENTION = 5  # characters. Shorter values coincide
+_SHORTEST_MENTION, _SHORTEST_PART = 5, 4  # characters, in a conversation and in a name. Shorter values coincide
 
 
 class Forgotten(BaseModel):
@@ -44,7 +44,7 @@ class Forgotten(BaseModel):
         """For a short text, such as a file's name."""
         words = _WORD.findall(text)
         runs = (words[start : start + size + 1] for start in range(len(words)) for size in range(_LONGEST_IDENTIFIER))
-        return self.holds_any(key for run in runs for key in _spellings(" ".join(run)))
+        return self.holds_any(key for run in runs for key in _spellings(" ".join(run)) if len(key) >= _SHORTEST_PART)
 
     @cached_property
     def _hashes(self) -> frozenset[str]:
