@@ -79,7 +79,7 @@ def test_a_step_never_reads_a_value_from_its_device(recipe, monkeypatch):
     monkeypatch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda _: None)
     losses, is_finite = stepper.backward(batch, progress=0.5)
     stepper.update(losses, is_finite, step=0, progress=0.5)
-    Tally().add(losses, batch.reply_tokens)
+    Tally().add(losses, batch)
     assert all(weight.grad.is_meta for weight in system.parameters())
     with pytest.raises(RuntimeError, match="meta"):
         bool(is_finite)

@@ -31,14 +31,18 @@ from rejoinder.corpus.synthetic import helpdesk_log
 from rejoinder.evaluation.document import Table
 from rejoinder.evaluation.metrics import Estimate
 from rejoinder.experiments import answering, labels, run
+from rejoinder.experiments.curves import read_curves
 from rejoinder.experiments.datasets import prepare_dataset
 from rejoinder.experiments.labeller import Labeller
 from rejoinder.experiments.plan import PAPERS, SCALES, chosen, load_paper, load_scale, plan_rows
 from rejoinder.experiments.results import Lead
 from rejoinder.experiments.theory import check_theory, least_kl, measure_thresholds
+from rejoinder.model.batch import Batch
+from rejoinder.model.interface import Losses
 from rejoinder.model.latents.gaussian import Gaussian
 from rejoinder.model.objectives.relaxed_kl import relaxed_kl
 from rejoinder.recipes.loading import load_recipe
+from rejoinder.training.monitor import Tally
 
 
 def texts(dialogues):
@@ -280,6 +284,19 @@ def test_both_sides_and_changes_of_label_are_counted(tmp_path):
     assert (found.reworded.value, found.relabelled.value) == pytest.approx((75, 200 / 3))
     labeller.least_probability = 1
     assert labels.both_sides(labeller, asked, replies).confident.value == 0
+
+
+def test_chance_for_the_contrastive_loss_leaves_out_copies_and_counts_mined_negatives(tmp_path):
+    batch = Batch.of_pairs([([1], [5, 2]), ([1], [5, 2]), ([1], [6, 2])], torch.device("cpu"))
+    tally = Tally()
+    tally.add(Losses({"reply": torch.full((3,), 8.0), "contrastive": torch.ones(3)}), batch)
+    (tmp_path / "training").mkdir()
+    lines = (json.dumps({"split": split, "step": 20} | tally.figures()) for split in ("train", "valid"))
+    (tmp_path / "training" / "log.jsonl").write_text("\n".join(lines))
+    curves, candidates = read_curves(tmp_path, hard_negatives=3), (2 * 2 * 3) ** (1 / 3)
+    assert curves["reply"]["valid"].nats == [4] and "kl" not in curves
+    chances = [curve.chance for curve in curves["contrastive"].values()]
+    assert chances == pytest.approx([math.log(candidates + 3), math.log(candidates)])
 
 
 def test_less_sameness_is_better_and_replies_stay_text_in_markdown():

@@ -12,13 +12,14 @@ from pydantic import BaseModel
 from rejoinder.store import files
 
 TERMS = ("reply", "kl", "contrastive")
+_CHANCE = "contrastive_chance"  # among the batch's own replies
 _MOST_POINTS = 60
 
 
 class Curve(BaseModel):
     steps: list[float]
     nats: list[float]  # per token for `reply`, since the two splits' batches differ in length; otherwise per reply
-    chance: float | None = None  # for the contrastive loss: guessing within a batch of the mean size
+    chance: float | None = None  # for the contrastive loss: that of guessing
 
 
 Curves = dict[str, dict[str, Curve]]  # by the loss's term, then `train` or `valid`
@@ -35,8 +36,8 @@ def read_curves(model_folder: Path, hard_negatives: int) -> Curves:
         stretches = np.array_split(np.array(points), min(len(points), _MOST_POINTS))
         steps, nats = np.round([stretch.mean(0) for stretch in stretches], 3).T.tolist()
         curve = Curve(steps=steps, nats=nats)
-        if term == "contrastive":
+        if term == "contrastive" and (chances := [line[_CHANCE] for line in lines if _CHANCE in line]):
             mined = hard_negatives if split == "train" else 0
-            curve.chance = math.log(fmean(line["replies_per_batch"] for line in lines) + mined)
+            curve.chance = math.log(math.exp(fmean(chances)) + mined)
         curves.setdefault(term, {})[split] = curve
     return curves

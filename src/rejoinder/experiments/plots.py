@@ -56,6 +56,7 @@ def _add_legend(figure: Figure, markerscale: float = 1) -> None:
         loc="outside right upper",
         frameon=False,
         fontsize=9,
+        ncols=math.ceil(len(handles) / 12),
         markerscale=markerscale,
     )
 
@@ -133,8 +134,8 @@ def latent_space(title: str, panels_of: Mapping[str, tuple[Sequence[Point], Sequ
     """Each panel has points, and for each the name of its group."""
     figure, panels = _small_panels(list(panels_of), 2.7)
     groups = sorted({group for _, own in panels_of.values() for group in own}, key=lambda group: (len(group), group))
-    palette = colormaps["tab10" if len(groups) <= 10 else "tab20"]
-    colours = {group: _GROUP_COLOURS.get(group) or palette(index % palette.N) for index, group in enumerate(groups)}
+    palette = colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])  # its strong colours first
+    colours = {group: _GROUP_COLOURS.get(group) or tuple(palette[index % 20]) for index, group in enumerate(groups)}
     for panel, (points, own) in zip(panels, panels_of.values(), strict=True):
         panel.scatter(*np.array(points).T, c=[colours[group] for group in own], s=7, linewidths=0, rasterized=True)
     for group, colour in colours.items():

@@ -26,8 +26,8 @@ _READING = (
 _NO_VECTORS = "No word vectors were given, so the columns that need them are left out. `--vectors` adds them."
 _CURVES = (
     "From each run's log, with a line for each seed. Reconstruction is the loss of a reply under its own latents, so a "
-    "system with latents has an advantage. Chance is the contrastive loss of guessing within a batch of the mean size, "
-    "which in training includes the mined negatives. Each panel has its own scale."
+    "system with latents has an advantage. Chance is the contrastive loss of guessing among a batch's replies, which "
+    "in training include the mined negatives. Each panel has its own scale."
 )
 _MAP = (
     "Each point is a test reply, placed by the first two principal components of z's posterior mean, for the first "
@@ -68,11 +68,11 @@ def sections(results: Results, paper: Paper) -> Iterator[Section]:
     groups = [dict(own) for _, own in groupby(results.rows.items(), key=lambda entry: entry[1].contexts)]
     overviews = [_overview(rows, results) for rows in groups]
     yield Section("Overview", [_OVERVIEW, *overviews, *_against_beams(results), _chance_plot(results)])
-    yield Section("Does training work?", list(_warnings(results)))
     if results.leads:
         yield Section("Does the method beat its baselines?", [_DECIDING, leads_table(results)])
     if results.labels:
         yield from report_labels.sections(results.labels)
+    yield Section("Warnings", list(_warnings(results)))
     if pictures := list(_curves(results)):
         yield Section("Training curves", [_CURVES, *pictures])
     if pictures := list(_latent_maps(results)):

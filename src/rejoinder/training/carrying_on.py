@@ -46,5 +46,5 @@ def perplexity(trainer: Trainer) -> float:
     torch.manual_seed(trainer.batches.seed)
     tally = Tally()
     for batch in trainer.validation:
-        tally.add(trainer.stepper.forward(batch), batch.reply_tokens)
+        tally.add(trainer.stepper.forward(batch), batch)
     return tally.figures().get("perplexity", 0.0)

@@ -83,7 +83,7 @@ class Trainer:
             if stopping:
                 raise KeyboardInterrupt
             self.stepper.update(losses, is_finite, state.step, progress)
-            tally.add(losses, batch.reply_tokens)
+            tally.add(losses, batch)
             state.step, (state.seconds,) = state.step + 1, team.largest(time.monotonic() - began)
             monitor.show(state.step, state.seconds, progress := self._progress())
             if state.step % _LOG_EVERY == 0 or progress >= 1:
@@ -101,7 +101,7 @@ class Trainer:
         self.system.eval()
         torch.manual_seed(self.batches.seed)
         for batch in self.validation:
-            tally.add(self.stepper.forward(batch), batch.reply_tokens)
+            tally.add(self.stepper.forward(batch), batch)
         if not math.isfinite(loss := tally.loss(loss_weights(self.recipe.loss, progress=1.0))):
             raise self._divergence()
         keeps_best = self.recipe.training.patience > 0

@@ -7,11 +7,14 @@ from collections import Counter
 from pathlib import Path
 from typing import Self
 
+import torch
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from torch import Tensor
 
+from rejoinder.model.batch import Batch
 from rejoinder.model.interface import Losses
+from rejoinder.model.objectives.contrastive import contrastive_loss
 
 _SHOWN = {
     "perplexity": ".1f",
@@ -27,16 +30,19 @@ class Tally:
     def __init__(self) -> None:
         self.totals: dict[str, Tensor] = {}
         self.codes, self.nlls = list[Tensor](), list[Tensor]()
-        self.replies = self.tokens = self.batches = 0
+        self.replies = self.tokens = 0
+        self.chance_losses = list[Tensor]()  # of guessing among the batch's replies, for the contrastive loss
 
-    def add(self, losses: Losses, tokens: int) -> None:
+    def add(self, losses: Losses, batch: Batch) -> None:
         for name, values in losses.terms.items():
             self.totals[name] = self.totals.get(name, 0) + values.detach().sum()
         self.codes += [] if losses.codes is None else [losses.codes]
         self.nlls += [] if losses.nll is None else [losses.nll.detach().sum()]
         self.replies += len(values)
-        self.tokens += tokens
-        self.batches += 1
+        self.tokens += batch.reply_tokens
+        if "contrastive" in losses.terms:
+            guesses = torch.zeros(len(batch.rows), len(batch.whole_replies.ids), device=batch.rows.device)
+            self.chance_losses.append(contrastive_loss(guesses, batch).sum())
 
     def loss(self, weights: dict[str, float]) -> float:
         return sum(weights[name] * total.item() for name, total in self.totals.items()) / self.tokens
@@ -44,7 +50,9 @@ class Tally:
     def figures(self) -> dict[str, float]:
         """Terms are in nats per reply."""
         figures = {name: total.item() / self.replies for name, total in self.totals.items()}
-        figures |= {"tokens_per_reply": self.tokens / self.replies, "replies_per_batch": self.replies / self.batches}
+        figures["tokens_per_reply"] = self.tokens / self.replies
+        if self.chance_losses:
+            figures["contrastive_chance"] = float(sum(self.chance_losses)) / self.replies
         if codes := Counter(code for part in self.codes for code in part.tolist()):
             entropy = -sum(n / self.replies * math.log(n / self.replies) for n in codes.values())
             figures |= {"codes_used": len(codes), "effective_codes": math.exp(entropy)}
