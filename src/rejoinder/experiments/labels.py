@@ -102,7 +102,7 @@ def _each_with_next(replies: Answers) -> Answers:
 def _card(labeller: Labeller, questions: Sequence[Question]) -> LabellerCard:
     pairs, labels = labelled_pairs(questions)
     confident = labeller.confident(pairs)
-    sure = np.count_nonzero(confident != UNSURE)
+    sure = int(np.count_nonzero(confident != UNSURE))
     return LabellerCard(
         least_probability=labeller.least_probability,
         accuracy=100 * np.mean(labeller.guess(pairs)[0] == labels),

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -47,7 +48,7 @@ def _small_panels(titles: Sequence[str], height: float, share_y: bool = False) -
 
 
 def _add_legend(figure: Figure, markerscale: float = 1) -> None:
-    handles = {}
+    handles: dict[str, Artist] = {}
     for panel in figure.axes:
         handles |= {name: handle for handle, name in zip(*panel.get_legend_handles_labels(), strict=True)}
     figure.legend(
@@ -137,7 +138,8 @@ def latent_space(title: str, panels_of: Mapping[str, tuple[Sequence[Point], Sequ
     palette = colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])  # its strong colours first
     colours = {group: _GROUP_COLOURS.get(group) or tuple(palette[index % 20]) for index, group in enumerate(groups)}
     for panel, (points, own) in zip(panels, panels_of.values(), strict=True):
-        panel.scatter(*np.array(points).T, c=[colours[group] for group in own], s=7, linewidths=0, rasterized=True)
+        x, y = np.array(points).T
+        panel.scatter(x, y, c=[colours[group] for group in own], s=7, linewidths=0, rasterized=True)
     for group, colour in colours.items():
         panels[0].scatter([], [], color=colour, s=7, label=group)
     figure.suptitle(title, x=0.005, horizontalalignment="left", fontweight="bold", fontsize=11)
