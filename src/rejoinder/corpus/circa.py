@@ -13,7 +13,7 @@ from rejoinder.errors import RejoinderError
 
 YES, NO, CONDITIONAL = "yes", "no", "conditional"
 UNCLEAR = "unclear"  # the annotators did not agree
-_COLUMNS = ("question-X", "answer-Y", "goldstandard2")
+_COLUMNS = ("question-x", "answer-y", "goldstandard2")
 _LABELS = {
     "yes": YES,
     "no": NO,
@@ -38,7 +38,7 @@ class Question:
 
 def read_circa(path: Path) -> list[Question]:
     """Questions that differ only in case and punctuation are one."""
-    rows = _published_rows(path) if ".tsv" in path.suffixes else _converted_rows(path)
+    rows = _published_rows(path) if ".tsv" in map(str.lower, path.suffixes) else _converted_rows(path)
     groups = defaultdict[tuple[str, ...], list[tuple[str, str, str]]](list)
     for question, answer, label in rows:
         if words(question) and tidy(answer):
@@ -49,6 +49,7 @@ def read_circa(path: Path) -> list[Question]:
 
 def _published_rows(path: Path) -> Iterator[tuple[str, str, str]]:
     header, *lines = (line.split("\t") for line in read_text(path).split("\n"))
+    header = [name.strip().lower() for name in header]
     if lacking := [name for name in _COLUMNS if name not in header]:
         raise RejoinderError(f"{path}: there is no column {lacking[0]}, as Circa's own file has.")
     for number, cells in enumerate(lines, start=2):
