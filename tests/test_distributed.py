@@ -12,7 +12,7 @@ import torch
 from gradients import gradients
 from safetensors.torch import load_file
 from threadpoolctl import threadpool_limits
-from toys import TOY, batch_of, random_system, toy_options, train_toy
+from toys import NETWORKS, TOY, batch_of, random_system, toy_options, train_toy
 
 from rejoinder import Responder
 from rejoinder.corpus.loading import load_corpus
@@ -71,7 +71,7 @@ def test_the_codes_do_not_depend_on_the_number_of_threads(log):
     torch.testing.assert_close(*found)
 
 
-@pytest.mark.parametrize("recipe", ["tiny", "pretrained"])
+@pytest.mark.parametrize("recipe", [name for name in NETWORKS if not load_recipe(name).has_acts])
 def test_a_step_never_reads_a_value_from_its_device(recipe, monkeypatch):
     """Tensors on the meta device have no values, so any attempt raises."""
     system, batch = random_system(recipe), batch_of([([0, 5, 3], [7, 8, 1]), ([0, 3], [9, 1])]).to(torch.device("meta"))
@@ -80,6 +80,6 @@ def test_a_step_never_reads_a_value_from_its_device(recipe, monkeypatch):
     losses, is_finite = stepper.backward(batch, progress=0.5)
     stepper.update(losses, is_finite, step=0, progress=0.5)
     Tally().add(losses, batch)
-    assert all(weight.grad.is_meta for weight in system.parameters())
+    assert {weight.grad.device.type for weight in system.parameters() if weight.grad is not None} == {"meta"}
     with pytest.raises(RuntimeError, match="meta"):
         bool(is_finite)

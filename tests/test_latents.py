@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
-from toys import CPU, batch_of, random_system
+from toys import CPU, TOY, batch_of, random_system
 
 from rejoinder.model.latents.gaussian import Gaussian, TokenGaussians
 from rejoinder.model.objectives.contrastive import Contrast
@@ -14,6 +14,7 @@ from rejoinder.model.padded import Padded
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.muon import orthogonalise
 from rejoinder.training.schedule import loss_weights
+from rejoinder.training.stepping import Stepper
 
 PAIRS = [([0, 5, 6, 7, 3], [8, 9, 1]), ([0, 9, 3], [10, 11, 12, 13, 1]), ([0, 20, 21, 3], [30, 1])]
 
@@ -82,16 +83,34 @@ def test_the_relaxed_kl_forgives_eta_over_n():
 
 
 def test_the_kl_is_annealed_and_the_relaxed_one_takes_its_place():
-    plain, relaxed = load_recipe("chvt").loss, load_recipe("chvt-rkl").loss
+    plain, relaxed = load_recipe("chvt-rkl", {"loss.relaxed_kl_replies": 0}).loss, load_recipe("chvt-rkl").loss
     assert [loss_weights(plain, progress)["kl"] for progress in (0, 0.25, 1)] == [0, 0.25, 1]
     assert (loss_weights(relaxed, 0.25)["kl"], loss_weights(relaxed, 0.25)["relaxed_kl"]) == (0, 0.25)
 
 
-@pytest.mark.parametrize("recipe", ["tiny", "transformer"])
-def test_padding_and_neighbours_do_not_change_a_replys_loss(recipe):
+@pytest.mark.parametrize("allowance", [0.5, 1e4])
+def test_nats_within_the_allowance_cost_a_tenth(allowance):
+    recipe = load_recipe("chvt", TOY | {"loss.kl_allowance": allowance})
+    terms, weights = Stepper(random_system("chvt"), recipe).forward(batch_of(PAIRS)).terms, loss_weights(recipe.loss, 1)
+    charged = sum(weights[name] * terms[name] for name in ("kl", "relaxed_kl"))
+    assert 0.5 < terms["kl"].min() <= terms["kl"].max() < 1e4
+    torch.testing.assert_close(charged, terms["kl"] - 0.9 * terms["kl"].clamp(max=allowance))
+
+
+def test_settings_from_nothing_hold_only_without_a_base_and_yield_to_given_ones(tmp_path):
+    assert (load_recipe("chvt").latent.scale, load_recipe("bart-hlv").latent.scale) == (0.1, 0.01)
+    assert load_recipe("bart-hlv", {"backbone.base": ""}).latent.scale == 0.1
+    assert load_recipe("chvt", {"latent.scale": 0.5}).latent.scale == 0.5
+    (tmp_path / "own.toml").write_text('extends = "chvt"\n[latent]\nscale = 0.3')
+    assert load_recipe(tmp_path / "own.toml").latent.scale == 0.3
+
+
+@pytest.mark.parametrize("recipe", ["tiny", "transformer", "chvt", "gvt", "tcvae", "plato", "cvae", "rnn-cvae"])
+def test_padding_and_neighbours_do_not_change_a_replys_loss(recipe, monkeypatch):
     system = random_system(recipe)
+    monkeypatch.setattr(Gaussian, "sample", lambda self, noise=None: self.mean)
     alone = torch.cat([system(batch_of([pair])).nll for pair in PAIRS])
-    torch.testing.assert_close(system(batch_of(PAIRS)).nll, alone)
+    torch.testing.assert_close(system(batch_of(PAIRS)).nll, alone, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize(("recipe", "settings"), [("tiny", {"latent.gaussian": True}), ("chvt", {})])

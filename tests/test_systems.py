@@ -87,8 +87,9 @@ def test_the_contrastive_loss_is_on_the_priors_latent_and_counts_mined_negatives
     assert load_recipe("cvae-cl").loss.contrastive == 0.5 and "contrastive" not in random_system("cvae")(TWO).terms
 
 
-def test_cvae_follows_optimuss_schedule_and_threshold():
-    loss, system = load_recipe("cvae").loss, random_system("cvae")
+def test_a_threshold_frees_each_unit_of_a_cvaes_z():
+    optimus = {"loss.kl_delay": 0.25, "loss.kl_threshold": 0.1, "loss.kl_allowance": 0}
+    loss, system = load_recipe("cvae", optimus).loss, random_system("cvae", optimus)
     assert [loss_weights(loss, share)["relaxed_kl"] for share in (0.2, 0.375, 0.6)] == [0, 0.5, 1]
     prior, posterior, _ = system.encode(PAIR)
     expected = sum(max(kl - 0.1, 0) for kl in posterior.kl_per_unit(prior)[0].tolist())
@@ -134,9 +135,9 @@ def test_ivaes_critic_and_samplers_each_learn_from_their_own_loss():
     losses = system(TWO)
     assert parts(reached(system, losses.critic())) == {"critic"}
     assert parts(reached(system, losses.terms["kl"])) == {"prior", "posterior"}
-    main, adversary = build_optimisers(system, load_recipe("ivae").training)
-    trained_by = [{w for group in optimiser.param_groups for w in group["params"]} for optimiser in (main, adversary)]
-    assert trained_by[1] == set(system.critic.parameters()) == set(system.parameters()) - trained_by[0]
+    optimisers = build_optimisers(system, load_recipe("ivae").training)
+    *main, adversary = ({w for group in optimiser.param_groups for w in group["params"]} for optimiser in optimisers)
+    assert adversary == set(system.critic.parameters()) == set(system.parameters()).difference(*main)
 
 
 def test_gvt_adds_z_to_the_start_token_only_and_anneals_by_tanh():
@@ -171,7 +172,7 @@ def test_platos_context_sees_the_reply_only_when_recognising():
     assert torch.allclose(*writing, atol=1e-5) and not torch.allclose(*recognising, atol=1e-3)
     other_context = system.stack.read(system.prompt(Padded.of([[*CONTEXT[:-2], 9, 1]], CPU), code))[0]
     assert not torch.allclose(writing[0][:, 0], other_context[:, 0], atol=1e-3)  # the latent's place sees ahead
-    assert system.train()(TWO).terms.keys() == {"reply", "bag_of_words", "selection"}
+    assert system.train()(TWO).terms.keys() == {"reply", "bag_of_words", "selection", "code_usage"}
     assert "recogniser" in parts(reached(system, system(TWO).terms["reply"]))  # through the Gumbel-softmax
 
 
@@ -199,7 +200,7 @@ def test_bart_hlv_is_the_stock_model_on_a_shifted_memory(make_base, kind):
     recipe = load_recipe("bart-hlv", TOY | {"backbone.base": str(make_base(kind)), "latent.gaussian": False})
     networks, tokenizer = load_base(recipe.backbone)
     system, stock = build_system(recipe, networks, tokenizer).eval(), networks.main
-    memory = stock.get_encoder()(torch.tensor([CONTEXT])).last_hidden_state + 0.1 * system.codes.weight[3]
+    memory = stock.get_encoder()(torch.tensor([CONTEXT])).last_hidden_state + 0.01 * system.codes.weight[3]
     inputs = torch.tensor([{"bart": [1, 0], "t5": [0]}[kind] + REPLY[:-1]])
     logits = stock(encoder_outputs=(memory,), decoder_input_ids=inputs).logits[0, -len(REPLY) :]
     expected = -cross_entropy(logits, PAIR.replies.ids[0], reduction="sum")

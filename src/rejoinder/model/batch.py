@@ -11,6 +11,7 @@ from rejoinder.model.collective import summed
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.padded import Padded
 
+HOST = torch.device("cpu")
 UNJUDGED, REJECTED, ACCEPTED, HURTS = -1, 0, 1, 2  # the verdicts on generated replies
 
 
@@ -35,24 +36,31 @@ class Batch(NamedTuple):
     negatives: Padded | None = None  # mined wrong replies, equally many for each in turn
     share: Share | None = None
     verdicts: Tensor | None = None
+    usual_tokens: float = 0  # of replies in a batch, on average. If set, the loss is divided by this, not by its own
+    original: "Batch | None" = None  # on the host, if this is its copy on another device
 
     @classmethod
     def of_pairs(cls, pairs: Sequence[tuple[list[int], list[int]]], device: torch.device) -> "Batch":
         """From contexts and their replies."""
-        rows = torch.arange(len(pairs), device=device)
+        rows = torch.arange(len(pairs))
         return cls(
-            dialogues=Padded.of([context + reply for context, reply in pairs], device),
-            replies=Padded.of([reply for _, reply in pairs], device),
+            dialogues=Padded.of([context + reply for context, reply in pairs], HOST),
+            replies=Padded.of([reply for _, reply in pairs], HOST),
             rows=rows,
-            starts=torch.tensor([len(context) for context, _ in pairs], device=device),
+            starts=torch.tensor([len(context) for context, _ in pairs]),
             codes=torch.full_like(rows, NO_CODE),
             numbers=rows,
             reply_tokens=sum(len(reply) for _, reply in pairs),
-        )
+        ).to(device)
+
+    @property
+    def on_host(self) -> "Batch":
+        """Whatever decides a tensor's shape is read from here, since reading from a GPU would wait for it."""
+        return self.original or self
 
     @property
     def contexts(self) -> Padded:
-        return Padded(self.dialogues.ids[self.rows], self.starts).trimmed()
+        return Padded(self.dialogues.ids[self.rows, : int(self.on_host.starts.max())], self.starts)
 
     @property
     def pairs(self) -> Padded:
@@ -67,7 +75,7 @@ class Batch(NamedTuple):
         )
 
     def to(self, device: torch.device) -> "Batch":
-        return _moved(self, device)
+        return self.on_host if device == HOST else moved(self.on_host, device)._replace(original=self.on_host)
 
     @property
     def whole_replies(self) -> Padded:
@@ -96,7 +104,10 @@ class Batch(NamedTuple):
         return draw(len(self.whole_replies.ids), *shape, device=self.rows.device)[self.own]
 
 
-def _moved(value: Any, device: torch.device) -> Any:
+def moved(value: Any, device: torch.device) -> Any:
+    """A tensor, or lists and named tuples of them, on that device."""
+    if isinstance(value, list):
+        return [moved(each, device) for each in value]
     if isinstance(value, tuple):
-        return type(value)(*(_moved(field, device) for field in value))
+        return type(value)(*(moved(field, device) for field in value))
     return value.to(device, non_blocking=True) if isinstance(value, Tensor) else value

@@ -1,13 +1,11 @@
 """Token ids as the networks take them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
-
-_BUCKETS = 3
 
 
 class Padded(NamedTuple):
@@ -28,15 +26,29 @@ class Padded(NamedTuple):
         empty = cls(tokens.new_zeros(len(lengths), int(lengths.max())), lengths)
         return cls(empty.ids.masked_scatter(empty.mask, tokens), lengths)
 
+    @classmethod
+    def stacked(cls, parts: Sequence["Padded"]) -> "Padded":
+        longest = max(part.ids.shape[1] for part in parts)
+        ids = torch.cat([pad(part.ids, (0, longest - part.ids.shape[1])) for part in parts])
+        return cls(ids, torch.cat([part.lengths for part in parts]))
+
     @property
     def mask(self) -> Tensor:
         return torch.arange(self.ids.shape[1], device=self.ids.device) < self.lengths[:, None]
+
+    @property
+    def attention_mask(self) -> Tensor:
+        """As transformers takes it without looking at its values, which would wait for a GPU."""
+        return as_attention_mask(self.mask)
 
     def select(self, rows: Tensor) -> "Padded":
         return Padded(self.ids[rows], self.lengths[rows])
 
     def trimmed(self) -> "Padded":
         return Padded(self.ids[:, : int(self.lengths.max())], self.lengths)
+
+    def cut(self, tokens: int) -> "Padded":
+        return Padded(self.ids[:, :tokens], self.lengths.clamp(max=tokens))
 
     def shifted(self, start: int) -> Tensor:
         """The ids that a decoder reads in order to predict these."""
@@ -46,16 +58,15 @@ class Padded(NamedTuple):
         return Padded(pad(self.ids, (1, 0), value=token), self.lengths + 1)
 
     def followed_by(self, other: "Padded") -> "Padded":
-        tokens = torch.cat([self.ids, other.ids], dim=1)[torch.cat([self.mask, other.mask], dim=1)]
-        return Padded.from_flat(tokens, self.lengths + other.lengths)
-
-    def in_buckets(self, encode: Callable[..., Tensor], *others: Tensor) -> Tensor:
-        """One result per row, computed among rows of similar length so that little of the work is padding."""
-        order = self.lengths.argsort(stable=True)
-        parts = (
-            encode(self.select(rows).trimmed(), *(each[rows] for each in others)) for rows in order.chunk(_BUCKETS)
+        places = self.lengths[:, None] + torch.arange(other.ids.shape[1], device=self.ids.device)
+        return Padded(
+            pad(self.ids, (0, other.ids.shape[1])).scatter(1, places, other.ids), self.lengths + other.lengths
         )
-        return torch.cat(list(parts))[order.argsort()]
+
+    def nll(self, logits: Tensor) -> Tensor:
+        """Of each row, from the logits that predict each of its places."""
+        each = logits.log_softmax(-1).gather(-1, self.ids[..., None])[..., 0]
+        return -(each.float() * self.mask).sum(1)
 
     def mean(self, states: Tensor) -> Tensor:
         """The mean of per-token states, leaving padding out."""
@@ -64,3 +75,8 @@ class Padded(NamedTuple):
     def total(self, values: Tensor) -> Tensor:
         """Sum one value per real token, given in reading order, into one per row."""
         return values.new_zeros(self.ids.shape).masked_scatter(self.mask, values).sum(1)
+
+
+def as_attention_mask(mask: Tensor) -> Tensor:
+    """From [rows, keys] of booleans to [rows, 1, 1, keys] of what is added to the attention's scores."""
+    return torch.where(mask, 0.0, -torch.inf)[:, None, None]

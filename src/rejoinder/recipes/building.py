@@ -1,5 +1,7 @@
 """From a recipe and its networks to a system."""
 
+from functools import partial
+
 from rejoinder.corpus.acts import CUES
 from rejoinder.corpus.tokens import TurnTokenizer
 from rejoinder.model.backbones.causal import CausalBackbone
@@ -23,6 +25,14 @@ from rejoinder.recipes.settings import Recipe
 def build_system(recipe: Recipe, networks: Networks, tokenizer: TurnTokenizer) -> System:
     backbone, latent, loss, marks = recipe.backbone, recipe.latent, recipe.loss, tokenizer.marks
     size, contrastive, bag_of_words = latent.gaussian_size, loss.contrastive > 0, loss.bag_of_words > 0
+    cvae = partial(
+        CvaeSystem,
+        size=size,
+        contrastive=contrastive,
+        bag_of_words=bag_of_words,
+        kl_threshold=loss.kl_threshold,
+        residual=latent.residual,
+    )
     match backbone.kind, latent.form:
         case "causal", "usual":
             causal = CausalBackbone(networks.main, backbone.copying)
@@ -37,14 +47,21 @@ def build_system(recipe: Recipe, networks: Networks, tokenizer: TurnTokenizer) -
         case "seq2seq", "sequential":
             return SvtSystem(Seq2SeqBackbone(networks.main), backbone.heads, backbone.reply_tokens, bag_of_words)
         case "seq2seq", _:
-            hybrid = latent.codes, latent.gaussian, latent.scale
-            return Seq2SeqSystem(Seq2SeqBackbone(networks.main), *hybrid, loss.relaxed_kl_replies, bag_of_words)
+            return Seq2SeqSystem(
+                Seq2SeqBackbone(networks.main),
+                codes=latent.codes,
+                gaussian=latent.gaussian,
+                scale=latent.scale,
+                relaxed_kl_replies=loss.relaxed_kl_replies,
+                bag_of_words=bag_of_words,
+                separation_tokens=loss.separation_tokens,
+            )
         case "unified", _:
             return PlatoSystem(networks.main, latent.codes, latent.gaussian, bag_of_words, marks.end)
         case "slotted", _:
-            slotted = SlottedBackbone(networks.main, networks.encoder, size, marks.end, backbone.decoder_reads_context)
-            return CvaeSystem(slotted, size, contrastive, bag_of_words, loss.kl_threshold)
+            reading = backbone.decoder_reads_context, backbone.pooling
+            return cvae(SlottedBackbone(networks.main, networks.encoder, size, marks.end, *reading))
     recurrent = RecurrentBackbone(tokenizer.size, backbone.width, size, backbone.dropout, marks.start, marks.end)
     if latent.form == "implicit":
         return IvaeSystem(recurrent, size)
-    return CvaeSystem(recurrent, size, contrastive, bag_of_words, loss.kl_threshold)
+    return cvae(recurrent)

@@ -15,6 +15,7 @@ DEFAULT_RECIPE = "pretrained"
 INSTANT_RECIPE = "instant"
 CHAT_RECIPE = "chat"  # takes its place for open chat
 _RATES = ("learning_rate", "matrix_learning_rate", "latent_learning_rate")
+_FROM_NOTHING = "from_nothing"  # the table of settings that hold only without a base
 _FOLDER = Path(__file__).parent
 
 Tables = dict[str, Any]  # a recipe as its file gives it
@@ -31,7 +32,10 @@ def load_recipe(
 
     `built_in` takes the place of this release's recipes of the same names.
     """
-    return _validated({**_tables(str(name), built_in or {}), "name": Path(name).stem}, settings or {})
+    tables, settings = {**_tables(str(name), built_in or {}), "name": Path(name).stem}, dict(settings or {})
+    from_nothing = tables.pop(_FROM_NOTHING, {})
+    recipe = _validated(deepcopy(tables), settings)
+    return recipe if recipe.backbone.base else _validated(tables, from_nothing | settings)
 
 
 def built_in_part(name: str | Path) -> dict[str, Tables]:
@@ -66,6 +70,9 @@ def _tables(name: str, built_in: Mapping[str, Tables]) -> Tables:
     if parent not in recipe_names():
         raise RejoinderError(f"{name}: `extends` must be one of {', '.join(recipe_names())}.")
     inherited = _tables(parent, built_in)
+    if _FROM_NOTHING in inherited:  # a value that the file gives holds with a base and without
+        given = {f"{part}.{key}" for part, table in own.items() if isinstance(table, dict) for key in table}
+        inherited[_FROM_NOTHING] = {key: value for key, value in inherited[_FROM_NOTHING].items() if key not in given}
     return inherited | {k: inherited.get(k, {}) | v if isinstance(v, dict) else v for k, v in own.items()}
 
 
@@ -74,9 +81,12 @@ def _own_tables(name: str) -> Tables:
     if name not in known and not name.endswith(".toml"):
         raise RejoinderError(f"There is no recipe {name!r}. Choose from {', '.join(known)}, or give a .toml file.")
     try:
-        return tomllib.loads((_FOLDER / f"{name}.toml" if name in known else Path(name)).read_text("utf-8-sig"))
+        tables = tomllib.loads((_FOLDER / f"{name}.toml" if name in known else Path(name)).read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise RejoinderError(f"{name}: not a readable recipe: {getattr(error, 'strerror', error)}.") from None
+    if not isinstance(tables.get(_FROM_NOTHING, {}), dict):
+        raise RejoinderError(f"{name}: `{_FROM_NOTHING}` must be a table of settings.")
+    return tables
 
 
 def _validated(tables: Tables, settings: Mapping[str, object]) -> Recipe:

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from torch import nn
 from transformers import (
     AutoConfig,
     AutoModel,
@@ -22,7 +23,7 @@ FAMILIES = {
     "seq2seq": AutoModelForSeq2SeqLM,
     "unified": AutoModelForMaskedLM,
 }
-_ACTIVATION = "gelu_pytorch_tanh"
+_ACTIVATIONS = {"gelu": "gelu_pytorch_tanh", "relu": "relu"}
 
 
 class Networks(NamedTuple):
@@ -64,14 +65,14 @@ def scratch_networks(recipe: Recipe, tokenizer: TurnTokenizer) -> Networks:
     bert = {
         "model_type": "bert",
         "intermediate_size": 4 * settings.width,
-        "hidden_act": _ACTIVATION,
+        "hidden_act": _ACTIVATIONS[settings.activation],
         "hidden_dropout_prob": settings.dropout,
         "attention_probs_dropout_prob": 0.0,
     }
     per_stack = {"layers": settings.layers, "attention_heads": settings.heads, "ffn_dim": 4 * settings.width}
     bart = {
         "model_type": "bart",
-        "activation_function": _ACTIVATION,
+        "activation_function": _ACTIVATIONS[settings.activation],
         "d_model": settings.width,
         "dropout": settings.dropout,
         "decoder_start_token_id": tokenizer.marks.start,
@@ -87,4 +88,17 @@ def scratch_networks(recipe: Recipe, tokenizer: TurnTokenizer) -> Networks:
         "seq2seq": shared | bart,
     }
     encoder = shared | stack | bert | {"vocab_size": tokenizer.size + 1} if settings.kind == "slotted" else {}
-    return build_networks(settings.kind, main.get(settings.kind, {}), encoder)
+    networks = build_networks(settings.kind, main.get(settings.kind, {}), encoder)
+    for network in networks:
+        if network and network.config.model_type != "llama":
+            _initialise_by_width(network)
+    if networks.encoder:  # so that a turn's mean state tells its words apart, and not mainly their positions
+        nn.init.normal_(networks.encoder.get_input_embeddings().weight)
+    return networks
+
+
+def _initialise_by_width(network: PreTrainedModel) -> None:
+    """BERT's and BART's own weights of size 0.02 suit a width of 768. Narrow layers would pass on almost nothing."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear) and layer is not network.get_output_embeddings():
+            nn.init.normal_(layer.weight, std=layer.in_features**-0.5)

@@ -29,9 +29,11 @@ class BackboneSettings(_Settings):
     heads: int = Field(default=4, ge=1)
     vocabulary: int = Field(default=4096, ge=260, le=2**18)
     dropout: float = Field(default=0.0, ge=0, lt=1)
+    activation: Literal["gelu", "relu"] = "gelu"  # of BART's and BERT's layers, without a base
     copying: bool = False  # a pointer into the context, for a causal backbone
     speaker_marks: bool = True
     decoder_reads_context: bool = False  # otherwise a slotted backbone's decoder knows only z
+    pooling: Literal["first", "mean"] = "first"  # of a slotted backbone's encoders: the [CLS] state, or the mean state
     context_tokens: int = Field(default=192, ge=8, le=4096)
     context_turns: int = Field(default=0, ge=0)  # 0 for as many as fit
     reply_tokens: int = Field(default=64, ge=4, le=1024)
@@ -55,6 +57,7 @@ class LatentSettings(_Settings):
     # With "acts" there is none, and the codes are the named acts.
     form: Literal["usual", "acts", "global", "sequential", "pooled", "implicit"] = "usual"
     scale: float = Field(default=1.0, gt=0)  # of z + H[k] against an encoder-decoder's memory
+    residual: bool = False  # a CVAE's posterior is its prior plus a correction
     into_input: bool = True  # this and the next two are TCVAE's ways of injecting z
     into_attention: bool = True
     into_output: bool = True
@@ -69,10 +72,13 @@ class LossSettings(_Settings):
     fit: float = Field(default=1.0, ge=0)  # of judged replies, for a system with acts
     hard_negatives: int = Field(default=0, ge=0, le=64)  # mined for each reply, beside the batch's other replies
     groupwise: float = Field(default=0.0, ge=0)  # GCL's loss, against a reference model that is trained first
+    separation_tokens: int = Field(default=0, ge=0)  # of a reply, by which its code is picked; 0 for all
     bag_of_words: float = Field(default=0.0, ge=0)
+    code_usage: float = Field(default=0.0, ge=0)  # of how unevenly a batch uses PLATO's codes
     kl: float = Field(default=1.0, ge=0)
     kl_delay: float = Field(default=0.0, ge=0, le=1)  # the share of the run before the KL's weight begins to rise
     kl_threshold: float = Field(default=0.0, ge=0)  # nats that each dimension of a CVAE's z may carry for free
+    kl_allowance: float = Field(default=0.0, ge=0)  # nats of a reply's KL that cost a tenth of its weight
     kl_curve: Literal["linear", "tanh"] = "linear"
     kl_anneal: float = Field(default=0.5, ge=0, le=1)  # the share of the run over which the KL's weight rises from 0
     relaxed_kl_replies: int = Field(default=0, ge=0)  # n in the relaxed KL; 0 uses the plain KL

@@ -1,19 +1,21 @@
 """Batches of similar length, in an order fixed by the seed."""
 
+import math
 import random
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import count, islice
 
 import torch
 from torch import Tensor
 
-from rejoinder.model.batch import Batch, Share
+from rejoinder.model.batch import HOST, Batch, Share
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.padded import Padded
 from rejoinder.training.examples import Example, Examples, Span
 
 _SORTED_TOGETHER = 512  # examples
-_CPU = torch.device("cpu")
+_STRIPS = 10  # of context length, each of about as many batches
 
 
 class Batches:
@@ -49,9 +51,9 @@ class Batches:
         shuffler, lengths = random.Random(f"{self.seed}/{epoch}"), self.examples.lengths.tolist()
         order = shuffler.sample(range(len(lengths)), len(lengths))
         groups: list[list[int]] = []
-        for offset in range(0, len(order), _SORTED_TOGETHER):
+        for window in _parts(order, _SORTED_TOGETHER):
             groups.append([])
-            for index in sorted(order[offset : offset + _SORTED_TOGETHER], key=lengths.__getitem__):
+            for index in sorted(window, key=lengths.__getitem__):
                 if groups[-1] and (len(groups[-1]) + 1) * lengths[index] > self.batch_tokens:
                     groups.append([])
                 groups[-1].append(index)
@@ -71,11 +73,50 @@ class Batches:
         spans = [(row, span) for row, example in enumerate(group) for span in example.replies]
         numbers = torch.tensor([span.number for _, span in spans])
         return Batch(
-            dialogues=Padded.of([example.tokens for example in group], _CPU),
-            replies=Padded.of([group[row].tokens[span.start : span.stop] for row, span in spans], _CPU),
+            dialogues=Padded.of([example.tokens for example in group], HOST),
+            replies=Padded.of([group[row].tokens[span.start : span.stop] for row, span in spans], HOST),
             rows=torch.tensor([row for row, _ in spans]),
             starts=torch.tensor([span.start for _, span in spans]),
             codes=self.codes[numbers],
             numbers=numbers,
             reply_tokens=sum(span.stop - span.start for _, span in spans),
         )
+
+
+class PairBatches(Batches):
+    """For examples of one reply each, whose contexts and replies are padded apart.
+
+    A batch's contexts are about equally long, and so are its replies. Little of the work is then padding, and lengths
+    do not tell a contrastive loss which reply is whose.
+    """
+
+    def _epoch(self, epoch: int) -> list[list[int]]:
+        shuffler, starts = random.Random(f"{self.seed}/{epoch}"), self.examples.first_starts
+        contexts, replies = starts.tolist(), (self.examples.lengths - starts).tolist()
+        order = shuffler.sample(range(len(contexts)), len(contexts))
+        per_strip = math.ceil(_STRIPS * self.batch_tokens / self.examples.lengths.mean())
+        groups: list[list[int]] = []
+        for window in _parts(order, _STRIPS * per_strip):
+            for strip in _parts(sorted(window, key=contexts.__getitem__), per_strip):
+                groups.append([])
+                longest = contexts[strip[-1]]
+                shuffler.shuffle(strip)  # or equally long replies would stay in the order of their contexts' lengths
+                for index in sorted(strip, key=replies.__getitem__):
+                    width = longest + replies[index]
+                    if groups[-1] and (len(groups[-1]) + 1) * width > self.batch_tokens:
+                        groups.append([])
+                    groups[-1].append(index)
+        shuffler.shuffle(groups)
+        return groups
+
+    def _collate(self, indices: list[int]) -> Batch:
+        """A batch of short replies has few tokens to learn, which must not count for more than others."""
+        return super()._collate(indices)._replace(usual_tokens=self._usual_tokens)
+
+    @cached_property
+    def _usual_tokens(self) -> float:
+        return float((self.examples.lengths - self.examples.first_starts).sum() / self.per_epoch)
+
+
+def _parts(items: list[int], size: int) -> Iterator[list[int]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

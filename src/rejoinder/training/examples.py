@@ -52,6 +52,11 @@ class Examples:
         numbers = range(self._reply_ends[index], self._reply_ends[index + 1])
         return Example(tokens, [Span(self._spans[2 * n], self._spans[2 * n + 1], n) for n in numbers])
 
+    @property
+    def first_starts(self) -> np.ndarray:
+        """Where each example's first reply begins."""
+        return np.asarray(self._spans, np.int64)[2 * np.asarray(self._reply_ends[:-1])]
+
     def holding(self, number: int) -> tuple[list[int], Span]:
         """The tokens of a reply's example, and its place in them."""
         example = self[bisect(self._reply_ends, number) - 1]
@@ -66,6 +71,11 @@ def make_examples(
     return (example for dialogue in dialogues for example in _cut(dialogue, tokenizer, limits, numbers))
 
 
+def is_packed(limits: BackboneSettings) -> bool:
+    """Whether an example may hold several replies."""
+    return limits.kind == "causal" and not limits.context_turns
+
+
 def _cut(
     dialogue: Dialogue, tokenizer: TurnTokenizer, limits: BackboneSettings, numbers: Iterator[int]
 ) -> Iterator[Example]:
@@ -73,7 +83,7 @@ def _cut(
     turn_starts: list[int] = []
     stretches: list[tuple[int, list[Span]]] = []
     # A causal model learns many replies in one pass, so a new stretch leaves half its room for later ones.
-    packed = limits.kind == "causal" and not limits.context_turns
+    packed = is_packed(limits)
     lead = limits.context_tokens // 2 if packed else limits.context_tokens
     for index, turn in enumerate(_fairly_sided(dialogue)):
         turn_starts.append(len(stream))

@@ -1,6 +1,6 @@
 """Training the matcher, and asking it which other training pairs resemble a given one.
 
-Candidates are drawn afresh in every step from a sample of fixed size, so the cost does not grow with the corpus.
+Candidates come from a fresh sample of fixed size, so the cost for a pair does not grow with the corpus.
 """
 
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class MatcherTraining(Trainable):
         return [self.matcher]
 
     def forward(self, batch: Batch) -> Losses:
-        logits = self._logits(self.tables[self.training], batch.numbers.cpu(), _DISTRACTORS)
+        logits = self._logits(self.tables[self.training], batch.on_host.numbers, _DISTRACTORS)
         return Losses({"matching": -logsigmoid(logits[:, 0]) - logsigmoid(-logits[:, 1:]).mean(1)})
 
     @torch.no_grad()

@@ -26,11 +26,11 @@ from rejoinder.store.network import restore_system, weights_of
 from rejoinder.store.run_record import RunRecord
 from rejoinder.training.adapting import adapt
 from rejoinder.training.base_model import load_base
-from rejoinder.training.batches import Batches
+from rejoinder.training.batches import Batches, PairBatches
 from rejoinder.training.carrying_on import average_with, perplexity, recognised_codes
 from rejoinder.training.checkpoint import Checkpoint, RunState
 from rejoinder.training.earlier import Earlier
-from rejoinder.training.examples import make_examples
+from rejoinder.training.examples import is_packed, make_examples
 from rejoinder.training.language import language_advice
 from rejoinder.training.loop import Trainer
 from rejoinder.training.open_chat import MARKS, sets_to_rehearse, start_acts
@@ -90,7 +90,8 @@ def train_network(
         codes = kept or team.from_leader(lambda: assign_codes(corpus, system, record.seed))
         group_codes(corpus, system, codes["train"])
     examples, held_out = (make_examples(part, tokenizer, recipe.backbone) for part in (corpus.train, corpus.valid))
-    valid_batches = Batches(held_out, codes["valid"], recipe.training.batch_tokens, record.seed)
+    batched = Batches if is_packed(recipe.backbone) else PairBatches
+    valid_batches = batched(held_out, codes["valid"], recipe.training.batch_tokens, record.seed)
     if recipe.has_acts:
         if earlier:
             sets = sets_to_rehearse(bundled_reply_sets(), corpus.train, record.seed)
@@ -98,7 +99,7 @@ def train_network(
             sets = start_acts(system, recipe.backbone, corpus.train, record.seed)
         train_batches: Batches = SetBatches(sets, tokenizer, recipe, record.seed, examples)
     else:
-        train_batches = Batches(examples, codes["train"], recipe.training.batch_tokens, record.seed)
+        train_batches = batched(examples, codes["train"], recipe.training.batch_tokens, record.seed)
 
     trainer = Trainer(
         *stages.prepare(system, train_batches, valid_batches), train_batches, valid_batches, codes, run_folder

@@ -10,6 +10,7 @@ from rejoinder.store.config import Ending
 CHECKING_SHARE = 0.06  # of the minutes, for answering validation conversations at the end
 _WARM_UP_STEPS = 20
 _DECAY_SHARE = 0.6
+_WITHIN_ALLOWANCE = 0.1  # of the KL's weight. At 0, z would also carry what the context tells already
 _FEWEST_STEPS = 400  # that the limit on epochs always allows, since a tiny corpus has few steps per epoch
 
 
@@ -43,5 +44,9 @@ def kl_weight(settings: LossSettings, progress: float) -> float:
 def loss_weights(settings: LossSettings, progress: float) -> dict[str, float]:
     """A weight for each term that may be reported. One without a setting of its name counts once."""
     kl = kl_weight(settings, progress)
-    annealed = {"kl": 0.0, "relaxed_kl": kl} if settings.relaxed_kl_replies or settings.kl_threshold else {"kl": kl}
+    annealed = {"kl": kl}
+    if settings.kl_allowance:
+        annealed = {"kl": _WITHIN_ALLOWANCE * kl, "relaxed_kl": (1 - _WITHIN_ALLOWANCE) * kl}
+    elif settings.relaxed_kl_replies or settings.kl_threshold:
+        annealed = {"kl": 0.0, "relaxed_kl": kl}
     return defaultdict(lambda: 1.0, settings.model_dump() | annealed)

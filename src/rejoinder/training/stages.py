@@ -1,25 +1,32 @@
 """What some recipes train before the system itself: a matcher for mining, and a reference model. Each resumes."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 from rich.console import Console
+from torch import Tensor
 
 from rejoinder.corpus.loading import Corpus
 from rejoinder.model.interface import System, Trainable
 from rejoinder.model.matcher import Matcher
 from rejoinder.recipes.loading import changed, with_scaled_rates
 from rejoinder.recipes.settings import Recipe, TrainingSettings
+from rejoinder.store.files import replacing
 from rejoinder.training.batches import Batches
 from rejoinder.training.contrasting import GroupContrast, WithHardNegatives
 from rejoinder.training.mining import MatcherTraining, Miner
 from rejoinder.training.pair_table import PairTable, common_words
 from rejoinder.training.single_stage import run_stage
+from rejoinder.training.team import the_team
 
 _MATCHER_SHARE, _REFERENCE_SHARE = 0.15, 0.55  # of the minutes
 _MATCHER_BATCH = 32
+_MINED_AT_ONCE = 256  # pairs
 _GROUPWISE_RATE = 0.1  # of the rates at which the reference model trained
 
 
@@ -35,7 +42,7 @@ class Stages:
         """What the last stage trains, and how."""
         recipe, loss = self.recipe, self.recipe.loss
         if loss.contrastive and loss.hard_negatives:
-            return WithHardNegatives(system, self.miner()[0], train, loss.hard_negatives), recipe
+            return WithHardNegatives(system, self._mining(train), train), recipe
         if not loss.groupwise:
             return system, recipe
         miner = self.miner()[0]
@@ -58,8 +65,7 @@ class Stages:
             | {"learning_rate": 2e-3, "validation_tokens": 8 * _MATCHER_BATCH, "precision": "fp32"}
         )
         train, valid = (Batches.of_texts([[0]] * len(table), _MATCHER_BATCH, seed=0) for table in tables)
-        key = f"{self.corpus.digest()} {shape} {sizes.matcher_width} {sizes.matcher_steps}"
-        folder = (self.matchers or self.folder) / f"matcher-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
+        folder = self._matcher_folder()
         self.console.print("Training the matcher.")
         run_stage(training, Recipe(name="matcher", training=settings), train, valid, folder, self.console)
         torch.manual_seed(0)
@@ -67,6 +73,31 @@ class Stages:
         self.console.print(f"The matcher puts the true reply first among ten for {recall:.0%} of held-out contexts.")
         return Miner(matcher, tables[0], sizes.pool), recall
 
+    def _mining(self, train: Batches) -> Callable[[Tensor], Tensor]:
+        """A run that will see every pair mines them all at the start, and later runs with its matcher reuse that."""
+        count = self.recipe.loss.hard_negatives
+        if self.recipe.training.steps < train.per_epoch:
+            return partial(self.miner()[0].hard_negatives, count=count)
+        path, team = self._matcher_folder() / f"negatives-{count}-of-{self.recipe.stages.pool}.npy", the_team()
+        if not team.from_leader(path.exists):
+            miner = self.miner()[0]
+            self.console.print("Mining hard negatives.")
+            team.from_leader(lambda: _mine_all(miner, count, path))
+        mined = torch.from_numpy(team.from_leader(lambda: np.load(path)))
+        return lambda numbers: mined[numbers]
+
+    def _matcher_folder(self) -> Path:
+        sizes = self.recipe.stages
+        shape = sizes.matcher_turns, sizes.matcher_words
+        key = f"{self.corpus.digest()} {shape} {sizes.matcher_width} {sizes.matcher_steps}"
+        return (self.matchers or self.folder) / f"matcher-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
+
     def _budget(self, steps: int, share: float) -> dict[str, object]:
         whole = self.recipe.training
         return {"steps": steps or whole.steps, "minutes": share * whole.minutes}
+
+
+def _mine_all(miner: Miner, count: int, path: Path) -> None:
+    parts = torch.arange(len(miner.table)).split(_MINED_AT_ONCE)
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.save(file, torch.cat([miner.hard_negatives(numbers, count) for numbers in parts]).numpy())

@@ -1,7 +1,4 @@
-"""One training step. Nothing here reads a value back from the device, so a GPU need not wait for the host.
-
-The everyday system's forward pass does not either. The papers' systems do.
-"""
+"""One training step. Nothing here reads a value back from the device, so a GPU need not wait for the host."""
 
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -30,14 +27,17 @@ class Stepper:
         with (
             torch.autocast(self.system.device.type, torch.bfloat16, cache_enabled=False) if self.bf16 else nullcontext()
         ):
-            return self.system(batch)
+            losses = self.system(batch)
+        if (allowance := self.recipe.loss.kl_allowance) and "kl" in losses.terms:
+            losses.terms["relaxed_kl"] = (losses.terms.get("relaxed_kl", losses.terms["kl"]) - allowance).relu()
+        return losses
 
     def backward(self, batch: Batch, progress: float) -> tuple[Losses, Tensor]:
         """Leave the whole batch's gradients on the weights, and say if all was finite."""
         self.system.train().zero_grad()
         losses, weights = self.forward(batch), loss_weights(self.recipe.loss, progress)
         weighted = torch.stack([weights[name] * values.sum() for name, values in losses.terms.items()])
-        loss = weighted.sum() * batch.weight / batch.whole_replies.lengths.sum()
+        loss = weighted.sum() * batch.weight / (batch.usual_tokens or batch.whole_replies.lengths.sum())
         loss.backward()
         self.team.add_up([*_gradients(self.system.parameters()), total := loss.detach()])
         return losses, (total + nn.utils.clip_grad_norm_(self.system.parameters(), 1.0)).isfinite()

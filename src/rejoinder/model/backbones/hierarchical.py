@@ -10,10 +10,16 @@ from rejoinder.model.rows import Decoder
 
 
 class HierarchicalBackbone(nn.Module, ABC):
+    """Its encoders take their texts on the host too, where cutting and sorting them need not wait for a GPU."""
+
     turn_size: int
     context_size: int
     vocabulary: int
     end: int
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
 
     @abstractmethod
     def encode_turns(self, turns: Padded) -> Tensor: ...
@@ -29,8 +35,14 @@ class HierarchicalBackbone(nn.Module, ABC):
     def decoder(self, contexts: Padded, summaries: Tensor, z: Tensor) -> Decoder: ...
 
     def summarise(self, contexts: Padded) -> Tensor:
+        return self.summarise_with(contexts)[0]
+
+    def summarise_with(self, contexts: Padded, *replies: Padded) -> list[Tensor]:
+        """The contexts' vectors, and then those of each set of replies, from one pass over all the turns."""
         turns, layout = split_turns(contexts, self.end)
-        return self.combine_turns(self.encode_turns(turns), layout)
+        parts = [turns, *replies]
+        of_turns, *of_replies = self.encode_turns(Padded.stacked(parts)).split([len(part.ids) for part in parts])
+        return [self.combine_turns(of_turns, layout), *of_replies]
 
 
 def split_turns(contexts: Padded, end: int) -> tuple[Padded, Padded]:

@@ -2,10 +2,11 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, linear, one_hot
-from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
+from torch.nn.functional import linear, one_hot
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
 from rejoinder.model.backbones.hierarchical import HierarchicalBackbone, turns_back
+from rejoinder.model.batch import moved
 from rejoinder.model.padded import Padded
 from rejoinder.model.rows import Decoder
 
@@ -27,22 +28,25 @@ class RecurrentBackbone(HierarchicalBackbone):
         return self.dropout(self.words(ids) * self.words.embedding_dim**0.5)
 
     def logits(self, states: Tensor) -> Tensor:
-        return linear(self.output(self.dropout(states)), self.words.weight).float()
+        return linear(self.output(self.dropout(states)), self.words.weight)
 
     def encode_turns(self, turns: Padded) -> Tensor:
-        return torch.cat(self.turn_encoder(_packed(self.embed(turns.ids), turns))[1].unbind(), dim=-1)
+        return torch.cat(
+            self.turn_encoder(_packed(self.embed(moved(turns.ids, self.device)), turns))[1].unbind(), dim=-1
+        )
 
     def combine_turns(self, vectors: Tensor, layout: Padded) -> Tensor:
-        inputs = torch.cat([vectors[layout.ids], one_hot(turns_back(layout) % 2, 2).to(vectors)], dim=-1)
+        places, speakers = moved([layout.ids, one_hot(turns_back(layout) % 2, 2)], self.device)
+        inputs = torch.cat([vectors[places], speakers.to(vectors.dtype)], dim=-1)
         return self.context_encoder(_packed(inputs, layout))[1][0]
 
     def begin(self, summaries: Tensor, z: Tensor) -> Tensor:
         return self.first_state(torch.cat([summaries, z], dim=-1)).float()[None]
 
     def nll(self, contexts: Padded, summaries: Tensor, z: Tensor, replies: Padded) -> Tensor:
-        packed = self.writer(_packed(self.embed(replies.shifted(self.start)), replies), self.begin(summaries, z))[0]
-        states = pad_packed_sequence(packed, batch_first=True, total_length=replies.ids.shape[1])[0][replies.mask]
-        return replies.total(cross_entropy(self.logits(states), replies.ids[replies.mask], reduction="none"))
+        return replies.nll(
+            self.logits(self.writer(self.embed(replies.shifted(self.start)), self.begin(summaries, z))[0])
+        )
 
     def decoder(self, contexts: Padded, summaries: Tensor, z: Tensor) -> Decoder:
         return _RecurrentDecoder(self, self.begin(summaries, z))

@@ -4,10 +4,11 @@ import inspect
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import linear
 from transformers import DynamicCache, EncoderDecoderCache, PreTrainedConfig, PreTrainedModel
 
-from rejoinder.model.padded import Padded
+from rejoinder.model.attention import use_short_attention
+from rejoinder.model.padded import Padded, as_attention_mask
 from rejoinder.model.rows import Decoder
 
 
@@ -15,6 +16,7 @@ class Seq2SeqBackbone(nn.Module):
     def __init__(self, network: PreTrainedModel) -> None:
         super().__init__()
         self.network = network
+        use_short_attention(network)
         self.width: int = network.get_output_embeddings().in_features
         self.start: int = network.config.decoder_start_token_id
         # Pretrained BART begins with its end token and then its start token, and stutters without the second.
@@ -26,37 +28,36 @@ class Seq2SeqBackbone(nn.Module):
         self._cache_argument = "cache" if "cache" in arguments else "past_key_values"  # renamed after transformers 5.17
 
     def encode(self, texts: Padded) -> Tensor:
-        return self.network.get_encoder()(input_ids=texts.ids, attention_mask=texts.mask).last_hidden_state
+        return self.network.get_encoder()(input_ids=texts.ids, attention_mask=texts.attention_mask).last_hidden_state
 
     def embed(self, ids: Tensor) -> Tensor:
         return self.network.get_decoder().get_input_embeddings()(ids)
 
     def decode(self, inputs: Tensor, memory: Tensor, mask: Tensor, cache: EncoderDecoderCache | None = None) -> Tensor:
+        length, seen = inputs.shape[1], cache.get_seq_length() if cache is not None else 0
         return self.network.get_decoder()(
             inputs_embeds=inputs,
+            attention_mask=torch.full((1, 1, length, seen + length), -torch.inf, device=inputs.device).triu(seen + 1),
             encoder_hidden_states=memory,
-            encoder_attention_mask=mask,
+            encoder_attention_mask=as_attention_mask(mask),
             use_cache=cache is not None,
             **{self._cache_argument: cache},
         ).last_hidden_state
 
     def logits(self, states: Tensor) -> Tensor:
-        return self.network.get_output_embeddings()(states * self.scale).float() + getattr(
-            self.network, "final_logits_bias", 0
-        )
+        head = self.network.get_output_embeddings()
+        bias = self.network.final_logits_bias[0] if hasattr(self.network, "final_logits_bias") else head.bias
+        return linear(states * self.scale, head.weight, bias)
 
     def inputs(self, replies: Padded) -> Tensor:
         return self.embed(torch.cat([self.opening_ids(len(replies.ids)), replies.ids[:, :-1]], dim=1))
 
     def opening_ids(self, rows: int) -> Tensor:
-        return torch.tensor(self.opening, device=self.network.device).expand(rows, -1)
+        return torch.tensor(self.opening).to(self.network.device, non_blocking=True).expand(rows, -1)
 
     def nll(self, replies: Padded, memory: Tensor, mask: Tensor, inputs: Tensor | None = None) -> Tensor:
         states = self.decode(self.inputs(replies) if inputs is None else inputs, memory, mask)
-        states = states[:, len(self.opening) - 1 :]
-        return replies.total(
-            cross_entropy(self.logits(states[replies.mask]), replies.ids[replies.mask], reduction="none")
-        )
+        return replies.nll(self.logits(states[:, len(self.opening) - 1 :]))
 
 
 def _scales_outputs(config: PreTrainedConfig) -> bool:

@@ -11,33 +11,32 @@ import torch
 from torch import Tensor, nn
 
 from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone
-from rejoinder.model.padded import Padded
+from rejoinder.model.padded import Padded, as_attention_mask
 
-_TOKENS_AT_ONCE = 768  # few enough for their logits to stay in the processor's cache
-_TOKENS_AT_ONCE_ON_GPU = 8192
+_TOKENS_AT_ONCE = 1024  # few enough for their logits to stay in the processor's cache
+_TOKENS_AT_ONCE_ON_GPU = 65_536
 
 
 def nll_per_shift(backbone: Seq2SeqBackbone, replies: Padded, memory: Tensor, mask: Tensor, shifts: Tensor) -> Tensor:
     """[replies, shifts]. The backbone must not drop anything out."""
     if backbone.network.config.model_type != "bart":
         return torch.stack([backbone.nll(replies, memory + shift, mask) for shift in shifts], dim=1)
-    scores, lengths = memory.new_zeros(len(memory), len(shifts), dtype=torch.float32), replies.lengths.tolist()
-    most = (_TOKENS_AT_ONCE_ON_GPU if memory.is_cuda else _TOKENS_AT_ONCE) // len(shifts)
-    left = sorted(range(len(lengths)), key=lambda row: -lengths[row])  # so that little of the work is padding
-    while left:
-        count = max(most // lengths[left[0]], 1)
-        rows, left = torch.tensor(left[:count], device=memory.device), left[count:]
+    most = _TOKENS_AT_ONCE if memory.is_cpu else _TOKENS_AT_ONCE_ON_GPU
+    scores = []
+    for rows in torch.arange(len(memory), device=memory.device).split(
+        max(most // len(shifts) // replies.ids.shape[1], 1)
+    ):
         copies = rows.repeat_interleave(len(shifts))
         with _shifted(backbone.network.get_decoder(), memory[rows], mask[rows], shifts):
             unused = memory[copies, :1], mask[copies, :1]
-            scores[rows] = backbone.nll(replies.select(copies).trimmed(), *unused).view(len(rows), -1)
-    return scores
+            scores.append(backbone.nll(replies.select(copies), *unused).view(len(rows), -1))
+    return torch.cat(scores)
 
 
 @contextmanager
 def _shifted(decoder: Any, memory: Tensor, mask: Tensor, shifts: Tensor) -> Iterator[None]:
     """Make BART's cross-attention take all of a reply's copies as one long row of queries."""
-    padding = torch.where(mask, 0.0, -torch.inf).to(memory)[:, None, None]
+    padding = as_attention_mask(mask)
 
     def join(_attention: nn.Module, states: tuple[Tensor], options: dict[str, Any]) -> tuple[Any, Any]:
         queries = states[0].reshape(len(memory), -1, memory.shape[-1])

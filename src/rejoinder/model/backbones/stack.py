@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, pad, scaled_dot_product_attention
+from torch.nn.functional import pad
 from transformers import AttentionInterface, PreTrainedModel
 
+from rejoinder.model.attention import attend
 from rejoinder.model.padded import Padded
 from rejoinder.model.rows import Decoder
 
@@ -78,15 +79,14 @@ class Stack(nn.Module):
 
     def logits(self, states: Tensor, bias: Tensor | None) -> Tensor:
         head = self.network.cls if hasattr(self.network, "cls") else self.network.get_output_embeddings()
-        return head(states).float() if bias is None else head(states).float() + bias
+        return head(states) if bias is None else head(states) + bias
 
     def nll(self, prompt: Prompt, replies: Padded, states: Tensor | None = None) -> Tensor:
         """`states` are those that `read` gives, if they are at hand."""
         states = self.read(prompt, replies)[0] if states is None else states
-        rows, offsets = replies.mask.nonzero().unbind(1)
-        bias = prompt.injection.bias
-        logits = self.logits(states[rows, _last(prompt)[rows] + offsets], None if bias is None else bias[rows])
-        return replies.total(cross_entropy(logits, replies.ids[replies.mask], reduction="none"))
+        places = _last(prompt)[:, None] + torch.arange(replies.ids.shape[1], device=states.device)
+        before, bias = states.take_along_dim(places[..., None], dim=1), prompt.injection.bias
+        return replies.nll(self.logits(before, None if bias is None else bias[:, None]))
 
 
 def _last(prompt: Prompt) -> Tensor:
@@ -128,8 +128,7 @@ def _attention(
     if earlier := past.get(layer.layer_idx):
         key, value = (torch.cat([old.to(new), new], dim=2) for old, new in zip(earlier, (key, value), strict=True))
     past[layer.layer_idx] = key, value
-    output = scaled_dot_product_attention(query, key, value, visible[:, None], dropout, scale=scaling, enable_gqa=True)
-    return output.transpose(1, 2).contiguous(), None
+    return attend(query, key, value, visible[:, None], dropout, scaling), None
 
 
 AttentionInterface.register(_ATTENTION, _attention)

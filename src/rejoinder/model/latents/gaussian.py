@@ -1,12 +1,14 @@
 """Diagonal Gaussians, and the prior and posterior networks that produce them."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 
 from rejoinder.model.activation import activation
 from rejoinder.model.padded import Padded
+
+_FIRST_GAIN = 4.0  # of a posterior's mean. A decoder never learns to read a z that begins as noise alone
 
 
 class Gaussian(NamedTuple):
@@ -43,6 +45,11 @@ class GaussianNetwork(nn.Sequential):
         hidden = (layer for _ in range(hidden_layers) for layer in (nn.Linear(width, width), activation()))
         super().__init__(*hidden, nn.Linear(width, 2 * size))
 
+    @property
+    def output(self) -> nn.Linear:
+        """The last layer, whose first half of rows gives the means."""
+        return cast(nn.Linear, self[-1])
+
     def forward(self, *vectors: Tensor) -> Gaussian:
         return Gaussian.from_joined(super().forward(torch.cat(vectors, dim=-1)))
 
@@ -56,6 +63,9 @@ class TokenGaussians(nn.Module):
         self.recognition_network = nn.Sequential(
             nn.Linear(width, width, bias=False), nn.Tanh(), nn.Linear(width, 2 * width, bias=False)
         )
+        for output in (self.prior_network, self.recognition_network[2]):  # variances start at 1
+            nn.init.zeros_(output.weight)
+        nn.init.normal_(self.recognition_network[2].weight[:width], std=_FIRST_GAIN / width**0.5)
 
     def prior(self, context_states: Tensor, contexts: Padded) -> Gaussian:
         return Gaussian.from_joined(contexts.mean(self.prior_network(context_states)))

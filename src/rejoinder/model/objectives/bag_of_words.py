@@ -13,11 +13,7 @@ class BagOfWords(nn.Module):
 
     def forward(self, vectors: Tensor, replies: Padded) -> Tensor:
         """From a vector per reply, or from one per position, which then predicts that position's token."""
-        if vectors.ndim == 2:
-            return -(self._log_probs(vectors).gather(1, replies.ids) * replies.mask).sum(1)
-        return -replies.total(
-            self._log_probs(vectors[replies.mask]).gather(1, replies.ids[replies.mask][:, None])[:, 0]
-        )
-
-    def _log_probs(self, vectors: Tensor) -> Tensor:
-        return self.network(vectors).float().log_softmax(-1)
+        logits = self.network(vectors).float()
+        if vectors.ndim == 3:
+            return replies.nll(logits)
+        return -(logits.log_softmax(-1).gather(1, replies.ids) * replies.mask).sum(1)

@@ -14,41 +14,73 @@ from rejoinder.model.padded import Padded
 from rejoinder.model.rows import Decoder, SeparateRows
 from rejoinder.model.systems.variational import Encoded, VariationalSystem
 
+_CONTEXT_GAIN, _REPLY_GAIN = 4.0, 2.0  # the first sizes of their parts of z, against noise of size 1
+
 
 class CvaeSystem(VariationalSystem):
     def __init__(
-        self, backbone: HierarchicalBackbone, size: int, contrastive: bool, bag_of_words: bool, kl_threshold: float
+        self,
+        backbone: HierarchicalBackbone,
+        size: int,
+        *,
+        contrastive: bool,
+        bag_of_words: bool,
+        kl_threshold: float,
+        residual: bool,
     ) -> None:
+        """A `residual` posterior is the prior plus a correction, so z carries the context from the first step."""
         super().__init__()
         self.backbone, self.noise_size, self.kl_threshold = backbone, size, kl_threshold
         self.recurrent = isinstance(backbone, RecurrentBackbone)
         self.prior = GaussianNetwork(backbone.context_size, size, hidden_layers=int(self.recurrent))  # e_c
         self.posterior = GaussianNetwork(backbone.context_size + backbone.turn_size, size, hidden_layers=0)  # e_r
+        self.residual = residual
+        if residual:
+            self._initialise_apart()
         self.predictor = nn.Linear(size, backbone.turn_size, bias=False) if contrastive else None  # W_k
         self.bag_of_words = BagOfWords(backbone.context_size + size, backbone.vocabulary) if bag_of_words else None
+
+    @torch.no_grad()
+    def _initialise_apart(self) -> None:
+        """At first, a quarter of z's units carry only the reply and the others only the context, well above the noise.
+
+        A decoder never learns to read a z that begins as noise. And if both began in the same units, each would be
+        noise to the other, and training would silence the one that pays off later.
+        """
+        prior, correction = self.prior.output, self.posterior.output
+        for weight in (*prior.parameters(), *correction.parameters()):
+            weight.zero_()
+        split, contexts, turns = self.noise_size // 4, self.backbone.context_size, self.backbone.turn_size
+        prior.weight[split : self.noise_size].normal_(std=_CONTEXT_GAIN / contexts**0.5)
+        correction.weight[:split, contexts:].normal_(std=_REPLY_GAIN / turns**0.5)
 
     def networks(self) -> list[nn.Module]:
         return [self.backbone] if self.recurrent else super().networks()
 
     def encode(self, batch: Batch) -> Encoded:
-        contexts, replies = self.backbone.summarise(batch.contexts), self.backbone.encode_turns(batch.replies)
-        return Encoded(self.prior(contexts), self.posterior(contexts, replies), (contexts, replies))
+        texts = batch.on_host
+        negatives = [] if texts.negatives is None else [texts.negatives]
+        contexts, replies, *mined = self.backbone.summarise_with(texts.contexts, texts.replies, *negatives)
+        prior, posterior = self.prior(contexts), self.posterior(contexts, replies)
+        if self.residual:
+            posterior = Gaussian(prior.mean + posterior.mean, prior.log_variance + posterior.log_variance)
+        return Encoded(
+            prior, posterior, (contexts, replies, *(each.unflatten(0, (len(replies), -1)) for each in mined))
+        )
 
     def nll(self, batch: Batch, states: tuple[Tensor, ...], z: Tensor) -> Tensor:
         return self.backbone.nll(batch.contexts, states[0], z, batch.replies)
 
     def further_terms(self, batch: Batch, encoded: Encoded, z: Tensor) -> dict[str, Tensor]:
-        (contexts, replies), terms = encoded.states, {}
+        (contexts, replies, *negatives), terms = encoded.states, {}
         if self.kl_threshold:
             terms["relaxed_kl"] = (encoded.posterior.kl_per_unit(encoded.prior) - self.kl_threshold).relu().sum(-1)
         if self.bag_of_words:
             terms["bag_of_words"] = self.bag_of_words(torch.cat([contexts, z], dim=-1), batch.replies)
         if self.predictor:  # equation 7: z comes from the prior, which has not seen the reply
             from_prior = encoded.prior.sample(batch.drawn(torch.randn, self.noise_size))
-            predicted, mined = self.predict(from_prior), None
-            if batch.negatives is not None:
-                negatives = self.backbone.encode_turns(batch.negatives).unflatten(0, (len(replies), -1))
-                mined = (negatives * predicted[:, None]).sum(-1)
+            predicted = self.predict(from_prior)
+            mined = (negatives[0] * predicted[:, None]).sum(-1) if negatives else None
             terms["contrastive"] = contrastive_loss((predicted @ batch.gathered(replies).T).float(), batch, mined)
         return terms
 

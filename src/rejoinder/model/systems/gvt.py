@@ -31,7 +31,9 @@ class GvtSystem(VariationalSystem):
 
     def encode(self, batch: Batch) -> Encoded:
         memory, replies = self.backbone.encode(batch.contexts), batch.replies.behind(self.backbone.start)
-        summaries = self.reply_encoder(input_ids=replies.ids, attention_mask=replies.mask).last_hidden_state[:, 0]
+        summaries = self.reply_encoder(input_ids=replies.ids, attention_mask=replies.attention_mask).last_hidden_state[
+            :, 0
+        ]
         return Encoded(self.prior(memory[:, 0]), self.posterior(memory[:, 0], summaries), (memory,))
 
     def inputs(self, replies: Padded, z: Tensor) -> Tensor:

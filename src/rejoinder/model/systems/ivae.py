@@ -91,5 +91,5 @@ class IvaeSystem(System):
         return self.posterior.given(self._encode(batch)[1])
 
     def _encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        contexts = self.backbone.summarise(batch.contexts)
-        return contexts, torch.cat([contexts, self.backbone.encode_turns(batch.replies)], dim=-1)
+        contexts, replies = self.backbone.summarise_with(batch.on_host.contexts, batch.on_host.replies)
+        return contexts, torch.cat([contexts, replies], dim=-1)

@@ -38,7 +38,10 @@ class PlatoSystem(System):
     def forward(self, batch: Batch) -> Losses:
         contexts, replies = batch.contexts, batch.replies
         informed = self.read_all(contexts, replies)
-        logits, terms = self.recogniser(informed[:, 0]).float(), {}
+        logits = self.recogniser(informed[:, 0]).float()
+        usage = batch.gathered(logits.softmax(-1)).mean(0)
+        unevenness = (usage * (usage * self.code_count + 1e-9).log()).sum()  # its KL from the uniform prior
+        terms = {"code_usage": unevenness.expand(len(logits))}
         best = logits.argmax(-1)
         shares = gumbel_softmax(logits, _TEMPERATURE) if self.training else one_hot(best, self.code_count).float()
         latents = shares @ self.codes.weight

@@ -22,14 +22,17 @@ class Seq2SeqSystem(System):
     def __init__(
         self,
         backbone: Seq2SeqBackbone,
+        *,
         codes: int,
         gaussian: bool,
         scale: float,
         relaxed_kl_replies: int,
         bag_of_words: bool,
+        separation_tokens: int,
     ) -> None:
         super().__init__()
         self.backbone, self.scale, self.relaxed_kl_replies = backbone, scale, relaxed_kl_replies
+        self.separation_tokens = separation_tokens
         self.code_count, self.needs_code, self.noise_size = codes, codes > 0, backbone.width * gaussian
         self.codes = nn.Embedding(codes, backbone.width) if codes else None  # H in the paper
         self.gaussians = TokenGaussians(backbone.width) if gaussian else None
@@ -47,9 +50,10 @@ class Seq2SeqSystem(System):
                 terms["relaxed_kl"] = relaxed_kl(terms["kl"], of_all, self.relaxed_kl_replies)
             memory = memory + self.scale * posterior.sample(batch.drawn(torch.randn, self.noise_size))[:, None]
         if self.codes:
-            winners = self.nll_per_code(batch.replies, memory, contexts.mask).argmin(1)  # self-separation, equation 10
+            judged = batch.replies.cut(self.separation_tokens) if self.separation_tokens else batch.replies
+            winners = self.nll_per_code(judged, memory, contexts.mask).argmin(1)  # self-separation, equation 10
             memory = memory + self.scale * self.codes(winners)[:, None]
-        terms["reply"] = batch.replies.in_buckets(self.backbone.nll, memory, contexts.mask)
+        terms["reply"] = self.backbone.nll(batch.replies, memory, contexts.mask)
         if self.bag_of_words:
             terms["bag_of_words"] = self.bag_of_words(contexts.mean(memory), batch.replies)
         return Losses(terms, nll=terms["reply"] + terms.get("kl", 0) + math.log(self.code_count or 1), codes=winners)
