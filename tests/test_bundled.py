@@ -29,11 +29,11 @@ def test_the_data_is_marked_as_a_models_and_holds_both_verdicts():
 
 
 @pytest.mark.parametrize("arguments", [["reply", "Hi"], ["chat", "--model=large"], ["serve", "--port=0"]])
-def test_offline_the_message_points_to_the_demo(command, monkeypatch, tmp_path, arguments):
+def test_offline_the_message_points_to_what_works_offline(command, monkeypatch, tmp_path, arguments):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     done = command(*arguments)
-    assert done.status == 1 and "`rejoinder demo`" in done.err
+    assert done.status == 1 and "--recipe instant" in done.err
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rejoinder.errors import RejoinderError
+from rejoinder.extras import needing_extra
 
 if TYPE_CHECKING:
     from rejoinder.evaluation.comparison import compare
@@ -46,7 +47,8 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that `rejoinder --help` does not wait for torch."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"rejoinder.{_HOMES[name]}"), name)
+    with needing_extra(f"rejoinder.{name}", "research" if name == "reproduce" else ""):
+        return getattr(import_module(f"rejoinder.{_HOMES[name]}"), name)
 
 
 def _turn_telemetry_off() -> None:

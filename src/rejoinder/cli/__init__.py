@@ -24,6 +24,7 @@ from rejoinder.cli import (
 )
 from rejoinder.cli.terminal import printable
 from rejoinder.errors import RejoinderError
+from rejoinder.extras import needing_extra
 
 app = typer.Typer(
     help="Learn from your dialogues, then suggest several replies that differ and fit.",
@@ -53,7 +54,8 @@ def main() -> None:
     try:
         if "TORCHELASTIC_RUN_ID" in os.environ and sys.argv[1:2] != ["train"]:
             raise RejoinderError("Only `train` can run under torchrun.")
-        app(prog_name="rejoinder")
+        with needing_extra("This command", "research" if sys.argv[1:2] in (["reproduce"], ["prepare"]) else ""):
+            app(prog_name="rejoinder")
     except (RejoinderError, OSError) as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(1)

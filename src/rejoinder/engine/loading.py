@@ -2,6 +2,7 @@
 
 from rejoinder.engine import fast
 from rejoinder.engine.interface import Engine
+from rejoinder.extras import needing_extra
 from rejoinder.store.files import blaming
 from rejoinder.store.folder import Model
 
@@ -13,6 +14,7 @@ def load_engine(model: Model, wanted: str) -> Engine:
             engine = fast.FastEngine(model)
             engine.read([[model.tokenizer.size - 1]])  # weights of the wrong shape would otherwise fail a later request
         return engine
-    from rejoinder.engine.plain import PlainEngine
+    with needing_extra("This model cannot run on the fast engine, or was told not to. The plain engine"):
+        from rejoinder.engine.plain import PlainEngine
 
     return PlainEngine(model.system)

@@ -19,6 +19,7 @@ from rejoinder.evaluation.protocols.common import Choices
 from rejoinder.evaluation.protocols.scorer import HEADLINES, Scorer
 from rejoinder.evaluation.report import PaperReport, Report, Sample, floor_verdicts, typing_verdicts
 from rejoinder.evaluation.trial import Contestant, Trial
+from rejoinder.extras import needing_extra
 from rejoinder.store.config import Diagnosis
 from rejoinder.suggest.answers import Request, texts_of
 from rejoinder.suggest.responder import Responder
@@ -99,8 +100,9 @@ def evaluate(
 def _network_findings(responder: Responder | None, cases: Sequence[Dialogue], seed: int) -> _NetworkFindings:
     if not responder or not responder.model.config.recipe.has_network:
         return _NetworkFindings(None, None, [])
-    from rejoinder.evaluation.diagnostics import diagnose  # these import torch
-    from rejoinder.evaluation.likelihood import measure_likelihood
+    with needing_extra("Evaluating a network"):
+        from rejoinder.evaluation.diagnostics import diagnose
+        from rejoinder.evaluation.likelihood import measure_likelihood
 
     diagnosis = diagnose(responder.model, responder.model.system, cases, seed)
     return _NetworkFindings(measure_likelihood(responder, cases, seed), diagnosis, network_verdicts(diagnosis))

@@ -98,5 +98,5 @@ def _fetch(base: str, file: str, model: str) -> Path:
     except Exception as error:  # the hub client and its HTTP library each raise their own
         raise RejoinderError(
             f"The bundled model needs {base} ({DOWNLOADS[model]}, once), which could not be downloaded "
-            f"({type(error).__name__}). Check the connection, or run `rejoinder demo`, which works offline."
+            f"({type(error).__name__}). Check the connection. `rejoinder train --recipe instant` works offline."
         ) from error

@@ -87,9 +87,9 @@ def save_model(model: Model, system: "System | None", folder: Path) -> None:
         for name, text in texts.items():
             drafts[name].write_text(text, encoding="utf-8")
         if system:
-            import safetensors.torch
+            from rejoinder.store.network import save_weights
 
-            safetensors.torch.save_model(system, str(drafts[files.WEIGHTS]), metadata={"format": "pt"})
+            save_weights(system, drafts[files.WEIGHTS])
             drafts[files.WEIGHTS].chmod(drafts[files.CARD].stat().st_mode)  # safetensors ignores the umask
         config.checksums = {name: files.checksum(drafts[name]) for name in drafts if name not in files.UNCHECKED_FILES}
         drafts[files.CONFIG].write_text(config.model_dump_json(indent=2), encoding="utf-8")

@@ -1,8 +1,10 @@
 """A stored model as a torch system, and the other way round."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
+import safetensors.torch
 import torch
 from transformers.initialization import no_init_weights
 
@@ -27,6 +29,26 @@ def restore_system(config: ModelConfig, tokenizer: TurnTokenizer, weight: Callab
                 raise ValueError(f"its weight {name} does not have the shape that its config gives")
             tensor.copy_(torch.from_numpy(stored))
     return system.to(best_device()).eval()
+
+
+@torch.no_grad()
+def round_to_fp16(system: System) -> None:
+    """Round the matrices, so that they take half the room when saved. They stay fp32 tensors."""
+    for weight in system.parameters():
+        if weight.ndim == 2:
+            weight.copy_(weight.half())
+
+
+def save_weights(system: System, path: Path) -> None:
+    """A weight is stored in fp16 if that loses nothing."""
+    exact = [weight for weight in system.parameters() if torch.equal(weight.half().float(), weight)]
+    try:
+        for weight in exact:
+            weight.data = weight.data.half()
+        safetensors.torch.save_model(system, str(path), metadata={"format": "pt"})
+    finally:
+        for weight in exact:
+            weight.data = weight.data.float()
 
 
 def weights_of(system: System) -> Callable[[str], np.ndarray]:

@@ -10,6 +10,7 @@ from rich.console import Console
 from rejoinder.corpus.dialogue import reply_count
 from rejoinder.corpus.loading import Corpus
 from rejoinder.corpus.privacy.lexicon import Lexicon
+from rejoinder.extras import needing_extra
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.config import TrainingSummary, holds_model
 from rejoinder.store.fingerprints import fingerprint, write_fingerprints
@@ -108,6 +109,7 @@ class Run:
 def team_for(recipe: Recipe) -> "Team | Alone":
     if not recipe.has_network:
         return Alone()
-    from rejoinder.training.team import the_team
+    with needing_extra("Training a network", otherwise="The recipe `instant` works without: add --recipe instant."):
+        from rejoinder.training.team import the_team
 
     return the_team()

@@ -16,12 +16,9 @@ from rejoinder.model.batch import Batch
 from rejoinder.model.interface import Losses
 from rejoinder.model.objectives.contrastive import contrastive_loss
 
-_SHOWN = {
-    "perplexity": ".1f",
-    "kl": ".1f",
-    "matching": ".2f",
-    "error": ".3f",
-}  # on the terminal; the log has everything
+# The figures on the terminal, with their formats. The log has all of them.
+_SHOWN = {"perplexity": ".1f", "kl": ".1f", "matching": ".2f", "error": ".3f"}
+_LARGEST_SHOWN = 1e5  # a perplexity is charged the whole KL, and is absurd while that is not yet trained down
 
 
 class Tally:
@@ -92,5 +89,9 @@ class Monitor:
         )
         self.log.flush()
         if split == "valid":
-            shown = [f"{name} {figures[name]:{form}}" for name, form in _SHOWN.items() if name in figures]
+            shown = [
+                f"{name} {figures[name]:{form}}"
+                for name, form in _SHOWN.items()
+                if name in figures and not ("kl" in figures and name == "perplexity" and figures[name] > _LARGEST_SHOWN)
+            ]
             self.console.print(f"{self.status}: validation {', '.join(shown)}")

@@ -22,7 +22,7 @@ from rejoinder.store import files
 from rejoinder.store.bundled import bundled_reply_sets
 from rejoinder.store.config import ModelConfig, stored_name
 from rejoinder.store.folder import Model
-from rejoinder.store.network import restore_system, weights_of
+from rejoinder.store.network import restore_system, round_to_fp16, weights_of
 from rejoinder.store.run_record import RunRecord
 from rejoinder.training.adapting import adapt
 from rejoinder.training.base_model import load_base
@@ -115,6 +115,8 @@ def train_network(
     if earlier and is_everyday(recipe):
         average_with(system, earlier.model, math.sqrt(earlier.share_of(corpus)))
         summary.validation_perplexity = perplexity(trainer)
+    if recipe.backbone.base:
+        round_to_fp16(system)
     architecture, encoder_architecture = architectures
     config = ModelConfig(
         run=record.name,

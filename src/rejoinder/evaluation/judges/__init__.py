@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from rejoinder.extras import needing_extra
+
 
 class Judge(Protocol):
     signature: str
@@ -15,8 +17,9 @@ class Judge(Protocol):
 
 def load_judge(name: str) -> Judge:
     """`dialogrpt`, `dialogrpt:PREFIX` for its five models under other names, or a folder made by `train-judge`."""
-    from rejoinder.evaluation.judges.dialogrpt import HUB_PREFIX, DialogRpt  # these import torch
-    from rejoinder.evaluation.judges.roberta import RobertaJudge
+    with needing_extra("A judge"):
+        from rejoinder.evaluation.judges.dialogrpt import HUB_PREFIX, DialogRpt
+        from rejoinder.evaluation.judges.roberta import RobertaJudge
 
     kind, _, prefix = name.partition(":")
     return DialogRpt(prefix or HUB_PREFIX) if kind == "dialogrpt" else RobertaJudge.load(Path(name))

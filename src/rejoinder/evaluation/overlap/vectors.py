@@ -11,6 +11,7 @@ from typing import IO
 import numpy as np
 
 from rejoinder.errors import RejoinderError
+from rejoinder.extras import needing_extra
 
 DEFAULT_VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
 _FILE_SUFFIXES = {".txt", ".vec", ".bin", ".gz"}
@@ -29,9 +30,10 @@ def load_vectors(source: str, wanted: Collection[str]) -> Vectors:
     path = Path(source)
     if path.is_file() or (path.suffix.lower() in _FILE_SUFFIXES and not path.is_dir()):
         return _from_file(path, {word.encode(errors="replace"): word for word in wanted})
-    from transformers import AutoModel  # which takes seconds, and imports torch
+    with needing_extra("Reading a model's word vectors"):
+        from transformers import AutoModel
 
-    from rejoinder.store.hub import load_pretrained
+        from rejoinder.store.hub import load_pretrained
 
     advice = "Word vectors can also come from a GloVe or word2vec file: see --vectors."
     network, tokenizer = load_pretrained(AutoModel, source, "model for word vectors", advice)
