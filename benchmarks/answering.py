@@ -14,7 +14,7 @@ from benchmarks import peers
 from benchmarks.timing import compare, fastest
 from benchmarks.workload import CANDIDATES, Workload
 from rejoinder import Responder
-from rejoinder.corpus.readers import read_dialogues
+from rejoinder.readers import read_dialogues
 from rejoinder.suggest.answers import texts_of
 
 _STEPS = 15

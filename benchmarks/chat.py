@@ -7,7 +7,7 @@ from transformers import AutoModelForCausalLM
 
 from benchmarks.timing import compare
 from rejoinder import Responder
-from rejoinder.corpus.readers import read_dialogues
+from rejoinder.readers import read_dialogues
 
 _REPLY_TOKENS = 9  # about the longest of an answer's candidates
 

@@ -12,15 +12,16 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from rejoinder.corpus.loading import Corpus, load_corpus
-from rejoinder.corpus.readers import read_dialogues
-from rejoinder.corpus.speakers import EVERYONE
-from rejoinder.corpus.splitting import split
-from rejoinder.memory.building import build_memory
+from rejoinder.dialogues.corpus import Corpus
+from rejoinder.dialogues.speakers import EVERYONE
+from rejoinder.dialogues.splitting import split
 from rejoinder.model.matcher import Matcher
+from rejoinder.readers import read_dialogues
+from rejoinder.readers.corpus import load_corpus
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.recipes.networks import scratch_networks
+from rejoinder.retrieval.building import build_memory
 from rejoinder.training.batches import Batches
 from rejoinder.training.examples import make_examples
 from rejoinder.training.mining import Miner

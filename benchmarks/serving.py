@@ -14,9 +14,9 @@ import httpx
 import numpy as np
 import psutil
 
-from rejoinder.corpus.readers import read_dialogues
-from rejoinder.corpus.speakers import choose_repliers
+from rejoinder.dialogues.speakers import choose_repliers
 from rejoinder.evaluation.cases import make_cases
+from rejoinder.readers import read_dialogues
 
 _CASES = 2000
 _HEADER = "| Clients | Answers | A second | Median, s | 90% | Longest | Errors | Memory alone | CPU ms each | MB |"

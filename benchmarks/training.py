@@ -8,12 +8,12 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM
 
 from benchmarks.timing import compare
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.loading import load_corpus
-from rejoinder.corpus.speakers import EVERYONE
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.dialogue import Dialogue
+from rejoinder.dialogues.speakers import EVERYONE
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.model.batch import Batch
 from rejoinder.model.systems.seq2seq import Seq2SeqSystem
+from rejoinder.readers.corpus import load_corpus
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.recipes.networks import scratch_networks

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from rejoinder import Responder
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.readers import read_dialogues
+from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.errors import RejoinderError
+from rejoinder.readers import read_dialogues
 from rejoinder.suggest.answers import Request
 
 CONTEXT_TOKENS, CANDIDATES, REPLY_TOKENS = 100, 8, 16

@@ -19,8 +19,8 @@ from transformers import (
 )
 
 from rejoinder.cli import main
-from rejoinder.corpus.synthetic import helpdesk_log
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.synthetic import helpdesk_log
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.evaluation.overlap.tokens import paper_tokens
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.suggest import meaning

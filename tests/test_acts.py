@@ -14,9 +14,9 @@ from safetensors.torch import load_file, save_file
 from toys import CPU, batch_of, messages, random_system, train_toy, write_log
 
 from rejoinder import RejoinderError, Responder
-from rejoinder.corpus.acts import ACTS
-from rejoinder.corpus.dialogue import Turn
-from rejoinder.corpus.reply_sets import read_reply_sets
+from rejoinder.dialogues.acts import ACTS
+from rejoinder.dialogues.dialogue import Turn
+from rejoinder.dialogues.reply_sets import read_reply_sets
 from rejoinder.engine import fast
 from rejoinder.model.backbones.branches import Branches, branch_states
 from rejoinder.model.constants import NO_CODE

@@ -7,7 +7,7 @@ import pytest
 from toys import messages, train_toy, write_log
 
 from rejoinder import RejoinderError, Responder, evaluate
-from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.store.config import Comparison, read_config
 from rejoinder.suggest.guards import say_the_same
 from rejoinder.suggest.offence import Offence

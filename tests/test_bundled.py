@@ -5,8 +5,8 @@ import pytest
 from toys import messages, train_toy, write_log
 
 import rejoinder
-from rejoinder.corpus.loading import load_corpus
-from rejoinder.corpus.reply_sets import UNSENDABLE
+from rejoinder.dialogues.reply_sets import UNSENDABLE
+from rejoinder.readers.corpus import load_corpus
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.store.bundled import BUNDLED, DATA_FILES, DOWNLOADS, bundled_reply_sets
 from rejoinder.store.config import read_config

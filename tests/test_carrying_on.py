@@ -11,12 +11,12 @@ import torch
 from toys import batch_of, messages, same_weights, snapshot, train_toy, write_log
 
 from rejoinder import Responder, train
-from rejoinder.corpus.dialogue import Dialogue, Turn
-from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.dialogues.dialogue import Dialogue, Turn
+from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.evaluation.training_data import recorded_training_data
-from rejoinder.memory.building import build_memory
-from rejoinder.memory.merging import merged_phrases
-from rejoinder.memory.phrases import Phrases
+from rejoinder.retrieval.building import build_memory
+from rejoinder.retrieval.merging import merged_phrases
+from rejoinder.retrieval.phrases import Phrases
 from rejoinder.store.config import read_config
 from rejoinder.store.folder import load_model
 from rejoinder.training.stepping import Stepper
@@ -116,7 +116,7 @@ def test_a_log_in_another_language_is_answered_in_its_own(first, tmp_path):
 
 
 def test_a_memory_stays_within_its_limit(first, monkeypatch):
-    monkeypatch.setattr("rejoinder.memory.building.MOST_EXCHANGES", 100)
+    monkeypatch.setattr("rejoinder.retrieval.building.MOST_EXCHANGES", 100)
     instant(week("invoice"), first, from_model=first)
     assert 80 < len(load_model(first).memory.replies) < 120
     assert first_reply(first, "Could you resend the invoice") == SUBJECTS["invoice"][1]

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from rejoinder.corpus.cleaning import clean
-from rejoinder.corpus.dialogue import Dialogue, Turn, tidy
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.cleaning import clean
+from rejoinder.dialogues.dialogue import Dialogue, Turn, tidy
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.recipes.settings import BackboneSettings
 from rejoinder.suggest.conversation import as_dialogue
 from rejoinder.training.examples import make_examples

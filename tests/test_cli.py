@@ -6,7 +6,7 @@ import pytest
 from toys import messages, run_process, write_log
 
 from rejoinder import Responder
-from rejoinder.corpus.synthetic import UNSEEN, helpdesk_log
+from rejoinder.dialogues.synthetic import UNSEEN, helpdesk_log
 
 
 def test_help_does_not_import_torch():

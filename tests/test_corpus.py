@@ -3,15 +3,15 @@ import random
 import pytest
 
 from rejoinder import RejoinderError
-from rejoinder.corpus.dialogue import Dialogue, Turn
-from rejoinder.corpus.phrasebook import Phrasebook
-from rejoinder.corpus.speakers import choose_repliers, take_sides
-from rejoinder.corpus.splitting import split
-from rejoinder.corpus.stance import Stance, stance
-from rejoinder.corpus.stock import stock_replies
-from rejoinder.corpus.tokens import TurnTokenizer
-from rejoinder.corpus.words import overlap, words
+from rejoinder.dialogues.dialogue import Dialogue, Turn
+from rejoinder.dialogues.speakers import choose_repliers, take_sides
+from rejoinder.dialogues.splitting import split
+from rejoinder.dialogues.tokenizer import TurnTokenizer
+from rejoinder.readers.inspection import stock_replies
 from rejoinder.recipes.settings import BackboneSettings
+from rejoinder.retrieval.precedents import Phrasebook
+from rejoinder.text.stance import Stance, stance
+from rejoinder.text.words import overlap, words
 from rejoinder.training.examples import make_examples
 
 TOKENIZER = TurnTokenizer.learn(["the quick brown fox"] * 5, 280)

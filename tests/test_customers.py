@@ -7,14 +7,15 @@ from pathlib import Path
 import pytest
 from toys import messages, train_toy
 
-from rejoinder.corpus.customers import Customers
-from rejoinder.corpus.dialogue import Dialogue, Turn, reply_texts
-from rejoinder.corpus.loading import Corpus, load_corpus
-from rejoinder.corpus.privacy.pipeline import scrub_all, scrub_corpus
-from rejoinder.corpus.privacy.scrubbing import KeepList
-from rejoinder.corpus.splitting import split
-from rejoinder.corpus.stock import stock_replies
-from rejoinder.memory.building import build_memory
+from rejoinder.dialogues.corpus import Corpus
+from rejoinder.dialogues.customers import Customers
+from rejoinder.dialogues.dialogue import Dialogue, Turn, reply_texts
+from rejoinder.dialogues.splitting import split
+from rejoinder.privacy.pipeline import scrub_all, scrub_corpus
+from rejoinder.privacy.scrubbing import KeepList
+from rejoinder.readers.corpus import load_corpus
+from rejoinder.readers.inspection import stock_replies
+from rejoinder.retrieval.building import build_memory
 
 CASES = Path(__file__).parent / "cases" / "safety"
 

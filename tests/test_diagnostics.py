@@ -9,14 +9,14 @@ import torch
 from toys import NETWORKS, messages, random_model, train_toy, write_log
 
 from rejoinder import evaluate
-from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue, Turn
-from rejoinder.corpus.readers import read_dialogues
-from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue, Turn
+from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.evaluation import diagnostics
 from rejoinder.evaluation.cases import make_cases
 from rejoinder.evaluation.diagnostics import diagnose
 from rejoinder.evaluation.faults import all_faults, network_verdicts
 from rejoinder.model.latents.gaussian import Gaussian
+from rejoinder.readers import read_dialogues
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.store.config import Diagnosis, read_config
 from rejoinder.store.folder import load_model

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from toys import NETWORKS, TOY, batch_of, random_system, toy_options, train_toy
 
 from rejoinder import Responder
-from rejoinder.corpus.loading import load_corpus
+from rejoinder.readers.corpus import load_corpus
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.monitor import Tally
 from rejoinder.training.preparation import assign_codes

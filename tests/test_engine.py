@@ -10,7 +10,7 @@ import torch
 from toys import train_toy
 
 from rejoinder import Responder
-from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.engine import fast, int8
 from rejoinder.engine.fast import FastEngine
 from rejoinder.engine.graph import Graph

@@ -13,15 +13,15 @@ from torch.distributions import Normal
 from toys import messages, train_toy, write_answers, write_log
 
 from rejoinder import RejoinderError, compare, evaluate
-from rejoinder.corpus.dialogue import Dialogue, Turn
-from rejoinder.corpus.synthetic import helpdesk_log
-from rejoinder.corpus.words import likeness, overlap
+from rejoinder.dialogues.dialogue import Dialogue, Turn
+from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.evaluation import floors, metrics
 from rejoinder.evaluation.cases import make_cases
 from rejoinder.evaluation.likelihood import log_marginal
 from rejoinder.evaluation.metrics import mean_over_cases
 from rejoinder.model.interface import Evidence
 from rejoinder.recipes.settings import Recipe
+from rejoinder.text.words import likeness, overlap
 
 
 def test_figures_worked_out_by_hand():

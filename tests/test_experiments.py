@@ -21,18 +21,15 @@ import torch
 from toys import TOY
 
 from rejoinder import RejoinderError, reproduce
-from rejoinder.corpus import named
-from rejoinder.corpus.circa import read_circa
-from rejoinder.corpus.dialogue import Dialogue, Turn, reply_texts
-from rejoinder.corpus.leaks import without_near_copies
-from rejoinder.corpus.loading import load_corpus
-from rejoinder.corpus.readers import read_dialogues
-from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.dialogues.dialogue import Dialogue, Turn, reply_texts
+from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.evaluation.document import Table
 from rejoinder.evaluation.metrics import Estimate
 from rejoinder.experiments import answering, labels, run
+from rejoinder.experiments import corpora as named
+from rejoinder.experiments.circa import read_circa
 from rejoinder.experiments.curves import read_curves
-from rejoinder.experiments.datasets import prepare_dataset
+from rejoinder.experiments.datasets import prepare_dataset, without_near_copies
 from rejoinder.experiments.labeller import Labeller
 from rejoinder.experiments.plan import PAPERS, SCALES, chosen, load_paper, load_scale, plan_rows
 from rejoinder.experiments.results import Lead
@@ -41,6 +38,8 @@ from rejoinder.model.batch import Batch
 from rejoinder.model.interface import Losses
 from rejoinder.model.latents.gaussian import Gaussian
 from rejoinder.model.objectives.relaxed_kl import relaxed_kl
+from rejoinder.readers import read_dialogues
+from rejoinder.readers.corpus import load_corpus
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.monitor import Tally
 

@@ -11,7 +11,7 @@ from test_manual import ROOT, blocks, commands
 from toys import NETWORKS, batch_of, random_model
 
 from rejoinder import Latents, RejoinderError
-from rejoinder.corpus.dialogue import USER, Turn
+from rejoinder.dialogues.dialogue import USER, Turn
 from rejoinder.latents.rows import ChosenLatents
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.suggest.candidates import decoding_rules

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from rejoinder import RejoinderError
-from rejoinder.corpus.readers import read_dialogues
-from rejoinder.corpus.readers.intake import Intake
-from rejoinder.corpus.speakers import choose_repliers, take_sides
-from rejoinder.corpus.writing import as_lines
+from rejoinder.dialogues.dialogue import as_lines
+from rejoinder.dialogues.speakers import choose_repliers, take_sides
+from rejoinder.readers import read_dialogues
+from rejoinder.readers.intake import Intake
 from rejoinder.suggest.conversation import as_dialogue
 
 CASES = Path(__file__).parent / "cases"

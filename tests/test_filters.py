@@ -6,7 +6,7 @@ import pytest
 from toys import messages, train_toy, write_log
 
 from rejoinder import Responder
-from rejoinder.corpus.dialogue import ASSISTANT, USER, Turn
+from rejoinder.dialogues.dialogue import ASSISTANT, USER, Turn
 from rejoinder.recipes.loading import is_everyday, load_recipe, recipe_names
 from rejoinder.safety.gender import GivenGenders
 from rejoinder.suggest.guards import say_the_same

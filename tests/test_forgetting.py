@@ -7,7 +7,7 @@ import pytest
 from toys import TOY, same_weights, snapshot
 
 from rejoinder import RejoinderError, train
-from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.store.config import read_config
 from rejoinder.training.stepping import Stepper
 

@@ -11,10 +11,10 @@ import openpyxl
 import pytest
 
 from rejoinder import RejoinderError
-from rejoinder.corpus.readers import read_dialogues, text
-from rejoinder.corpus.readers.intake import Intake
-from rejoinder.corpus.readers.times import seconds
-from rejoinder.corpus.speakers import choose_repliers, take_sides
+from rejoinder.dialogues.speakers import choose_repliers, take_sides
+from rejoinder.readers import read_dialogues, text
+from rejoinder.readers.intake import Intake
+from rejoinder.readers.times import seconds
 
 ASKED, TOLD = "Où est ma lampe?", "Elle arrive, merci."
 EXCHANGE = [[("user", ASKED), ("assistant", TOLD)]]

@@ -8,12 +8,12 @@ import torch
 from transformers import AutoModel
 
 import rejoinder
-from rejoinder.corpus.dialogue import USER, Dialogue, Turn
-from rejoinder.corpus.lists import read_entries
-from rejoinder.corpus.macros import read_macros
-from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.dialogues.dialogue import USER, Dialogue, Turn
+from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.evaluation.overlap.similarity import cosine
 from rejoinder.evaluation.overlap.vectors import DEFAULT_VECTORS, load_vectors
+from rejoinder.readers.lists import read_entries
+from rejoinder.readers.macros import read_macros
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.store.bundled import bundled_reply_sets
 from rejoinder.store.hub import load_pretrained

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from rejoinder.cli import inspect
-from rejoinder.corpus import inspection, spool
-from rejoinder.corpus.customers import Customers
-from rejoinder.corpus.readers import read_dialogues
+from rejoinder.dialogues import spool
+from rejoinder.dialogues.customers import Customers
+from rejoinder.readers import inspection, read_dialogues
 
 CASES = Path(__file__).parent / "cases/safety"
 

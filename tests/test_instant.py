@@ -12,8 +12,8 @@ from toys import messages, train_toy, write_log
 
 import rejoinder
 from rejoinder import RejoinderError, Responder
-from rejoinder.corpus.dialogue import Dialogue, Turn
-from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.dialogues.dialogue import Dialogue, Turn
+from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.store.config import read_config
 from rejoinder.suggest.candidates import Proposer

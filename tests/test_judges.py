@@ -8,11 +8,10 @@ import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from rejoinder import RejoinderError
-from rejoinder.corpus.ratings import Rated, read_ratings
 from rejoinder.evaluation.judges import load_judge
 from rejoinder.evaluation.judges.dialogrpt import RANKERS, ensemble
+from rejoinder.experiments.train_judge import JudgeSettings, Rated, _split, read_ratings, train_judge
 from rejoinder.training.console import progress_console
-from rejoinder.training.judge import JudgeSettings, _split, train_judge
 
 
 def test_the_dialogrpt_formula():

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from rejoinder.corpus.dialogue import Dialogue, Turn
+from rejoinder.dialogues.dialogue import Dialogue, Turn
 from rejoinder.evaluation.keystrokes import Typed, Words, summarise_typing, type_reply
 from rejoinder.evaluation.neighbours import KnownReplies
 from rejoinder.evaluation.phrase_lookup import PhraseLookup

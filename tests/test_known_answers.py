@@ -10,7 +10,7 @@ import pytest
 from toys import NETWORKS, messages, write_log
 
 from rejoinder import Responder, train
-from rejoinder.corpus.dialogue import Dialogue, Turn
+from rejoinder.dialogues.dialogue import Dialogue, Turn
 from rejoinder.recipes.loading import is_everyday, load_recipe
 from rejoinder.suggest.answers import Request
 

@@ -8,13 +8,13 @@ import pytest
 from toys import write_log
 
 from rejoinder import RejoinderError
-from rejoinder.corpus import spool
-from rejoinder.corpus.loading import load_corpus
-from rejoinder.corpus.privacy.pipeline import scrub_corpus
-from rejoinder.corpus.privacy.scrubbing import KeepList
-from rejoinder.corpus.readers import blocks, read_dialogues, stream_dialogues, text
-from rejoinder.corpus.readers.intake import Intake
-from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.dialogues import spool
+from rejoinder.dialogues.synthetic import helpdesk_log
+from rejoinder.privacy.pipeline import scrub_corpus
+from rejoinder.privacy.scrubbing import KeepList
+from rejoinder.readers import blocks, read_dialogues, stream_dialogues, text
+from rejoinder.readers.corpus import load_corpus
+from rejoinder.readers.intake import Intake
 from rejoinder.training.examples import Example, Examples, Span
 
 

@@ -10,9 +10,9 @@ import openpyxl
 import pytest
 from word_encoder import encode
 
-from rejoinder.corpus.dialogue import ASSISTANT, USER, Turn
-from rejoinder.corpus.macros import Macro, as_macros, read_macros
+from rejoinder.dialogues.dialogue import ASSISTANT, USER, Turn
 from rejoinder.errors import RejoinderError
+from rejoinder.readers.macros import Macro, as_macros, read_macros
 from rejoinder.suggest.answers import Request
 from rejoinder.suggest.macros import WORTH_SHOWING, MacroIndex
 

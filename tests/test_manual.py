@@ -13,7 +13,7 @@ from toys import TOY, serving, toy_options
 
 import rejoinder
 from rejoinder.cli import app
-from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.store import bundled
 from rejoinder.store.folder import load_model
 

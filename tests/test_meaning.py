@@ -10,11 +10,11 @@ import pytest
 from safetensors.numpy import load, save
 from word_encoder import encode
 
-from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue, Turn
+from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue, Turn
 from rejoinder.errors import RejoinderError
 from rejoinder.suggest import meaning
-from rejoinder.suggest.small_talk import substance
 from rejoinder.suggest.topics import Topics
+from rejoinder.text.small_talk import substance
 
 
 def test_without_the_hub_there_is_no_encoder_and_no_wait_or_noise(tmp_path):

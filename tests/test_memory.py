@@ -7,15 +7,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rejoinder.corpus.dialogue import Dialogue, Turn
-from rejoinder.corpus.set_choice import greedy_cover, ngram_overlaps
-from rejoinder.corpus.words import overlap
-from rejoinder.memory import building
-from rejoinder.memory.building import build_memory
-from rejoinder.memory.drafts import CommonSentences
-from rejoinder.memory.memory import Memory
-from rejoinder.memory.phrases import END, START, NextWords, Phrases
-from rejoinder.memory.text import Boundaries, joined, pieces, whole_sentences
+from rejoinder.dialogues.dialogue import Dialogue, Turn
+from rejoinder.retrieval import building
+from rejoinder.retrieval.building import build_memory
+from rejoinder.retrieval.drafts import CommonSentences
+from rejoinder.retrieval.memory import Memory
+from rejoinder.retrieval.phrases import END, START, NextWords, Phrases
+from rejoinder.text.sentences import Boundaries, joined, pieces, whole_sentences
+from rejoinder.text.set_choice import greedy_cover, ngram_overlaps
+from rejoinder.text.words import overlap
 
 ANSWERS = {"parcel": "It left this morning.", "invoice": "I will send a copy.", "password": "Try the reset link."}
 

@@ -8,11 +8,11 @@ import torch
 from safetensors.torch import load_file
 from toys import CPU, TOY, batch_of, messages, random_system, train_toy, write_log
 
-from rejoinder.corpus.dialogue import Dialogue, Turn
-from rejoinder.corpus.loading import load_corpus
+from rejoinder.dialogues.dialogue import Dialogue, Turn
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.matcher import Matcher
 from rejoinder.model.objectives.groupwise import groupwise_loss
+from rejoinder.readers.corpus import load_corpus
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.batches import Batches
 from rejoinder.training.console import progress_console

@@ -10,10 +10,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from toys import serving
 
-from rejoinder.corpus.acts import ACTS
-from rejoinder.corpus.dialogue import tidy
-from rejoinder.corpus.privacy.placeholders import PLACEHOLDER, placeholder
+from rejoinder.dialogues.acts import ACTS
+from rejoinder.dialogues.dialogue import tidy
 from rejoinder.suggest import answers
+from rejoinder.text.placeholders import PLACEHOLDER, placeholder
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")

@@ -11,18 +11,19 @@ import pytest
 from toys import messages, run_process, train_toy, write_log
 
 from rejoinder import Responder
-from rejoinder.corpus.customers import Customers
-from rejoinder.corpus.dialogue import Dialogue, Turn
-from rejoinder.corpus.privacy import facts, patterns, people
-from rejoinder.corpus.privacy.filling import fill
-from rejoinder.corpus.privacy.lexicon import Lexicon
-from rejoinder.corpus.privacy.pipeline import hide_rare, scrub_all
-from rejoinder.corpus.privacy.placeholders import PLACEHOLDER
-from rejoinder.corpus.privacy.rules import Rules
-from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
-from rejoinder.corpus.privacy.specifics import Given, invented_spans, standing_phrases
-from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.dialogues.customers import Customers
+from rejoinder.dialogues.dialogue import Dialogue, Turn
+from rejoinder.dialogues.synthetic import helpdesk_log
+from rejoinder.privacy import facts, patterns
+from rejoinder.privacy import names as people
+from rejoinder.privacy.filling import fill
+from rejoinder.privacy.lexicon import Lexicon
+from rejoinder.privacy.pipeline import hide_rare, scrub_all
+from rejoinder.privacy.rules import Rules
+from rejoinder.privacy.scrubbing import KeepList, Scrubbed
+from rejoinder.privacy.specifics import Given, invented_spans, standing_phrases
 from rejoinder.suggest.pool import Candidate
+from rejoinder.text.placeholders import PLACEHOLDER
 
 CASES = Path(__file__).parent / "cases"
 
@@ -402,7 +403,7 @@ def test_inspect_succeeds_on_little_and_unclear_data_without_torch(tmp_path):
     log = write_log(tmp_path / "log", [[{"role": "a", "content": "\x1b[2J"}, {"role": "b", "content": "x"}]])
     done = run_process("inspect", log, PYTHONPROFILEIMPORTTIME="1")
     assert done.returncode == 0 and "--reply-as" in done.stdout and "\x1b" not in done.stdout
-    assert "rejoinder.corpus.inspection" in done.stderr and "torch" not in done.stderr
+    assert "rejoinder.readers.inspection" in done.stderr and "torch" not in done.stderr
 
 
 def test_training_says_so_if_scrubbing_leaves_little(tmp_path, capsys):

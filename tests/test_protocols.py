@@ -14,7 +14,7 @@ import torch
 from toys import messages, write_answers, write_log
 
 from rejoinder import RejoinderError, compare, evaluate
-from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.evaluation.bootstrap import Measure, paired
 from rejoinder.evaluation.likelihood import Scored, active_units, summarise_likelihood
 from rejoinder.evaluation.overlap.bleu import SMOOTHINGS, sentence_bleu

@@ -10,9 +10,9 @@ import pytest
 from toys import messages
 
 from rejoinder import RejoinderError
-from rejoinder.corpus.dialogue import tidy
-from rejoinder.corpus.readers import read_dialogues, text
-from rejoinder.corpus.readers.intake import Intake
+from rejoinder.dialogues.dialogue import tidy
+from rejoinder.readers import read_dialogues, text
+from rejoinder.readers.intake import Intake
 
 CSV = 'conversation_id,speaker,text\n1,customer,"Hi, is the café open?"\n1,agent,"Yes; ""always""."\n2,customer,Bye\n'
 EXPECTED = [[("customer", "Hi, is the café open?"), ("agent", 'Yes; "always".')], [("customer", "Bye")]]

@@ -10,9 +10,9 @@ import pytest
 from toys import NETWORKS, messages, run_process, train_toy, write_log
 
 from rejoinder import RejoinderError, Responder, evaluate
-from rejoinder.corpus.phrasebook import Phrasebook
-from rejoinder.corpus.synthetic import UNSEEN, helpdesk_log
+from rejoinder.dialogues.synthetic import UNSEEN, helpdesk_log
 from rejoinder.recipes.settings import ReplySettings
+from rejoinder.retrieval.precedents import Phrasebook
 from rejoinder.suggest.choice import choose
 from rejoinder.suggest.guards import is_presentable, say_the_same
 from rejoinder.suggest.methods import METHODS

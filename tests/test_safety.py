@@ -19,7 +19,7 @@ from toys import messages, serving
 from transformers import AutoModel
 
 from rejoinder import Responder
-from rejoinder.corpus.dialogue import USER, Dialogue, Turn
+from rejoinder.dialogues.dialogue import USER, Dialogue, Turn
 from rejoinder.safety import classifier, screening
 from rejoinder.safety.screening import is_bad_news, is_cheerful, is_crisis
 from rejoinder.suggest.answers import CHEERFUL, CRISIS, TOO_LONG, Request

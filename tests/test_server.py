@@ -18,7 +18,7 @@ from pydantic import TypeAdapter
 from toys import messages, serving
 
 from rejoinder import RejoinderError, Responder
-from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.server import batching, listening
 from rejoinder.server.errors import RefusedError
 from rejoinder.server.guard import Access, Guard

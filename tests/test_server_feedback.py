@@ -9,7 +9,7 @@ from toys import messages
 
 import rejoinder
 from rejoinder import RejoinderError, Responder
-from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.server.app import create_app
 from rejoinder.server.conversation_log import ConversationLog
 from rejoinder.server.guard import Access

@@ -3,8 +3,8 @@ import random
 import numpy as np
 import pytest
 
-from rejoinder.corpus.set_choice import greedy_cover, overlap_matrix
-from rejoinder.corpus.words import overlap
+from rejoinder.text.set_choice import greedy_cover, overlap_matrix
+from rejoinder.text.words import overlap
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(150, 20), (1, 1), (0, 3), (3, 0)])

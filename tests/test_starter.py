@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from toys import messages, toy_options, train_toy, write_log
 
-from rejoinder.corpus.dialogue import Dialogue, Turn
-from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.dialogues.dialogue import Dialogue, Turn
+from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.store.bundled import STARTER, Adapter
 from rejoinder.store.config import read_config
 from rejoinder.store.folder import load_model

@@ -8,9 +8,9 @@ import torch
 from toys import train_toy, write_log
 
 from rejoinder import RejoinderError, Responder, evaluate
-from rejoinder.corpus.loading import load_corpus
-from rejoinder.corpus.synthetic import helpdesk_log
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.synthetic import helpdesk_log
+from rejoinder.dialogues.tokenizer import TurnTokenizer
+from rejoinder.readers.corpus import load_corpus
 from rejoinder.store.folder import load_model, save_model
 from rejoinder.training.batches import Batches
 from rejoinder.training.examples import make_examples

@@ -9,8 +9,8 @@ import pytest
 from toys import hide_word, snapshot, write_log
 
 from rejoinder import RejoinderError, Responder, train
-from rejoinder.corpus.synthetic import helpdesk_log
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.synthetic import helpdesk_log
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.evaluation.training_data import recorded_training_data
 from rejoinder.recipes import loading
 from rejoinder.store import config as config_module
@@ -69,7 +69,7 @@ def v3(tmp_path):
 @pytest.fixture
 def other_split(monkeypatch):
     """Today's split agrees with the former one on these logs, which it does not on all."""
-    monkeypatch.setattr("rejoinder.corpus.loading.split", lambda dialogues, _: (dialogues[3:], dialogues[:3]))
+    monkeypatch.setattr("rejoinder.readers.corpus.split", lambda dialogues, _: (dialogues[3:], dialogues[:3]))
 
 
 def train_further(log, folder, config=None):

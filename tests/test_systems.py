@@ -8,7 +8,7 @@ from torch.nn.functional import cross_entropy
 from toys import CPU, TOY, batch_of, random_system, train_toy
 
 from rejoinder import RejoinderError, Responder
-from rejoinder.corpus.dialogue import Dialogue, Turn
+from rejoinder.dialogues.dialogue import Dialogue, Turn
 from rejoinder.model.backbones import shifted_memory
 from rejoinder.model.backbones.hierarchical import split_turns
 from rejoinder.model.backbones.stack import StackDecoder

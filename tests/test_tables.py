@@ -6,9 +6,9 @@ import openpyxl
 import pytest
 
 from rejoinder import RejoinderError
-from rejoinder.corpus.readers import read_dialogues
-from rejoinder.corpus.readers.intake import ODD_ROW, Intake
-from rejoinder.corpus.speakers import choose_repliers, take_sides
+from rejoinder.dialogues.speakers import choose_repliers, take_sides
+from rejoinder.readers import read_dialogues
+from rejoinder.readers.intake import ODD_ROW, Intake
 
 ASKED, TOLD = "Where is my lamp?", "It is on its way."
 EXCHANGE = [("user", ASKED), ("assistant", TOLD)]

@@ -11,7 +11,7 @@ from safetensors.torch import load, load_file
 from toys import COMMAND, TOY, batch_of, messages, random_system, snapshot, toy_options, train_toy, write_log
 
 from rejoinder import RejoinderError, Responder
-from rejoinder.corpus.synthetic import helpdesk_log
+from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.model.systems.causal import CausalSystem
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.recipes.settings import TrainingSettings

@@ -14,10 +14,10 @@ import torch
 from safetensors.torch import load_file
 
 import rejoinder
-from rejoinder.corpus.dialogue import ASSISTANT
-from rejoinder.corpus.privacy.lexicon import Lexicon
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.dialogue import ASSISTANT
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.model.batch import Batch
+from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import load_recipe, recipe_names
 from rejoinder.recipes.networks import scratch_networks

@@ -8,7 +8,7 @@ import typer
 
 import rejoinder
 from rejoinder.cli.terminal import numbered, quoted
-from rejoinder.corpus.synthetic import UNSEEN, helpdesk_log
+from rejoinder.dialogues.synthetic import UNSEEN, helpdesk_log
 
 _SETTINGS = {"training.batch_tokens": 512, "training.validation_tokens": 1000}
 

@@ -70,10 +70,10 @@ def evaluate(
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write the report as a page.")] = None,
 ) -> None:
     """Measure replies on held-out conversations, beside what simple tricks achieve."""
-    from rejoinder.corpus.readers.intake import Intake
     from rejoinder.evaluation import document, layout
     from rejoinder.evaluation.cases import write_cases
     from rejoinder.evaluation.trial import Trial
+    from rejoinder.readers.intake import Intake
 
     if write_contexts:
         if model or replies:

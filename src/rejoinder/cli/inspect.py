@@ -14,9 +14,9 @@ from rejoinder.errors import RejoinderError
 from rejoinder.store.files import replacing
 
 if TYPE_CHECKING:
-    from rejoinder.corpus.dialogue import Dialogue
-    from rejoinder.corpus.inspection import Inspection
-    from rejoinder.corpus.readers.intake import Track
+    from rejoinder.dialogues.dialogue import Dialogue
+    from rejoinder.readers.inspection import Inspection
+    from rejoinder.readers.intake import Track
 
 _MOST_LISTED = 10
 
@@ -38,9 +38,9 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show what training would make of some files: what is read, learned, dropped and scrubbed."""
-    from rejoinder.corpus import inspection
-    from rejoinder.corpus.readers.intake import Intake
-    from rejoinder.corpus.writing import as_lines
+    from rejoinder.dialogues.dialogue import as_lines
+    from rejoinder.readers import inspection
+    from rejoinder.readers.intake import Intake
 
     _check_new([path for path in (write, write_replies) if path])
     whole = scrub_all or bool(write or write_replies)
@@ -69,7 +69,7 @@ def _check_new(paths: list[Path]) -> None:
 @contextmanager
 def _progress() -> Iterator["Track"]:
     """A bar for each stage, on a terminal only."""
-    from rejoinder.corpus.readers.intake import untracked
+    from rejoinder.readers.intake import untracked
 
     if not sys.stderr.isatty():
         yield untracked
@@ -96,9 +96,9 @@ def _write(path: Path, lines: Iterable[str]) -> None:
 
 def _recurring(learned: Iterable["Dialogue"]) -> Iterator[str]:
     """The commonest spelling of each reply that is common enough to keep."""
-    from rejoinder.corpus.lists import as_entry
-    from rejoinder.corpus.spool import held
-    from rejoinder.corpus.stock import stock_replies
+    from rejoinder.dialogues.spool import held
+    from rejoinder.readers.inspection import stock_replies
+    from rejoinder.readers.lists import as_entry
     from rejoinder.suggest.guards import gist
 
     spellings: dict[object, str] = {}

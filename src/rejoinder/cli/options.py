@@ -8,7 +8,7 @@ import typer
 from rejoinder.errors import RejoinderError
 
 if TYPE_CHECKING:
-    from rejoinder.corpus.macros import Macro
+    from rejoinder.readers.macros import Macro
 
 Data = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Files or folders of conversations.")]
 ModelFolder = Annotated[
@@ -83,12 +83,12 @@ def _pairs(pairs: list[str] | None, usage: str) -> dict[str, str]:
 
 
 def read_list(path: Path | None) -> list[str] | None:
-    from rejoinder.corpus.lists import read_entries
+    from rejoinder.readers.lists import read_entries
 
     return None if path is None else read_entries(path)
 
 
 def read_replies(path: Path | None) -> "list[Macro] | None":
-    from rejoinder.corpus.macros import read_macros
+    from rejoinder.readers.macros import read_macros
 
     return None if path is None else read_macros(path)

@@ -59,8 +59,8 @@ def reply(
     settings: Settings = None,
 ) -> None:
     """Suggest replies to a conversation."""
-    from rejoinder.corpus.readers import read_dialogues
-    from rejoinder.corpus.readers.intake import Intake
+    from rejoinder.readers import read_dialogues
+    from rejoinder.readers.intake import Intake
 
     if bool(turns) == bool(input_file):
         raise RejoinderError("Give either the turns of a conversation or --input.")

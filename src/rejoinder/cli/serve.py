@@ -18,7 +18,7 @@ from rejoinder.cli.options import (
     read_list,
     read_replies,
 )
-from rejoinder.corpus.dialogue import tidy
+from rejoinder.dialogues.dialogue import tidy
 from rejoinder.server.limits import PATIENCE_SECONDS
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rejoinder.corpus.acts import ACTS
+from rejoinder.dialogues.acts import ACTS
 from rejoinder.engine.graph import Cores, Graph, Program, Value
 from rejoinder.engine.heads import Parts, context_head, reply_head, token_head
 from rejoinder.engine.interface import TREE_DEPTH, NextTokens, Texts

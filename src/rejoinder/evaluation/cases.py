@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue
-from rejoinder.corpus.readers.records import json_records
-from rejoinder.corpus.readers.text import read_text
-from rejoinder.corpus.speakers import EVERYONE, take_sides
+from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue
+from rejoinder.dialogues.speakers import EVERYONE, take_sides
 from rejoinder.errors import RejoinderError
+from rejoinder.readers.records import json_records
+from rejoinder.readers.text import read_text
 
 _Item = TypeVar("_Item")
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rejoinder.corpus.loading import PathLike, as_names, as_paths
+from rejoinder.arguments import PathLike, as_names, as_paths
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.bootstrap import paired
 from rejoinder.evaluation.judges import load_judge

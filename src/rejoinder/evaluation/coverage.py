@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.metrics import Estimate, matches
 from rejoinder.suggest.answers import Answer, texts_of
 from rejoinder.suggest.responder import Responder

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.faults import FEWEST_REPLIES, all_faults
 from rejoinder.evaluation.likelihood import active_units
 from rejoinder.evaluation.metrics import Estimate, conversation_starts

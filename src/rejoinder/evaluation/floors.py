@@ -7,10 +7,10 @@ from itertools import islice
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.set_choice import greedy_cover, largest, overlap_matrix
+from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.metrics import Answers
 from rejoinder.evaluation.neighbours import KnownReplies
+from rejoinder.text.set_choice import greedy_cover, largest, overlap_matrix
 
 _FIXED_CANDIDATES, _FIXED_TARGETS = 600, 600
 _NEIGHBOURS = 60

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import regex
 
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.metrics import Estimate, ratio_over_cases
 from rejoinder.suggest.answers import LONGEST, Request
 from rejoinder.suggest.responder import Responder

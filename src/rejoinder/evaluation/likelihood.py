@@ -8,7 +8,7 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.metrics import Estimate, ratio
 from rejoinder.evaluation.overlap.tokens import paper_tokens
 from rejoinder.latents.rows import tokenised_pair

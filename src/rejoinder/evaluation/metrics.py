@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.words import likeness, ngrams, overlap, words
+from rejoinder.dialogues.dialogue import Dialogue
+from rejoinder.text.words import likeness, ngrams, overlap, words
 
 Answers = Sequence[Sequence[str]]  # the replies given to each context
 FEWEST_CONTEXTS = 30  # for a verdict

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy import sparse
 
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.words import ngrams, words
+from rejoinder.dialogues.dialogue import Dialogue
+from rejoinder.text.words import ngrams, words
 
 _TURNS = 2
 _BASE_SIMILARITY = 0.1  # so that depth still counts where no word is shared

@@ -6,10 +6,10 @@ from itertools import islice
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.set_choice import greedy_cover, largest
+from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.keystrokes import FEWEST_TAKEN, SHOWN, Words
 from rejoinder.evaluation.neighbours import KnownReplies
+from rejoinder.text.set_choice import greedy_cover, largest
 
 _BOUNDARY, _UNKNOWN = 0, -1  # in place of a word's id
 _LOOKED_BACK, _OFFERED, _COMPARED = 6, 40, 8  # words

@@ -3,10 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from rejoinder.corpus.dialogue import Dialogue, reply_texts
-from rejoinder.corpus.loading import PathLike, as_names, as_paths
-from rejoinder.corpus.macros import Macro
-from rejoinder.corpus.readers.intake import Intake
+from rejoinder.arguments import PathLike, as_names, as_paths
+from rejoinder.dialogues.dialogue import Dialogue, reply_texts
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation import floors
 from rejoinder.evaluation.bootstrap import paired
@@ -20,6 +18,8 @@ from rejoinder.evaluation.protocols.scorer import HEADLINES, Scorer
 from rejoinder.evaluation.report import PaperReport, Report, Sample, floor_verdicts, typing_verdicts
 from rejoinder.evaluation.trial import Contestant, Trial
 from rejoinder.extras import needing_extra
+from rejoinder.readers.intake import Intake
+from rejoinder.readers.macros import Macro
 from rejoinder.store.config import Diagnosis
 from rejoinder.suggest.answers import Request, texts_of
 from rejoinder.suggest.responder import Responder

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from rejoinder.corpus.dialogue import Dialogue, tidy
-from rejoinder.corpus.readers import grid
-from rejoinder.corpus.readers.text import read_text
+from rejoinder.dialogues.dialogue import Dialogue, tidy
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.metrics import Answers
+from rejoinder.readers import grid
+from rejoinder.readers.text import read_text
 from rejoinder.store.files import reading
 
 QUESTIONS = {

@@ -5,12 +5,12 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.loading import load_corpus
-from rejoinder.corpus.readers import read_dialogues
-from rejoinder.corpus.readers.intake import Intake
-from rejoinder.corpus.speakers import take_sides
+from rejoinder.dialogues.dialogue import Dialogue
+from rejoinder.dialogues.speakers import take_sides
 from rejoinder.errors import RejoinderError
+from rejoinder.readers import read_dialogues
+from rejoinder.readers.corpus import load_corpus
+from rejoinder.readers.intake import Intake
 from rejoinder.store.fingerprints import fingerprint, read_fingerprints
 from rejoinder.store.former_split import with_recorded_split
 from rejoinder.store.run_record import read_run_record, record_of_run

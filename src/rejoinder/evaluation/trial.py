@@ -9,9 +9,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import track
 
-from rejoinder.corpus.dialogue import ASSISTANT, Dialogue
-from rejoinder.corpus.readers.intake import Intake
-from rejoinder.corpus.speakers import choose_repliers
+from rejoinder.dialogues.dialogue import ASSISTANT, Dialogue
+from rejoinder.dialogues.speakers import choose_repliers
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.cases import fixed_sample, make_cases, read_answers
 from rejoinder.evaluation.keystrokes import Keystrokes, Words, completions_of, summarise_typing, type_reply
@@ -20,6 +19,7 @@ from rejoinder.evaluation.neighbours import KnownReplies
 from rejoinder.evaluation.phrase_lookup import PhraseLookup
 from rejoinder.evaluation.protocols.scorer import REPLIES, check_protocol
 from rejoinder.evaluation.training_data import given_training_data, read_as_in_training, recorded_training_data, unseen
+from rejoinder.readers.intake import Intake
 from rejoinder.store.bundled import DOWNLOADS
 from rejoinder.store.fingerprints import fingerprint, read_fingerprints
 from rejoinder.suggest.answers import Answer, Request, texts_of

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json, to_json
 
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.likelihood import Likelihood, log_marginal, score_references, summarise_likelihood
 from rejoinder.evaluation.protocols.scorer import REPLIES
 from rejoinder.experiments.datasets import Dataset

@@ -8,16 +8,16 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from rejoinder.corpus.circa import Question
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.leaks import without_leaks, without_near_copies
-from rejoinder.corpus.named import Splits, load_named, source_of
-from rejoinder.corpus.readers import read_dialogues
-from rejoinder.corpus.speakers import EVERYONE, take_sides
-from rejoinder.corpus.writing import as_line
+from rejoinder.dialogues.dialogue import Dialogue, as_line
+from rejoinder.dialogues.speakers import EVERYONE, take_sides
+from rejoinder.dialogues.splitting import minhashes, near_copies
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.cases import fixed_sample, make_cases
+from rejoinder.experiments.circa import Question
+from rejoinder.experiments.corpora import Splits, load_named, source_of
+from rejoinder.readers import read_dialogues
 from rejoinder.store.files import replacing
+from rejoinder.text.words import ngrams, words
 
 _SUN_PAIRS = 200_000, 20_000, 10_000  # the most; OpenSubtitles has more
 _ABOUT, _LABELS = "about.txt", "labels.json"
@@ -113,3 +113,29 @@ def _new_pairs(dialogues: Sequence[Dialogue], seen: set[Dialogue], most: int) ->
     pairs = [pair for pair in dict.fromkeys(_pairs(dialogues)) if pair not in seen][:most]
     seen.update(pairs)
     return pairs
+
+
+# Test conversations that are light edits of training ones.
+
+_LEAK_WORDS, _LEAKED_SHARE = 6, 0.1
+_COPIED_SHARE = 0.5
+
+
+def without_leaks(test: Sequence[Dialogue], train: Sequence[Dialogue]) -> list[Dialogue]:
+    """The test conversations that share at most a tenth of their six-word phrases with the training ones."""
+    own = [_long_phrases(dialogue) for dialogue in test]
+    wanted = set[str]().union(*own)
+    leaked = {phrase for dialogue in train for phrase in _long_phrases(dialogue) & wanted}
+    return [d for d, phrases in zip(test, own, strict=True) if len(phrases & leaked) <= _LEAKED_SHARE * len(phrases)]
+
+
+def without_near_copies(test: Sequence[Dialogue], train: Sequence[Dialogue]) -> list[Dialogue]:
+    """For a log whose replies recur: the test conversations that no one training conversation is half the same as."""
+    groups = near_copies(minhashes([*test, *train]), _COPIED_SHARE)
+    copied = {index for group in groups if max(group) >= len(test) for index in group}
+    return [dialogue for index, dialogue in enumerate(test) if index not in copied]
+
+
+def _long_phrases(dialogue: Dialogue) -> set[str]:
+    run = words(" ".join(turn.text for turn in dialogue.turns))
+    return set(ngrams(run, _LEAK_WORDS) or [" ".join(run)])

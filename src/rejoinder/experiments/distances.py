@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from rich.console import Console
 
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.experiments.datasets import Dataset
 from rejoinder.experiments.plan import Settings
 from rejoinder.model.batch import Batch

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from rejoinder.corpus.circa import CONDITIONAL, NO, UNCLEAR, YES, Question
-from rejoinder.corpus.words import ngrams, words
+from rejoinder.experiments.circa import CONDITIONAL, NO, UNCLEAR, YES, Question
+from rejoinder.text.words import ngrams, words
 
 NEITHER, UNSURE = "neither", "unsure"
 PRECISION = 0.9  # that a confident label has on the validation split

@@ -10,13 +10,13 @@ from pydantic import BaseModel
 from scipy.stats import entropy
 from sklearn.metrics import mutual_info_score
 
-from rejoinder.corpus.circa import NO, UNCLEAR, YES, Question
-from rejoinder.corpus.words import likeness, words
 from rejoinder.evaluation.bootstrap import Measure
 from rejoinder.evaluation.metrics import Answers, Estimate
+from rejoinder.experiments.circa import NO, UNCLEAR, YES, Question
 from rejoinder.experiments.labeller import UNSURE, Labeller, coarse, labelled_pairs
 from rejoinder.experiments.study import K, LabelStudy
 from rejoinder.experiments.theory import Thresholds
+from rejoinder.text.words import likeness, words
 
 _SHUFFLES = 50
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import torch
 from rich.console import Console
 
-from rejoinder.corpus.loading import load_corpus
 from rejoinder.experiments.datasets import Dataset
 from rejoinder.experiments.plan import Settings
+from rejoinder.readers.corpus import load_corpus
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.stages import Stages
 

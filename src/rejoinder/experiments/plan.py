@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from rejoinder.corpus.named import source_of
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.overlap.vectors import DEFAULT_VECTORS
+from rejoinder.experiments.corpora import source_of
+from rejoinder.experiments.train_judge import JudgeSettings
 from rejoinder.recipes.loading import describe, load_recipe
-from rejoinder.training.judge import JudgeSettings
 
 PAPERS = ("sun", "dai")
 SCALES = ("laptop", "gpu", "paper")

@@ -12,8 +12,7 @@ from filelock import FileLock, Timeout
 from pydantic_core import from_json, to_json
 from rich.console import Console
 
-from rejoinder.corpus.loading import PathLike, as_names, as_paths
-from rejoinder.corpus.ratings import read_ratings
+from rejoinder.arguments import PathLike, as_names, as_paths
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.document import as_html, as_markdown
 from rejoinder.evaluation.judges import Judge, load_judge
@@ -44,10 +43,10 @@ from rejoinder.experiments.results import Results, RowResult
 from rejoinder.experiments.scoring import Bench, Scored, leads, row_result, with_samples, with_studies
 from rejoinder.experiments.study import Study, study_run
 from rejoinder.experiments.theory import check_theory
+from rejoinder.experiments.train_judge import read_ratings, train_judge
 from rejoinder.store.files import replacing
 from rejoinder.training.console import progress_console
 from rejoinder.training.interruption import TimeLimit, time_limit
-from rejoinder.training.judge import train_judge
 
 RESULTS, REPORT, MARKDOWN = "results.json", "report.html", "report.md"
 _SURE_WORDS = ("the", "you", ".")

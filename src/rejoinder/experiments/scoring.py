@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.bootstrap import Measure, paired
 from rejoinder.evaluation.judges import Judge
 from rejoinder.evaluation.likelihood import Likelihood

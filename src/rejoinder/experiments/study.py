@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from pydantic import BaseModel
 
-from rejoinder.corpus.circa import Question
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.cases import fixed_sample
 from rejoinder.evaluation.diagnostics import diagnose
+from rejoinder.experiments.circa import Question
 from rejoinder.experiments.curves import Curves, read_curves
 from rejoinder.experiments.datasets import Dataset
 from rejoinder.experiments.plan import Run

@@ -9,11 +9,10 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from rejoinder.corpus.acts import ACTS, act_code
-from rejoinder.corpus.cleaning import clean
-from rejoinder.corpus.dialogue import ASSISTANT, Dialogue, Turn
-from rejoinder.corpus.loading import PathLike
-from rejoinder.corpus.privacy.scrubbing import KeepList
+from rejoinder.arguments import PathLike
+from rejoinder.cleaning import clean
+from rejoinder.dialogues.acts import ACTS, act_code
+from rejoinder.dialogues.dialogue import ASSISTANT, Dialogue, Turn
 from rejoinder.errors import RejoinderError
 from rejoinder.latents.distribution import NO_CODES, NO_Z, LatentDistribution, check_count
 from rejoinder.latents.rows import ChosenLatents, Pair, tokenised_pair
@@ -21,6 +20,7 @@ from rejoinder.model.batch import Batch
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.interface import Distribution
 from rejoinder.model.padded import Padded
+from rejoinder.privacy.scrubbing import KeepList
 from rejoinder.store.bundled import find_model
 from rejoinder.store.folder import Model
 from rejoinder.suggest.candidates import decoding_rules

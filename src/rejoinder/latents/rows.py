@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.privacy.scrubbing import KeepList
+from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.engine.interface import NextTokens
 from rejoinder.engine.plain import PlainReading
+from rejoinder.privacy.scrubbing import KeepList
 from rejoinder.store.folder import Model
 from rejoinder.suggest.situation import Situation
 

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from rejoinder.corpus.acts import CUES
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.acts import CUES
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.model.backbones.causal import CausalBackbone
 from rejoinder.model.backbones.recurrent import RecurrentBackbone
 from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone

@@ -12,7 +12,7 @@ from transformers import (
     PreTrainedModel,
 )
 
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.recipes.settings import Recipe
 
 Architecture = dict[str, Any]

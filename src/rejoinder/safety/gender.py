@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import regex
 
-from rejoinder.corpus.dialogue import ASSISTANT, Turn
-from rejoinder.safety.language import is_english
+from rejoinder.dialogues.dialogue import ASSISTANT, Turn
+from rejoinder.text.language import is_english
 
 
 def _any_of(alternatives: str) -> str:

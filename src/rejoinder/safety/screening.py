@@ -7,9 +7,9 @@ from itertools import groupby, pairwise
 
 import regex
 
-from rejoinder.corpus.caching import cached_by_text
-from rejoinder.corpus.dialogue import ASSISTANT, Turn
+from rejoinder.dialogues.dialogue import ASSISTANT, Turn
 from rejoinder.safety.classifier import bundled
+from rejoinder.text.caching import cached_by_text
 
 # A false alarm of a crisis costs all suggestions, and one of bad news only cheer.
 _CRISIS_ODDS = 0.6  # for a message of one passage

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.server.errors import RefusedError
 from rejoinder.server.limits import MOST_WAITING, PATIENCE_SECONDS
 from rejoinder.server.metrics import Metrics

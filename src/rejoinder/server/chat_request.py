@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
-from rejoinder.corpus.readers.flags import why_dropped
+from rejoinder.readers.flags import why_dropped
 from rejoinder.server.instructions import other_task
 from rejoinder.server.limits import MOST_MESSAGES
 from rejoinder.suggest.answers import MOST_REPLIES

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.dialogue import Dialogue
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.server.batching import Batcher
 from rejoinder.server.errors import within_limit
 from rejoinder.suggest.answers import Request

@@ -16,17 +16,16 @@ from typing import BinaryIO
 from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
-from rejoinder.corpus.customers import essence
-from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue, Turn
-from rejoinder.corpus.privacy.lexicon import Lexicon
-from rejoinder.corpus.privacy.pipeline import clues_of, scrub_all
-from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
-from rejoinder.corpus.words import words
-from rejoinder.corpus.writing import as_line
+from rejoinder.dialogues.customers import essence
+from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue, Turn, as_line
 from rejoinder.errors import RejoinderError
+from rejoinder.privacy.lexicon import Lexicon
+from rejoinder.privacy.pipeline import clues_of, scrub_all
+from rejoinder.privacy.scrubbing import KeepList, Scrubbed
 from rejoinder.server.uptake import fills
 from rejoinder.store.files import replacing
 from rejoinder.store.folder import Model
+from rejoinder.text.words import words
 
 _MADE_UP = "anonymous-"  # begins an id that no caller gave
 _RECENT_LINES = 1000  # among which a conversation without an id may go on

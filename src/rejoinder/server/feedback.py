@@ -8,8 +8,8 @@ from typing import Annotated, get_args
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
-from rejoinder.corpus.dialogue import ASSISTANT, tidy
-from rejoinder.corpus.speakers import take_sides
+from rejoinder.dialogues.dialogue import ASSISTANT, tidy
+from rejoinder.dialogues.speakers import take_sides
 from rejoinder.server.conversation_log import ConversationLog
 from rejoinder.server.errors import REFUSALS, RefusedError, within_limit
 from rejoinder.server.limits import MOST_MESSAGES

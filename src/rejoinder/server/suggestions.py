@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from rejoinder.corpus.acts import ACTS
+from rejoinder.dialogues.acts import ACTS
 from rejoinder.server.errors import REFUSALS, within_limit
 from rejoinder.server.limits import MOST_APPROVED_IN_A_REQUEST, MOST_MESSAGES
 from rejoinder.server.service import Service

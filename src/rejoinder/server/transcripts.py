@@ -7,10 +7,10 @@ from itertools import groupby
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
-from rejoinder.corpus.cleaning import pasted
-from rejoinder.corpus.cleaning.markup import plain_spaces
-from rejoinder.corpus.dialogue import ASSISTANT, NOBODY, Dialogue, Turn, tidy
-from rejoinder.corpus.speakers import EVERYONE, side_of, take_sides
+from rejoinder.cleaning import pasted
+from rejoinder.cleaning.markup import plain_spaces
+from rejoinder.dialogues.dialogue import ASSISTANT, NOBODY, Dialogue, Turn, tidy
+from rejoinder.dialogues.speakers import EVERYONE, side_of, take_sides
 from rejoinder.server.errors import REFUSALS, within_limit
 
 _LABEL_END = re.compile(r":\**(?: |$)")

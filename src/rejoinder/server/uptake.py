@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from rejoinder.corpus.words import ngrams, words
+from rejoinder.text.words import ngrams, words
 
 Outcome = Literal["taken", "edited", "ignored"]
 

@@ -7,12 +7,12 @@ import numpy as np
 from safetensors.numpy import save
 from tokenizers import Tokenizer
 
-from rejoinder.corpus.loading import PathLike
-from rejoinder.corpus.privacy.lexicon import Lexicon
-from rejoinder.corpus.reply_sets import ReplySet, read_reply_sets
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.arguments import PathLike
+from rejoinder.dialogues.reply_sets import ReplySet, read_reply_sets
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import ADAPTER_SCALE, EMBEDDINGS, NETWORK
+from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.store import files
 from rejoinder.store.config import ModelConfig, read_config
 from rejoinder.store.folder import Model, load_model

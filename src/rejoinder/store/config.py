@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from rejoinder.corpus.tokens import Marks
+from rejoinder.dialogues.tokenizer import Marks
 from rejoinder.errors import RejoinderError
 from rejoinder.recipes.loading import describe
 from rejoinder.recipes.settings import Recipe

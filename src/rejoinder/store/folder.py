@@ -13,13 +13,12 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 from tokenizers import Tokenizer
 
-from rejoinder.corpus.dialogue import Turn
-from rejoinder.corpus.phrasebook import Phrasebook
-from rejoinder.corpus.precedents import Precedents
-from rejoinder.corpus.privacy.lexicon import Lexicon
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.dialogue import Turn
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.errors import RejoinderError
-from rejoinder.memory.memory import Memory
+from rejoinder.privacy.lexicon import Lexicon
+from rejoinder.retrieval.memory import Memory
+from rejoinder.retrieval.precedents import Phrasebook, Precedents
 from rejoinder.store import files
 from rejoinder.store.card import model_card
 from rejoinder.store.config import FORMAT_VERSION, ModelConfig, read_config

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rejoinder.corpus.privacy.forgetting import Forgotten
+from rejoinder.privacy.forgetting import Forgotten
 from rejoinder.store import files
 
 

@@ -7,12 +7,12 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.loading import Corpus
-from rejoinder.corpus.readers import stream_dialogues
-from rejoinder.corpus.speakers import take_sides
-from rejoinder.corpus.splitting import minhashes, near_copies
-from rejoinder.corpus.spool import Spool
+from rejoinder.dialogues.corpus import Corpus
+from rejoinder.dialogues.dialogue import Dialogue
+from rejoinder.dialogues.speakers import take_sides
+from rejoinder.dialogues.splitting import minhashes, near_copies
+from rejoinder.dialogues.spool import Spool
+from rejoinder.readers import stream_dialogues
 from rejoinder.store.run_record import RunRecord
 
 _LAST_VERSION = 3

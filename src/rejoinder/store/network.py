@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 from transformers.initialization import no_init_weights
 
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.model.device import best_device
 from rejoinder.model.interface import System
 from rejoinder.recipes.building import build_system

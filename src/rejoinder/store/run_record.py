@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from rejoinder.corpus.readers.intake import Intake
+from rejoinder.readers.intake import Intake
 from rejoinder.recipes.loading import Tables
 from rejoinder.store import files
 from rejoinder.store.config import FORMAT_VERSION

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from rejoinder.corpus.acts import ACTS, OPPOSITES
-from rejoinder.corpus.words import likeness
+from rejoinder.dialogues.acts import ACTS, OPPOSITES
 from rejoinder.suggest.choice import Suggestion, different
 from rejoinder.suggest.guards import say_the_same
 from rejoinder.suggest.pool import Candidate, Pool
+from rejoinder.text.words import likeness
 
 _PRIOR_WEIGHT = 0.2  # among replies that fit equally, the act that people choose more often comes first
 _OTHER_SIDE = 2  # whoever is offered a yes needs the no too

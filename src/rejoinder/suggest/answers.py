@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from rejoinder.corpus.acts import ACTS, act_code
-from rejoinder.corpus.dialogue import tidy
-from rejoinder.corpus.macros import Macro
+from rejoinder.dialogues.acts import ACTS, act_code
+from rejoinder.dialogues.dialogue import tidy
 from rejoinder.errors import RejoinderError
+from rejoinder.readers.macros import Macro
 from rejoinder.suggest.choice import Suggestion
 from rejoinder.suggest.pool import Kind
 

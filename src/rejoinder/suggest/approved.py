@@ -9,11 +9,11 @@ from itertools import islice
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import USER, Dialogue, Turn, tidy
-from rejoinder.corpus.macros import Macro
-from rejoinder.corpus.privacy.scrubbing import KeepList
+from rejoinder.dialogues.dialogue import USER, Dialogue, Turn, tidy
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import NO_CODE
+from rejoinder.privacy.scrubbing import KeepList
+from rejoinder.readers.macros import Macro
 from rejoinder.store.folder import Model
 from rejoinder.suggest.candidates import Proposer, Stock
 from rejoinder.suggest.macros import MacroIndex

@@ -10,10 +10,9 @@ from itertools import chain
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import tidy
+from rejoinder.dialogues.dialogue import tidy
 from rejoinder.engine.interface import Reading
 from rejoinder.engine.loading import load_engine
-from rejoinder.memory.text import whole_sentences
 from rejoinder.model.constants import NO_CODE
 from rejoinder.recipes.loading import is_everyday
 from rejoinder.recipes.settings import ReplySettings
@@ -23,6 +22,7 @@ from rejoinder.suggest.decoding import Draft, Plan, Rules, decode
 from rejoinder.suggest.guards import is_presentable
 from rejoinder.suggest.opening import Opening
 from rejoinder.suggest.pool import Candidate, Pool
+from rejoinder.text.sentences import whole_sentences
 
 _ROWS_PER_BATCH = 128
 _ENCODED_AT_ONCE = 64  # replies

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rejoinder.corpus.phrasebook import Phrasebook
-from rejoinder.corpus.stance import Stance, stance
-from rejoinder.corpus.words import likeness, ngrams, words
 from rejoinder.recipes.settings import ReplySettings
+from rejoinder.retrieval.precedents import Phrasebook
 from rejoinder.suggest.expectation import Expectation, expect
 from rejoinder.suggest.guards import say_the_same
 from rejoinder.suggest.pool import NOTABLE_SHARE, Candidate, Pool
+from rejoinder.text.stance import Stance, stance
+from rejoinder.text.words import likeness, ngrams, words
 
 _NEGLIGIBLE = 1e-3  # a candidate less plausible than this would only be padding
 _DELIBERATE = 0.01

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rejoinder.corpus.set_choice import largest
-from rejoinder.memory.phrases import END, NextWords, Phrases
-from rejoinder.memory.text import Piece, ends_sentence, pieces
+from rejoinder.retrieval.phrases import END, NextWords, Phrases
 from rejoinder.suggest.network_words import NetworkWords, Prediction
+from rejoinder.text.sentences import Piece, ends_sentence, pieces
+from rejoinder.text.set_choice import largest
 
 _SEARCHED_WORDS = 3
 _SPARE_BEAMS = 3

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from rejoinder.corpus.cleaning import clean
-from rejoinder.corpus.dialogue import ASSISTANT, NOBODY, USER, Dialogue, Turn
-from rejoinder.corpus.readers.messages import described, parse_turns
-from rejoinder.corpus.speakers import take_sides
+from rejoinder.cleaning import clean
+from rejoinder.dialogues.dialogue import ASSISTANT, NOBODY, USER, Dialogue, Turn
+from rejoinder.dialogues.speakers import take_sides
 from rejoinder.errors import RejoinderError
+from rejoinder.readers.messages import described, parse_turns
 
 Conversation = str | Sequence[str] | Sequence[Mapping[str, object]] | Dialogue
 

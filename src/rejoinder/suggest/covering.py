@@ -8,13 +8,13 @@ from typing import Self
 
 import numpy as np
 
-from rejoinder.corpus.set_choice import greedy_cover, overlap_matrix
-from rejoinder.corpus.stance import Stance, stance
-from rejoinder.corpus.words import likeness
 from rejoinder.suggest.answers import NO_REPLY, Answer
 from rejoinder.suggest.choice import Suggestion
 from rejoinder.suggest.filters import Gate
 from rejoinder.suggest.pool import Kind
+from rejoinder.text.set_choice import greedy_cover, overlap_matrix
+from rejoinder.text.stance import Stance, stance
+from rejoinder.text.words import likeness
 
 _VARIETY = 1.0
 _NEGLIGIBLE = 2e-4  # a reply that adds less overlap would only be padding

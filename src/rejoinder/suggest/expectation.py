@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rejoinder.corpus.phrasebook import Phrasebook
-from rejoinder.corpus.privacy.placeholders import PLACEHOLDER
-from rejoinder.corpus.words import overlap
 from rejoinder.recipes.settings import ReplySettings
+from rejoinder.retrieval.precedents import Phrasebook
 from rejoinder.suggest.guards import say_the_same
 from rejoinder.suggest.pool import Pool
+from rejoinder.text.placeholders import PLACEHOLDER
+from rejoinder.text.words import overlap
 
 _ECHO_SHARES = (0.65, 0.25, 0.1)  # of the last turn and the two before
 _ECHO_CHARACTERS = 600

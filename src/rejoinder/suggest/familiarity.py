@@ -3,8 +3,8 @@
 import math
 from collections.abc import Collection, Sequence
 
-from rejoinder.corpus.dialogue import Turn
-from rejoinder.corpus.privacy.lexicon import units
+from rejoinder.dialogues.dialogue import Turn
+from rejoinder.privacy.lexicon import units
 
 _STRANGE_RATE = 0.45  # of unknown words in a turn about something else
 _EARLIER_TURNS, _EARLIER_WEIGHT, _EARLIER_LIMIT = 2, 0.25, 8.0

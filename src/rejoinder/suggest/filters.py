@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from rejoinder.corpus.dialogue import ASSISTANT, Turn
+from rejoinder.dialogues.dialogue import ASSISTANT, Turn
 from rejoinder.safety.gender import GivenGenders
 from rejoinder.safety.screening import Verdict, is_cheerful
 from rejoinder.suggest import answers

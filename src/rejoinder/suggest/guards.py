@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import regex
 
-from rejoinder.corpus.caching import cached_by_text
-from rejoinder.corpus.words import words
+from rejoinder.text.caching import cached_by_text
+from rejoinder.text.words import words
 
 _FILLERS = {
     *("ah", "er", "hey", "hm", "hmm", "oh", "uh", "um", "wow"),

@@ -6,12 +6,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import USER, Turn, tidy
-from rejoinder.corpus.macros import Macro
-from rejoinder.safety.language import is_english
+from rejoinder.dialogues.dialogue import USER, Turn, tidy
+from rejoinder.readers.macros import Macro
 from rejoinder.suggest.meaning import Encoder, sentence_encoder, unit
-from rejoinder.suggest.small_talk import SMALL_TALK, substance, telling_sentences
 from rejoinder.suggest.wording import WordIndex, words_and_pairs
+from rejoinder.text.language import is_english
+from rejoinder.text.small_talk import SMALL_TALK, substance, telling_sentences
 
 WORTH_SHOWING = 0.3  # the chance from which a macro is offered beside written replies
 _TELLING_PREFIX = 24  # characters, from which a macro that begins with them is offered whatever its chance

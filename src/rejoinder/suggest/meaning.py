@@ -9,9 +9,9 @@ import numpy as np
 import onnxruntime
 from tokenizers import Tokenizer
 
-from rejoinder.corpus.privacy.placeholders import PLACEHOLDER
 from rejoinder.errors import RejoinderError
 from rejoinder.store.revisions import REVISIONS
+from rejoinder.text.placeholders import PLACEHOLDER
 
 Encoder = Callable[[Sequence[str]], np.ndarray]  # a unit vector for each text
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.engine.interface import Tree
-from rejoinder.memory.phrases import END, Phrases
-from rejoinder.memory.text import Piece
+from rejoinder.retrieval.phrases import END, Phrases
+from rejoinder.text.sentences import Piece
 
 _STOPS = ".?!"  # what follows one is taken to follow the others too
 _WORD_TOKENS, _CLOSING_TOKENS = 16, 4  # the most that the network reads of each, so that four words fit a tree

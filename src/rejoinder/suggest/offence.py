@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from rejoinder.corpus.words import words
-from rejoinder.safety.language import is_english
+from rejoinder.text.language import is_english
+from rejoinder.text.words import words
 
 _VERY = "(?:(?:so|such|really|just|being|a|an|too|very) )*"
 _INSULT = "(?:stupid|dumb|useless|pathetic|worthless|ugly|clueless|incompetent|liar|loser|fool|jerk|disgrace)"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 
 LEAST = 1e-37  # stands for a probability too small for fp32
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from rejoinder.corpus.dialogue import Turn
+from rejoinder.dialogues.dialogue import Turn
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.safety.screening import Verdict
 from rejoinder.suggest.answers import Request, whole_words

@@ -12,11 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import ASSISTANT
-from rejoinder.corpus.privacy.placeholders import has_gap
-from rejoinder.corpus.set_choice import Ngrams, largest, ngram_overlaps
+from rejoinder.dialogues.dialogue import ASSISTANT
 from rejoinder.engine.interface import Engine
-from rejoinder.memory.memory import Memory
+from rejoinder.retrieval.memory import Memory
 from rejoinder.store.folder import Model
 from rejoinder.suggest.answers import NO_REPLY, Answer
 from rejoinder.suggest.approved import Approved
@@ -28,6 +26,8 @@ from rejoinder.suggest.network_words import NetworkWords, Spellings
 from rejoinder.suggest.pool import Candidate, Kind
 from rejoinder.suggest.question import Question
 from rejoinder.suggest.scoring import Score, score_replies
+from rejoinder.text.placeholders import has_gap
+from rejoinder.text.set_choice import Ngrams, largest, ngram_overlaps
 
 _TARGETS, _SOURCES = 200, 300  # of the most similar exchanges: those whose replies are matched, and are candidates
 _TEMPERATURE = 0.1  # of similarities

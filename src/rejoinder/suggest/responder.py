@@ -5,13 +5,13 @@ from dataclasses import replace
 from itertools import count
 from typing import Any, Self
 
-from rejoinder.corpus.acts import ACTS, act_code
-from rejoinder.corpus.dialogue import Dialogue, Turn
-from rejoinder.corpus.loading import PathLike
-from rejoinder.corpus.macros import Macro, as_macros
-from rejoinder.corpus.privacy.scrubbing import KeepList
+from rejoinder.arguments import PathLike
+from rejoinder.dialogues.acts import ACTS, act_code
+from rejoinder.dialogues.dialogue import Dialogue, Turn
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import ACT_OVERLAP
+from rejoinder.privacy.scrubbing import KeepList
+from rejoinder.readers.macros import Macro, as_macros
 from rejoinder.recipes.loading import changed, is_everyday
 from rejoinder.safety.screening import Verdict, screen
 from rejoinder.store.bundled import find_model
@@ -34,8 +34,8 @@ from rejoinder.suggest.pool import Pool
 from rejoinder.suggest.question import Question
 from rejoinder.suggest.recall import Recall
 from rejoinder.suggest.situation import Situation
-from rejoinder.suggest.small_talk import substance
 from rejoinder.suggest.topics import Topics
+from rejoinder.text.small_talk import substance
 
 __all__ = ["Answer", "Conversation", "Responder", "Suggestion"]
 

@@ -6,16 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import ASSISTANT, Dialogue, Turn
-from rejoinder.corpus.privacy.filling import fill
-from rejoinder.corpus.privacy.patterns import private_spans
-from rejoinder.corpus.privacy.placeholders import LINK, PLACEHOLDER, has_gap, placeholder
-from rejoinder.corpus.privacy.rules import Span
-from rejoinder.corpus.privacy.scrubbing import KeepList, Scrubbed
-from rejoinder.corpus.privacy.specifics import Given, invented_spans
-from rejoinder.corpus.words import words
+from rejoinder.dialogues.dialogue import ASSISTANT, Dialogue, Turn
+from rejoinder.privacy.filling import fill
+from rejoinder.privacy.patterns import private_spans
+from rejoinder.privacy.rules import Span
+from rejoinder.privacy.scrubbing import KeepList, Scrubbed
+from rejoinder.privacy.specifics import Given, invented_spans
 from rejoinder.store.folder import Model
 from rejoinder.suggest.pool import Candidate
+from rejoinder.text.placeholders import LINK, PLACEHOLDER, has_gap, placeholder
+from rejoinder.text.words import words
 
 _TURNS, _CHARACTERS = 200, 20_000  # the most of a conversation, and of a turn, that are looked at
 

@@ -8,10 +8,10 @@ from typing import Self
 
 import numpy as np
 
-from rejoinder.corpus.customers import FOR_A_TERM, Customers
-from rejoinder.corpus.dialogue import USER, Dialogue, Turn
+from rejoinder.dialogues.customers import FOR_A_TERM, Customers
+from rejoinder.dialogues.dialogue import USER, Dialogue, Turn
 from rejoinder.suggest.meaning import MOST_CHARACTERS, Encoder, unit
-from rejoinder.suggest.small_talk import SMALL_TALK, substance
+from rejoinder.text.small_talk import SMALL_TALK, substance
 
 # Model-written requests from all walks of life. A message is suspect when it is nearer to one than to the log.
 OTHER_SUBJECTS = (

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence, Set
 
 import numpy as np
 
-from rejoinder.corpus.privacy.placeholders import PLACEHOLDER
-from rejoinder.corpus.privacy.rules import units
-from rejoinder.corpus.words import ngrams, words
+from rejoinder.privacy.rules import units
+from rejoinder.text.placeholders import PLACEHOLDER
+from rejoinder.text.words import ngrams, words
 
 _STEM = 4  # letters, so that "cancel" finds "cancelled", in any language with suffixes
 _LONG_STEM = 6  # which tells "prin" of "printer" from that of "print"

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from transformers import AutoModel, PreTrainedModel
 
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.errors import RejoinderError
 from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder
 from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone, Seq2SeqDecoder

@@ -15,13 +15,13 @@ import torch
 from rich.console import Console
 from torch import nn
 
-from rejoinder.corpus.dialogue import ASSISTANT, Dialogue
-from rejoinder.corpus.privacy.lexicon import Lexicon
-from rejoinder.corpus.reply_sets import ReplySet
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.dialogue import ASSISTANT, Dialogue
+from rejoinder.dialogues.reply_sets import ReplySet
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import ACT_OVERLAP
 from rejoinder.model.device import best_device
+from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import changed, load_recipe, with_scaled_rates
 from rejoinder.recipes.settings import Recipe

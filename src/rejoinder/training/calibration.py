@@ -9,14 +9,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import Dialogue, Turn, reply_count
-from rejoinder.corpus.loading import Corpus
-from rejoinder.corpus.privacy.lexicon import Lexicon
-from rejoinder.corpus.speakers import EVERYONE
+from rejoinder.dialogues.corpus import Corpus
+from rejoinder.dialogues.dialogue import Dialogue, Turn, reply_count
+from rejoinder.dialogues.speakers import EVERYONE
 from rejoinder.evaluation import floors
 from rejoinder.evaluation.cases import make_cases
 from rejoinder.evaluation.keystrokes import completions_of, type_reply
 from rejoinder.evaluation.metrics import matches, mean_over_cases
+from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.safety.screening import Verdict, screen
 from rejoinder.store.config import Calibration, Comparison

@@ -4,8 +4,8 @@ from itertools import islice
 
 import torch
 
-from rejoinder.corpus.dialogue import reply_texts
-from rejoinder.corpus.loading import Corpus
+from rejoinder.dialogues.corpus import Corpus
+from rejoinder.dialogues.dialogue import reply_texts
 from rejoinder.model.interface import System
 from rejoinder.model.padded import Padded
 from rejoinder.store.folder import Model

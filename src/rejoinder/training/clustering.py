@@ -14,10 +14,10 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.spool import Spool
-from rejoinder.corpus.stance import stance
-from rejoinder.corpus.words import words
+from rejoinder.dialogues.dialogue import Dialogue
+from rejoinder.dialogues.spool import Spool
+from rejoinder.text.stance import stance
+from rejoinder.text.words import words
 
 _FITTED_ON = 30_000  # replies; the rest are only assigned
 _ASSIGNED_AT_ONCE = 10_000

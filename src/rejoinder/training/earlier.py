@@ -10,11 +10,12 @@ from typing import Self
 
 from rich.console import Console
 
-from rejoinder.corpus.dialogue import Dialogue, reply_count
-from rejoinder.corpus.loading import Corpus, PathLike
-from rejoinder.corpus.privacy.forgetting import Forgotten
-from rejoinder.corpus.spool import Spool
+from rejoinder.arguments import PathLike
+from rejoinder.dialogues.corpus import Corpus
+from rejoinder.dialogues.dialogue import Dialogue, reply_count
+from rejoinder.dialogues.spool import Spool
 from rejoinder.errors import RejoinderError
+from rejoinder.privacy.forgetting import Forgotten
 from rejoinder.recipes.loading import changed
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files

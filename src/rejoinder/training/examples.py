@@ -10,9 +10,9 @@ from zlib import crc32
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue, Turn
-from rejoinder.corpus.spool import mapped
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue, Turn
+from rejoinder.dialogues.spool import mapped
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.recipes.settings import BackboneSettings
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from rich.console import Console
 
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.loading import Corpus
-from rejoinder.corpus.privacy.forgetting import Forgotten, without_forgotten
+from rejoinder.dialogues.corpus import Corpus
+from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.errors import RejoinderError
+from rejoinder.privacy.forgetting import Forgotten, without_forgotten
 from rejoinder.recipes.loading import changed
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.config import LOCAL_BASE, holds_model, read_config

@@ -11,15 +11,15 @@ from pathlib import Path
 
 from tokenizers import Tokenizer
 
-from rejoinder.corpus.loading import Corpus
-from rejoinder.corpus.privacy.lexicon import Lexicon, units
-from rejoinder.corpus.privacy.placeholders import PERSONAL
+from rejoinder.dialogues.corpus import Corpus
 from rejoinder.errors import RejoinderError
+from rejoinder.privacy.lexicon import Lexicon, units
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.config import FORMAT_VERSION, is_finished
 from rejoinder.store.run_record import RunRecord
+from rejoinder.text.placeholders import PERSONAL
 
 # Settings that may change while a run stays the same run.
 _FREE_SETTINGS: dict[str, bool | set[str]] = {

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import reply_count
-from rejoinder.corpus.loading import Corpus
-from rejoinder.corpus.privacy.lexicon import Lexicon
-from rejoinder.corpus.speakers import pseudonym
-from rejoinder.corpus.tokens import TurnTokenizer
-from rejoinder.memory.building import build_memory
+from rejoinder.dialogues.corpus import Corpus
+from rejoinder.dialogues.dialogue import reply_count
+from rejoinder.dialogues.speakers import pseudonym
+from rejoinder.dialogues.tokenizer import TurnTokenizer
+from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.recipes.loading import INSTANT_RECIPE, load_recipe
 from rejoinder.recipes.settings import Recipe
+from rejoinder.retrieval.building import build_memory
 from rejoinder.store.config import ModelConfig, TrainingSummary
 from rejoinder.store.folder import Model
 from rejoinder.suggest.meaning import sentence_encoder

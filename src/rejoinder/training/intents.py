@@ -9,9 +9,9 @@ from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics.pairwise import cosine_distances
 
-from rejoinder.corpus.stance import stance
-from rejoinder.corpus.words import words
 from rejoinder.model.constants import UNUSED
+from rejoinder.text.stance import stance
+from rejoinder.text.words import words
 from rejoinder.training.clustering import Exchange
 
 _SAME_INTENT = 0.15  # the cosine distance between what follows two codes, at most

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import regex
 
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.dialogue import Dialogue
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 
 DEFAULT_FAMILY = "SmolLM2"
 _MULTILINGUAL = "Qwen/Qwen2.5-0.5B-Instruct"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import Dialogue
+from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.recipes.loading import changed
 from rejoinder.recipes.settings import Recipe
 

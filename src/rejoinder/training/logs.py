@@ -6,11 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rejoinder.corpus.loading import Corpus, read_corpus
-from rejoinder.corpus.privacy.forgetting import Forgotten
-from rejoinder.corpus.readers.intake import Intake
-from rejoinder.corpus.speakers import pseudonym
+from rejoinder.dialogues.corpus import Corpus
+from rejoinder.dialogues.speakers import pseudonym
 from rejoinder.errors import RejoinderError
+from rejoinder.privacy.forgetting import Forgotten
+from rejoinder.readers.corpus import read_corpus
+from rejoinder.readers.intake import Intake
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.run_record import RunRecord
 from rejoinder.training.earlier import Earlier

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from rejoinder.corpus.dialogue import reply_count
-from rejoinder.corpus.loading import Corpus
-from rejoinder.corpus.privacy.lexicon import Lexicon
+from rejoinder.dialogues.corpus import Corpus
+from rejoinder.dialogues.dialogue import reply_count
 from rejoinder.extras import needing_extra
+from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.config import TrainingSummary, holds_model
 from rejoinder.store.fingerprints import fingerprint, write_fingerprints

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from rejoinder.corpus.dialogue import ASSISTANT, USER, Dialogue, Turn
-from rejoinder.corpus.speakers import EVERYONE, take_sides
-from rejoinder.corpus.words import detokenise
+from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue, Turn
+from rejoinder.dialogues.speakers import EVERYONE, take_sides
 from rejoinder.suggest.offence import Offence
+from rejoinder.text.words import detokenise
 
 _STRETCH_TURNS = 4, 10  # fewest and most
 _LONGEST_TURN = 40  # words

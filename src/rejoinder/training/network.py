@@ -8,12 +8,12 @@ from pathlib import Path
 import torch
 from rich.console import Console
 
-from rejoinder.corpus.dialogue import reply_count
-from rejoinder.corpus.loading import Corpus
-from rejoinder.corpus.privacy.lexicon import Lexicon
-from rejoinder.corpus.speakers import pseudonym
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.corpus import Corpus
+from rejoinder.dialogues.dialogue import reply_count
+from rejoinder.dialogues.speakers import pseudonym
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.model.interface import System
+from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import changed, is_everyday
 from rejoinder.recipes.networks import Networks, scratch_networks

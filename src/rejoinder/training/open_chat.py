@@ -9,17 +9,17 @@ from statistics import median
 import numpy as np
 import torch
 
-from rejoinder.corpus.acts import ACTS
-from rejoinder.corpus.dialogue import Dialogue, reply_count, reply_texts
-from rejoinder.corpus.loading import Corpus
-from rejoinder.corpus.reply_sets import ReplySet
-from rejoinder.corpus.speakers import EVERYONE
-from rejoinder.corpus.words import ngrams, words
+from rejoinder.dialogues.acts import ACTS
+from rejoinder.dialogues.corpus import Corpus
+from rejoinder.dialogues.dialogue import Dialogue, reply_count, reply_texts
+from rejoinder.dialogues.reply_sets import ReplySet
+from rejoinder.dialogues.speakers import EVERYONE
 from rejoinder.model.constants import ACT_OVERLAP
 from rejoinder.model.interface import System
 from rejoinder.recipes.settings import BackboneSettings
 from rejoinder.store.bundled import BUNDLED, DOWNLOADS, Adapter, bundled_reply_sets
 from rejoinder.store.config import read_config, stored_name
+from rejoinder.text.words import ngrams, words
 
 MARKS = "Them:", "Me:"
 

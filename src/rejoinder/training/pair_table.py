@@ -10,10 +10,10 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.spool import Spool, mapped
-from rejoinder.corpus.words import words
+from rejoinder.dialogues.dialogue import Dialogue
+from rejoinder.dialogues.spool import Spool, mapped
 from rejoinder.model.matcher import PADDING
+from rejoinder.text.words import words
 
 _VOCABULARY = 20_000
 _UNKNOWN = 1

@@ -7,8 +7,8 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
-from rejoinder.corpus.loading import Corpus
-from rejoinder.corpus.tokens import SCRATCH_MARKS, TurnTokenizer
+from rejoinder.dialogues.corpus import Corpus
+from rejoinder.dialogues.tokenizer import SCRATCH_MARKS, TurnTokenizer
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.interface import System
 from rejoinder.recipes.settings import BackboneSettings

@@ -7,12 +7,13 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.loading import Corpus, PathLike, as_names, as_paths
-from rejoinder.corpus.privacy.lexicon import Lexicon
-from rejoinder.corpus.readers.intake import Intake
-from rejoinder.corpus.spool import Spool
+from rejoinder.arguments import PathLike, as_names, as_paths
+from rejoinder.dialogues.corpus import Corpus
+from rejoinder.dialogues.dialogue import Dialogue
+from rejoinder.dialogues.spool import Spool
 from rejoinder.errors import RejoinderError
+from rejoinder.privacy.lexicon import Lexicon
+from rejoinder.readers.intake import Intake
 from rejoinder.recipes.loading import CHAT_RECIPE, DEFAULT_RECIPE, built_in_part, load_recipe
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.bundled import STARTER

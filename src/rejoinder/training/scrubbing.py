@@ -2,14 +2,14 @@
 
 from statistics import fmean
 
-from rejoinder.corpus.dialogue import reply_texts
-from rejoinder.corpus.loading import Corpus
-from rejoinder.corpus.privacy.lexicon import Lexicon
-from rejoinder.corpus.privacy.pipeline import scrub_corpus
-from rejoinder.corpus.privacy.placeholders import WORD
-from rejoinder.corpus.privacy.scrubbing import KeepList
+from rejoinder.dialogues.corpus import Corpus
+from rejoinder.dialogues.dialogue import reply_texts
+from rejoinder.privacy.lexicon import Lexicon
+from rejoinder.privacy.pipeline import scrub_corpus
+from rejoinder.privacy.scrubbing import KeepList
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.config import FORMAT_VERSION
+from rejoinder.text.placeholders import WORD
 
 _MUCH_HIDDEN = 0.3
 

@@ -5,8 +5,8 @@ from itertools import chain
 
 import torch
 
-from rejoinder.corpus.reply_sets import HURTFUL, UNSENDABLE, ReplySet
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.reply_sets import HURTFUL, UNSENDABLE, ReplySet
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.model.batch import ACCEPTED, HURTS, REJECTED, UNJUDGED, Batch
 from rejoinder.model.constants import NO_CODE
 from rejoinder.recipes.settings import Recipe

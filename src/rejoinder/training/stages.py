@@ -11,7 +11,7 @@ import torch
 from rich.console import Console
 from torch import Tensor
 
-from rejoinder.corpus.loading import Corpus
+from rejoinder.dialogues.corpus import Corpus
 from rejoinder.model.interface import System, Trainable
 from rejoinder.model.matcher import Matcher
 from rejoinder.recipes.loading import changed, with_scaled_rates

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.readers import read_dialogues
-from rejoinder.corpus.speakers import EVERYONE
-from rejoinder.corpus.writing import as_line
+from rejoinder.dialogues.dialogue import Dialogue, as_line
+from rejoinder.dialogues.speakers import EVERYONE
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import INTENTS
+from rejoinder.readers import read_dialogues
 from rejoinder.store import files
 from rejoinder.store.bundled import save_adapter
 from rejoinder.store.folder import Model, load_model

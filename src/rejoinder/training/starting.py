@@ -5,7 +5,7 @@ from zlib import crc32
 
 import torch
 
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.errors import RejoinderError
 from rejoinder.recipes.networks import Networks
 from rejoinder.recipes.settings import Recipe

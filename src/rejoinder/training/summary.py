@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rejoinder.corpus.loading import Corpus
+from rejoinder.dialogues.corpus import Corpus
 from rejoinder.evaluation.faults import context_fault
 from rejoinder.recipes.loading import is_everyday
 from rejoinder.recipes.settings import Recipe

@@ -5,7 +5,7 @@ from torch import nn
 from torch.nn.functional import embedding_bag
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from rejoinder.corpus.tokens import TurnTokenizer
+from rejoinder.dialogues.tokenizer import TurnTokenizer
 
 
 def transfer_vocabulary(encoder: PreTrainedModel, its_own: PreTrainedTokenizerBase, ours: TurnTokenizer) -> None:

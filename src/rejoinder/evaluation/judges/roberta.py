@@ -8,7 +8,6 @@ from pydantic import BaseModel
 from torch import Tensor
 from transformers import AutoModelForSequenceClassification, PreTrainedModel, PreTrainedTokenizerBase
 
-from rejoinder.corpus.words import detokenise
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.judges.scoring import score_all
 from rejoinder.evaluation.metrics import Estimate
@@ -16,6 +15,7 @@ from rejoinder.model.device import best_device
 from rejoinder.model.padded import Padded
 from rejoinder.store.files import reading
 from rejoinder.store.hub import load_pretrained
+from rejoinder.text.words import detokenise
 
 CARD = "judge.json"
 _TURN_TOKENS = 40

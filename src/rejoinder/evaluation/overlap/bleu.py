@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from rejoinder.corpus.words import ngrams
 from rejoinder.evaluation.overlap.tokens import Tokens
+from rejoinder.text.words import ngrams
 
 # The method, and the NLTK release. 3.4 stands for those up to 3.4.5, and 3.7 for 3.6.6 and later.
 SMOOTHINGS = tuple(f"{method}@{release}" for method in "74" for release in ("3.4", "3.5", "3.7"))

@@ -2,7 +2,7 @@
 
 import re
 
-from rejoinder.corpus.words import detokenise
+from rejoinder.text.words import detokenise
 
 TOKENIZER = "wordpunct-lower"
 _SPACELESS = "\u3040-\u30ff\u3400-\u9fff"  # kana and Han count a character at a time

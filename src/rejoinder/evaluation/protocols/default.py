@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from rejoinder.corpus.dialogue import Dialogue
-from rejoinder.corpus.words import ngrams, words
+from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.bootstrap import Measure
 from rejoinder.evaluation.floors import swapped
 from rejoinder.evaluation.metrics import Answers, matches, nearest_likeness
 from rejoinder.evaluation.protocols.common import Column
+from rejoinder.text.words import ngrams, words
 
 _SIGNATURE = "default|tok:words-lower"
 

@@ -4,7 +4,7 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rejoinder.corpus.dialogue import Dialogue, reply_texts
+from rejoinder.dialogues.dialogue import Dialogue, reply_texts
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.bootstrap import Measure
 from rejoinder.evaluation.judges import Judge

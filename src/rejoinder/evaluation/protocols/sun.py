@@ -6,13 +6,13 @@ from statistics import fmean
 
 import numpy as np
 
-from rejoinder.corpus.words import ngrams
 from rejoinder.evaluation.bootstrap import Measure
 from rejoinder.evaluation.overlap.bleu import sentence_bleu
 from rejoinder.evaluation.overlap.similarity import cosine, extrema, greedy
 from rejoinder.evaluation.overlap.tokens import TOKENIZER, Tokens
 from rejoinder.evaluation.overlap.vectors import Vectors
 from rejoinder.evaluation.protocols.common import UNKNOWN, Choices, Column, Item
+from rejoinder.text.words import ngrams
 
 _WEIGHTS = (1, 0, 0, 0), (0.5, 0.5, 0, 0), (0.33, 0.33, 0.33, 0), (0.25, 0.25, 0.25, 0.25)
 _COMMON = 0.001  # a word this frequent counts half in a sentence's vector

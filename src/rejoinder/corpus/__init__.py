@@ -1,1 +1,0 @@
-"""Dialogues as text: reading, speakers, scrubbing, splitting, tokens, and what is counted from them."""
