@@ -12,7 +12,7 @@ from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.dialogues.speakers import EVERYONE
 from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.model.batch import Batch
-from rejoinder.model.systems.seq2seq import Seq2SeqSystem
+from rejoinder.model.systems.chvt import Seq2SeqSystem
 from rejoinder.readers.corpus import load_corpus
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import load_recipe

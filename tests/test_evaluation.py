@@ -19,7 +19,7 @@ from rejoinder.evaluation import floors, metrics
 from rejoinder.evaluation.cases import make_cases
 from rejoinder.evaluation.likelihood import log_marginal
 from rejoinder.evaluation.metrics import mean_over_cases
-from rejoinder.model.interface import Evidence
+from rejoinder.model.base import Evidence
 from rejoinder.recipes.settings import Recipe
 from rejoinder.text.words import likeness, overlap
 

@@ -34,10 +34,10 @@ from rejoinder.experiments.labeller import Labeller
 from rejoinder.experiments.plan import PAPERS, SCALES, chosen, load_paper, load_scale, plan_rows
 from rejoinder.experiments.results import Lead
 from rejoinder.experiments.theory import check_theory, least_kl, measure_thresholds
+from rejoinder.model.base import Losses
 from rejoinder.model.batch import Batch
-from rejoinder.model.interface import Losses
 from rejoinder.model.latents.gaussian import Gaussian
-from rejoinder.model.objectives.relaxed_kl import relaxed_kl
+from rejoinder.model.losses import relaxed_kl
 from rejoinder.readers import read_dialogues
 from rejoinder.readers.corpus import load_corpus
 from rejoinder.recipes.loading import load_recipe

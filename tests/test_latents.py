@@ -8,8 +8,7 @@ from torch.distributions import Normal, kl_divergence
 from toys import CPU, TOY, batch_of, random_system
 
 from rejoinder.model.latents.gaussian import Gaussian, TokenGaussians
-from rejoinder.model.objectives.contrastive import Contrast
-from rejoinder.model.objectives.relaxed_kl import relaxed_kl
+from rejoinder.model.losses import Contrast, relaxed_kl
 from rejoinder.model.padded import Padded
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.muon import orthogonalise

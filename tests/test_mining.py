@@ -10,8 +10,8 @@ from toys import CPU, TOY, batch_of, messages, random_system, train_toy, write_l
 
 from rejoinder.dialogues.dialogue import Dialogue, Turn
 from rejoinder.model.constants import NO_CODE
+from rejoinder.model.losses import groupwise_loss
 from rejoinder.model.matcher import Matcher
-from rejoinder.model.objectives.groupwise import groupwise_loss
 from rejoinder.readers.corpus import load_corpus
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.batches import Batches

@@ -24,7 +24,7 @@ from rejoinder.evaluation.protocols.common import Choices, Item
 from rejoinder.evaluation.protocols.dai import dai_columns
 from rejoinder.evaluation.protocols.sun import sun_columns
 from rejoinder.evaluation.sheets import fleiss_kappa
-from rejoinder.model.interface import Evidence
+from rejoinder.model.base import Evidence
 
 VECTORS = Vectors("toy", 2, {"a": np.array([1.0, 0]), "b": np.array([0, 2.0]), "c": np.array([-1.0, 0])})
 

@@ -9,10 +9,10 @@ from toys import CPU, TOY, batch_of, random_system, train_toy
 
 from rejoinder import RejoinderError, Responder
 from rejoinder.dialogues.dialogue import Dialogue, Turn
-from rejoinder.model.backbones import shifted_memory
+from rejoinder.model.backbones import seq2seq as shifted_memory
 from rejoinder.model.backbones.hierarchical import split_turns
-from rejoinder.model.backbones.stack import StackDecoder
-from rejoinder.model.objectives.dual_kl import Critic
+from rejoinder.model.backbones.injection import StackDecoder
+from rejoinder.model.losses import Critic
 from rejoinder.model.padded import Padded
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import load_recipe

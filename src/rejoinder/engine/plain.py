@@ -8,8 +8,8 @@ from torch import Tensor
 
 from rejoinder.engine.interface import NextTokens, Texts
 from rejoinder.engine.trie import Trie
+from rejoinder.model.base import System
 from rejoinder.model.constants import NO_CODE
-from rejoinder.model.interface import System
 from rejoinder.model.padded import Padded
 
 

@@ -19,11 +19,11 @@ from rejoinder.evaluation.faults import FEWEST_REPLIES, all_faults
 from rejoinder.evaluation.likelihood import active_units
 from rejoinder.evaluation.metrics import Estimate, conversation_starts
 from rejoinder.latents.rows import ChosenLatents, Pair, tokenised_pair
+from rejoinder.model.base import System
 from rejoinder.model.batch import Batch
 from rejoinder.model.constants import NO_CODE
-from rejoinder.model.interface import System
 from rejoinder.model.latents.gaussian import Gaussian
-from rejoinder.model.objectives.contrastive import contrastive_loss
+from rejoinder.model.losses import contrastive_loss
 from rejoinder.recipes.loading import changed
 from rejoinder.store.config import Diagnosis
 from rejoinder.store.folder import Model

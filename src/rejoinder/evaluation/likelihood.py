@@ -12,8 +12,8 @@ from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.metrics import Estimate, ratio
 from rejoinder.evaluation.overlap.tokens import paper_tokens
 from rejoinder.latents.rows import tokenised_pair
+from rejoinder.model.base import Evidence
 from rejoinder.model.batch import Batch
-from rejoinder.model.interface import Evidence
 from rejoinder.suggest.responder import Responder
 
 MOST_REPLIES = 200  # each is scored under every code and draw

@@ -10,11 +10,11 @@ from rich.console import Console
 from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.experiments.datasets import Dataset
 from rejoinder.experiments.plan import Settings
+from rejoinder.model.base import Losses, Trainable
 from rejoinder.model.batch import Batch
 from rejoinder.model.constants import NO_CODE
-from rejoinder.model.interface import Losses, Trainable
+from rejoinder.model.systems.chvt import Seq2SeqSystem
 from rejoinder.model.systems.gvt import GvtSystem
-from rejoinder.model.systems.seq2seq import Seq2SeqSystem
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import changed, load_recipe
 from rejoinder.recipes.networks import scratch_networks

@@ -21,8 +21,8 @@ from rejoinder.dialogues.speakers import EVERYONE
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.judges.roberta import CARD, Agreement, JudgeCard, RobertaJudge
 from rejoinder.evaluation.metrics import Estimate
+from rejoinder.model.base import Losses, Trainable
 from rejoinder.model.batch import Batch
-from rejoinder.model.interface import Losses, Trainable
 from rejoinder.readers.corpus import load_corpus
 from rejoinder.readers.records import json_records
 from rejoinder.readers.text import read_text

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from rejoinder.errors import RejoinderError
-from rejoinder.model.interface import Distribution, System
+from rejoinder.model.base import Distribution, System
 from rejoinder.model.latents.gaussian import Gaussian
 
 NO_CODES = "This model has no codes: its only latent is z."

@@ -16,9 +16,9 @@ from rejoinder.dialogues.dialogue import ASSISTANT, Dialogue, Turn
 from rejoinder.errors import RejoinderError
 from rejoinder.latents.distribution import NO_CODES, NO_Z, LatentDistribution, check_count
 from rejoinder.latents.rows import ChosenLatents, Pair, tokenised_pair
+from rejoinder.model.base import Distribution
 from rejoinder.model.batch import Batch
 from rejoinder.model.constants import NO_CODE
-from rejoinder.model.interface import Distribution
 from rejoinder.model.padded import Padded
 from rejoinder.privacy.scrubbing import KeepList
 from rejoinder.store.bundled import find_model

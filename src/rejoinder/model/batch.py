@@ -4,12 +4,29 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, distributed
 from torch.nn.functional import pad
 
-from rejoinder.model.collective import summed
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.padded import Padded
+
+# Adding a tensor up over all processes, in a way that gradients can pass through.
+
+
+class _Sum(torch.autograd.Function):
+    @staticmethod
+    def forward(_context: Any, own: Tensor) -> Tensor:
+        distributed.all_reduce(total := own.clone(memory_format=torch.contiguous_format))
+        return total
+
+    @staticmethod
+    def backward(_context: Any, *gradients: Tensor) -> Tensor:
+        return summed(gradients[0])
+
+
+def summed(own: Tensor) -> Tensor:
+    return _Sum.apply(own)
+
 
 HOST = torch.device("cpu")
 UNJUDGED, REJECTED, ACCEPTED, HURTS = -1, 0, 1, 2  # the verdicts on generated replies

@@ -28,7 +28,7 @@ from rejoinder.store.swapping import finish_swap, swap_in
 from rejoinder.store.weights import WeightsFile
 
 if TYPE_CHECKING:
-    from rejoinder.model.interface import System
+    from rejoinder.model.base import System
 
 
 _Part = TypeVar("_Part")

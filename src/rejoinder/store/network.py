@@ -9,8 +9,7 @@ import torch
 from transformers.initialization import no_init_weights
 
 from rejoinder.dialogues.tokenizer import TurnTokenizer
-from rejoinder.model.device import best_device
-from rejoinder.model.interface import System
+from rejoinder.model.base import System, best_device
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.networks import build_networks
 from rejoinder.store.config import ModelConfig

@@ -19,8 +19,8 @@ from rejoinder.dialogues.dialogue import ASSISTANT, Dialogue
 from rejoinder.dialogues.reply_sets import ReplySet
 from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.errors import RejoinderError
+from rejoinder.model.base import best_device
 from rejoinder.model.constants import ACT_OVERLAP
-from rejoinder.model.device import best_device
 from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import changed, load_recipe, with_scaled_rates

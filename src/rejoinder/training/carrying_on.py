@@ -6,7 +6,7 @@ import torch
 
 from rejoinder.dialogues.corpus import Corpus
 from rejoinder.dialogues.dialogue import reply_texts
-from rejoinder.model.interface import System
+from rejoinder.model.base import System
 from rejoinder.model.padded import Padded
 from rejoinder.store.folder import Model
 from rejoinder.training.checkpoint import Tensors

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from rejoinder.model.base import Losses, System, Trainable
 from rejoinder.model.batch import HOST, Batch
-from rejoinder.model.interface import Losses, System, Trainable
-from rejoinder.model.objectives.groupwise import groupwise_loss
+from rejoinder.model.losses import groupwise_loss
 from rejoinder.model.padded import Padded
 from rejoinder.training.batches import Batches
 from rejoinder.training.mining import Miner

@@ -9,7 +9,7 @@ import torch
 from rich.console import Console
 
 from rejoinder.errors import RejoinderError
-from rejoinder.model.interface import Trainable
+from rejoinder.model.base import Trainable
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.config import Ending

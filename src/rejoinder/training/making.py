@@ -25,7 +25,7 @@ from rejoinder.training.output_folder import claim
 from rejoinder.training.summary import with_diagnosis
 
 if TYPE_CHECKING:
-    from rejoinder.model.interface import System
+    from rejoinder.model.base import System
     from rejoinder.training.team import Team
 
 _FITS_LIMITS_SINCE = 5  # the format version. A run that began earlier goes on with the limits that it had

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
+from rejoinder.model.base import Losses, Trainable
 from rejoinder.model.batch import Batch
-from rejoinder.model.interface import Losses, Trainable
 from rejoinder.model.matcher import Matcher
 from rejoinder.training.pair_table import PairTable
 

@@ -12,9 +12,9 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from torch import Tensor
 
+from rejoinder.model.base import Losses
 from rejoinder.model.batch import Batch
-from rejoinder.model.interface import Losses
-from rejoinder.model.objectives.contrastive import contrastive_loss
+from rejoinder.model.losses import contrastive_loss
 
 # The figures on the terminal, with their formats. The log has all of them.
 _SHOWN = {"perplexity": ".1f", "kl": ".1f", "matching": ".2f", "error": ".3f"}

@@ -12,7 +12,7 @@ from rejoinder.dialogues.corpus import Corpus
 from rejoinder.dialogues.dialogue import reply_count
 from rejoinder.dialogues.speakers import pseudonym
 from rejoinder.dialogues.tokenizer import TurnTokenizer
-from rejoinder.model.interface import System
+from rejoinder.model.base import System
 from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import changed, is_everyday

@@ -14,8 +14,8 @@ from rejoinder.dialogues.corpus import Corpus
 from rejoinder.dialogues.dialogue import Dialogue, reply_count, reply_texts
 from rejoinder.dialogues.reply_sets import ReplySet
 from rejoinder.dialogues.speakers import EVERYONE
+from rejoinder.model.base import System
 from rejoinder.model.constants import ACT_OVERLAP
-from rejoinder.model.interface import System
 from rejoinder.recipes.settings import BackboneSettings
 from rejoinder.store.bundled import BUNDLED, DOWNLOADS, Adapter, bundled_reply_sets
 from rejoinder.store.config import read_config, stored_name

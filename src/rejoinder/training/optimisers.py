@@ -3,7 +3,7 @@
 from torch import nn
 from torch.optim import AdamW, Optimizer
 
-from rejoinder.model.interface import Trainable
+from rejoinder.model.base import Trainable
 from rejoinder.recipes.settings import TrainingSettings
 from rejoinder.training.muon import Muon
 

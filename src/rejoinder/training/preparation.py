@@ -9,8 +9,8 @@ from torch import Tensor
 
 from rejoinder.dialogues.corpus import Corpus
 from rejoinder.dialogues.tokenizer import SCRATCH_MARKS, TurnTokenizer
+from rejoinder.model.base import System
 from rejoinder.model.constants import NO_CODE
-from rejoinder.model.interface import System
 from rejoinder.recipes.settings import BackboneSettings
 from rejoinder.store import files
 from rejoinder.store.files import reading

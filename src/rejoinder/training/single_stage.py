@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock
 from rich.console import Console
 
-from rejoinder.model.interface import Trainable
+from rejoinder.model.base import Trainable
 from rejoinder.recipes.settings import Recipe
 from rejoinder.training.batches import Batches
 from rejoinder.training.checkpoint import Checkpoint

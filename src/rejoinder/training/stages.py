@@ -12,7 +12,7 @@ from rich.console import Console
 from torch import Tensor
 
 from rejoinder.dialogues.corpus import Corpus
-from rejoinder.model.interface import System, Trainable
+from rejoinder.model.base import System, Trainable
 from rejoinder.model.matcher import Matcher
 from rejoinder.recipes.loading import changed, with_scaled_rates
 from rejoinder.recipes.settings import Recipe, TrainingSettings

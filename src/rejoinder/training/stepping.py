@@ -6,8 +6,8 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor, nn
 
+from rejoinder.model.base import Losses, Trainable
 from rejoinder.model.batch import Batch
-from rejoinder.model.interface import Losses, Trainable
 from rejoinder.recipes.settings import Recipe
 from rejoinder.training.optimisers import build_optimisers
 from rejoinder.training.schedule import loss_weights, rate_factor

@@ -13,7 +13,7 @@ from rejoinder.store.folder import Model
 from rejoinder.training.calibration import validation_cases
 
 if TYPE_CHECKING:
-    from rejoinder.model.interface import System
+    from rejoinder.model.base import System
     from rejoinder.training.checkpoint import RunState
 
 _WORTHWHILE_GAIN = 0.01  # nats per token, over the last third of the validations

@@ -11,7 +11,7 @@ from accelerate import PartialState
 from torch import Tensor, distributed
 
 from rejoinder.errors import RejoinderError
-from rejoinder.model.device import best_device
+from rejoinder.model.base import best_device
 
 _Result = TypeVar("_Result")
 _LEADERS_TIME = timedelta(days=1)  # such as for clustering a huge corpus. A process that dies is noticed at once

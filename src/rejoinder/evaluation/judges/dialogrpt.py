@@ -7,7 +7,7 @@ from torch import Tensor
 from transformers import AutoModelForSequenceClassification
 
 from rejoinder.evaluation.judges.scoring import score_all
-from rejoinder.model.device import best_device
+from rejoinder.model.base import best_device
 from rejoinder.model.padded import Padded
 from rejoinder.store.hub import load_pretrained
 

@@ -11,7 +11,7 @@ from transformers import AutoModelForSequenceClassification, PreTrainedModel, Pr
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.judges.scoring import score_all
 from rejoinder.evaluation.metrics import Estimate
-from rejoinder.model.device import best_device
+from rejoinder.model.base import best_device
 from rejoinder.model.padded import Padded
 from rejoinder.store.files import reading
 from rejoinder.store.hub import load_pretrained

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
+from rejoinder.model.base import Decoder
 from rejoinder.model.padded import Padded
-from rejoinder.model.rows import Decoder
 
 
 class HierarchicalBackbone(nn.Module, ABC):

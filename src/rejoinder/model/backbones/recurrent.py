@@ -6,9 +6,9 @@ from torch.nn.functional import linear, one_hot
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
 from rejoinder.model.backbones.hierarchical import HierarchicalBackbone, turns_back
+from rejoinder.model.base import Decoder
 from rejoinder.model.batch import moved
 from rejoinder.model.padded import Padded
-from rejoinder.model.rows import Decoder
 
 
 class RecurrentBackbone(HierarchicalBackbone):

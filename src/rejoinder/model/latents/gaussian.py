@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
-from rejoinder.model.activation import activation
+from rejoinder.model.layers import activation
 from rejoinder.model.padded import Padded
 
 _FIRST_GAIN = 4.0  # of a posterior's mean. A decoder never learns to read a z that begins as noise alone

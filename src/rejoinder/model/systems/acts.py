@@ -13,11 +13,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 
 from rejoinder.model.backbones.branches import Branches, branch_states
 from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder
+from rejoinder.model.base import Evidence, Losses, Reading, System
 from rejoinder.model.batch import ACCEPTED, HURTS, UNJUDGED, Batch
 from rejoinder.model.constants import FIT_LIKELIHOOD_WEIGHT, NO_CODE
-from rejoinder.model.interface import Evidence, Losses, Reading, System
-from rejoinder.model.latents import reply_encoder
-from rejoinder.model.objectives.contrastive import Contrast
+from rejoinder.model.latents import codes as reply_encoder
+from rejoinder.model.losses import Contrast
 from rejoinder.model.padded import Padded
 
 _HEAD_GAIN = 0.5  # so that one step of Adam moves a wide head's output by well under a nat

@@ -6,15 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import nll_loss
 
-from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder
-from rejoinder.model.backbones.copying import Places
+from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder, Places
+from rejoinder.model.base import Evidence, Losses, Reading, System
 from rejoinder.model.batch import Batch
 from rejoinder.model.constants import NO_CODE
-from rejoinder.model.interface import Evidence, Losses, Reading, System
-from rejoinder.model.latents import reply_encoder
+from rejoinder.model.latents import codes as reply_encoder
+from rejoinder.model.latents.codes import CodePrior, Steering
 from rejoinder.model.latents.gaussian import Gaussian, Wordings
-from rejoinder.model.latents.kinds import CodePrior, Steering
-from rejoinder.model.objectives.contrastive import Contrast
+from rejoinder.model.losses import Contrast
 from rejoinder.model.padded import Padded
 
 _CODES_AT_ONCE = 8  # when scoring a reply under all of them, since each needs [tokens, vocabulary] logits

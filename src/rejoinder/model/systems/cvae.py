@@ -5,13 +5,11 @@ from torch import Tensor, nn
 
 from rejoinder.model.backbones.hierarchical import HierarchicalBackbone
 from rejoinder.model.backbones.recurrent import RecurrentBackbone
+from rejoinder.model.base import Decoder, Reading, SeparateRows
 from rejoinder.model.batch import Batch
-from rejoinder.model.interface import Reading
 from rejoinder.model.latents.gaussian import Gaussian, GaussianNetwork
-from rejoinder.model.objectives.bag_of_words import BagOfWords
-from rejoinder.model.objectives.contrastive import contrastive_loss
+from rejoinder.model.losses import BagOfWords, contrastive_loss
 from rejoinder.model.padded import Padded
-from rejoinder.model.rows import Decoder, SeparateRows
 from rejoinder.model.systems.variational import Encoded, VariationalSystem
 
 _CONTEXT_GAIN, _REPLY_GAIN = 4.0, 2.0  # the first sizes of their parts of z, against noise of size 1

@@ -7,12 +7,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone, Seq2SeqDecoder
+from rejoinder.model.base import Decoder, Reading, SeparateRows
 from rejoinder.model.batch import Batch
-from rejoinder.model.interface import Reading
 from rejoinder.model.latents.gaussian import GaussianNetwork
-from rejoinder.model.objectives.bag_of_words import BagOfWords
+from rejoinder.model.losses import BagOfWords
 from rejoinder.model.padded import Padded
-from rejoinder.model.rows import Decoder, SeparateRows
 from rejoinder.model.systems.variational import Encoded, VariationalSystem
 
 

@@ -7,14 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
-from rejoinder.model.activation import activation
 from rejoinder.model.backbones.recurrent import RecurrentBackbone
+from rejoinder.model.base import Decoder, Evidence, Losses, Reading, SeparateRows, System
 from rejoinder.model.batch import Batch
-from rejoinder.model.interface import Evidence, Losses, Reading, System
 from rejoinder.model.latents.gaussian import Gaussian, GaussianNetwork
-from rejoinder.model.objectives.dual_kl import Critic
+from rejoinder.model.layers import activation
+from rejoinder.model.losses import Critic
 from rejoinder.model.padded import Padded
-from rejoinder.model.rows import Decoder, SeparateRows
 
 
 class Implicit(NamedTuple):

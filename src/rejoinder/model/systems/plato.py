@@ -7,13 +7,12 @@ from torch import Tensor, nn
 from torch.nn.functional import gumbel_softmax, logsigmoid, one_hot
 from transformers import PreTrainedModel
 
-from rejoinder.model.backbones.stack import Injection, Prompt, Stack, StackDecoder
+from rejoinder.model.backbones.injection import Injection, Prompt, Stack, StackDecoder
+from rejoinder.model.base import Decoder, Evidence, Losses, Reading, SeparateRows, System
 from rejoinder.model.batch import Batch
-from rejoinder.model.interface import Evidence, Losses, Reading, System
 from rejoinder.model.latents.gaussian import Gaussian, TokenGaussians
-from rejoinder.model.objectives.bag_of_words import BagOfWords
+from rejoinder.model.losses import BagOfWords
 from rejoinder.model.padded import Padded
-from rejoinder.model.rows import Decoder, SeparateRows
 
 _TEMPERATURE = 0.67
 _TURNS = 16  # those further back share an embedding

@@ -6,14 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from rejoinder.model.activation import activation
 from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone, Seq2SeqDecoder
+from rejoinder.model.base import Decoder, Evidence, Reading, SeparateRows
 from rejoinder.model.batch import Batch
-from rejoinder.model.interface import Evidence, Reading
 from rejoinder.model.latents.gaussian import Gaussian, GaussianNetwork
-from rejoinder.model.objectives.bag_of_words import BagOfWords
+from rejoinder.model.layers import activation
+from rejoinder.model.losses import BagOfWords
 from rejoinder.model.padded import Padded
-from rejoinder.model.rows import Decoder, SeparateRows
 from rejoinder.model.systems.variational import Encoded, VariationalSystem
 
 

@@ -7,12 +7,11 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModel, PreTrainedModel
 
-from rejoinder.model.backbones.stack import Injection, Prompt, Stack, StackDecoder
+from rejoinder.model.backbones.injection import Injection, Prompt, Stack, StackDecoder
+from rejoinder.model.base import Decoder, Reading, SeparateRows
 from rejoinder.model.batch import Batch
-from rejoinder.model.interface import Reading
 from rejoinder.model.latents.gaussian import GaussianNetwork
 from rejoinder.model.padded import Padded
-from rejoinder.model.rows import Decoder, SeparateRows
 from rejoinder.model.systems.variational import Encoded, VariationalSystem
 
 _START_SMALL = 0.02  # the size of z's first effect, which is about that of a word's embedding

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from rejoinder.model.base import Evidence, Losses, System
 from rejoinder.model.batch import Batch
-from rejoinder.model.interface import Evidence, Losses, System
 from rejoinder.model.latents.gaussian import Gaussian
 
 

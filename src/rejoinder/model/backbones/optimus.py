@@ -8,12 +8,12 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 from transformers import PreTrainedModel
 
-from rejoinder.model.attention import use_short_attention
 from rejoinder.model.backbones.hierarchical import HierarchicalBackbone, turns_back
-from rejoinder.model.backbones.stack import Injection, Prompt, Stack, StackDecoder
+from rejoinder.model.backbones.injection import Injection, Prompt, Stack, StackDecoder
+from rejoinder.model.base import Decoder
 from rejoinder.model.batch import moved
+from rejoinder.model.layers import use_short_attention
 from rejoinder.model.padded import Padded
-from rejoinder.model.rows import Decoder
 
 _AS_EMBEDDING = 0.05  # shrinks a turn's vector to the size of a word's, so that its position still counts
 _FIRST_SLOT = 0.06  # against z. A decoder soon stops attending to a slot that begins as loud noise

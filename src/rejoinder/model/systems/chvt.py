@@ -5,15 +5,12 @@ import math
 import torch
 from torch import Tensor, nn
 
-from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone, Seq2SeqDecoder
-from rejoinder.model.backbones.shifted_memory import nll_per_shift
+from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone, Seq2SeqDecoder, nll_per_shift
+from rejoinder.model.base import Evidence, Losses, Reading, SeparateRows, System
 from rejoinder.model.batch import Batch
-from rejoinder.model.interface import Evidence, Losses, Reading, System
 from rejoinder.model.latents.gaussian import Gaussian, TokenGaussians
-from rejoinder.model.objectives.bag_of_words import BagOfWords
-from rejoinder.model.objectives.relaxed_kl import relaxed_kl
+from rejoinder.model.losses import BagOfWords, relaxed_kl
 from rejoinder.model.padded import Padded
-from rejoinder.model.rows import SeparateRows
 
 
 class Seq2SeqSystem(System):

@@ -1,12 +1,22 @@
-"""Attention for the papers' systems, whose texts are short."""
+"""Small parts that several networks share."""
 
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 from transformers.masking_utils import eager_mask
+
+# The non-linearity of our own layers.
+
+
+def activation() -> nn.Module:
+    """GELU by its tanh formula. On CPU the exact one caches a kernel per batch shape, which grows to gigabytes."""
+    return nn.GELU(approximate="tanh")
+
+
+# Attention for the papers' systems, whose texts are short.
 
 _NAME = "rejoinder_short"
 

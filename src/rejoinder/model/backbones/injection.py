@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from transformers import AttentionInterface, PreTrainedModel
 
-from rejoinder.model.attention import attend
+from rejoinder.model.base import Decoder
+from rejoinder.model.layers import attend
 from rejoinder.model.padded import Padded
-from rejoinder.model.rows import Decoder
 
 _ATTENTION = "rejoinder_masked"
 

@@ -1,1 +1,0 @@
-"""Loss terms, each computed per reply."""
