@@ -17,7 +17,7 @@ from rejoinder import RejoinderError, Responder
 from rejoinder.dialogues.acts import ACTS
 from rejoinder.dialogues.dialogue import Turn
 from rejoinder.dialogues.reply_sets import read_reply_sets
-from rejoinder.engine import fast
+from rejoinder.engine import onnx_engine as fast
 from rejoinder.model.backbones.branches import Branches, branch_states
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.padded import Padded

@@ -8,7 +8,7 @@ import torch
 from toys import CPU, batch_of, random_system
 from transformers import AutoModelForCausalLM
 
-from rejoinder.engine.plain import PlainEngine
+from rejoinder.engine.torch_engine import PlainEngine
 from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.padded import Padded

@@ -11,11 +11,12 @@ from toys import train_toy
 
 from rejoinder import Responder
 from rejoinder.dialogues.synthetic import helpdesk_log
-from rejoinder.engine import fast, int8
-from rejoinder.engine.fast import FastEngine
-from rejoinder.engine.graph import Graph
-from rejoinder.engine.loading import load_engine
-from rejoinder.engine.plain import PlainEngine
+from rejoinder.engine import load_engine
+from rejoinder.engine import onnx_engine as fast
+from rejoinder.engine import onnx_graph as int8
+from rejoinder.engine.onnx_engine import FastEngine
+from rejoinder.engine.onnx_graph import Graph
+from rejoinder.engine.torch_engine import PlainEngine
 from rejoinder.store.folder import load_model
 from rejoinder.store.network import weights_of
 from rejoinder.store.weights import steady_product

@@ -36,7 +36,7 @@ def printed_by(program):
     return subprocess.run(command, env=newcomers, cwd=root, check=True, capture_output=True, text=True).stdout.split()
 
 
-@pytest.mark.parametrize("imports", ["rejoinder.engine.graph", "benchmarks, onnxruntime"])
+@pytest.mark.parametrize("imports", ["rejoinder.engine.onnx_graph", "benchmarks, onnxruntime"])
 def test_telemetry_is_off_by_the_time_onnx_runtime_is_imported(imports):
     assert printed_by(f"{AT_IMPORT}\nimport {imports}") == ["1", "1"]
 

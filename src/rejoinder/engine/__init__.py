@@ -1,1 +1,20 @@
-"""Running a trained model for its replies: any system on torch, or the everyday ones in int8 on ONNX Runtime."""
+"""Running a model: on ONNX Runtime, or on torch."""
+
+from rejoinder.engine import onnx_engine as fast
+from rejoinder.engine.base import Engine
+from rejoinder.extras import needing_extra
+from rejoinder.store.files import blaming
+from rejoinder.store.folder import Model
+
+
+def load_engine(model: Model, wanted: str) -> Engine:
+    """The plain one runs whatever the fast one cannot."""
+    if wanted == "fast" and fast.can_run(model.config):
+        with blaming("The model"):
+            engine = fast.FastEngine(model)
+            engine.read([[model.tokenizer.size - 1]])  # weights of the wrong shape would otherwise fail a later request
+        return engine
+    with needing_extra("This model cannot run on the fast engine, or was told not to. The plain engine"):
+        from rejoinder.engine.torch_engine import PlainEngine
+
+    return PlainEngine(model.system)

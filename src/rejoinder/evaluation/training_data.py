@@ -11,9 +11,8 @@ from rejoinder.errors import RejoinderError
 from rejoinder.readers import read_dialogues
 from rejoinder.readers.corpus import load_corpus
 from rejoinder.readers.intake import Intake
-from rejoinder.store.fingerprints import fingerprint, read_fingerprints
 from rejoinder.store.former_split import with_recorded_split
-from rejoinder.store.run_record import read_run_record, record_of_run
+from rejoinder.store.run_record import fingerprint, read_fingerprints, read_run_record, record_of_run
 
 
 def recorded_training_data(folder: Path, run: str, moved_to: Sequence[Path]) -> list[Dialogue]:

@@ -21,7 +21,7 @@ from rejoinder.evaluation.protocols.scorer import REPLIES, check_protocol
 from rejoinder.evaluation.training_data import given_training_data, read_as_in_training, recorded_training_data, unseen
 from rejoinder.readers.intake import Intake
 from rejoinder.store.bundled import DOWNLOADS
-from rejoinder.store.fingerprints import fingerprint, read_fingerprints
+from rejoinder.store.run_record import fingerprint, read_fingerprints
 from rejoinder.suggest.answers import Answer, Request, texts_of
 from rejoinder.suggest.responder import Responder
 

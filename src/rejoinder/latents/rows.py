@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from rejoinder.dialogues.dialogue import Dialogue
-from rejoinder.engine.interface import NextTokens
-from rejoinder.engine.plain import PlainReading
+from rejoinder.engine.base import NextTokens
+from rejoinder.engine.torch_engine import PlainReading
 from rejoinder.privacy.scrubbing import KeepList
 from rejoinder.store.folder import Model
 from rejoinder.suggest.situation import Situation

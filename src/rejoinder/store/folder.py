@@ -1,5 +1,6 @@
 """Saving and loading a model. Nothing here unpickles, runs stored code or touches the network."""
 
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -23,12 +24,94 @@ from rejoinder.store import files
 from rejoinder.store.card import model_card
 from rejoinder.store.config import FORMAT_VERSION, ModelConfig, read_config
 from rejoinder.store.files import reading
-from rejoinder.store.integrity import check_files
-from rejoinder.store.swapping import finish_swap, swap_in
+from rejoinder.store.run_record import read_run_record
 from rejoinder.store.weights import WeightsFile
 
 if TYPE_CHECKING:
     from rejoinder.model.base import System
+
+
+# Refusing a model folder whose files are damaged, or come from different models.
+
+_LARGEST_WEIGHT = 1e6  # far above any trained one. Four random bytes exceed it two times in five
+
+
+def check_files(folder: Path, config: ModelConfig) -> None:
+    if config.checksums:
+        for name in (name for name in config.files if name not in files.UNCHECKED_FILES):
+            with files.reading(files.located(folder, name)) as path:
+                if files.checksum(path) != config.checksums.get(name):
+                    raise _refusal(path, f"its checksum is not the one in {files.CONFIG}")
+    else:
+        _check_tokenizer(folder, config)
+        _check_weights(folder / files.WEIGHTS)
+
+
+def _check_tokenizer(folder: Path, config: ModelConfig) -> None:
+    """Without a checksum, it is compared with the network's size and with the run's own copy."""
+    path, copy = folder / files.TOKENIZER, folder / files.RUN_FOLDER / files.TOKENIZER
+    vocabulary = _vocabulary(path)
+    rows = config.architecture.get("vocab_size", len(vocabulary))
+    has_spare_rows = len(vocabulary) < rows and not config.recipe.backbone.base  # only a base may be padded
+    if len(vocabulary) > rows or has_spare_rows or len(vocabulary) < rows / 2:
+        raise _refusal(path, f"it has {len(vocabulary):,} tokens, and the weights are for {rows:,}")
+    record = read_run_record(folder)
+    if record and record.name == config.run and copy.is_file() and _vocabulary(copy) != vocabulary:
+        raise _refusal(path, f"it differs from {copy}, with which the model was trained")
+
+
+def _vocabulary(path: Path) -> dict[str, int]:
+    with files.reading(path):
+        return Tokenizer.from_file(str(path)).get_vocab()
+
+
+def _check_weights(path: Path) -> None:
+    weights = WeightsFile(path)
+    for name in sorted(weights.names):
+        if not np.all(np.abs(weights(name)) < _LARGEST_WEIGHT):
+            raise _refusal(path, f"{name} holds numbers that no training gives")
+
+
+def _refusal(path: Path, sign: str) -> RejoinderError:
+    return RejoinderError(f"{path} is damaged or belongs to another model: {sign}. Restore it from a good copy.")
+
+
+# Putting a new model in place of a folder's old one, so that at every moment the folder holds one of them whole.
+#
+# The new one is written to a folder of its own. Renaming that to `files.READY` is the single step that makes it the
+# model: from then on, readers look there first for each file. Moving the files up only tidies, and is done again after a
+# crash.
+
+_ARRIVING = "arriving"  # what a new run folder is renamed to, once the old run's files are gone
+
+
+def swap_in(staged: Path, folder: Path) -> None:
+    """If `staged` has a run folder, that replaces the old one too."""
+    staged.replace(folder / files.READY)
+    finish_swap(folder)
+
+
+def finish_swap(folder: Path) -> None:
+    ready, run_folder = folder / files.READY, folder / files.RUN_FOLDER
+    if not ready.is_dir():
+        return
+    if (ready / files.RUN_FOLDER).exists():
+        for name in files.RUN_FILES:
+            files.remove(run_folder / name)
+        (ready / files.RUN_FOLDER).replace(ready / _ARRIVING)
+    _move(files.RUN_FILES, ready / _ARRIVING, run_folder)
+    files.remove(folder / files.SAVING)  # of a run that was killed
+    wanted = read_config(folder).files
+    for name in files.MODEL_FILES:
+        files.remove(files.draft_of(folder / name) if name in wanted else folder / name)
+    _move(files.MODEL_FILES, ready, folder)
+    shutil.rmtree(ready)
+
+
+def _move(names: tuple[str, ...], source: Path, target: Path) -> None:
+    for name in names:
+        if (source / name).exists():
+            (source / name).replace(target / name)
 
 
 _Part = TypeVar("_Part")

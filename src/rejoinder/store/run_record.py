@@ -1,14 +1,23 @@
-"""Which run a folder belongs to, and where its data lay. Paths stay out of the model's own files, which get shared."""
+"""What a folder records of its run: where its data lay, which conversations it learned, and whom it must forget.
+
+Paths stay out of the model's own files, which people share.
+"""
 
 import json
+from collections.abc import Iterable
+from hashlib import blake2b
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from rejoinder.dialogues.dialogue import Dialogue
+from rejoinder.privacy.forgetting import Forgotten
 from rejoinder.readers.intake import Intake
 from rejoinder.recipes.loading import Tables
 from rejoinder.store import files
 from rejoinder.store.config import FORMAT_VERSION
+
+# Which run a folder belongs to, and where its data lay. Paths stay out of the model's own files, which get shared.
 
 _FORMER_RECIPES = Path(__file__).with_name("former_recipes.json")  # the built-in ones of format 5; never change it
 
@@ -64,3 +73,42 @@ def record_of_run(folder: Path, run: str) -> RunRecord | None:
 def write_run_record(folder: Path, record: RunRecord) -> None:
     with files.replacing(folder / files.RUN_FOLDER / files.RUN_RECORD) as draft:
         draft.write_text(record.model_dump_json(indent=2), encoding="utf-8")
+
+
+# Which conversations a run trained on, so that evaluation can leave them out even if their files have changed.
+
+_BYTES = 8
+
+
+def fingerprint(dialogue: Dialogue) -> bytes:
+    text = "\n".join(turn.text for turn in dialogue.turns)
+    return blake2b(text.encode(errors="replace"), digest_size=_BYTES).digest()
+
+
+def write_fingerprints(folder: Path, trained_on: Iterable[bytes]) -> None:
+    with files.replacing(folder / files.RUN_FOLDER / files.FINGERPRINTS) as draft:
+        draft.write_bytes(b"".join(sorted(set(trained_on))))
+
+
+def read_fingerprints(folder: Path, run: str) -> set[bytes]:
+    """Empty if the folder has none for the run of this name, as before format 4."""
+    path = folder / files.RUN_FOLDER / files.FINGERPRINTS
+    content = path.read_bytes() if record_of_run(folder, run) and path.is_file() else b""
+    return {content[start : start + _BYTES] for start in range(0, len(content), _BYTES)}
+
+
+# A folder's list of forgotten customers. It outlasts every run in the folder, and goes with a model to the next.
+
+
+def read_forgotten(folder: Path) -> Forgotten:
+    if not (folder / files.FORGOTTEN).exists():
+        return Forgotten()
+    advice = "Restore it from a copy. Without it, forgotten customers who are still in a log would be learned again."
+    with files.reading(folder / files.FORGOTTEN, advice) as path:
+        return Forgotten.model_validate_json(path.read_bytes())
+
+
+def write_forgotten(folder: Path, forgotten: Forgotten) -> None:
+    if forgotten.hashes:
+        with files.replacing(folder / files.FORGOTTEN) as draft:
+            draft.write_text(forgotten.model_dump_json(indent=0), encoding="utf-8")

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from rejoinder.dialogues.acts import ACTS
-from rejoinder.engine.interface import Reading
+from rejoinder.engine.base import Reading
 from rejoinder.model.constants import ACT_RECOGNISER, FIT_LIKELIHOOD_WEIGHT
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.store.folder import Model

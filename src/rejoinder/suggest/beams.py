@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rejoinder.engine.interface import Reading
+from rejoinder.engine.base import Reading
 from rejoinder.suggest.decoding import Draft, Plan, Rules, allowed_next, begin, likeliest
 
 

@@ -11,8 +11,8 @@ from itertools import chain
 import numpy as np
 
 from rejoinder.dialogues.dialogue import tidy
-from rejoinder.engine.interface import Reading
-from rejoinder.engine.loading import load_engine
+from rejoinder.engine import load_engine
+from rejoinder.engine.base import Reading
 from rejoinder.model.constants import NO_CODE
 from rejoinder.recipes.loading import is_everyday
 from rejoinder.recipes.settings import ReplySettings

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rejoinder.engine.interface import NextTokens, Reading
+from rejoinder.engine.base import NextTokens, Reading
 from rejoinder.model.constants import NO_CODE
 from rejoinder.suggest.opening import LEAST, Opening
 

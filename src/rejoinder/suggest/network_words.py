@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rejoinder.dialogues.tokenizer import TurnTokenizer
-from rejoinder.engine.interface import Tree
+from rejoinder.engine.base import Tree
 from rejoinder.retrieval.phrases import END, Phrases
 from rejoinder.text.sentences import Piece
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rejoinder.dialogues.dialogue import ASSISTANT
-from rejoinder.engine.interface import Engine
+from rejoinder.engine.base import Engine
 from rejoinder.retrieval.memory import Memory
 from rejoinder.store.folder import Model
 from rejoinder.suggest.answers import NO_REPLY, Answer

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rejoinder.engine.interface import Tree
+from rejoinder.engine.base import Tree
 from rejoinder.suggest.opening import LEAST
 
 _TOKENS = 24  # of each reply

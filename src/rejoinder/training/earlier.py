@@ -21,10 +21,16 @@ from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.bundled import DOWNLOADS
 from rejoinder.store.config import Past, read_config, stored_name
-from rejoinder.store.fingerprints import fingerprint, read_fingerprints, write_fingerprints
 from rejoinder.store.folder import Model, load_model, save_model
-from rejoinder.store.forgotten import read_forgotten, write_forgotten
-from rejoinder.store.run_record import RunRecord, record_of_run
+from rejoinder.store.run_record import (
+    RunRecord,
+    fingerprint,
+    read_fingerprints,
+    read_forgotten,
+    record_of_run,
+    write_fingerprints,
+    write_forgotten,
+)
 from rejoinder.training.output_folder import claim, locked, run_to_resume
 
 _FIXED_SECTIONS = ("backbone", "latent")

@@ -14,8 +14,7 @@ from rejoinder.privacy.forgetting import Forgotten, without_forgotten
 from rejoinder.recipes.loading import changed
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.config import LOCAL_BASE, holds_model, read_config
-from rejoinder.store.fingerprints import fingerprint, read_fingerprints
-from rejoinder.store.run_record import record_of_run
+from rejoinder.store.run_record import fingerprint, read_fingerprints, record_of_run
 
 _MOST_TURNS = 100  # of a conversation that is known again after it has gone on
 

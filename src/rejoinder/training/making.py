@@ -13,9 +13,8 @@ from rejoinder.extras import needing_extra
 from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.config import TrainingSummary, holds_model
-from rejoinder.store.fingerprints import fingerprint, write_fingerprints
 from rejoinder.store.folder import Model, save_model
-from rejoinder.store.run_record import RunRecord
+from rejoinder.store.run_record import RunRecord, fingerprint, write_fingerprints
 from rejoinder.training.alone import Alone
 from rejoinder.training.calibration import with_calibration
 from rejoinder.training.earlier import Earlier

@@ -9,8 +9,8 @@ from filelock import FileLock, Timeout
 from rejoinder.errors import RejoinderError
 from rejoinder.store import files
 from rejoinder.store.config import holds_model, is_finished, read_config
+from rejoinder.store.folder import finish_swap
 from rejoinder.store.run_record import RunRecord, read_run_record, write_run_record
-from rejoinder.store.swapping import finish_swap
 from rejoinder.training.identity import difference
 
 _LOCK = ".rejoinder.lock"

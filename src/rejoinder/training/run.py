@@ -18,10 +18,9 @@ from rejoinder.recipes.loading import CHAT_RECIPE, DEFAULT_RECIPE, built_in_part
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.bundled import STARTER
 from rejoinder.store.config import TrainingSummary, is_finished
-from rejoinder.store.forgotten import read_forgotten, write_forgotten
+from rejoinder.store.folder import swap_in
 from rejoinder.store.former_split import with_recorded_split
-from rejoinder.store.run_record import RunRecord, read_run_record
-from rejoinder.store.swapping import swap_in
+from rejoinder.store.run_record import RunRecord, read_forgotten, read_run_record, write_forgotten
 from rejoinder.training.console import progress_console
 from rejoinder.training.earlier import Earlier
 from rejoinder.training.forgetting import leave_out_forgotten, recipe_to_repeat, refuse_missing_logs, without_naming

@@ -1,28 +1,58 @@
 """The everyday system on ONNX Runtime, with 8-bit weights and without torch."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import chain, takewhile
 from operator import eq
 from pathlib import Path
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
+from filelock import FileLock
 
 from rejoinder.dialogues.acts import ACTS
-from rejoinder.engine.graph import Cores, Graph, Program, Value
-from rejoinder.engine.heads import Parts, context_head, reply_head, token_head
-from rejoinder.engine.interface import TREE_DEPTH, NextTokens, Texts
-from rejoinder.engine.layers import Layers
-from rejoinder.engine.llama import Cache, Contexts, Llama, LlamaGraph, has_llama_shape
-from rejoinder.engine.prepared import prepared
-from rejoinder.engine.trie import Trie
+from rejoinder.engine.base import TREE_DEPTH, NextTokens, Texts, Trie
+from rejoinder.engine.onnx_graph import Cores, Graph, Layers, Program, Value
+from rejoinder.engine.onnx_heads import Parts, context_head, reply_head, token_head
+from rejoinder.engine.onnx_llama import Cache, Contexts, Llama, LlamaGraph, has_llama_shape
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import ACT_EMBEDDINGS, EMBEDDINGS, INTENTS, NO_CODE, contrast_scale
 from rejoinder.store.config import ModelConfig
 from rejoinder.store.files import blaming
 from rejoinder.store.folder import Model
+
+# A bundled model's 8-bit graphs, kept on disk so that only its first start has to make them.
+
+
+def prepared(cache: Path, write: Callable[[Path], None]) -> Path:
+    """The folder that `write` has filled, now or in an earlier run. `cache` is named after the model's weights.
+
+    What other weights or another engine left beside it is removed, since each can take over a gigabyte.
+    """
+    folder = cache.with_name(f"{cache.name}-{_engine_checksum():08x}")
+    if folder.is_dir():
+        return folder
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.parent / "lock"):
+        if not folder.is_dir():  # another process may have been quicker
+            for stale in folder.parent.glob("*/"):
+                shutil.rmtree(stale, ignore_errors=True)
+            draft = folder.with_name("partial")
+            draft.mkdir()
+            try:
+                write(draft)
+                draft.rename(folder)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+    return folder
+
+
+def _engine_checksum() -> int:
+    return crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
 
 _MOST_THREADS = 4  # beyond which a step waits for memory
 _WIDTH_PER_THREAD = 128

@@ -1,7 +1,9 @@
 """Writing an ONNX graph straight from weights, so that nothing has to be exported or compiled."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import count
 from pathlib import Path
 from threading import Lock
@@ -13,7 +15,9 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
+from rejoinder.engine import onnx_graph as int8
 from rejoinder.store.files import flush
+from rejoinder.store.weights import steady_product
 
 _OPSET, _IR_VERSION = 23, 11
 _CONTRIB = "com.microsoft"
@@ -128,3 +132,73 @@ class Program:
 
 def scalar(number: float, kind: type = np.float32) -> np.ndarray:
     return np.array(number, kind)
+
+
+# Matrix products in 8 bits. Each row of activations has its own scale, so its neighbours cannot affect it.
+
+_LARGEST = 127
+_BLOCK = 64
+_ROWS_AT_ONCE = 256  # of a weight matrix, which then stay in the processor's cache while they are rounded
+
+
+@cache
+def hadamard(size: int) -> np.ndarray:
+    """Orthogonal and symmetric. It spreads an outlying channel, which would cost its whole row precision, over all."""
+    signs = (-1.0) ** np.bitwise_count(np.arange(size)[:, None] & np.arange(size))
+    return (signs / math.sqrt(size)).astype(np.float32)
+
+
+def quantise(weight: np.ndarray, block: int) -> tuple[np.ndarray, np.ndarray]:
+    """From [outputs, inputs] to rotated int8 [inputs, outputs] and a scale for each output.
+
+    Without VNNI, x86 adds the products of two neighbouring inputs in 16 bits. So their weights' sum must fit in 8 too.
+    """
+    whole, scales = np.empty(weight.shape[::-1], np.int8), np.empty(len(weight), np.float32)
+    for start in range(0, len(weight), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        part = steady_product(weight[rows].reshape(-1, block), hadamard(block)).reshape(-1, weight.shape[1])
+        pairs = part[:, :-1:2] + part[:, 1::2]
+        scales[rows] = np.maximum(np.maximum(abs(part).max(1), abs(pairs).max(1)) / _LARGEST, 1e-30)
+        whole[:, rows] = np.rint(part / scales[rows, None]).astype(np.int8).T
+    return whole, scales
+
+
+def product(graph: Graph, rows: Value, weight: np.ndarray, rotated: bool) -> Value:
+    """[rows, inputs] times the transpose of `weight`. Integer sums are exact, whatever the batch or the threads."""
+    size = weight.shape[1]
+    block = math.gcd(size, _BLOCK) if rotated else 1
+    if block > 1:
+        rows = graph("Reshape", graph("MatMul", graph("Reshape", rows, [-1, block]), hadamard(block)), [-1, size])
+    peaks, zero = graph("ReduceMax", graph("Abs", rows), [1]), scalar(128, np.uint8)
+    rounded = graph("QuantizeLinear", graph("Div", rows, peaks), scalar(1 / _LARGEST), zero)
+    whole, scales = quantise(weight, block)
+    return graph("MatMulIntegerToFloat", rounded, whole, peaks, scales / _LARGEST, zero)
+
+
+# A model's stored layers, added to a graph by name.
+
+
+@dataclass(frozen=True)
+class Layers:
+    weight: Callable[[str], np.ndarray]
+    rounded: bool  # otherwise the large products are in fp32 too
+    rotated: bool  # for a pretrained model, whose activations have outliers
+    graph: Graph = field(default_factory=Graph)
+
+    def large(self, rows: Value, weight: np.ndarray, has_outliers: bool = True) -> Value:
+        if not self.rounded:
+            return self.graph("MatMul", rows, weight.T)
+        return int8.product(self.graph, rows, weight, self.rotated and has_outliers)
+
+    def linear(self, rows: Value, name: str) -> Value:
+        product = self.graph("MatMul", rows, self.weight(f"{name}.weight").T)
+        return self.graph("Add", product, self.weight(f"{name}.bias"))
+
+    def norm(self, rows: Value, name: str) -> Value:
+        return self.graph("LayerNormalization", rows, self.weight(f"{name}.weight"), self.weight(f"{name}.bias"))
+
+    def norm_linear(self, rows: Value, name: str) -> Value:
+        return self.linear(self.norm(rows, f"{name}.0"), f"{name}.1")
+
+    def activation(self, rows: Value) -> Value:
+        return self.graph("Gelu", rows, approximate="tanh")

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rejoinder.engine.graph import Value, scalar
-from rejoinder.engine.layers import Layers
+from rejoinder.engine.onnx_graph import Layers, Value, scalar
 from rejoinder.model.constants import (
     ACT_RECOGNISER,
     INTENTS,

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rejoinder.engine.graph import Program, Value
-from rejoinder.engine.layers import Layers
+from rejoinder.engine.onnx_graph import Layers, Program, Value
 from rejoinder.model.constants import NETWORK
 
 Cache = list[np.ndarray]  # keys, then values, for each layer in turn: [key heads, rows, tokens, size]

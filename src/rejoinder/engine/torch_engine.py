@@ -6,8 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rejoinder.engine.interface import NextTokens, Texts
-from rejoinder.engine.trie import Trie
+from rejoinder.engine.base import NextTokens, Texts, Trie
 from rejoinder.model.base import System
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.padded import Padded
