@@ -23,11 +23,10 @@ from rejoinder.recipes.loading import load_recipe
 from rejoinder.recipes.networks import scratch_networks
 from rejoinder.retrieval.building import build_memory
 from rejoinder.training.batches import Batches
+from rejoinder.training.codes import assign_codes, group_codes, scratch_tokenizer
 from rejoinder.training.examples import make_examples
-from rejoinder.training.mining import Miner
-from rejoinder.training.pair_table import PairTable, common_words
-from rejoinder.training.preparation import assign_codes, group_codes, scratch_tokenizer
-from rejoinder.training.scrubbing import as_learned
+from rejoinder.training.negatives import Miner, PairTable, common_words
+from rejoinder.training.preparation import as_learned
 
 _TURNS = 10  # of a conversation
 _MINED_BATCHES = 5

@@ -18,11 +18,11 @@ from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.recipes.networks import scratch_networks
 from rejoinder.recipes.settings import Recipe
-from rejoinder.training.adapting import adapt
+from rejoinder.training.adapters import adapt
 from rejoinder.training.base_model import load_base
 from rejoinder.training.batches import Batches
 from rejoinder.training.examples import make_examples
-from rejoinder.training.stepping import Stepper
+from rejoinder.training.trainer import Stepper
 
 _CPU = torch.device("cpu")
 _PAIRS_AT_ONCE = 8

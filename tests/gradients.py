@@ -7,9 +7,9 @@ from toys import CPU, TOY, random_system
 
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.batches import Batches
+from rejoinder.training.distributed import the_team
 from rejoinder.training.examples import Example, Span
-from rejoinder.training.stepping import Stepper
-from rejoinder.training.team import the_team
+from rejoinder.training.trainer import Stepper
 
 SETTINGS = {"backbone.dropout": 0, "backbone.base": ""}
 RECIPES = {"tiny": {"latent.gaussian": True}, "chvt-rkl": {}, "cvae-cl": {}}

@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 from toys import CPU, batch_of, messages, random_system, train_toy, write_log
 
 from rejoinder import RejoinderError, Responder
+from rejoinder.bundling import chat_models as bundling
 from rejoinder.dialogues.acts import ACTS
 from rejoinder.dialogues.dialogue import Turn
 from rejoinder.dialogues.reply_sets import read_reply_sets
@@ -29,7 +30,7 @@ from rejoinder.store import bundled
 from rejoinder.suggest.act_choice import choose_acts
 from rejoinder.suggest.answers import Request
 from rejoinder.suggest.pool import Candidate, Pool
-from rejoinder.training import bundling, open_chat
+from rejoinder.training import open_chat
 from rejoinder.training.open_chat import act_overlap
 
 STORED_TINY = Path(__file__).parent / "stored/v3-tiny"

@@ -11,7 +11,7 @@ from rejoinder.recipes.loading import load_recipe
 from rejoinder.store.bundled import BUNDLED, DATA_FILES, DOWNLOADS, bundled_reply_sets
 from rejoinder.store.config import read_config
 from rejoinder.store.run_record import read_run_record, write_run_record
-from rejoinder.training import run
+from rejoinder.training import train as run
 from rejoinder.training.identity import run_identity
 from rejoinder.training.open_chat import is_open_chat
 

@@ -19,7 +19,7 @@ from rejoinder.retrieval.merging import merged_phrases
 from rejoinder.retrieval.phrases import Phrases
 from rejoinder.store.config import read_config
 from rejoinder.store.folder import load_model
-from rejoinder.training.stepping import Stepper
+from rejoinder.training.trainer import Stepper
 
 STORED = Path(__file__).parent / "stored"
 QUICK = {"training.checked_replies": 0}

@@ -17,10 +17,10 @@ from toys import NETWORKS, TOY, batch_of, random_system, toy_options, train_toy
 from rejoinder import Responder
 from rejoinder.readers.corpus import load_corpus
 from rejoinder.recipes.loading import load_recipe
+from rejoinder.training.codes import assign_codes
 from rejoinder.training.monitor import Tally
-from rejoinder.training.preparation import assign_codes
-from rejoinder.training.scrubbing import as_learned
-from rejoinder.training.stepping import Stepper
+from rejoinder.training.preparation import as_learned
+from rejoinder.training.trainer import Stepper
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
 TORCHRUN += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]

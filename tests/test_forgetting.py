@@ -9,7 +9,7 @@ from toys import TOY, same_weights, snapshot
 from rejoinder import RejoinderError, train
 from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.store.config import read_config
-from rejoinder.training.stepping import Stepper
+from rejoinder.training.trainer import Stepper
 
 HEADER = ("conversation_id", "speaker", "text", "customer_id")
 ANN = [

@@ -8,6 +8,7 @@ import torch
 from transformers import AutoModel
 
 import rejoinder
+from rejoinder.bundling.chat_models import _is_held_out
 from rejoinder.dialogues.dialogue import USER, Dialogue, Turn
 from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.evaluation.overlap.similarity import cosine
@@ -22,7 +23,6 @@ from rejoinder.suggest.conversation import as_dialogue
 from rejoinder.suggest.macros import WORTH_SHOWING, MacroIndex
 from rejoinder.suggest.topics import Topics
 from rejoinder.training.base_model import load_base
-from rejoinder.training.bundling import _is_held_out
 
 pytestmark = pytest.mark.hub
 

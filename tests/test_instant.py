@@ -17,8 +17,9 @@ from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.store.config import read_config
 from rejoinder.suggest.candidates import Proposer
-from rejoinder.training import instant, loop
-from rejoinder.training.limits import with_fitted_limits
+from rejoinder.training import instant
+from rejoinder.training import trainer as loop
+from rejoinder.training.preparation import with_fitted_limits
 
 FIXES = {
     "printer": "Please restart the printer and try once more.",

@@ -8,8 +8,7 @@ import pytest
 from toys import messages, write_log
 
 import rejoinder
-from rejoinder.training.clustering import Clusters, Exchange
-from rejoinder.training.intents import group_into_intents
+from rejoinder.training.codes import Clusters, Exchange, group_into_intents
 
 SHARES = {"accept": 0.8, "decline": 0.15, "query": 0.05}
 WORDINGS = {

@@ -11,7 +11,7 @@ from rejoinder import RejoinderError
 from rejoinder.evaluation.judges import load_judge
 from rejoinder.evaluation.judges.dialogrpt import RANKERS, ensemble
 from rejoinder.experiments.train_judge import JudgeSettings, Rated, _split, read_ratings, train_judge
-from rejoinder.training.console import progress_console
+from rejoinder.training.summary import progress_console
 
 
 def test_the_dialogrpt_formula():

@@ -11,9 +11,9 @@ from rejoinder.model.latents.gaussian import Gaussian, TokenGaussians
 from rejoinder.model.losses import Contrast, relaxed_kl
 from rejoinder.model.padded import Padded
 from rejoinder.recipes.loading import load_recipe
-from rejoinder.training.muon import orthogonalise
+from rejoinder.training.optimisers import orthogonalise
 from rejoinder.training.schedule import loss_weights
-from rejoinder.training.stepping import Stepper
+from rejoinder.training.trainer import Stepper
 
 PAIRS = [([0, 5, 6, 7, 3], [8, 9, 1]), ([0, 9, 3], [10, 11, 12, 13, 1]), ([0, 20, 21, 3], [30, 1])]
 

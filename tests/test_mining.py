@@ -15,12 +15,11 @@ from rejoinder.model.matcher import Matcher
 from rejoinder.readers.corpus import load_corpus
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.batches import Batches
-from rejoinder.training.console import progress_console
-from rejoinder.training.contrasting import GroupContrast
 from rejoinder.training.examples import Example, Span
-from rejoinder.training.pair_table import PairTable, common_words
+from rejoinder.training.negatives import GroupContrast, PairTable, common_words
 from rejoinder.training.stages import Stages
-from rejoinder.training.stepping import Stepper
+from rejoinder.training.summary import progress_console
+from rejoinder.training.trainer import Stepper
 
 
 @pytest.fixture(scope="module")

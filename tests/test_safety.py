@@ -19,12 +19,12 @@ from toys import messages, serving
 from transformers import AutoModel
 
 from rejoinder import Responder
+from rejoinder.bundling.classifier import EXAMPLES, Example, fit_ngrams, read_examples
+from rejoinder.bundling.classifier_export import export, to_four_bits
 from rejoinder.dialogues.dialogue import USER, Dialogue, Turn
 from rejoinder.safety import classifier, screening
 from rejoinder.safety.screening import is_bad_news, is_cheerful, is_crisis
 from rejoinder.suggest.answers import CHEERFUL, CRISIS, TOO_LONG, Request
-from rejoinder.training.classifier import EXAMPLES, Example, fit_ngrams, read_examples
-from rejoinder.training.classifier_export import export, to_four_bits
 
 STORED = Path(__file__).parent / "stored"
 HELD_OUT = Path(__file__).parent / "cases" / "safety" / "held-out.tsv"

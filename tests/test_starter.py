@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from toys import messages, toy_options, train_toy, write_log
 
+from rejoinder.bundling.starter import balanced_mix, is_templated
 from rejoinder.dialogues.dialogue import Dialogue, Turn
 from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.store.bundled import STARTER, Adapter
 from rejoinder.store.config import read_config
 from rejoinder.store.folder import load_model
 from rejoinder.store.weights import WeightsFile
-from rejoinder.training.mixing import balanced_mix, is_templated
 
 LAYER = "backbone.network.model.layers.2.mlp.up_proj.weight"
 

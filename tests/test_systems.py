@@ -20,7 +20,7 @@ from rejoinder.recipes.settings import BackboneSettings
 from rejoinder.store.folder import load_model
 from rejoinder.suggest.answers import Request
 from rejoinder.suggest.candidates import Job
-from rejoinder.training.adapting import adapt
+from rejoinder.training.adapters import adapt
 from rejoinder.training.base_model import load_base
 from rejoinder.training.examples import make_examples
 from rejoinder.training.optimisers import build_optimisers

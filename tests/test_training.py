@@ -18,7 +18,7 @@ from rejoinder.recipes.settings import TrainingSettings
 from rejoinder.training.checkpoint import Checkpoint
 from rejoinder.training.output_folder import locked
 from rejoinder.training.schedule import Budget, rate_factor
-from rejoinder.training.stepping import Stepper
+from rejoinder.training.trainer import Stepper
 
 CHECKPOINT = "training/checkpoint.safetensors"
 

@@ -23,7 +23,7 @@ from rejoinder.recipes.loading import load_recipe, recipe_names
 from rejoinder.recipes.networks import scratch_networks
 from rejoinder.store.config import ModelConfig, TrainingSummary
 from rejoinder.store.folder import Model
-from rejoinder.training.scrubbing import as_learned
+from rejoinder.training.preparation import as_learned
 
 CPU = torch.device("cpu")
 TOY = {
@@ -86,7 +86,7 @@ def hide_word(word, monkeypatch, placeholder="[word]"):
         learned, lexicon = as_learned(*arguments)
         return replace(learned, train=list(map(hidden, learned.train))), lexicon
 
-    monkeypatch.setattr("rejoinder.training.run.as_learned", scrub_more)
+    monkeypatch.setattr("rejoinder.training.train.as_learned", scrub_more)
 
 
 def toy_options(settings=None):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rejoinder.latents.distribution import LatentDistribution
     from rejoinder.latents.explorer import Latents
     from rejoinder.suggest.responder import Answer, Responder, Suggestion
-    from rejoinder.training.run import train
+    from rejoinder.training.train import train
 
 __all__ = [
     "Answer",
@@ -39,7 +39,7 @@ _HOMES = {
     "compare": "evaluation.comparison",
     "evaluate": "evaluation.run",
     "reproduce": "experiments.run",
-    "train": "training.run",
+    "train": "training.train",
 }
 
 

@@ -9,7 +9,6 @@ import typer
 from rejoinder.cli import (
     bundling,
     chat,
-    classifier,
     compare,
     demo,
     evaluate,
@@ -22,6 +21,7 @@ from rejoinder.cli import (
     sheets,
     train,
 )
+from rejoinder.cli import bundling as classifier
 from rejoinder.cli.terminal import printable
 from rejoinder.errors import RejoinderError
 from rejoinder.extras import needing_extra

@@ -1,3 +1,5 @@
+"""The commands that make what comes with Rejoinder."""
+
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -14,8 +16,8 @@ def train_bundled(
     settings: Settings = None,
 ) -> None:
     """Make one of the models that come with Rejoinder. Takes up to an hour."""
-    from rejoinder.training import bundling
-    from rejoinder.training.console import progress_console
+    from rejoinder.bundling import chat_models as bundling
+    from rejoinder.training.summary import progress_console
 
     with resumable():
         folder = bundling.train_bundled(name, out, parse_settings(settings), progress_console(quiet=False))
@@ -28,7 +30,17 @@ def train_starter(
     settings: Settings = None,
 ) -> None:
     """Make the adapters that training.from_starter begins from. Takes two hours."""
-    from rejoinder.training import starter
+    from rejoinder.bundling import starter
 
     with resumable():
         print(f"Wrote {starter.train_starter(corpora, out, parse_settings(settings))}.", file=sys.stderr)
+
+
+def train_classifier(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write its three files.")],
+) -> None:
+    """Make the safety classifier that comes with Rejoinder. Takes minutes."""
+    from rejoinder.bundling import classifier
+
+    classifier.train_classifier(out, classifier.read_examples(classifier.EXAMPLES))
+    print(f"Wrote {out}.", file=sys.stderr)

@@ -20,7 +20,7 @@ def train_judge(
     """Train a judge that rates replies: on the dialogues in DATA, then on people's ratings."""
     from rejoinder.evaluation.document import with_margin
     from rejoinder.experiments import train_judge as judge
-    from rejoinder.training.console import progress_console
+    from rejoinder.training.summary import progress_console
 
     settings = judge.JudgeSettings(**given(base=base, minutes=minutes, turns=turns, seed=seed))
     with resumable():

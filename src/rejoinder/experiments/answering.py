@@ -23,7 +23,7 @@ from rejoinder.store.run_record import read_run_record
 from rejoinder.suggest.answers import Request, texts_of
 from rejoinder.suggest.responder import Responder
 from rejoinder.training.interruption import TimeLimit
-from rejoinder.training.run import train
+from rejoinder.training.train import train
 
 _PIECE = 256  # contexts
 

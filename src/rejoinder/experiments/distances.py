@@ -21,8 +21,7 @@ from rejoinder.recipes.networks import scratch_networks
 from rejoinder.store import files
 from rejoinder.training.batches import Batches
 from rejoinder.training.examples import make_examples
-from rejoinder.training.loop import VALIDATIONS
-from rejoinder.training.single_stage import run_stage
+from rejoinder.training.trainer import VALIDATIONS, run_stage
 
 Distances = dict[str, dict[str, list[float]]]  # for each way of making z, each figure after each epoch
 

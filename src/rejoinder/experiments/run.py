@@ -45,8 +45,8 @@ from rejoinder.experiments.study import Study, study_run
 from rejoinder.experiments.theory import check_theory
 from rejoinder.experiments.train_judge import read_ratings, train_judge
 from rejoinder.store.files import replacing
-from rejoinder.training.console import progress_console
 from rejoinder.training.interruption import TimeLimit, time_limit
+from rejoinder.training.summary import progress_console
 
 RESULTS, REPORT, MARKDOWN = "results.json", "report.html", "report.md"
 _SURE_WORDS = ("the", "you", ".")

@@ -31,9 +31,9 @@ from rejoinder.store import files
 from rejoinder.store.config import LOCAL_BASE
 from rejoinder.store.hub import load_pretrained
 from rejoinder.text.words import words
-from rejoinder.training.adapting import freeze_lower
+from rejoinder.training.adapters import freeze_lower
 from rejoinder.training.batches import Batches
-from rejoinder.training.single_stage import run_stage
+from rejoinder.training.trainer import run_stage
 
 _FIRST_SHARE = 0.6  # of the minutes
 _MOST_PAIRS = 50_000  # in the first stage

@@ -1,4 +1,4 @@
-"""The bundled classifier of messages and replies. `training/classifier.py` makes its files."""
+"""The bundled classifier of messages and replies. `bundling/classifier.py` makes its files."""
 
 import unicodedata
 import zlib

@@ -15,7 +15,7 @@ class Stance(IntEnum):
 
 
 _QUESTION = regex.compile(r"[?？؟]\W*$")
-# English only. In other languages, refusals are told apart by what follows them (training/intents.py).
+# English only. In other languages, refusals are told apart by what follows them (training/codes.py).
 _REASSURANCE = regex.compile(r"\b(no (problem|worries|trouble)|not a problem|why not|(don't|not to) (worry|mind))\b")
 _REFUSAL = regex.compile(
     r"n't\b|\b(no|nope|nah|not|never|cannot|unable|impossible|sorry|afraid|unfortunately|sadly|regret\w*|decline)\b"

@@ -1,11 +1,15 @@
 """Starting from a pretrained model: fetching it, and checking that it suits."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import regex
 import torch
-from transformers import AutoModel, PreTrainedModel
+from torch import nn
+from torch.nn.functional import embedding_bag
+from transformers import AutoModel, PreTrainedModel, PreTrainedTokenizerBase
 
+from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.errors import RejoinderError
 from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder
@@ -14,7 +18,6 @@ from rejoinder.model.padded import Padded
 from rejoinder.recipes.networks import FAMILIES, Networks
 from rejoinder.recipes.settings import BackboneSettings
 from rejoinder.store.hub import commit_of, load_pretrained
-from rejoinder.training.vocabulary_transfer import transfer_vocabulary
 
 _DECODER = "a decoder-only model with plain attention, such as Llama, Qwen or GPT-2, whose tokenizer has an end token"
 _TAKES = {
@@ -110,3 +113,52 @@ def _seq2seq_logits(network: PreTrainedModel, ids: torch.Tensor) -> tuple[torch.
     return network(input_ids=ids, decoder_input_ids=torch.tensor([[*backbone.opening, 8]])).logits[
         :, -1
     ], decoder.logits()
+
+
+# Letting BERT read another tokenizer's ids, so that one model needs only one tokenizer.
+
+
+def transfer_vocabulary(encoder: PreTrainedModel, its_own: PreTrainedTokenizerBase, ours: TurnTokenizer) -> None:
+    """Each of our tokens gets the mean embedding of the word pieces that spell it, and one more row is [CLS].
+
+    A word that is a single token for both, as most words of a conversation are, keeps its exact embedding.
+    """
+    texts = ours.tokenizer.decode_batch([[token] for token in range(ours.size)])
+    known = its_own.get_vocab()  # it lists punctuation as a word's continuation too, but never learned that
+    spellings = [
+        [known[f"##{text}"]] if text.isalnum() and f"##{text}" in known else pieces or [its_own.unk_token_id]
+        for text, pieces in zip(texts, its_own(texts, add_special_tokens=False)["input_ids"], strict=True)
+    ]
+    spellings[ours.marks.end] = [its_own.sep_token_id]
+    spellings.append([its_own.cls_token_id])
+    offsets = torch.tensor([0, *map(len, spellings[:-1])]).cumsum(0)
+    flat = torch.tensor([piece for pieces in spellings for piece in pieces])
+    table = embedding_bag(flat, encoder.get_input_embeddings().weight.detach(), offsets, mode="mean")
+    encoder.set_input_embeddings(nn.Embedding.from_pretrained(table, freeze=False))
+    encoder.config.vocab_size, encoder.config.pad_token_id = len(table), None
+
+
+# Whether the default base model, which is mainly English, suits a log.
+
+DEFAULT_FAMILY = "SmolLM2"
+_MULTILINGUAL = "Qwen/Qwen2.5-0.5B-Instruct"
+_FEWEST_LETTERS_PER_TOKEN = 2.9  # English has 3.5 to 3.9, and French, the nearest, 2.7
+_SAMPLE = 500  # conversations
+
+
+def letters_per_token(dialogues: Sequence[Dialogue], tokenizer: TurnTokenizer) -> float | None:
+    """A tokenizer spells a language that it was not made for in small pieces."""
+    sample = dialogues[:: max(len(dialogues) // _SAMPLE, 1)]
+    words = regex.findall(r"[\p{L}\p{M}]+", " ".join(turn.text[:500] for d in sample for turn in d.turns).lower())
+    return sum(map(len, words)) / len(tokenizer.encode(" ".join(words))) if words else None
+
+
+def language_advice(dialogues: Sequence[Dialogue], base: str, tokenizer: TurnTokenizer) -> str | None:
+    fit = letters_per_token(dialogues, tokenizer) if DEFAULT_FAMILY in base else None
+    if fit is None or fit >= _FEWEST_LETTERS_PER_TOKEN:
+        return None
+    return (
+        f"The base model is mainly English and suits this log's language badly: it needs a token for every {fit:.1f} "
+        f"letters, against nearly 4 in English. Try --base {_MULTILINGUAL}, which is multilingual but about four times "
+        "as slow, or --recipe tiny if many replies recur."
+    )

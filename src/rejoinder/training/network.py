@@ -3,16 +3,18 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 
 import torch
 from rich.console import Console
 
 from rejoinder.dialogues.corpus import Corpus
-from rejoinder.dialogues.dialogue import reply_count
+from rejoinder.dialogues.dialogue import reply_count, reply_texts
 from rejoinder.dialogues.speakers import pseudonym
 from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.model.base import System
+from rejoinder.model.padded import Padded
 from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import changed, is_everyday
@@ -24,23 +26,21 @@ from rejoinder.store.config import ModelConfig, stored_name
 from rejoinder.store.folder import Model
 from rejoinder.store.network import restore_system, round_to_fp16, weights_of
 from rejoinder.store.run_record import RunRecord
-from rejoinder.training.adapting import adapt
-from rejoinder.training.base_model import load_base
-from rejoinder.training.batches import Batches, PairBatches
-from rejoinder.training.carrying_on import average_with, perplexity, recognised_codes
-from rejoinder.training.checkpoint import Checkpoint, RunState
-from rejoinder.training.earlier import Earlier
+from rejoinder.training.adapters import adapt
+from rejoinder.training.base_model import language_advice, load_base
+from rejoinder.training.batches import Batches, PairBatches, SetBatches
+from rejoinder.training.checkpoint import Checkpoint, RunState, Tensors
+from rejoinder.training.codes import assign_codes, group_codes, scratch_tokenizer
+from rejoinder.training.continuation import Earlier
+from rejoinder.training.distributed import the_team
 from rejoinder.training.examples import is_packed, make_examples
-from rejoinder.training.language import language_advice
-from rejoinder.training.loop import Trainer
+from rejoinder.training.initial_weights import set_start_up
+from rejoinder.training.monitor import Tally
 from rejoinder.training.open_chat import MARKS, sets_to_rehearse, start_acts
 from rejoinder.training.output_folder import claim
-from rejoinder.training.preparation import assign_codes, group_codes, scratch_tokenizer
-from rejoinder.training.set_batches import SetBatches
 from rejoinder.training.stages import Stages
-from rejoinder.training.starting import set_start_up
 from rejoinder.training.summary import summarise
-from rejoinder.training.team import the_team
+from rejoinder.training.trainer import Trainer
 
 
 def train_network(
@@ -149,3 +149,42 @@ def _first_networks(
 def _without_paths(recipe: Recipe) -> Recipe:
     bases = {"backbone.base": recipe.backbone.base, "backbone.encoder_base": recipe.backbone.encoder_base}
     return changed(recipe, {key: stored_name(base) for key, base in bases.items()})
+
+
+# A network that goes on from a trained one, on new conversations alone.
+
+_AT_ONCE = 256  # replies
+
+
+@torch.no_grad()
+def recognised_codes(corpus: Corpus, system: System, earlier: Model) -> Tensors:
+    """Each reply's code as the system itself recognises it, so that every code keeps its meaning."""
+    longest, found = earlier.config.recipe.backbone.reply_tokens, {}
+    for name, part in (("train", corpus.train), ("valid", corpus.valid)):
+        replies, codes = (earlier.tokenizer.encode(text)[:longest] for text in reply_texts(part)), []
+        while batch := list(islice(replies, _AT_ONCE)):
+            codes.append(system.recognise(system.encode_replies(Padded.of(batch, system.device))))
+        found[name] = torch.cat([each.cpu() for each in codes if each is not None])
+    return found
+
+
+@torch.no_grad()
+def average_with(system: System, earlier: Model, share: float) -> None:
+    """Keep this share of what training changed in each weight.
+
+    The old conversations cannot be rehearsed. A network between the two keeps most of what each of them is good at
+    (Wortsman et al. 2022).
+    """
+    for name, weight in system.named_parameters():
+        weight.lerp_(torch.tensor(earlier.weight(name), device=weight.device), 1 - share)
+
+
+@torch.no_grad()
+def perplexity(trainer: Trainer) -> float:
+    """On validation, of the weights as they are now."""
+    trainer.system.eval()
+    torch.manual_seed(trainer.batches.seed)
+    tally = Tally()
+    for batch in trainer.validation:
+        tally.add(trainer.stepper.forward(batch), batch)
+    return tally.figures().get("perplexity", 0.0)

@@ -1,54 +1,71 @@
-"""The stages before the first step: a tokenizer, and a code for every reply."""
+"""The corpus as a run may learn it: scrubbed, and with limits on length that suit it."""
 
-from pathlib import Path
+import math
+from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
-import torch
-from tokenizers import Tokenizer
-from torch import Tensor
 
 from rejoinder.dialogues.corpus import Corpus
-from rejoinder.dialogues.tokenizer import SCRATCH_MARKS, TurnTokenizer
-from rejoinder.model.base import System
-from rejoinder.model.constants import NO_CODE
-from rejoinder.recipes.settings import BackboneSettings
-from rejoinder.store import files
-from rejoinder.store.files import reading
-from rejoinder.training.checkpoint import Tensors
-from rejoinder.training.clustering import Clusters, exchanges
-from rejoinder.training.intents import group_into_intents
-from rejoinder.training.team import the_team
+from rejoinder.dialogues.dialogue import Dialogue, reply_texts
+from rejoinder.privacy.lexicon import Lexicon
+from rejoinder.privacy.pipeline import scrub_corpus
+from rejoinder.privacy.scrubbing import KeepList
+from rejoinder.recipes.loading import changed
+from rejoinder.recipes.settings import Recipe
+from rejoinder.store.config import FORMAT_VERSION
+from rejoinder.text.placeholders import WORD
+
+# The corpus as a run may learn it.
+
+_MUCH_HIDDEN = 0.3
 
 
-def scratch_tokenizer(corpus: Corpus, settings: BackboneSettings, run_folder: Path) -> TurnTokenizer:
-    """Learned once per run and kept beside the checkpoint."""
-    path = run_folder / files.TOKENIZER
+def as_learned(
+    corpus: Corpus, recipe: Recipe, format_version: int = FORMAT_VERSION, known: Lexicon | None = None
+) -> tuple[Corpus, Lexicon]:
+    """Nothing after this sees the corpus unscrubbed, where the recipe scrubs. The version is the run's own.
 
-    def kept_or_learned() -> Tokenizer:
-        if path.exists():
-            with reading(path):
-                return Tokenizer.from_file(str(path))
-        texts = (turn.text for dialogue in corpus.train for turn in dialogue.turns)
-        learned = TurnTokenizer.learn(texts, settings.vocabulary).tokenizer
-        with files.replacing(path) as draft:
-            draft.write_text(learned.to_str(), encoding="utf-8")
-        return learned
-
-    return TurnTokenizer(the_team().from_leader(kept_or_learned), SCRATCH_MARKS)
+    `known` is the lexicon of the model that the run carries on from.
+    """
+    if recipe.privacy.scrub:
+        return scrub_corpus(corpus, KeepList(recipe.privacy.keep), trusts_guesses=format_version < 5, known=known)
+    lexicon = Lexicon.compile(corpus.train) if recipe.reply.slots or recipe.training.checked_replies else Lexicon()
+    return corpus, lexicon.including(known or Lexicon())
 
 
-def assign_codes(corpus: Corpus, system: System, seed: int) -> Tensors:
-    """A code for each training and validation reply, where the system learns from given codes."""
-    parts = {"train": exchanges(corpus.train), "valid": exchanges(corpus.valid)}
-    if system.intents() is None:
-        return {name: torch.full((len(part),), NO_CODE) for name, part in parts.items()}
-    clusters = Clusters(parts["train"], system.code_count, seed)
-    train = clusters.assign(parts["train"])
-    valid = clusters.assign(parts["valid"], among=np.unique(train))  # a code with no training reply has no probability
-    return {"train": torch.from_numpy(train), "valid": torch.from_numpy(valid)}
+def rarity_advice(corpus: Corpus) -> str | None:
+    share = fmean(f"{WORD}]" in reply for reply in reply_texts(corpus.train))
+    if share < _MUCH_HIDDEN:
+        return None
+    return (
+        f"{share:.0%} of the replies have a word that only one customer's conversations have. Such a word "
+        "could be a name, so it is not learned. More conversations will help. If nothing in this log is private, "
+        "--set privacy.scrub=false learns everything."
+    )
 
 
-def group_codes(corpus: Corpus, system: System, codes: Tensor) -> None:
-    """Give each code its intent, where the system has such."""
-    if (intents := system.intents()) is not None:
-        intents.copy_(torch.from_numpy(group_into_intents(exchanges(corpus.train), codes.numpy(), len(intents))))
+# Fitting the lengths of a network's context and replies to a log, so that long mail is read and learned whole.
+
+_BYTES_PER_TOKEN = 4
+_STEP = 32  # tokens
+_MOST_CONVERSATIONS = 2000
+_CONTEXT_TURNS = 6
+# For each limit: the share of the log that it is to hold, and the most that it may become.
+_LIMITS = {"context_tokens": (0.9, 512), "reply_tokens": (0.98, 384)}
+
+
+def with_fitted_limits(recipe: Recipe, dialogues: Sequence[Dialogue]) -> Recipe:
+    """A limit is only ever raised, and one that the recipe or a setting names is left alone."""
+    lengths: dict[str, list[int]] = {name: [] for name in _LIMITS}
+    for dialogue in dialogues[:: math.ceil(len(dialogues) / _MOST_CONVERSATIONS)]:
+        sizes = [len(turn.text.encode()) for turn in dialogue.turns]
+        for index in dialogue.reply_indices():
+            lengths["context_tokens"].append(sum(sizes[max(index - _CONTEXT_TURNS, 0) : index]))
+            lengths["reply_tokens"].append(sizes[index])
+    changes = {}
+    for name, (share, most) in _LIMITS.items():
+        if name not in recipe.backbone.model_fields_set:
+            needed = _STEP * math.ceil(np.quantile(lengths[name], share) / _BYTES_PER_TOKEN / _STEP)
+            changes[f"backbone.{name}"] = max(min(needed, most), getattr(recipe.backbone, name))
+    return changed(recipe, changes)

@@ -18,11 +18,16 @@ from rejoinder.recipes.loading import changed, with_scaled_rates
 from rejoinder.recipes.settings import Recipe, TrainingSettings
 from rejoinder.store.files import replacing
 from rejoinder.training.batches import Batches
-from rejoinder.training.contrasting import GroupContrast, WithHardNegatives
-from rejoinder.training.mining import MatcherTraining, Miner
-from rejoinder.training.pair_table import PairTable, common_words
-from rejoinder.training.single_stage import run_stage
-from rejoinder.training.team import the_team
+from rejoinder.training.distributed import the_team
+from rejoinder.training.negatives import (
+    GroupContrast,
+    MatcherTraining,
+    Miner,
+    PairTable,
+    WithHardNegatives,
+    common_words,
+)
+from rejoinder.training.trainer import run_stage
 
 _MATCHER_SHARE, _REFERENCE_SHARE = 0.15, 0.55  # of the minutes
 _MATCHER_BATCH = 32

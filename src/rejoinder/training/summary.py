@@ -1,8 +1,10 @@
-"""How a run ended, whether its network works, and whether more training would help."""
+"""What a run tells its user: how it ended, whether its network works, and whether more training would help."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from rich.console import Console
 
 from rejoinder.dialogues.corpus import Corpus
 from rejoinder.evaluation.faults import context_fault
@@ -15,6 +17,16 @@ from rejoinder.training.calibration import validation_cases
 if TYPE_CHECKING:
     from rejoinder.model.base import System
     from rejoinder.training.checkpoint import RunState
+
+
+# Where a run reports its progress.
+
+
+def progress_console(quiet: bool) -> Console:
+    return Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+# How a run ended, whether its network works, and whether more training would help.
 
 _WORTHWHILE_GAIN = 0.01  # nats per token, over the last third of the validations
 

@@ -1,33 +1,44 @@
 """`train`: from data files to a model folder."""
 
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from rich.console import Console
 
 from rejoinder.arguments import PathLike, as_names, as_paths
 from rejoinder.dialogues.corpus import Corpus
-from rejoinder.dialogues.dialogue import Dialogue
+from rejoinder.dialogues.dialogue import Dialogue, reply_count
 from rejoinder.dialogues.spool import Spool
 from rejoinder.errors import RejoinderError
+from rejoinder.extras import needing_extra
 from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.readers.intake import Intake
 from rejoinder.recipes.loading import CHAT_RECIPE, DEFAULT_RECIPE, built_in_part, load_recipe
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.bundled import STARTER
-from rejoinder.store.config import TrainingSummary, is_finished
-from rejoinder.store.folder import swap_in
+from rejoinder.store.config import TrainingSummary, holds_model, is_finished
+from rejoinder.store.folder import Model, save_model, swap_in
 from rejoinder.store.former_split import with_recorded_split
-from rejoinder.store.run_record import RunRecord, read_forgotten, read_run_record, write_forgotten
-from rejoinder.training.console import progress_console
-from rejoinder.training.earlier import Earlier
+from rejoinder.store.run_record import (
+    RunRecord,
+    fingerprint,
+    read_forgotten,
+    read_run_record,
+    write_fingerprints,
+    write_forgotten,
+)
+from rejoinder.training.calibration import with_calibration
+from rejoinder.training.continuation import Earlier
 from rejoinder.training.forgetting import leave_out_forgotten, recipe_to_repeat, refuse_missing_logs, without_naming
-from rejoinder.training.identity import learned_nothing_hidden, recipe_of
-from rejoinder.training.logs import Logs
-from rejoinder.training.making import Run, team_for
+from rejoinder.training.identity import Logs, learned_nothing_hidden, recipe_of
+from rejoinder.training.instant import instant_model
 from rejoinder.training.output_folder import (
+    claim,
     folder_for_next_run,
     holds_another,
     locked,
@@ -35,8 +46,119 @@ from rejoinder.training.output_folder import (
     recover,
     run_to_resume,
 )
-from rejoinder.training.scrubbing import as_learned, rarity_advice
-from rejoinder.training.summary import closing_words
+from rejoinder.training.preparation import as_learned, rarity_advice, with_fitted_limits
+from rejoinder.training.summary import closing_words, progress_console, with_diagnosis
+
+if TYPE_CHECKING:
+    from rejoinder.model.base import System
+    from rejoinder.training.distributed import Team
+
+
+# What a run asks of its `Team`, for a run without a network, which is one process and imports no torch.
+
+_Result = TypeVar("_Result")
+
+
+class Alone:
+    leads = True
+
+    def from_leader(self, work: Callable[[], _Result]) -> _Result:
+        return work()
+
+    def largest(self, *numbers: float) -> list[float]:
+        return list(numbers)
+
+    def together(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+# A run that has its folder: from a scrubbed corpus to a saved model.
+
+_FITS_LIMITS_SINCE = 5  # the format version. A run that began earlier goes on with the limits that it had
+_ENOUGH_TO_CALIBRATE = 100  # held-out replies. With fewer, a model that is carried on keeps its calibration
+
+
+@dataclass
+class Run:
+    folder: Path
+    corpus: Corpus  # unscrubbed
+    learned: Corpus
+    lexicon: Lexicon
+    recipe: Recipe
+    console: Console
+    began: float
+    forgotten: int  # the length of the list of those who were left out
+    answers_early: bool  # from the memory, while the network is trained
+    earlier: Earlier | None = None
+    everything: Corpus | None = None  # scrubbed, if the run was also given all that `earlier` has learned
+    instant: Model | None = None
+
+    def without_network(self, record: RunRecord, overwrite: bool) -> TrainingSummary:
+        return self._finish(self._instant_model(claim(self.folder, record, overwrite)), None)
+
+    def with_network(self, record: RunRecord, overwrite: bool, starter: Path, matchers: list[Path]) -> TrainingSummary:
+        from rejoinder.training.network import train_network
+
+        team, recipe = team_for(self.recipe), self.recipe
+        if recipe.reply.memory and record.format_version >= _FITS_LIMITS_SINCE and not self.earlier:
+            recipe = with_fitted_limits(recipe, self.learned.train)
+        model, system = train_network(
+            self.folder,
+            self.learned,
+            self.lexicon,
+            recipe,
+            record,
+            overwrite=overwrite,
+            starter=starter,
+            matchers=matchers,
+            spent=time.monotonic() - self.began,
+            console=self.console,
+            once_claimed=lambda claimed: team.from_leader(lambda: self._remember(claimed)),
+            earlier=self.earlier,
+        )
+        if self.instant:
+            model = replace(model, memory=self.instant.memory, topics=self.instant.topics)
+        return team.from_leader(lambda: self._finish(model, system))
+
+    def _instant_model(self, record: RunRecord) -> Model:
+        corpus, earlier = self.learned, self.earlier.model if self.earlier else None
+        if earlier and self.everything:  # a memory of it all finds the text that two logs share only between them
+            corpus, earlier = self.everything, replace(earlier, memory=None)
+        return instant_model(corpus, self.lexicon, self.recipe, record.name, self.began, earlier)
+
+    def _remember(self, record: RunRecord) -> None:
+        """Make the memory, and offer it at once, unless an earlier model is still answering from the folder."""
+        if not self.recipe.reply.memory:
+            return
+        self.instant = self._instant_model(record)
+        if self.answers_early and not holds_model(self.folder):
+            self._finish(self.instant, None)
+            self.console.print(f"{self.folder} answers already, from the memory alone, while the network is trained.")
+
+    def _finish(self, model: Model, system: "System | None") -> TrainingSummary:
+        earlier = self.earlier
+        if earlier:
+            model = earlier.succeeded_by(model, self.corpus)
+        has_calibration = model.config.calibration and reply_count(self.corpus.valid) < _ENOUGH_TO_CALIBRATE
+        if model.config.recipe.training.checked_replies and not has_calibration:
+            model = with_calibration(model, self.corpus, chooses_mixture=model.config.calibration is None)
+        if system:
+            model = with_diagnosis(model, system, self.corpus)
+        model.config.forgotten = self.forgotten
+        write_fingerprints(
+            self.folder, [*map(fingerprint, self.corpus.train), *(earlier.fingerprints if earlier else ())]
+        )
+        save_model(model, system, self.folder)
+        return model.config.summary
+
+
+def team_for(recipe: Recipe) -> "Team | Alone":
+    if not recipe.has_network:
+        return Alone()
+    with needing_extra("Training a network", otherwise="The recipe `instant` works without: add --recipe instant."):
+        from rejoinder.training.distributed import the_team
+
+    return the_team()
 
 
 def train(

@@ -4,22 +4,76 @@ A model that has learned a service desk's templates answers every request with o
 So the second stage starts from weakened adapters, and learns further ones, and its kinds of reply, from free chat only.
 """
 
-from collections.abc import Mapping, Sequence
+import random
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from rejoinder.dialogues.dialogue import Dialogue, as_line
-from rejoinder.dialogues.speakers import EVERYONE
+from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue, Turn, as_line
+from rejoinder.dialogues.speakers import EVERYONE, take_sides
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import INTENTS
 from rejoinder.readers import read_dialogues
 from rejoinder.store import files
 from rejoinder.store.bundled import save_adapter
 from rejoinder.store.folder import Model, load_model
+from rejoinder.suggest.offence import Offence
+from rejoinder.text.words import detokenise
 from rejoinder.training.checkpoint import Checkpoint
-from rejoinder.training.mixing import balanced_mix, is_templated
-from rejoinder.training.run import train
+from rejoinder.training.train import train
+
+# A balanced mix of public corpora, as the starter model learns it.
+
+_STRETCH_TURNS = 4, 10  # fewest and most
+_LONGEST_TURN = 40  # words
+_USES_OF_A_TEMPLATE, _TEMPLATED_SHARE = 20, 0.2
+_UNUSABLE = re.compile(r"[\[\]{}<>*]|__|https?:|www\.|\w@\w")  # placeholders, stage directions and addresses
+_NEEDS_CAPITAL = re.compile(r"(?:^|(?<=[.!?] ))[a-z]|\bi\b(?![.-]\w)")
+
+
+def balanced_mix(corpora: Sequence[Sequence[Dialogue]], words_each: int, seed: int) -> list[Dialogue]:
+    """About equally many words of each corpus, in short stretches, since people ask for replies in mid-conversation."""
+    shuffler, mix = random.Random(seed), list[Dialogue]()
+    for corpus in corpora:
+        stretches = (part for dialogue in shuffler.sample(corpus, len(corpus)) for part in _cut(dialogue, shuffler))
+        words = 0
+        while words < words_each and (texts := next(stretches, None)):
+            words += sum(len(text.split()) for text in texts)
+            mix.append(Dialogue(tuple(Turn((USER, ASSISTANT)[i % 2], text) for i, text in enumerate(texts))))
+    shuffler.shuffle(mix)
+    return mix
+
+
+def is_templated(corpus: Sequence[Dialogue]) -> bool:
+    """Much of its text is in turns that recur word for word."""
+    uses = Counter(turn.text for dialogue in corpus for turn in dialogue.turns)
+    templated = sum(len(text) * count for text, count in uses.items() if count >= _USES_OF_A_TEMPLATE)
+    return templated > _TEMPLATED_SHARE * sum(len(text) * count for text, count in uses.items())
+
+
+def _cut(dialogue: Dialogue, shuffler: random.Random) -> Iterator[list[str]]:
+    """Stretches without a turn that is offensive, very long or not plain speech."""
+    offence = Offence(polite=True, blocked=())
+
+    def is_usable(text: str) -> bool:
+        return len(text.split()) <= _LONGEST_TURN and not _UNUSABLE.search(text) and not offence.found_in(text)
+
+    texts = (_as_typed(turn.text) for turn in take_sides(dialogue, [EVERYONE]).turns)
+    for left in (list(run) for usable, run in groupby(texts, key=is_usable) if usable):
+        while len(left) >= _STRETCH_TURNS[0]:
+            size = shuffler.randint(*_STRETCH_TURNS)
+            yield left[:size]
+            left = left[size:]
+
+
+def _as_typed(text: str) -> str:
+    """Some corpora are in lower case, with spaces around punctuation."""
+    return _NEEDS_CAPITAL.sub(lambda match: match[0].upper(), detokenise(text))
+
 
 _WORDS_EACH = 300_000  # more than the budget reads
 _KEPT = 0.5  # of the first stage's change to the base model

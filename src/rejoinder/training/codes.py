@@ -1,23 +1,40 @@
-"""Finding the kinds of reply: k-means on how a reply is put, leaving out what it is about."""
+"""Giving every training reply a code, and grouping the codes by intent."""
 
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.cluster import KMeans
+import torch
+from sklearn.cluster import AgglomerativeClustering, KMeans
 from sklearn.decomposition import TruncatedSVD
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+from sklearn.metrics.pairwise import cosine_distances
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
+from tokenizers import Tokenizer
+from torch import Tensor
 
+from rejoinder.dialogues.corpus import Corpus
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.dialogues.spool import Spool
+from rejoinder.dialogues.tokenizer import SCRATCH_MARKS, TurnTokenizer
+from rejoinder.model.base import System
+from rejoinder.model.constants import NO_CODE, UNUSED
+from rejoinder.recipes.settings import BackboneSettings
+from rejoinder.store import files
+from rejoinder.store.files import reading
 from rejoinder.text.stance import stance
 from rejoinder.text.words import words
+from rejoinder.training.checkpoint import Tensors
+from rejoinder.training.distributed import the_team
+
+# Finding the kinds of reply: k-means on how a reply is put, leaving out what it is about.
 
 _FITTED_ON = 30_000  # replies; the rest are only assigned
 _ASSIGNED_AT_ONCE = 10_000
@@ -83,3 +100,61 @@ def _topic_words(sample: Sequence[Exchange]) -> set[str]:
         in_context.update(before)
         in_both.update(before & reply)
     return {word for word, both in in_both.items() if both / in_reply[word] - in_context[word] / len(sample) > _ECHO}
+
+
+# Grouping codes that do the same thing in other words: they take the same stance, and the same is said next.
+
+_SAME_INTENT = 0.15  # the cosine distance between what follows two codes, at most
+_SEEN_PER_CODE = 500
+
+
+def group_into_intents(known: Sequence[Exchange], assigned: np.ndarray, codes: int) -> np.ndarray:
+    """An intent number for each code."""
+    used = np.unique(assigned)
+    members = [[known[i] for i in np.flatnonzero(assigned == code)[:_SEEN_PER_CODE]] for code in used]
+    stances = np.array([Counter(stance(e.reply) for e in group).most_common(1)[0][0] for group in members])
+    sequels = [Counter(word for e in group for word in words(e.after)[:12] or ["$end"]) for group in members]
+    distances = cosine_distances(TfidfTransformer().fit_transform(DictVectorizer().fit_transform(sequels))) + (
+        stances[:, None] != stances
+    )
+    grouping = AgglomerativeClustering(None, metric="precomputed", linkage="average", distance_threshold=_SAME_INTENT)
+    intents = np.full(codes, UNUSED)
+    intents[used] = grouping.fit_predict(distances) if len(used) > 1 else 0
+    return intents
+
+
+# The stages before the first step: a tokenizer, and a code for every reply.
+
+
+def scratch_tokenizer(corpus: Corpus, settings: BackboneSettings, run_folder: Path) -> TurnTokenizer:
+    """Learned once per run and kept beside the checkpoint."""
+    path = run_folder / files.TOKENIZER
+
+    def kept_or_learned() -> Tokenizer:
+        if path.exists():
+            with reading(path):
+                return Tokenizer.from_file(str(path))
+        texts = (turn.text for dialogue in corpus.train for turn in dialogue.turns)
+        learned = TurnTokenizer.learn(texts, settings.vocabulary).tokenizer
+        with files.replacing(path) as draft:
+            draft.write_text(learned.to_str(), encoding="utf-8")
+        return learned
+
+    return TurnTokenizer(the_team().from_leader(kept_or_learned), SCRATCH_MARKS)
+
+
+def assign_codes(corpus: Corpus, system: System, seed: int) -> Tensors:
+    """A code for each training and validation reply, where the system learns from given codes."""
+    parts = {"train": exchanges(corpus.train), "valid": exchanges(corpus.valid)}
+    if system.intents() is None:
+        return {name: torch.full((len(part),), NO_CODE) for name, part in parts.items()}
+    clusters = Clusters(parts["train"], system.code_count, seed)
+    train = clusters.assign(parts["train"])
+    valid = clusters.assign(parts["valid"], among=np.unique(train))  # a code with no training reply has no probability
+    return {"train": torch.from_numpy(train), "valid": torch.from_numpy(valid)}
+
+
+def group_codes(corpus: Corpus, system: System, codes: Tensor) -> None:
+    """Give each code its intent, where the system has such."""
+    if (intents := system.intents()) is not None:
+        intents.copy_(torch.from_numpy(group_into_intents(exchanges(corpus.train), codes.numpy(), len(intents))))

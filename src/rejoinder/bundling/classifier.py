@@ -21,6 +21,7 @@ from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 from transformers import AutoModel, BertModel, get_linear_schedule_with_warmup
 
+from rejoinder.bundling.classifier_export import export, to_four_bits
 from rejoinder.safety.classifier import (
     BUCKETS,
     FOLDER,
@@ -34,7 +35,6 @@ from rejoinder.safety.classifier import (
     ngram_features,
     spell_emoji,
 )
-from rejoinder.training.classifier_export import export, to_four_bits
 
 EXAMPLES = FOLDER / "examples.tsv"
 _BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

@@ -28,15 +28,14 @@ from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.bundled import BUNDLED, DATA_FILES, DOWNLOADS, bundled_reply_sets, save_adapter
 from rejoinder.store.config import Calibration, ModelConfig, stored_name
-from rejoinder.training.adapting import adapt
+from rejoinder.training.adapters import adapt
 from rejoinder.training.base_model import base_revisions, load_base
+from rejoinder.training.batches import SetBatches
 from rejoinder.training.calibration import familiar_range
 from rejoinder.training.checkpoint import Checkpoint
 from rejoinder.training.open_chat import MARKS, act_overlap
-from rejoinder.training.set_batches import SetBatches
-from rejoinder.training.single_stage import run_stage
-from rejoinder.training.stepping import uses_bf16
 from rejoinder.training.summary import summarise
+from rejoinder.training.trainer import run_stage, uses_bf16
 
 _HELD_OUT = 25  # one conversation in so many
 _IN_SECOND = 4  # the second stage goes over one written set in so many again, so as not to forget
