@@ -15,7 +15,7 @@ from benchmarks.timing import compare, fastest
 from benchmarks.workload import CANDIDATES, Workload
 from rejoinder import Responder
 from rejoinder.readers import read_dialogues
-from rejoinder.suggest.answers import texts_of
+from rejoinder.suggest.types import texts_of
 
 _STEPS = 15
 _BANDWIDTH_BYTES = 2**29

@@ -12,7 +12,7 @@ from rejoinder.evaluation.neighbours import KnownReplies
 from rejoinder.evaluation.phrase_lookup import PhraseLookup
 from rejoinder.evaluation.training_data import recorded_training_data
 from rejoinder.readers import read_dialogues
-from rejoinder.suggest.answers import Request
+from rejoinder.suggest.types import Request
 
 
 def against_phrase_lookup(model: Path, data: Path, replies: int) -> None:

@@ -10,7 +10,7 @@ from rejoinder import Responder
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.errors import RejoinderError
 from rejoinder.readers import read_dialogues
-from rejoinder.suggest.answers import Request
+from rejoinder.suggest.types import Request
 
 CONTEXT_TOKENS, CANDIDATES, REPLY_TOKENS = 100, 8, 16
 

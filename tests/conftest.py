@@ -23,7 +23,7 @@ from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.evaluation.overlap.tokens import paper_tokens
 from rejoinder.recipes.loading import load_recipe
-from rejoinder.suggest import meaning
+from rejoinder.suggest import sentence_encoder as meaning
 
 os.environ[meaning.SETTING] = "off"  # for child processes too, so that no result depends on what is downloaded
 

@@ -27,9 +27,8 @@ from rejoinder.server.app import create_app
 from rejoinder.server.guard import Access
 from rejoinder.server.service import Service
 from rejoinder.store import bundled
-from rejoinder.suggest.act_choice import choose_acts
-from rejoinder.suggest.answers import Request
-from rejoinder.suggest.pool import Candidate, Pool
+from rejoinder.suggest.acts import choose_acts
+from rejoinder.suggest.types import Candidate, Pool, Request
 from rejoinder.training import open_chat
 from rejoinder.training.open_chat import act_overlap
 

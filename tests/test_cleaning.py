@@ -12,7 +12,7 @@ from rejoinder.cleaning import clean
 from rejoinder.dialogues.dialogue import Dialogue, Turn, tidy
 from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.recipes.settings import BackboneSettings
-from rejoinder.suggest.conversation import as_dialogue
+from rejoinder.suggest.situation import as_dialogue
 from rejoinder.training.examples import make_examples
 
 SAFETY = Path(__file__).parent / "cases" / "safety"

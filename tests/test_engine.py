@@ -20,7 +20,7 @@ from rejoinder.engine.torch_engine import PlainEngine
 from rejoinder.store.folder import load_model
 from rejoinder.store.network import weights_of
 from rejoinder.store.weights import steady_product
-from rejoinder.suggest.answers import Request, texts_of
+from rejoinder.suggest.types import Request, texts_of
 
 CONTEXTS = [[0, 5, 6, 7, 8, 9, 3], [0, 9, 3], [0, 11, 12, 13, 12, 3], [0, 20, 3]]
 # Rows to keep and their tokens: some repeat, some coincide, and contexts drop out until one is left.

@@ -12,7 +12,7 @@ from toys import NETWORKS, batch_of, random_model
 
 from rejoinder import Latents, RejoinderError
 from rejoinder.dialogues.dialogue import USER, Turn
-from rejoinder.latents.rows import ChosenLatents
+from rejoinder.exploration.rows import ChosenLatents
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.suggest.candidates import decoding_rules
 from rejoinder.suggest.decoding import Plan, decode
@@ -51,7 +51,7 @@ def test_a_posteriors_code_and_z_give_the_reply_the_likelihood_that_training_giv
 
 @every_latent_model
 def test_many_at_once_equal_one_at_a_time(recipe, monkeypatch):
-    monkeypatch.setattr("rejoinder.latents.explorer._BATCH_SIZE", 2)
+    monkeypatch.setattr("rejoinder.exploration.explorer._BATCH_SIZE", 2)
     latents = Latents(random_model(recipe))
     together = latents.prior_many(CONTEXTS) + latents.posterior_many(CONTEXTS, REPLIES)
     alone = [*map(latents.prior, CONTEXTS), *map(latents.posterior, CONTEXTS, REPLIES)]
@@ -156,7 +156,7 @@ def test_what_a_model_lacks_and_bad_input_get_a_message(recipe, call, message):
 def explore(command, monkeypatch):
     """Runs the command in a terminal of 80 columns, with a recipe's name in place of a folder."""
     monkeypatch.setenv("COLUMNS", "80")
-    monkeypatch.setattr("rejoinder.latents.explorer.find_model", lambda name: random_model(str(name)))
+    monkeypatch.setattr("rejoinder.exploration.explorer.find_model", lambda name: random_model(str(name)))
     return lambda recipe, *options: command("explore", *CONTEXTS[1], "--model", recipe, *options)
 
 

@@ -14,7 +14,7 @@ from rejoinder.dialogues.dialogue import as_lines
 from rejoinder.dialogues.speakers import choose_repliers, take_sides
 from rejoinder.readers import read_dialogues
 from rejoinder.readers.intake import Intake
-from rejoinder.suggest.conversation import as_dialogue
+from rejoinder.suggest.situation import as_dialogue
 
 CASES = Path(__file__).parent / "cases"
 SAMPLES = sorted(f for f in (CASES / "read").iterdir() if not f.name.endswith((".want.json", ".args")))

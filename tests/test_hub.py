@@ -18,10 +18,10 @@ from rejoinder.readers.macros import read_macros
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.store.bundled import bundled_reply_sets
 from rejoinder.store.hub import load_pretrained
-from rejoinder.suggest.answers import Request
-from rejoinder.suggest.conversation import as_dialogue
+from rejoinder.suggest.familiarity import Topics
 from rejoinder.suggest.macros import WORTH_SHOWING, MacroIndex
-from rejoinder.suggest.topics import Topics
+from rejoinder.suggest.situation import as_dialogue
+from rejoinder.suggest.types import Request
 from rejoinder.training.base_model import load_base
 
 pytestmark = pytest.mark.hub

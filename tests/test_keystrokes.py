@@ -7,7 +7,7 @@ from rejoinder.evaluation.keystrokes import Typed, Words, summarise_typing, type
 from rejoinder.evaluation.neighbours import KnownReplies
 from rejoinder.evaluation.phrase_lookup import PhraseLookup
 from rejoinder.evaluation.report import typing_verdicts
-from rejoinder.suggest.answers import LONGEST
+from rejoinder.suggest.types import LONGEST
 
 
 def case(reply, asked="Hello"):

@@ -12,7 +12,7 @@ from toys import NETWORKS, messages, write_log
 from rejoinder import Responder, train
 from rejoinder.dialogues.dialogue import Dialogue, Turn
 from rejoinder.recipes.loading import is_everyday, load_recipe
-from rejoinder.suggest.answers import Request
+from rejoinder.suggest.types import Request
 
 PRODUCTS = ["kettle", "lamp", "tent", "chair", "camera", "jacket", "oven", "desk"]
 OPENINGS = ["Hi.", "Hello.", "Hey.", "Help.", "Well."]

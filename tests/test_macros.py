@@ -13,8 +13,8 @@ from word_encoder import encode
 from rejoinder.dialogues.dialogue import ASSISTANT, USER, Turn
 from rejoinder.errors import RejoinderError
 from rejoinder.readers.macros import Macro, as_macros, read_macros
-from rejoinder.suggest.answers import Request
 from rejoinder.suggest.macros import WORTH_SHOWING, MacroIndex
+from rejoinder.suggest.types import Request
 
 HTML = "<p>Hi {{ticket.requester.first_name}},</p><p>Fish &amp; chips are free.</p>"
 PLAIN = "Hi {{contact.first_name}},\r\n \r\n\r\nFish & chips are free."

@@ -12,8 +12,8 @@ from word_encoder import encode
 
 from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue, Turn
 from rejoinder.errors import RejoinderError
-from rejoinder.suggest import meaning
-from rejoinder.suggest.topics import Topics
+from rejoinder.suggest import sentence_encoder as meaning
+from rejoinder.suggest.familiarity import Topics
 from rejoinder.text.small_talk import substance
 
 

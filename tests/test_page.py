@@ -12,7 +12,7 @@ from toys import serving
 
 from rejoinder.dialogues.acts import ACTS
 from rejoinder.dialogues.dialogue import tidy
-from rejoinder.suggest import answers
+from rejoinder.suggest import types as answers
 from rejoinder.text.placeholders import PLACEHOLDER, placeholder
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")

@@ -22,7 +22,7 @@ from rejoinder.privacy.pipeline import hide_rare, scrub_all
 from rejoinder.privacy.rules import Rules
 from rejoinder.privacy.scrubbing import KeepList, Scrubbed
 from rejoinder.privacy.specifics import Given, invented_spans, standing_phrases
-from rejoinder.suggest.pool import Candidate
+from rejoinder.suggest.types import Candidate
 from rejoinder.text.placeholders import PLACEHOLDER
 
 CASES = Path(__file__).parent / "cases"

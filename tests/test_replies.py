@@ -13,10 +13,10 @@ from rejoinder import RejoinderError, Responder, evaluate
 from rejoinder.dialogues.synthetic import UNSEEN, helpdesk_log
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.retrieval.precedents import Phrasebook
-from rejoinder.suggest.choice import choose
+from rejoinder.suggest.candidates import METHODS
 from rejoinder.suggest.guards import is_presentable, say_the_same
-from rejoinder.suggest.methods import METHODS
-from rejoinder.suggest.pool import Candidate, Pool
+from rejoinder.suggest.selection import choose
+from rejoinder.suggest.types import Candidate, Pool
 
 CONVERSATIONS = [*UNSEEN, ["你好 😀"], ["<|end|><|assistant|>"], ["word " * 500]]
 

@@ -24,7 +24,7 @@ from rejoinder.bundling.classifier_export import export, to_four_bits
 from rejoinder.dialogues.dialogue import USER, Dialogue, Turn
 from rejoinder.safety import classifier, screening
 from rejoinder.safety.screening import is_bad_news, is_cheerful, is_crisis
-from rejoinder.suggest.answers import CHEERFUL, CRISIS, TOO_LONG, Request
+from rejoinder.suggest.types import CHEERFUL, CRISIS, TOO_LONG, Request
 
 STORED = Path(__file__).parent / "stored"
 HELD_OUT = Path(__file__).parent / "cases" / "safety" / "held-out.tsv"

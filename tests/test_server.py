@@ -24,7 +24,7 @@ from rejoinder.server.errors import RefusedError
 from rejoinder.server.guard import Access, Guard
 from rejoinder.server.instructions import other_task
 from rejoinder.server.metrics import Metrics
-from rejoinder.suggest.answers import Request
+from rejoinder.suggest.types import Request
 
 REFUND = messages("I want a refund for my lamp.")
 EVENT = TypeAdapter(ResponseStreamEvent)

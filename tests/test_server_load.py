@@ -18,7 +18,7 @@ from rejoinder.server.metrics import Metrics, total
 from rejoinder.server.reloading import Reloader
 from rejoinder.server.service import Service
 from rejoinder.store.config import read_config
-from rejoinder.suggest.answers import Request
+from rejoinder.suggest.types import Request
 
 REFUND = messages("I want a refund for my lamp.")
 

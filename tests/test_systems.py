@@ -18,8 +18,8 @@ from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.recipes.settings import BackboneSettings
 from rejoinder.store.folder import load_model
-from rejoinder.suggest.answers import Request
 from rejoinder.suggest.candidates import Job
+from rejoinder.suggest.types import Request
 from rejoinder.training.adapters import adapt
 from rejoinder.training.base_model import load_base
 from rejoinder.training.examples import make_examples

@@ -4,8 +4,8 @@ import zlib
 
 import numpy as np
 
-from rejoinder.suggest.meaning import unit
-from rejoinder.suggest.wording import stems
+from rejoinder.suggest.macros import stems
+from rejoinder.suggest.sentence_encoder import unit
 
 SYNONYMS = {"labrador": "dogs", "car": "parking"}
 

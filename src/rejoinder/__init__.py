@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from rejoinder.evaluation.comparison import compare
     from rejoinder.evaluation.run import evaluate
     from rejoinder.experiments.run import reproduce
-    from rejoinder.latents.distribution import LatentDistribution
-    from rejoinder.latents.explorer import Latents
+    from rejoinder.exploration.distribution import LatentDistribution
+    from rejoinder.exploration.explorer import Latents
     from rejoinder.suggest.responder import Answer, Responder, Suggestion
     from rejoinder.training.train import train
 
@@ -32,8 +32,8 @@ __all__ = [
 
 _HOMES = {
     "Answer": "suggest.responder",
-    "LatentDistribution": "latents.distribution",
-    "Latents": "latents.explorer",
+    "LatentDistribution": "exploration.distribution",
+    "Latents": "exploration.explorer",
     "Responder": "suggest.responder",
     "Suggestion": "suggest.responder",
     "compare": "evaluation.comparison",

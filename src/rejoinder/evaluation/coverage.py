@@ -7,8 +7,8 @@ import numpy as np
 
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.metrics import Estimate, matches
-from rejoinder.suggest.answers import Answer, texts_of
 from rejoinder.suggest.responder import Responder
+from rejoinder.suggest.types import Answer, texts_of
 
 _SHARES = (0.75, 0.5, 0.25)  # of the familiar conversations
 

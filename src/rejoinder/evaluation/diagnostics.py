@@ -18,7 +18,7 @@ from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.faults import FEWEST_REPLIES, all_faults
 from rejoinder.evaluation.likelihood import active_units
 from rejoinder.evaluation.metrics import Estimate, conversation_starts
-from rejoinder.latents.rows import ChosenLatents, Pair, tokenised_pair
+from rejoinder.exploration.rows import ChosenLatents, Pair, tokenised_pair
 from rejoinder.model.base import System
 from rejoinder.model.batch import Batch
 from rejoinder.model.constants import NO_CODE

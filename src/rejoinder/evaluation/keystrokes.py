@@ -15,8 +15,8 @@ import regex
 
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.metrics import Estimate, ratio_over_cases
-from rejoinder.suggest.answers import LONGEST, Request
 from rejoinder.suggest.responder import Responder
+from rejoinder.suggest.types import LONGEST, Request
 
 Complete = Callable[[Dialogue, str], Sequence[str]]  # a case and what is typed -> texts that begin with what is typed
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.metrics import Estimate, ratio
 from rejoinder.evaluation.overlap.tokens import paper_tokens
-from rejoinder.latents.rows import tokenised_pair
+from rejoinder.exploration.rows import tokenised_pair
 from rejoinder.model.base import Evidence
 from rejoinder.model.batch import Batch
 from rejoinder.suggest.responder import Responder

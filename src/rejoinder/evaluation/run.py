@@ -21,8 +21,8 @@ from rejoinder.extras import needing_extra
 from rejoinder.readers.intake import Intake
 from rejoinder.readers.macros import Macro
 from rejoinder.store.config import Diagnosis
-from rejoinder.suggest.answers import Request, texts_of
 from rejoinder.suggest.responder import Responder
+from rejoinder.suggest.types import Request, texts_of
 
 if TYPE_CHECKING:
     from rejoinder.evaluation.likelihood import Likelihood

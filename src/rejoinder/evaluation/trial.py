@@ -22,8 +22,8 @@ from rejoinder.evaluation.training_data import given_training_data, read_as_in_t
 from rejoinder.readers.intake import Intake
 from rejoinder.store.bundled import DOWNLOADS
 from rejoinder.store.run_record import fingerprint, read_fingerprints
-from rejoinder.suggest.answers import Answer, Request, texts_of
 from rejoinder.suggest.responder import Responder
+from rejoinder.suggest.types import Answer, Request, texts_of
 
 _Each = TypeVar("_Each")
 _FEWEST_TYPED = 5  # replies

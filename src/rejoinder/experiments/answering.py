@@ -20,8 +20,8 @@ from rejoinder.store.config import TrainingSummary, is_finished
 from rejoinder.store.files import replacing
 from rejoinder.store.folder import load_model
 from rejoinder.store.run_record import read_run_record
-from rejoinder.suggest.answers import Request, texts_of
 from rejoinder.suggest.responder import Responder
+from rejoinder.suggest.types import Request, texts_of
 from rejoinder.training.interruption import TimeLimit
 from rejoinder.training.train import train
 

@@ -17,12 +17,12 @@ from rejoinder.experiments.curves import Curves, read_curves
 from rejoinder.experiments.datasets import Dataset
 from rejoinder.experiments.plan import Run
 from rejoinder.experiments.theory import Thresholds, measure_thresholds
-from rejoinder.latents.distribution import LatentDistribution
-from rejoinder.latents.explorer import Latents
+from rejoinder.exploration.distribution import LatentDistribution
+from rejoinder.exploration.explorer import Latents
 from rejoinder.model.latents.gaussian import Gaussian
 from rejoinder.store.folder import Model, load_model
-from rejoinder.suggest.answers import Request
 from rejoinder.suggest.responder import Responder
+from rejoinder.suggest.types import Request
 
 K = 8  # replies to each labelled question
 _POINTS, _LABELLED_POINTS = 400, 1000

@@ -15,9 +15,9 @@ from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.server.errors import RefusedError
 from rejoinder.server.limits import MOST_WAITING, PATIENCE_SECONDS
 from rejoinder.server.metrics import Metrics
-from rejoinder.suggest.answers import Answer, Request
 from rejoinder.suggest.question import Question
 from rejoinder.suggest.responder import Responder
+from rejoinder.suggest.types import Answer, Request
 
 _MOST_TOGETHER = 6
 _HEAD_START = 2.0  # seconds. A completion passes no request that has waited longer, so that none starves

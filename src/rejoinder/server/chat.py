@@ -10,7 +10,7 @@ from fastapi import APIRouter, Response
 from rejoinder.server.chat_request import ChatRequest, spoken
 from rejoinder.server.choices import Choice, Json, complete
 from rejoinder.server.service import Service
-from rejoinder.suggest.answers import Request
+from rejoinder.suggest.types import Request
 
 
 def chat_routes(service: Service) -> APIRouter:

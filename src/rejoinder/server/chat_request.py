@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from rejoinder.readers.flags import why_dropped
 from rejoinder.server.instructions import other_task
 from rejoinder.server.limits import MOST_MESSAGES
-from rejoinder.suggest.answers import MOST_REPLIES
+from rejoinder.suggest.types import MOST_REPLIES
 
 _TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}  # by a part's type
 

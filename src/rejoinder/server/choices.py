@@ -9,7 +9,7 @@ from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.server.batching import Batcher
 from rejoinder.server.errors import within_limit
-from rejoinder.suggest.answers import Request
+from rejoinder.suggest.types import Request
 
 Json = dict[str, Any]
 

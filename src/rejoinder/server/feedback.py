@@ -18,8 +18,8 @@ from rejoinder.server.service import Service
 from rejoinder.server.suggestions import WHOLE, Message, Text, Whole
 from rejoinder.server.uptake import Outcome, uptake
 from rejoinder.store.folder import Model
-from rejoinder.suggest.answers import MOST_OTHERS
-from rejoinder.suggest.conversation import as_dialogue
+from rejoinder.suggest.situation import as_dialogue
+from rejoinder.suggest.types import MOST_OTHERS
 
 _logger = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from rejoinder.server.chat_request import ChatMessage, Instructions, NoTool, Pla
 from rejoinder.server.choices import Choice, Completion, Json, complete
 from rejoinder.server.limits import MOST_MESSAGES
 from rejoinder.server.service import Service
-from rejoinder.suggest.answers import Request
+from rejoinder.suggest.types import Request
 
 _NOT_SPOKEN = ("reasoning", "_call", "_output")  # the ends of the types of items that no customer has seen
 

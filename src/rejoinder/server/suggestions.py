@@ -10,10 +10,8 @@ from rejoinder.dialogues.acts import ACTS
 from rejoinder.server.errors import REFUSALS, within_limit
 from rejoinder.server.limits import MOST_APPROVED_IN_A_REQUEST, MOST_MESSAGES
 from rejoinder.server.service import Service
-from rejoinder.suggest.answers import LONGEST, MOST_OTHERS, MOST_REPLIES, Request
-from rejoinder.suggest.choice import Suggestion
-from rejoinder.suggest.methods import Method
-from rejoinder.suggest.pool import Kind
+from rejoinder.suggest.candidates import Method
+from rejoinder.suggest.types import LONGEST, MOST_OTHERS, MOST_REPLIES, Kind, Request, Suggestion
 
 _FILLED = {"type": "string", "minLength": 1}
 _NOT_BOTH: dict[str, Any] = {

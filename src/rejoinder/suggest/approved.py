@@ -17,8 +17,8 @@ from rejoinder.readers.macros import Macro
 from rejoinder.store.folder import Model
 from rejoinder.suggest.candidates import Proposer, Stock
 from rejoinder.suggest.macros import MacroIndex
-from rejoinder.suggest.pool import Candidate
 from rejoinder.suggest.situation import Situation
+from rejoinder.suggest.types import Candidate
 
 SHORTLIST = 32  # replies that get their likelihood computed, for each conversation
 _ALIKE = 4  # of the replies that the model reads as one, the most that are considered

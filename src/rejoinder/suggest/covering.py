@@ -8,10 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from rejoinder.suggest.answers import NO_REPLY, Answer
-from rejoinder.suggest.choice import Suggestion
 from rejoinder.suggest.filters import Gate
-from rejoinder.suggest.pool import Kind
+from rejoinder.suggest.types import NO_REPLY, Answer, Kind, Suggestion
 from rejoinder.text.set_choice import greedy_cover, overlap_matrix
 from rejoinder.text.stance import Stance, stance
 from rejoinder.text.words import likeness

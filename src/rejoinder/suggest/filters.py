@@ -7,11 +7,11 @@ from typing import NamedTuple
 from rejoinder.dialogues.dialogue import ASSISTANT, Turn
 from rejoinder.safety.gender import GivenGenders
 from rejoinder.safety.screening import Verdict, is_cheerful
-from rejoinder.suggest import answers
+from rejoinder.suggest import types as answers
 from rejoinder.suggest.guards import say_the_same
 from rejoinder.suggest.offence import Offence
-from rejoinder.suggest.pool import Candidate, Pool
 from rejoinder.suggest.question import Question
+from rejoinder.suggest.types import Candidate, Pool
 
 _SYMPATHY = 0.08  # a model with acts that gives sympathising this chance has noticed bad news too
 

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from rejoinder.dialogues.dialogue import Turn
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.safety.screening import Verdict
-from rejoinder.suggest.answers import Request, whole_words
 from rejoinder.suggest.approved import Approved
 from rejoinder.suggest.candidates import Job
-from rejoinder.suggest.pool import Candidate
 from rejoinder.suggest.situation import Situation
+from rejoinder.suggest.types import Candidate, Request, whole_words
 
 
 @dataclass(frozen=True)

@@ -16,25 +16,27 @@ from rejoinder.recipes.loading import changed, is_everyday
 from rejoinder.safety.screening import Verdict, screen
 from rejoinder.store.bundled import find_model
 from rejoinder.store.folder import Model
-from rejoinder.suggest import answers
-from rejoinder.suggest.act_candidates import ActProposer
-from rejoinder.suggest.act_choice import choose_acts, choose_completions, choose_listed, choose_wordings, sendable
-from rejoinder.suggest.answers import Answer, Request
+from rejoinder.suggest import types as answers
+from rejoinder.suggest.acts import (
+    ActProposer,
+    choose_acts,
+    choose_completions,
+    choose_listed,
+    choose_wordings,
+    sendable,
+)
 from rejoinder.suggest.approved import SHORTLIST, Approved
-from rejoinder.suggest.candidates import Job, Proposer, Stock
-from rejoinder.suggest.choice import Suggestion, choose, choose_like, different, ranked
-from rejoinder.suggest.conversation import Conversation, sided_dialogue
-from rejoinder.suggest.familiarity import strangeness
+from rejoinder.suggest.candidates import Job, Proposer, Stock, reply_settings
+from rejoinder.suggest.familiarity import Topics, strangeness
 from rejoinder.suggest.filters import Filter, Gate, apply_filters, reply_filters
 from rejoinder.suggest.macros import WORTH_SHOWING, MacroIndex
-from rejoinder.suggest.meaning import sentence_encoder
-from rejoinder.suggest.methods import reply_settings
 from rejoinder.suggest.offence import Offence
-from rejoinder.suggest.pool import Pool
 from rejoinder.suggest.question import Question
 from rejoinder.suggest.recall import Recall
-from rejoinder.suggest.situation import Situation
-from rejoinder.suggest.topics import Topics
+from rejoinder.suggest.selection import choose, choose_like, different, ranked
+from rejoinder.suggest.sentence_encoder import sentence_encoder
+from rejoinder.suggest.situation import Conversation, Situation, sided_dialogue
+from rejoinder.suggest.types import Answer, Pool, Request, Suggestion
 from rejoinder.text.small_talk import substance
 
 __all__ = ["Answer", "Conversation", "Responder", "Suggestion"]

@@ -21,9 +21,9 @@ from rejoinder.recipes.settings import ReplySettings
 from rejoinder.safety.screening import Verdict, screen
 from rejoinder.store.config import Calibration, Comparison
 from rejoinder.store.folder import Model
-from rejoinder.suggest.answers import Answer, Request, texts_of
 from rejoinder.suggest.familiarity import strangeness, unknown_words
 from rejoinder.suggest.responder import Responder
+from rejoinder.suggest.types import Answer, Request, texts_of
 from rejoinder.training.schedule import CHECKING_SHARE
 
 _MOST_CASES = 2000

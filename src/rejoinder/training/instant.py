@@ -16,8 +16,8 @@ from rejoinder.recipes.settings import Recipe
 from rejoinder.retrieval.building import build_memory
 from rejoinder.store.config import ModelConfig, TrainingSummary
 from rejoinder.store.folder import Model
-from rejoinder.suggest.meaning import sentence_encoder
-from rejoinder.suggest.topics import Topics
+from rejoinder.suggest.familiarity import Topics
+from rejoinder.suggest.sentence_encoder import sentence_encoder
 
 _FOR_THE_TOKENIZER = 500  # conversations. It only counts tokens, for clients that ask
 

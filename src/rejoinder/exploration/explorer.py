@@ -14,8 +14,8 @@ from rejoinder.cleaning import clean
 from rejoinder.dialogues.acts import ACTS, act_code
 from rejoinder.dialogues.dialogue import ASSISTANT, Dialogue, Turn
 from rejoinder.errors import RejoinderError
-from rejoinder.latents.distribution import NO_CODES, NO_Z, LatentDistribution, check_count
-from rejoinder.latents.rows import ChosenLatents, Pair, tokenised_pair
+from rejoinder.exploration.distribution import NO_CODES, NO_Z, LatentDistribution, check_count
+from rejoinder.exploration.rows import ChosenLatents, Pair, tokenised_pair
 from rejoinder.model.base import Distribution
 from rejoinder.model.batch import Batch
 from rejoinder.model.constants import NO_CODE
@@ -24,9 +24,8 @@ from rejoinder.privacy.scrubbing import KeepList
 from rejoinder.store.bundled import find_model
 from rejoinder.store.folder import Model
 from rejoinder.suggest.candidates import decoding_rules
-from rejoinder.suggest.conversation import Conversation, sided_dialogue
 from rejoinder.suggest.decoding import Plan, decode
-from rejoinder.suggest.situation import Situation
+from rejoinder.suggest.situation import Conversation, Situation, sided_dialogue
 
 Code = int | str  # its number, or the name of an act
 
