@@ -23,8 +23,9 @@ from rejoinder.recipes.loading import load_recipe
 from rejoinder.recipes.networks import scratch_networks
 from rejoinder.retrieval.building import build_memory
 from rejoinder.training.batches import Batches
-from rejoinder.training.codes import assign_codes, group_codes, scratch_tokenizer
+from rejoinder.training.codes import assign_codes, group_codes
 from rejoinder.training.examples import make_examples
+from rejoinder.training.initial_weights import scratch_tokenizer
 from rejoinder.training.negatives import Miner, PairTable, common_words
 from rejoinder.training.preparation import as_learned
 

@@ -6,11 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from rejoinder import Responder
+from rejoinder.evaluation.baselines import KnownReplies, PhraseLookup
 from rejoinder.evaluation.cases import make_cases
 from rejoinder.evaluation.keystrokes import completions_of, type_reply
-from rejoinder.evaluation.neighbours import KnownReplies
-from rejoinder.evaluation.phrase_lookup import PhraseLookup
-from rejoinder.evaluation.training_data import recorded_training_data
+from rejoinder.evaluation.trial import recorded_training_data
 from rejoinder.readers import read_dialogues
 from rejoinder.suggest.types import Request
 

@@ -21,11 +21,11 @@ from transformers import (
 from rejoinder.cli import main
 from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.dialogues.tokenizer import TurnTokenizer
-from rejoinder.evaluation.overlap.tokens import paper_tokens
+from rejoinder.evaluation.protocols.bleu import paper_tokens
 from rejoinder.recipes.loading import load_recipe
-from rejoinder.suggest import sentence_encoder as meaning
+from rejoinder.suggest import sentence_encoder
 
-os.environ[meaning.SETTING] = "off"  # for child processes too, so that no result depends on what is downloaded
+os.environ[sentence_encoder.SETTING] = "off"  # for child processes too, so that no result depends on what is downloaded
 
 STACK = {
     "hidden_size": 32,
@@ -135,8 +135,8 @@ def model(tmp_path_factory, log):
 @pytest.fixture
 def real_encoder(monkeypatch):
     """Switches the sentence encoder on, for a test that is marked `hub`."""
-    monkeypatch.delenv(meaning.SETTING)
-    encoder = meaning.sentence_encoder()
+    monkeypatch.delenv(sentence_encoder.SETTING)
+    encoder = sentence_encoder.sentence_encoder()
     assert encoder, "The sentence encoder could not be downloaded."
     return encoder
 

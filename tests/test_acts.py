@@ -14,11 +14,11 @@ from safetensors.torch import load_file, save_file
 from toys import CPU, batch_of, messages, random_system, train_toy, write_log
 
 from rejoinder import RejoinderError, Responder
-from rejoinder.bundling import chat_models as bundling
+from rejoinder.bundling import chat_models
 from rejoinder.dialogues.acts import ACTS
 from rejoinder.dialogues.dialogue import Turn
 from rejoinder.dialogues.reply_sets import read_reply_sets
-from rejoinder.engine import onnx_engine as fast
+from rejoinder.engine import onnx_engine
 from rejoinder.model.backbones.branches import Branches, branch_states
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.padded import Padded
@@ -77,7 +77,7 @@ def toy_bundle(tmp_path_factory, base):
             patch.setattr(module, "BUNDLED", folder)
         patch.setattr(bundled, "_fetch", lambda _, file, model: base / file)
         patch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(folder / "cache"))
-        made = bundling.train_bundled("default", folder / "run", settings, bundling.Console(quiet=True))
+        made = chat_models.train_bundled("default", folder / "run", settings, chat_models.Console(quiet=True))
         for name in bundled.DOWNLOADS:
             shutil.copytree(made, folder / name, dirs_exist_ok=True)
         yield folder
@@ -219,7 +219,7 @@ def test_a_yes_brings_the_no_with_it():
 def test_weights_are_prepared_once_and_damage_is_named(responder, toy_bundle, monkeypatch):
     (folder,) = (toy_bundle / "cache/rejoinder/default").glob("*/")
     with monkeypatch.context() as patch:
-        patch.setattr(fast, "LlamaGraph", None)
+        patch.setattr(onnx_engine, "LlamaGraph", None)
         assert Responder.load().suggest(REQUEST) == responder.suggest(REQUEST)
     (folder / "backbone.onnx").write_bytes(b"broken")
     with pytest.raises(RejoinderError, match="Delete it"):

@@ -11,9 +11,7 @@ from toys import train_toy
 
 from rejoinder import Responder
 from rejoinder.dialogues.synthetic import helpdesk_log
-from rejoinder.engine import load_engine
-from rejoinder.engine import onnx_engine as fast
-from rejoinder.engine import onnx_graph as int8
+from rejoinder.engine import load_engine, onnx_engine, onnx_graph
 from rejoinder.engine.onnx_engine import FastEngine
 from rejoinder.engine.onnx_graph import Graph
 from rejoinder.engine.torch_engine import PlainEngine
@@ -76,7 +74,7 @@ def test_the_graphs_compute_what_torch_does(disturbed):
 def test_a_tree_in_one_pass_is_what_torch_writes_step_by_step(disturbed, monkeypatch):
     """The later trees reuse keys and values: after more typing, after a deletion, and after nothing."""
     engines = FastEngine(disturbed, rounded=False), PlainEngine(disturbed.system)
-    monkeypatch.setattr(fast, "_NODES_AT_ONCE", 4)
+    monkeypatch.setattr(onnx_engine, "_NODES_AT_ONCE", 4)
     for written in ([], [5, 6], [5, 6, 7, 8], [5, 9], [5, 9], [], [6]):
         found = []
         for tree in (engine.tree(CONTEXTS[0], written) for engine in engines):
@@ -101,7 +99,7 @@ def test_a_product_is_close_cannot_overflow_and_ignores_other_rows(size, rotated
     dice, graph = np.random.default_rng(size), Graph()
     weight = np.float32([*dice.normal(size=(300, size)), np.ones(size), np.zeros(size)])
     rows = np.float32([*dice.normal(size=(5, size)), np.ones(size), np.zeros(size), 1e6 * dice.normal(size=size)])
-    program = graph.compile([int8.product(graph, graph.input("rows"), weight, rotated)])
+    program = graph.compile([onnx_graph.product(graph, graph.input("rows"), weight, rotated)])
     (together,), exact = program({"rows": rows}), rows @ weight.T
     assert (abs(together - exact).max(1) <= 0.03 * abs(exact).max(1)).all()
     assert all((program({"rows": row[None]})[0][0] == found).all() for row, found in zip(rows, together, strict=True))
@@ -109,7 +107,7 @@ def test_a_product_is_close_cannot_overflow_and_ignores_other_rows(size, rotated
 
 def test_rounded_weights_do_not_depend_on_the_order_of_a_sum():
     dice = np.random.default_rng(0)
-    left, right, order = np.float32(dice.normal(size=(300, 64))), int8.hadamard(64), dice.permutation(64)
+    left, right, order = np.float32(dice.normal(size=(300, 64))), onnx_graph.hadamard(64), dice.permutation(64)
     np.testing.assert_array_equal(right @ right, np.eye(64))
     np.testing.assert_array_equal(steady_product(left, right), steady_product(left[:, order], right[order]))
     assert (left @ right != left[:, order] @ right[order]).any()
@@ -152,7 +150,7 @@ def test_a_reply_needs_neither_torch_nor_transformers(trained):
 def test_batches_on_several_threads_give_the_replies_of_one(trained, monkeypatch):
     conversations = [turns[:1] for turns in helpdesk_log(12, seed=3)]
     alone = list(map(Responder.load(trained()).suggest, conversations))
-    monkeypatch.setattr(fast, "_usual_threads", lambda _: 2)
+    monkeypatch.setattr(onnx_engine, "_usual_threads", lambda _: 2)
     responder = Responder.load(trained())
     assert texts_of(responder.suggest_many(conversations)) == texts_of(alone)
     assert responder.workers == 2 and not responder._proposer.engine.cores.users

@@ -15,7 +15,7 @@ from toys import messages, train_toy, write_answers, write_log
 from rejoinder import RejoinderError, compare, evaluate
 from rejoinder.dialogues.dialogue import Dialogue, Turn
 from rejoinder.dialogues.synthetic import helpdesk_log
-from rejoinder.evaluation import floors, metrics
+from rejoinder.evaluation import baselines, metrics
 from rejoinder.evaluation.cases import make_cases
 from rejoinder.evaluation.likelihood import log_marginal
 from rejoinder.evaluation.metrics import mean_over_cases
@@ -81,10 +81,10 @@ def test_floors():
         Dialogue((Turn("user", ask), Turn("assistant", reply))) for ask, reply in [("red hat", "A"), ("big dog", "B")]
     ]
     case = Dialogue((Turn("user", "hello"), Turn("user", "a dog")))
-    assert floors.lookup(known, [case], 3) == [["B", "A"]]
-    assert floors.parrot([case], 1) == [["a dog"]]
-    assert floors.swapped([["a"], ["b"], ["c"]]) == [["b"], ["c"], ["a"]]
-    assert floors.fixed(["one two three"] * 6 + ["four five six"] * 3 + ["seven"], 2) == [
+    assert baselines.lookup(known, [case], 3) == [["B", "A"]]
+    assert baselines.parrot([case], 1) == [["a dog"]]
+    assert baselines.swapped([["a"], ["b"], ["c"]]) == [["b"], ["c"], ["a"]]
+    assert baselines.fixed(["one two three"] * 6 + ["four five six"] * 3 + ["seven"], 2) == [
         "one two three",
         "four five six",
     ]
@@ -96,16 +96,16 @@ def chat(*texts):
 
 def test_lookup_passes_over_a_second_wording_for_another_kind_of_reply():
     replies = ["It is on its way now"] * 3 + ["It is on its way"] * 2 + ["What is the order number?"]
-    found = floors.lookup([chat("Where is it?", reply) for reply in replies], [chat("Where is it?")], 2)
+    found = baselines.lookup([chat("Where is it?", reply) for reply in replies], [chat("Where is it?")], 2)
     assert found == [["It is on its way now", "What is the order number?"]]
 
 
 def test_lookup_knows_the_depth_and_the_turn_before():
     known = [chat("ok", "Welcome", "hat", "Size?", "ok", "Ordered"), chat("hi", "Hello", "no", "Else?", "ok", "Bye")]
     cases = [chat("ok"), chat("zz"), chat("a", "b", "c", "Size?", "ok"), chat("a", "b", "c", "Else?", "ok")]
-    assert floors.lookup(known, cases, 1) == [["Welcome"], ["Welcome"], ["Ordered"], ["Bye"]]
-    assert floors.lookup([chat("?", "...")], [chat("")], 3) == [["..."]]
-    assert floors.lookup([], cases[:1], 3) == [[]]
+    assert baselines.lookup(known, cases, 1) == [["Welcome"], ["Welcome"], ["Ordered"], ["Bye"]]
+    assert baselines.lookup([chat("?", "...")], [chat("")], 3) == [["..."]]
+    assert baselines.lookup([], cases[:1], 3) == [[]]
 
 
 def test_a_report_leaves_out_training_conversations_and_speaks_plainly(trained, log):

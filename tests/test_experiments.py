@@ -25,14 +25,15 @@ from rejoinder.dialogues.dialogue import Dialogue, Turn, reply_texts
 from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.evaluation.document import Table
 from rejoinder.evaluation.metrics import Estimate
-from rejoinder.experiments import answering, labels, run
+from rejoinder.experiments import answering, labels
 from rejoinder.experiments import corpora as named
+from rejoinder.experiments import reproduce as run
 from rejoinder.experiments.circa import read_circa
-from rejoinder.experiments.curves import read_curves
 from rejoinder.experiments.datasets import prepare_dataset, without_near_copies
-from rejoinder.experiments.labeller import Labeller
+from rejoinder.experiments.labels import Labeller
 from rejoinder.experiments.plan import PAPERS, SCALES, chosen, load_paper, load_scale, plan_rows
 from rejoinder.experiments.results import Lead
+from rejoinder.experiments.study import read_curves
 from rejoinder.experiments.theory import check_theory, least_kl, measure_thresholds
 from rejoinder.model.base import Losses
 from rejoinder.model.batch import Batch

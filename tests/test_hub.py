@@ -11,8 +11,7 @@ import rejoinder
 from rejoinder.bundling.chat_models import _is_held_out
 from rejoinder.dialogues.dialogue import USER, Dialogue, Turn
 from rejoinder.dialogues.synthetic import helpdesk_log
-from rejoinder.evaluation.overlap.similarity import cosine
-from rejoinder.evaluation.overlap.vectors import DEFAULT_VECTORS, load_vectors
+from rejoinder.evaluation.protocols.word_vectors import DEFAULT_VECTORS, cosine, load_vectors
 from rejoinder.readers.lists import read_entries
 from rejoinder.readers.macros import read_macros
 from rejoinder.recipes.loading import load_recipe

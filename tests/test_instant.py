@@ -17,8 +17,7 @@ from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.store.config import read_config
 from rejoinder.suggest.candidates import Proposer
-from rejoinder.training import instant
-from rejoinder.training import trainer as loop
+from rejoinder.training import instant, trainer
 from rejoinder.training.preparation import with_fitted_limits
 
 FIXES = {
@@ -197,12 +196,12 @@ def test_the_memory_answers_while_the_network_trains_and_the_run_still_resumes(t
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop.Trainer, "run", stop)
+        patch.setattr(trainer.Trainer, "run", stop)
         train_toy(log, tmp_path)
     assert "refund" in Responder.load(tmp_path).suggest(REFUND)[0].text and not read_config(tmp_path).summary.steps
     assert train_toy(log, tmp_path).steps == read_config(tmp_path).summary.steps == 6
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop.Trainer, "run", stop)
+        patch.setattr(trainer.Trainer, "run", stop)
         train_toy(log, tmp_path, seed=1, overwrite=True)
     assert read_config(tmp_path).summary.steps == 6  # the earlier model stays until the new one is whole
 

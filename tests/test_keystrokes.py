@@ -3,9 +3,8 @@ import random
 import pytest
 
 from rejoinder.dialogues.dialogue import Dialogue, Turn
+from rejoinder.evaluation.baselines import KnownReplies, PhraseLookup
 from rejoinder.evaluation.keystrokes import Typed, Words, summarise_typing, type_reply
-from rejoinder.evaluation.neighbours import KnownReplies
-from rejoinder.evaluation.phrase_lookup import PhraseLookup
 from rejoinder.evaluation.report import typing_verdicts
 from rejoinder.suggest.types import LONGEST
 

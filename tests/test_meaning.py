@@ -12,7 +12,7 @@ from word_encoder import encode
 
 from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue, Turn
 from rejoinder.errors import RejoinderError
-from rejoinder.suggest import sentence_encoder as meaning
+from rejoinder.suggest import sentence_encoder
 from rejoinder.suggest.familiarity import Topics
 from rejoinder.text.small_talk import substance
 
@@ -21,16 +21,16 @@ def test_without_the_hub_there_is_no_encoder_and_no_wait_or_noise(tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # which refuses connections, since it does not listen
         hub = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "HF_HUB_CACHE": str(tmp_path)}
-        environment = os.environ | hub | {meaning.SETTING: "", "no_proxy": "127.0.0.1"}
+        environment = os.environ | hub | {sentence_encoder.SETTING: "", "no_proxy": "127.0.0.1"}
         code = "from rejoinder.suggest.meaning import sentence_encoder; print(sentence_encoder())"
         done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, timeout=20)
     assert (done.stdout.strip(), done.stderr) == (b"None", b"")
 
 
 def test_a_folder_without_the_encoder_is_an_error(tmp_path, monkeypatch):
-    monkeypatch.setenv(meaning.SETTING, str(tmp_path))
+    monkeypatch.setenv(sentence_encoder.SETTING, str(tmp_path))
     with pytest.raises(RejoinderError, match="missing or damaged"):
-        meaning.sentence_encoder()
+        sentence_encoder.sentence_encoder()
 
 
 @pytest.mark.parametrize(

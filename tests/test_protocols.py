@@ -17,12 +17,11 @@ from rejoinder import RejoinderError, compare, evaluate
 from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.evaluation.bootstrap import Measure, paired
 from rejoinder.evaluation.likelihood import Scored, active_units, summarise_likelihood
-from rejoinder.evaluation.overlap.bleu import SMOOTHINGS, sentence_bleu
-from rejoinder.evaluation.overlap.tokens import paper_tokens
-from rejoinder.evaluation.overlap.vectors import Vectors, load_vectors
+from rejoinder.evaluation.protocols.bleu import SMOOTHINGS, paper_tokens, sentence_bleu
 from rejoinder.evaluation.protocols.common import Choices, Item
 from rejoinder.evaluation.protocols.dai import dai_columns
 from rejoinder.evaluation.protocols.sun import sun_columns
+from rejoinder.evaluation.protocols.word_vectors import Vectors, load_vectors
 from rejoinder.evaluation.sheets import fleiss_kappa
 from rejoinder.model.base import Evidence
 

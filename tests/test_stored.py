@@ -11,7 +11,7 @@ from toys import hide_word, snapshot, write_log
 from rejoinder import RejoinderError, Responder, train
 from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.dialogues.tokenizer import TurnTokenizer
-from rejoinder.evaluation.training_data import recorded_training_data
+from rejoinder.evaluation.trial import recorded_training_data
 from rejoinder.recipes import loading
 from rejoinder.store import config as config_module
 from rejoinder.store.config import read_config

@@ -9,7 +9,7 @@ from toys import CPU, TOY, batch_of, random_system, train_toy
 
 from rejoinder import RejoinderError, Responder
 from rejoinder.dialogues.dialogue import Dialogue, Turn
-from rejoinder.model.backbones import seq2seq as shifted_memory
+from rejoinder.model.backbones import seq2seq
 from rejoinder.model.backbones.hierarchical import split_turns
 from rejoinder.model.backbones.injection import StackDecoder
 from rejoinder.model.losses import Critic
@@ -256,7 +256,7 @@ def test_scoring_all_codes_with_shared_keys_equals_a_pass_for_each(adapted, monk
         adapt(system.networks(), BackboneSettings(frozen_share=0))
     for weight in system.eval().parameters():
         weight.data += 0.1 * torch.randn_like(weight)
-    monkeypatch.setattr(shifted_memory, "_TOKENS_AT_ONCE", 7 * system.code_count)
+    monkeypatch.setattr(seq2seq, "_TOKENS_AT_ONCE", 7 * system.code_count)
     batch = batch_of([([0, *range(5, 7 + n)], [*range(20, 20 + 3 * n % 5), 1]) for n in range(6)])
     memory, mask = system.backbone.encode(batch.contexts), batch.contexts.mask
     each = [system.backbone.nll(batch.replies, memory + system.scale * code, mask) for code in system.codes.weight]

@@ -10,8 +10,8 @@ from rejoinder.extras import needing_extra
 
 if TYPE_CHECKING:
     from rejoinder.evaluation.comparison import compare
-    from rejoinder.evaluation.run import evaluate
-    from rejoinder.experiments.run import reproduce
+    from rejoinder.evaluation.evaluate import evaluate
+    from rejoinder.experiments.reproduce import reproduce
     from rejoinder.exploration.distribution import LatentDistribution
     from rejoinder.exploration.explorer import Latents
     from rejoinder.suggest.responder import Answer, Responder, Suggestion
@@ -37,8 +37,8 @@ _HOMES = {
     "Responder": "suggest.responder",
     "Suggestion": "suggest.responder",
     "compare": "evaluation.comparison",
-    "evaluate": "evaluation.run",
-    "reproduce": "experiments.run",
+    "evaluate": "evaluation.evaluate",
+    "reproduce": "experiments.reproduce",
     "train": "training.train",
 }
 

@@ -16,11 +16,11 @@ def train_bundled(
     settings: Settings = None,
 ) -> None:
     """Make one of the models that come with Rejoinder. Takes up to an hour."""
-    from rejoinder.bundling import chat_models as bundling
+    from rejoinder.bundling import chat_models
     from rejoinder.training.summary import progress_console
 
     with resumable():
-        folder = bundling.train_bundled(name, out, parse_settings(settings), progress_console(quiet=False))
+        folder = chat_models.train_bundled(name, out, parse_settings(settings), progress_console(quiet=False))
     print(f"Wrote {folder}.", file=sys.stderr)
 
 

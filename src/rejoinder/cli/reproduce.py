@@ -36,7 +36,8 @@ def reproduce(
     bleu_order: BleuOrder = None,
 ) -> None:
     """Train and score a paper's tables and figures. Repeating the command resumes it."""
-    from rejoinder.experiments import report, run
+    from rejoinder.experiments import report
+    from rejoinder.experiments import reproduce as run
 
     options = given(
         only=only,

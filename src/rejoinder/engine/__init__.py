@@ -1,6 +1,6 @@
 """Running a model: on ONNX Runtime, or on torch."""
 
-from rejoinder.engine import onnx_engine as fast
+from rejoinder.engine import onnx_engine
 from rejoinder.engine.base import Engine
 from rejoinder.extras import needing_extra
 from rejoinder.store.files import blaming
@@ -9,9 +9,9 @@ from rejoinder.store.folder import Model
 
 def load_engine(model: Model, wanted: str) -> Engine:
     """The plain one runs whatever the fast one cannot."""
-    if wanted == "fast" and fast.can_run(model.config):
+    if wanted == "fast" and onnx_engine.can_run(model.config):
         with blaming("The model"):
-            engine = fast.FastEngine(model)
+            engine = onnx_engine.FastEngine(model)
             engine.read([[model.tokenizer.size - 1]])  # weights of the wrong shape would otherwise fail a later request
         return engine
     with needing_extra("This model cannot run on the fast engine, or was told not to. The plain engine"):

@@ -15,7 +15,6 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from rejoinder.engine import onnx_graph as int8
 from rejoinder.store.files import flush
 from rejoinder.store.weights import steady_product
 
@@ -188,7 +187,7 @@ class Layers:
     def large(self, rows: Value, weight: np.ndarray, has_outliers: bool = True) -> Value:
         if not self.rounded:
             return self.graph("MatMul", rows, weight.T)
-        return int8.product(self.graph, rows, weight, self.rotated and has_outliers)
+        return product(self.graph, rows, weight, self.rotated and has_outliers)
 
     def linear(self, rows: Value, name: str) -> Value:
         product = self.graph("MatMul", rows, self.weight(f"{name}.weight").T)

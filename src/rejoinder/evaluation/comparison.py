@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from rejoinder.arguments import PathLike, as_names, as_paths
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.bootstrap import paired
+from rejoinder.evaluation.evaluate import DEFAULT_LIMIT
 from rejoinder.evaluation.judges import load_judge
 from rejoinder.evaluation.metrics import Estimate
 from rejoinder.evaluation.protocols.common import Choices
 from rejoinder.evaluation.protocols.scorer import Scorer
-from rejoinder.evaluation.run import DEFAULT_LIMIT
 from rejoinder.evaluation.trial import Contestant, Trial
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.metrics import Estimate, ratio
-from rejoinder.evaluation.overlap.tokens import paper_tokens
+from rejoinder.evaluation.protocols.bleu import paper_tokens
 from rejoinder.exploration.rows import tokenised_pair
 from rejoinder.model.base import Evidence
 from rejoinder.model.batch import Batch

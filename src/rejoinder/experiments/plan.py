@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from rejoinder.errors import RejoinderError
-from rejoinder.evaluation.overlap.vectors import DEFAULT_VECTORS
+from rejoinder.evaluation.protocols.word_vectors import DEFAULT_VECTORS
 from rejoinder.experiments.corpora import source_of
 from rejoinder.experiments.train_judge import JudgeSettings
 from rejoinder.recipes.loading import describe, load_recipe

@@ -12,9 +12,8 @@ from matplotlib.figure import Figure
 
 from rejoinder.evaluation.document import Picture
 from rejoinder.evaluation.metrics import Estimate
-from rejoinder.experiments.curves import Curve
 from rejoinder.experiments.distances import Distances
-from rejoinder.experiments.study import Point
+from rejoinder.experiments.study import Curve, Point
 
 _OURS, _PUBLISHED, _CHANCE = "#1f5fa8", "#c2570c", "#777777"
 _GROUP_COLOURS = {"yes": "#009e73", "no": "#d55e00", "conditional": "#0072b2", "neither": "#aaaaaa"}

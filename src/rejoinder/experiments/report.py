@@ -8,7 +8,7 @@ from rejoinder.evaluation.document import Section, Table, figure, with_margin
 from rejoinder.evaluation.layout import label, signature_table
 from rejoinder.evaluation.protocols.scorer import FIXED_REPLY, HEADLINES
 from rejoinder.experiments import plots, report_labels
-from rejoinder.experiments.labeller import coarse
+from rejoinder.experiments.labels import coarse
 from rejoinder.experiments.plan import Paper
 from rejoinder.experiments.results import Results, RowResult
 

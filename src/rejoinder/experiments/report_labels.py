@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from rejoinder.evaluation.document import Section, Table, figure
 from rejoinder.evaluation.metrics import Estimate
 from rejoinder.experiments import plots
-from rejoinder.experiments.labeller import PRECISION
-from rejoinder.experiments.labels import BothSides, LabelResults
+from rejoinder.experiments.labels import PRECISION, BothSides, LabelResults
 
 _ALIGNMENT = (
     "No system saw a label. This is the mutual information, in nats, between the label of a human answer to a test "

@@ -4,11 +4,10 @@ from pydantic import BaseModel
 
 from rejoinder.evaluation.judges.roberta import JudgeCard
 from rejoinder.evaluation.metrics import Estimate
-from rejoinder.experiments.curves import Curves
 from rejoinder.experiments.distances import Distances
 from rejoinder.experiments.labels import LabelResults
 from rejoinder.experiments.negatives import Mined
-from rejoinder.experiments.study import LatentMap
+from rejoinder.experiments.study import Curves, LatentMap
 from rejoinder.experiments.theory import Check
 
 

@@ -1,8 +1,11 @@
 """What the report shows of a finished model besides its answers. It is made from the model's folder alone."""
 
+import json
+import math
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +16,50 @@ from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.cases import fixed_sample
 from rejoinder.evaluation.diagnostics import diagnose
 from rejoinder.experiments.circa import Question
-from rejoinder.experiments.curves import Curves, read_curves
 from rejoinder.experiments.datasets import Dataset
 from rejoinder.experiments.plan import Run
 from rejoinder.experiments.theory import Thresholds, measure_thresholds
 from rejoinder.exploration.distribution import LatentDistribution
 from rejoinder.exploration.explorer import Latents
 from rejoinder.model.latents.gaussian import Gaussian
+from rejoinder.store import files
 from rejoinder.store.folder import Model, load_model
 from rejoinder.suggest.responder import Responder
 from rejoinder.suggest.types import Request
+
+# Training curves, from the log in a model's folder.
+
+TERMS = ("reply", "kl", "contrastive")
+_CHANCE = "contrastive_chance"  # among the batch's own replies
+_MOST_POINTS = 60
+
+
+class Curve(BaseModel):
+    steps: list[float]
+    nats: list[float]  # per token for `reply`, since the two splits' batches differ in length; otherwise per reply
+    chance: float | None = None  # for the contrastive loss: that of guessing
+
+
+Curves = dict[str, dict[str, Curve]]  # by the loss's term, then `train` or `valid`
+
+
+def read_curves(model_folder: Path, hard_negatives: int) -> Curves:
+    path = model_folder / files.RUN_FOLDER / files.LOG
+    log = [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
+    curves: Curves = {}
+    for term, split in product(TERMS, ("train", "valid")):
+        if not (lines := [line for line in log if line["split"] == split and line.get(term) is not None]):
+            continue
+        points = [(line["step"], line[term] / (line["tokens_per_reply"] if term == "reply" else 1)) for line in lines]
+        stretches = np.array_split(np.array(points), min(len(points), _MOST_POINTS))
+        steps, nats = np.round([stretch.mean(0) for stretch in stretches], 3).T.tolist()
+        curve = Curve(steps=steps, nats=nats)
+        if term == "contrastive" and (chances := [line[_CHANCE] for line in lines if _CHANCE in line]):
+            mined = hard_negatives if split == "train" else 0
+            curve.chance = math.log(math.exp(fmean(chances)) + mined)
+        curves.setdefault(term, {})[split] = curve
+    return curves
+
 
 K = 8  # replies to each labelled question
 _POINTS, _LABELLED_POINTS = 400, 1000

@@ -6,7 +6,7 @@ from fastapi import APIRouter, FastAPI, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.middleware.cors import CORSMiddleware
 
-from rejoinder.server.chat import chat_routes
+from rejoinder.server.chat_completions import chat_routes
 from rejoinder.server.conversation_log import ConversationLog
 from rejoinder.server.errors import handle_errors
 from rejoinder.server.feedback import feedback_routes

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from rejoinder.errors import RejoinderError
-from rejoinder.server.limits import MOST_CHARACTERS
+from rejoinder.server.guard import MOST_CHARACTERS
 
 
 class Problem(BaseModel):

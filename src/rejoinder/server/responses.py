@@ -9,9 +9,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
-from rejoinder.server.chat_request import ChatMessage, Instructions, NoTool, PlainText, asks_for_a_reply, spoken
+from rejoinder.server.chat_completions import ChatMessage, Instructions, NoTool, PlainText, asks_for_a_reply, spoken
 from rejoinder.server.choices import Choice, Completion, Json, complete
-from rejoinder.server.limits import MOST_MESSAGES
+from rejoinder.server.guard import MOST_MESSAGES
 from rejoinder.server.service import Service
 from rejoinder.suggest.types import Request
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from rejoinder.dialogues.acts import ACTS
 from rejoinder.server.errors import REFUSALS, within_limit
-from rejoinder.server.limits import MOST_APPROVED_IN_A_REQUEST, MOST_MESSAGES
+from rejoinder.server.guard import MOST_APPROVED_IN_A_REQUEST, MOST_MESSAGES
 from rejoinder.server.service import Service
 from rejoinder.suggest.candidates import Method
 from rejoinder.suggest.types import LONGEST, MOST_OTHERS, MOST_REPLIES, Kind, Request, Suggestion

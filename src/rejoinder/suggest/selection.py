@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.retrieval.precedents import Phrasebook
 from rejoinder.suggest.guards import say_the_same
-from rejoinder.suggest.types import NOTABLE_SHARE, Candidate, Pool
+from rejoinder.suggest.types import NOTABLE_SHARE, Candidate, Pool, Suggestion
 from rejoinder.text.placeholders import PLACEHOLDER
 from rejoinder.text.stance import Stance, stance
 from rejoinder.text.words import likeness, ngrams, overlap, words
@@ -76,14 +76,6 @@ _MOSTLY_EXPLAINED = 0.6
 _FLUENCY = 0.1  # the nearness that one nat of surprise per token costs
 
 _Intent = tuple[int, Stance]  # the code's group, and the text's own stance
-
-
-@dataclass(frozen=True)
-class Suggestion:
-    text: str
-    score: float  # higher is better; comparable within one answer
-    act: str | None = None  # what it does, such as "decline". None on a model whose codes have no names
-    saved: bool = False  # it is one of the team's macros or approved replies
 
 
 _RANKINGS: dict[str, Callable[[Candidate], float]] = {

@@ -98,6 +98,14 @@ NO_NETWORK = "this method needs a network, and this model is the memory alone"
 NO_REPLY = "the model wrote no usable reply"
 
 
+@dataclass(frozen=True)
+class Suggestion:
+    text: str
+    score: float  # higher is better; comparable within one answer
+    act: str | None = None  # what it does, such as "decline". None on a model whose codes have no names
+    saved: bool = False  # it is one of the team's macros or approved replies
+
+
 class Answer(list[Suggestion]):
     """Suggestions, best first. If there are none, `reason` says why."""
 

@@ -12,7 +12,7 @@ import numpy as np
 from rejoinder.dialogues.corpus import Corpus
 from rejoinder.dialogues.dialogue import Dialogue, Turn, reply_count
 from rejoinder.dialogues.speakers import EVERYONE
-from rejoinder.evaluation import floors
+from rejoinder.evaluation import baselines
 from rejoinder.evaluation.cases import make_cases
 from rejoinder.evaluation.keystrokes import completions_of, type_reply
 from rejoinder.evaluation.metrics import matches, mean_over_cases
@@ -64,7 +64,7 @@ def with_calibration(model: Model, corpus: Corpus, chooses_mixture: bool = True)
         answers = _answers(responder, cases, seconds)
     checked = cases[: len(answers)]
     ours = _matches(answers, checked)
-    looked_up = floors.lookup(_for_lookup(corpus.train), checked, Request.n)
+    looked_up = baselines.lookup(_for_lookup(corpus.train), checked, Request.n)
     theirs = matches(looked_up, [case.references for case in checked])
     slope, intercept = _line([sum(suggestion.score for suggestion in answer) for answer in answers], ours / 100)
     in_order = np.argsort(order[: len(checked)])

@@ -4,7 +4,6 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,22 +16,16 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.metrics.pairwise import cosine_distances
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
-from tokenizers import Tokenizer
 from torch import Tensor
 
 from rejoinder.dialogues.corpus import Corpus
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.dialogues.spool import Spool
-from rejoinder.dialogues.tokenizer import SCRATCH_MARKS, TurnTokenizer
 from rejoinder.model.base import System
 from rejoinder.model.constants import NO_CODE, UNUSED
-from rejoinder.recipes.settings import BackboneSettings
-from rejoinder.store import files
-from rejoinder.store.files import reading
 from rejoinder.text.stance import stance
 from rejoinder.text.words import words
 from rejoinder.training.checkpoint import Tensors
-from rejoinder.training.distributed import the_team
 
 # Finding the kinds of reply: k-means on how a reply is put, leaving out what it is about.
 
@@ -124,23 +117,6 @@ def group_into_intents(known: Sequence[Exchange], assigned: np.ndarray, codes: i
 
 
 # The stages before the first step: a tokenizer, and a code for every reply.
-
-
-def scratch_tokenizer(corpus: Corpus, settings: BackboneSettings, run_folder: Path) -> TurnTokenizer:
-    """Learned once per run and kept beside the checkpoint."""
-    path = run_folder / files.TOKENIZER
-
-    def kept_or_learned() -> Tokenizer:
-        if path.exists():
-            with reading(path):
-                return Tokenizer.from_file(str(path))
-        texts = (turn.text for dialogue in corpus.train for turn in dialogue.turns)
-        learned = TurnTokenizer.learn(texts, settings.vocabulary).tokenizer
-        with files.replacing(path) as draft:
-            draft.write_text(learned.to_str(), encoding="utf-8")
-        return learned
-
-    return TurnTokenizer(the_team().from_leader(kept_or_learned), SCRATCH_MARKS)
 
 
 def assign_codes(corpus: Corpus, system: System, seed: int) -> Tensors:

@@ -4,15 +4,19 @@ from pathlib import Path
 from zlib import crc32
 
 import torch
+from tokenizers import Tokenizer
 
-from rejoinder.dialogues.tokenizer import TurnTokenizer
+from rejoinder.dialogues.corpus import Corpus
+from rejoinder.dialogues.tokenizer import SCRATCH_MARKS, TurnTokenizer
 from rejoinder.errors import RejoinderError
 from rejoinder.recipes.networks import Networks
-from rejoinder.recipes.settings import Recipe
+from rejoinder.recipes.settings import BackboneSettings, Recipe
 from rejoinder.store import files
 from rejoinder.store.bundled import ADAPTER, Adapter
 from rejoinder.store.config import read_config, stored_name
+from rejoinder.store.files import reading
 from rejoinder.training.checkpoint import Checkpoint, RunState
+from rejoinder.training.distributed import the_team
 
 
 def set_start_up(
@@ -61,3 +65,22 @@ def _changed_part(then: RunState, now: RunState) -> str | None:
     if then.tokenizer_checksum not in (None, now.tokenizer_checksum):
         return "tokenizer"
     return None
+
+
+def scratch_tokenizer(corpus: Corpus, settings: BackboneSettings, run_folder: Path) -> TurnTokenizer:
+    """Learned once per run and kept beside the checkpoint."""
+    path = run_folder / files.TOKENIZER
+
+    def kept_or_learned() -> Tokenizer:
+        if path.exists():
+            with reading(path):
+                return Tokenizer.from_file(str(path))
+        texts = (turn.text for dialogue in corpus.train for turn in dialogue.turns)
+        learned = TurnTokenizer.learn(texts, settings.vocabulary).tokenizer
+        with files.replacing(path) as draft:
+            draft.write_text(learned.to_str(), encoding="utf-8")
+        return learned
+
+    return TurnTokenizer(the_team().from_leader(kept_or_learned), SCRATCH_MARKS)
+
+

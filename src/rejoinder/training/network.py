@@ -30,11 +30,11 @@ from rejoinder.training.adapters import adapt
 from rejoinder.training.base_model import language_advice, load_base
 from rejoinder.training.batches import Batches, PairBatches, SetBatches
 from rejoinder.training.checkpoint import Checkpoint, RunState, Tensors
-from rejoinder.training.codes import assign_codes, group_codes, scratch_tokenizer
+from rejoinder.training.codes import assign_codes, group_codes
 from rejoinder.training.continuation import Earlier
 from rejoinder.training.distributed import the_team
 from rejoinder.training.examples import is_packed, make_examples
-from rejoinder.training.initial_weights import set_start_up
+from rejoinder.training.initial_weights import scratch_tokenizer, set_start_up
 from rejoinder.training.monitor import Tally
 from rejoinder.training.open_chat import MARKS, sets_to_rehearse, start_acts
 from rejoinder.training.output_folder import claim

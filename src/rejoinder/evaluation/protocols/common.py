@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.bootstrap import Measure
-from rejoinder.evaluation.overlap.bleu import SMOOTHINGS
-from rejoinder.evaluation.overlap.tokens import Tokens
-from rejoinder.evaluation.overlap.vectors import DEFAULT_VECTORS
+from rejoinder.evaluation.protocols.bleu import SMOOTHINGS, Tokens
+from rejoinder.evaluation.protocols.word_vectors import DEFAULT_VECTORS
 
 UNKNOWN = "<unk>"
 

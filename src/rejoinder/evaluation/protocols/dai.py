@@ -8,11 +8,9 @@ from zlib import crc32
 import numpy as np
 
 from rejoinder.evaluation.bootstrap import Measure
-from rejoinder.evaluation.overlap.bleu import sentence_bleu
-from rejoinder.evaluation.overlap.similarity import cosine, greedy
-from rejoinder.evaluation.overlap.tokens import TOKENIZER, Tokens
-from rejoinder.evaluation.overlap.vectors import Vectors
+from rejoinder.evaluation.protocols.bleu import TOKENIZER, Tokens, sentence_bleu
 from rejoinder.evaluation.protocols.common import UNKNOWN, Choices, Column, Item
+from rejoinder.evaluation.protocols.word_vectors import Vectors, cosine, greedy
 from rejoinder.text.words import ngrams
 
 VOCABULARY = 10_000

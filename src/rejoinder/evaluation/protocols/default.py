@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from rejoinder.dialogues.dialogue import Dialogue
+from rejoinder.evaluation.baselines import swapped
 from rejoinder.evaluation.bootstrap import Measure
-from rejoinder.evaluation.floors import swapped
 from rejoinder.evaluation.metrics import Answers, matches, nearest_likeness
 from rejoinder.evaluation.protocols.common import Column
 from rejoinder.text.words import ngrams, words

@@ -9,12 +9,12 @@ from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.bootstrap import Measure
 from rejoinder.evaluation.judges import Judge
 from rejoinder.evaluation.metrics import Answers
-from rejoinder.evaluation.overlap.tokens import paper_tokens
-from rejoinder.evaluation.overlap.vectors import load_vectors
 from rejoinder.evaluation.protocols import dai
+from rejoinder.evaluation.protocols.bleu import paper_tokens
 from rejoinder.evaluation.protocols.common import Choices, Column, Item, count_words
 from rejoinder.evaluation.protocols.default import default_columns
 from rejoinder.evaluation.protocols.sun import sun_columns
+from rejoinder.evaluation.protocols.word_vectors import load_vectors
 
 REPLIES = {"default": 3, "dai": 10, "sun": 1}  # per context
 HEADLINES = {"dai": "bleu_f1", "sun": "bleu_1"}

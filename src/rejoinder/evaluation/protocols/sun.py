@@ -7,11 +7,9 @@ from statistics import fmean
 import numpy as np
 
 from rejoinder.evaluation.bootstrap import Measure
-from rejoinder.evaluation.overlap.bleu import sentence_bleu
-from rejoinder.evaluation.overlap.similarity import cosine, extrema, greedy
-from rejoinder.evaluation.overlap.tokens import TOKENIZER, Tokens
-from rejoinder.evaluation.overlap.vectors import Vectors
+from rejoinder.evaluation.protocols.bleu import TOKENIZER, Tokens, sentence_bleu
 from rejoinder.evaluation.protocols.common import UNKNOWN, Choices, Column, Item
+from rejoinder.evaluation.protocols.word_vectors import Vectors, cosine, extrema, greedy
 from rejoinder.text.words import ngrams
 
 _WEIGHTS = (1, 0, 0, 0), (0.5, 0.5, 0, 0), (0.33, 0.33, 0.33, 0), (0.25, 0.25, 0.25, 0.25)

@@ -17,8 +17,8 @@ from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.document import as_html, as_markdown
 from rejoinder.evaluation.judges import Judge, load_judge
 from rejoinder.evaluation.judges.roberta import CARD, RobertaJudge
-from rejoinder.evaluation.overlap.vectors import load_vectors
 from rejoinder.evaluation.protocols.common import Choices
+from rejoinder.evaluation.protocols.word_vectors import load_vectors
 from rejoinder.experiments import report
 from rejoinder.experiments.answering import RunOutput, answer_run, is_trained, plan_key, read_output, train_run
 from rejoinder.experiments.datasets import Dataset, prepare_dataset

@@ -1,11 +1,24 @@
 """Sentence BLEU with the smoothing of Chen and Cherry (2014), as each generation of NLTK computes it."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 
-from rejoinder.evaluation.overlap.tokens import Tokens
-from rejoinder.text.words import ngrams
+from rejoinder.text.words import detokenise, ngrams
+
+# How the papers' scripts cut text into tokens.
+
+TOKENIZER = "wordpunct-lower"
+_SPACELESS = "\u3040-\u30ff\u3400-\u9fff"  # kana and Han count a character at a time
+
+Tokens = list[str]
+
+
+def paper_tokens(text: str) -> Tokens:
+    """Runs of letters or of punctuation, in lower case, whatever the spacing was: `don't` is three tokens."""
+    return re.findall(rf"[{_SPACELESS}]|[^\W{_SPACELESS}]+|[^\w\s]+", detokenise(text).lower())
+
 
 # The method, and the NLTK release. 3.4 stands for those up to 3.4.5, and 3.7 for 3.6.6 and later.
 SMOOTHINGS = tuple(f"{method}@{release}" for method in "74" for release in ("3.4", "3.5", "3.7"))

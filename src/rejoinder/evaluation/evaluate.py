@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from rejoinder.arguments import PathLike, as_names, as_paths
 from rejoinder.dialogues.dialogue import Dialogue, reply_texts
 from rejoinder.errors import RejoinderError
-from rejoinder.evaluation import floors
+from rejoinder.evaluation import baselines
 from rejoinder.evaluation.bootstrap import paired
 from rejoinder.evaluation.coverage import Coverage, quality_by_share
 from rejoinder.evaluation.faults import network_verdicts
@@ -166,6 +166,6 @@ def _samples(cases: Sequence[Dialogue], answers: Answers) -> list[Sample]:
 def _floors(cases: Sequence[Dialogue], answers: Answers, known: Sequence[Dialogue], n: int) -> dict[str, Answers]:
     """Without training data, the fixed replies are picked from the references themselves, which favours them."""
     known_replies = list(reply_texts(known))
-    fixed = floors.fixed(known_replies or [reference for case in cases for reference in case.references], n)
-    rivals = {"fixed": [fixed] * len(cases), "parrot": floors.parrot(cases, n), "swapped": floors.swapped(answers)}
-    return rivals | ({"lookup": floors.lookup(known, cases, n)} if known else {})
+    fixed = baselines.fixed(known_replies or [reference for case in cases for reference in case.references], n)
+    rivals = {"fixed": [fixed] * len(cases), "parrot": baselines.parrot(cases, n), "swapped": baselines.swapped(answers)}
+    return rivals | ({"lookup": baselines.lookup(known, cases, n)} if known else {})
