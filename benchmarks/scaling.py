@@ -51,10 +51,10 @@ def growth(data: Path, sizes: list[int]) -> None:
 
 
 def _write(texts: list[list[str]], turns: int, path: Path) -> None:
-    dice = random.Random(0)
+    rng = random.Random(0)
 
     def spliced() -> str:
-        first, second = dice.choices(texts, k=2)
+        first, second = rng.choices(texts, k=2)
         return " ".join(first[: len(first) // 2] + second[len(second) // 2 :])
 
     with path.open("w", encoding="utf-8") as file:

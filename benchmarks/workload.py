@@ -24,7 +24,7 @@ class Workload:
             "reply.memory": False,
         }
         self.responder = Responder.load(folder, sources)
-        self.model, self.settings, proposer = self.responder.model, self.responder.settings, self.responder._proposer
+        self.model, self.settings, proposer = self.responder.model, self.responder.settings, self.responder._generator
         self.engine = proposer.engine
         never_ending = np.append(proposer.rules.banned, proposer.rules.end)
         proposer.rules = replace(proposer.rules, banned=never_ending, most_tokens=REPLY_TOKENS)

@@ -73,7 +73,7 @@ def toy_bundle(tmp_path_factory, base):
     settings |= {"stages.reference_steps": 120, "training.batch_tokens": 256, "training.validation_tokens": 256}
     settings |= {"training.precision": "fp32", "training.learning_rate": 0.01, "training.latent_learning_rate": 0.01}
     with pytest.MonkeyPatch.context() as patch:
-        for module in (bundled, bundling, open_chat):
+        for module in (bundled, chat_models, open_chat):
             patch.setattr(module, "BUNDLED", folder)
         patch.setattr(bundled, "_fetch", lambda _, file, model: base / file)
         patch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(folder / "cache"))
@@ -130,7 +130,7 @@ def test_self_separation_takes_the_contender_that_explains_a_reply_best():
 def test_decoding_gives_the_fit_that_training_does(toy_bundle, engine):
     responder = Responder.load(settings={"reply.engine": engine})
     (question,) = responder.begin([responder.with_sides(REQUEST)], Request())
-    (pool,), system = responder._proposer.propose([question.job]), responder.model.system
+    (pool,), system = responder._generator.propose([question.job]), responder.model.system
     likeliest = sorted(pool.candidates, key=lambda candidate: -candidate.log_prob)[:4]
     assert {ACTS[candidate.code] for candidate in likeliest} == {"accept", "decline", "ask", "offer"}
     for candidate in likeliest:

@@ -9,9 +9,9 @@ from toys import messages, train_toy, write_log
 from rejoinder import RejoinderError, Responder, evaluate
 from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.store.config import Comparison, read_config
-from rejoinder.suggest.guards import say_the_same
-from rejoinder.suggest.offence import Offence
-from rejoinder.training.summary import closing_words
+from rejoinder.suggest.guards import is_near_duplicate
+from rejoinder.suggest.offence import ProfanityFilter
+from rejoinder.training.summary import format_summary
 
 REFUND = "I want a refund for my lamp."
 
@@ -36,7 +36,7 @@ def test_others_and_more_like_this(model):
     responder = Responder.load(model)
     first = texts(responder.suggest(REFUND))
     second = texts(responder.suggest(REFUND, others=first))
-    assert second and not any(say_the_same(a, b) for a in first for b in second)
+    assert second and not any(is_near_duplicate(a, b) for a in first for b in second)
     example = "Could you tell me why you would like a refund?"
     (similar,) = texts(responder.suggest(REFUND, n=1, like=example))
     assert similar.endswith("?") and similar != example
@@ -93,11 +93,11 @@ def test_training_says_how_it_did_against_lookup(model):
         summary = config.summary.model_copy(
             update={"comparison": Comparison(replies=40, match=match, lookup_match=50, margin=5)}
         )
-        assert words in closing_words(summary, config.recipe, model)
+        assert words in format_summary(summary, config.recipe, model)
 
 
 def test_offence():
-    offence = Offence(polite=True, blocked=["Acme Corp", "refund*", "退款"])
+    offence = ProfanityFilter(polite=True, blocked=["Acme Corp", "refund*", "退款"])
     bad = [
         "What the FUCK",
         "f**k off",
@@ -110,7 +110,7 @@ def test_offence():
     ]
     fine = ["Scunthorpe class assessment", "That was stupid of me", "Acme", "a shiitake cocktail", "себя не требует"]
     assert [text for text in bad + fine if offence.found_in(text)] == bad
-    assert not Offence(polite=False, blocked=[]).found_in(bad[0])
+    assert not ProfanityFilter(polite=False, blocked=[]).found_in(bad[0])
 
 
 def test_blocked_words_are_withheld_but_the_papers_protocols_see_them(model, vectors_file, tmp_path):
@@ -130,8 +130,8 @@ def test_four_scripts_are_learned_and_the_base_model_is_called_unsuitable(tmp_pa
         "أين طلبي؟": "في الطريق",
         "📦❓": "🚚👍",
     }
-    dice = random.Random(0)
-    log = [messages(f"{dice.randrange(99)} {asked}", told) for asked, told in [*exchanges.items()] * 20]
+    rng = random.Random(0)
+    log = [messages(f"{rng.randrange(99)} {asked}", told) for asked, told in [*exchanges.items()] * 20]
     data = write_log(tmp_path / "log", log)
     summary = train_toy(data, tmp_path / "model", settings={"training.steps": 120, "training.checked_replies": 8})
     answers = Responder.load(tmp_path / "model").suggest_many([f"5 {asked}" for asked in exchanges])

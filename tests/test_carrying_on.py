@@ -82,10 +82,10 @@ def test_merged_phrases_are_those_of_either_log_with_the_uses_of_both():
         assert all(texts[end] == text[1:] for text, end in zip(texts, trie.suffixes, strict=True) if len(text) > 1)
         return dict(zip(texts, trie.uses.tolist(), strict=True))
 
-    dice = random.Random(0)
+    rng = random.Random(0)
     for _ in range(20):
         old, new = (
-            [" ".join(dice.choices(words, k=dice.randint(1, 12))) for _ in range(dice.randint(1, 15))]
+            [" ".join(rng.choices(words, k=rng.randint(1, 12))) for _ in range(rng.randint(1, 15))]
             for words in ("abc", "bcd")
         )
         tries = [Phrases.compile(replies, range(len(replies))) for replies in (old, new)]
@@ -116,7 +116,7 @@ def test_a_log_in_another_language_is_answered_in_its_own(first, tmp_path):
 
 
 def test_a_memory_stays_within_its_limit(first, monkeypatch):
-    monkeypatch.setattr("rejoinder.retrieval.building.MOST_EXCHANGES", 100)
+    monkeypatch.setattr("rejoinder.retrieval.building.MAX_EXCHANGES", 100)
     instant(week("invoice"), first, from_model=first)
     assert 80 < len(load_model(first).memory.replies) < 120
     assert first_reply(first, "Could you resend the invoice") == SUBJECTS["invoice"][1]

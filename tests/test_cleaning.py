@@ -265,10 +265,10 @@ def test_a_transcript_on_one_line_is_split_without_its_notes():
 
 
 def test_cleaning_twice_is_cleaning_once():
-    dice = random.Random(0)
+    rng = random.Random(0)
     lines = [line for text in (*TAILS, *CLEANED, *NOTHING_SAID, *UNHARMED) for line in text.split("\n")]
     for _ in range(600):
-        cleaned(dice.choice(["\n", "\n\n", " "]).join(dice.choices(lines, k=dice.randint(1, 6))))
+        cleaned(rng.choice(["\n", "\n\n", " "]).join(rng.choices(lines, k=rng.randint(1, 6))))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from rejoinder import RejoinderError
 from rejoinder.dialogues.dialogue import Dialogue, Turn
-from rejoinder.dialogues.speakers import choose_repliers, take_sides
+from rejoinder.dialogues.speakers import assign_roles, choose_repliers
 from rejoinder.dialogues.splitting import split
 from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.readers.inspection import stock_replies
@@ -22,7 +22,7 @@ def between(*speakers):
 
 
 def exchange(*texts):
-    return take_sides(Dialogue(tuple(Turn("", text) for text in texts)), ["all"])
+    return assign_roles(Dialogue(tuple(Turn("", text) for text in texts)), ["all"])
 
 
 def test_whose_turns_are_learned():
@@ -40,28 +40,28 @@ def test_unclear_or_unknown_speakers_are_listed():
 
 
 def test_runs_are_joined_and_system_prompts_dropped():
-    sided = take_sides(between("system", "customer", "customer", "Agent", "tool", "agent"), ["assistant"])
+    sided = assign_roles(between("system", "customer", "customer", "Agent", "tool", "agent"), ["assistant"])
     assert sided.turns == (Turn("user", "t1\nt2", learn=False), Turn("assistant", "t3\nt5"))
 
 
 def test_system_can_be_named_as_the_replier():
     dialogue = between("USER", "SYSTEM")
-    assert take_sides(dialogue, choose_repliers([dialogue], ["system"])).reply_indices() == [1]
+    assert assign_roles(dialogue, choose_repliers([dialogue], ["system"])).reply_indices() == [1]
 
 
 def test_a_model_of_the_customer_takes_the_customers_side():
-    sided = take_sides(between("agent", "customer"), choose_repliers([between("agent", "customer")], ["customer"]))
+    sided = assign_roles(between("agent", "customer"), choose_repliers([between("agent", "customer")], ["customer"]))
     assert [(turn.speaker, turn.learn) for turn in sided.turns] == [("user", False), ("assistant", True)]
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_near_copies_stay_on_one_side(seed):
-    dice, family = random.Random(seed), {}
+    rng, family = random.Random(seed), {}
     for number in range(60):
-        original = [f"w{dice.randrange(5000)}" for _ in range(60)]
+        original = [f"w{rng.randrange(5000)}" for _ in range(60)]
         for _ in range(3):
             copy = list(original)
-            copy[dice.randrange(60)] = f"edit{dice.random()}"
+            copy[rng.randrange(60)] = f"edit{rng.random()}"
             family[exchange(" ".join(copy[:30]).upper(), ", ".join(copy[30:]))] = number
     train, valid = split(list(family), seed)
     assert len(train) + len(valid) == 180 and 15 <= len(valid) <= 24
@@ -100,8 +100,8 @@ def test_a_long_history_keeps_its_newest_text(old):
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize(("kind", "turns"), [("causal", 0), ("seq2seq", 0), ("seq2seq", 1)])
 def test_each_reply_is_learned_once_after_the_context_it_is_later_given(seed, kind, turns):
-    dice = random.Random(seed)
-    texts = ("".join(dice.choices("abc", k=dice.choice([1, 5, 9, 70]))) for _ in range(12))
+    rng = random.Random(seed)
+    texts = ("".join(rng.choices("abc", k=rng.choice([1, 5, 9, 70]))) for _ in range(12))
     dialogue = Dialogue(tuple(Turn("assistant", text) for text in texts))
     limits = BackboneSettings(kind=kind, context_tokens=40, reply_tokens=16, context_turns=turns)
     spans = [(e.tokens, span) for e in make_examples([dialogue], TOKENIZER, limits) for span in e.replies]

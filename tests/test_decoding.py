@@ -8,19 +8,19 @@ import torch
 from toys import CPU, batch_of, random_system
 from transformers import AutoModelForCausalLM
 
-from rejoinder.engine.torch_engine import PlainEngine
+from rejoinder.engine.torch_engine import TorchEngine
 from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.padded import Padded
 from rejoinder.recipes.settings import BackboneSettings
 from rejoinder.suggest.beams import beam_search
-from rejoinder.suggest.decoding import Plan, Rules, decode, likeliest
+from rejoinder.suggest.decoding import DecodeSpec, GenerationConfig, decode, likeliest
 from rejoinder.training.base_model import load_base
 
 CONTEXTS = [[0, 5, 6, 7, 8, 9, 3], [0, 9, 3], [0, 11, 12, 13, 3]]
 END = 1
 # With few tokens allowed, replies end at different steps.
-RULES = Rules(END, banned=np.array([0, 2, 3, *range(9, 260)]), most_tokens=6, temperature=2.0, top_k=4)
+RULES = GenerationConfig(END, banned=np.array([0, 2, 3, *range(9, 260)]), most_tokens=6, temperature=2.0, top_k=4)
 SYSTEMS = [("tiny", {}), ("pretrained", {"latent.gaussian": True}), ("transformer", {}), ("chvt", {})]
 
 
@@ -74,9 +74,9 @@ def plain_decode(system, plan):
         steered, plain = next_token(system, plan, written)
         options = allowed(steered, written)[: RULES.top_k]
         token = plan.forced[len(written)] if plan.forced else options[0][1]
-        if plan.dice:
+        if plan.rng:
             bounds = (torch.tensor([score for score, _ in options]) / RULES.temperature).softmax(0).cumsum(0)
-            token = options[int((bounds < plan.dice[len(written)]).sum())][1]
+            token = options[int((bounds < plan.rng[len(written)]).sum())][1]
         written, total = [*written, token], total + plain[token].item()
     return written, total
 
@@ -97,17 +97,17 @@ def plain_beams(system, plan, width):
 
 def plan_for(system, owner, code=NO_CODE, **rest):
     code = max(code, 0) if system.needs_code else code if system.code_count else NO_CODE
-    return Plan(owner, torch.randn(system.noise_size).numpy(), code, **rest)
+    return DecodeSpec(owner, torch.randn(system.noise_size).numpy(), code, **rest)
 
 
 @pytest.mark.parametrize(("recipe", "settings"), SYSTEMS)
 def test_batched_decoding_equals_the_plain_loop(recipe, settings):
-    system, dice, plans = random_system(recipe, settings), random.Random(0), []
+    system, rng, plans = random_system(recipe, settings), random.Random(0), []
     for owner in range(len(CONTEXTS)):
         plans += [plan_for(system, owner, code) for code in range(owner + 1)]
-        plans += [plan_for(system, owner, dice=[dice.random() for _ in range(6)]) for _ in range(3)]
+        plans += [plan_for(system, owner, rng=[rng.random() for _ in range(6)]) for _ in range(3)]
         plans.append(plan_for(system, owner, forced=[6 + owner] * (owner + 1) + [END]))
-    drafts = decode(PlainEngine(system).read(CONTEXTS), plans, RULES)
+    drafts = decode(TorchEngine(system).read(CONTEXTS), plans, RULES)
     assert len({len(draft.tokens) for draft in drafts}) > 2
     for plan, draft in zip(plans, drafts, strict=True):
         tokens, log_prob = plain_decode(system, plan)
@@ -118,7 +118,7 @@ def test_batched_decoding_equals_the_plain_loop(recipe, settings):
 def test_batched_beams_equal_the_plain_loop(recipe, settings):
     system = random_system(recipe, settings)
     plans = [plan_for(system, owner) for owner in range(len(CONTEXTS))]
-    drafts = beam_search(PlainEngine(system).read(CONTEXTS), plans, RULES, width=4, diversity=0)
+    drafts = beam_search(TorchEngine(system).read(CONTEXTS), plans, RULES, width=4, diversity=0)
     for plan in plans:
         assert sorted(draft.tokens for draft in drafts if draft.plan.owner == plan.owner) == plain_beams(
             system, plan, 4
@@ -128,7 +128,7 @@ def test_batched_beams_equal_the_plain_loop(recipe, settings):
 def test_diverse_beams_start_with_the_greedy_reply_and_then_avoid_its_tokens():
     system = random_system("tiny")
     plan = plan_for(system, 0)
-    drafts = beam_search(PlainEngine(system).read(CONTEXTS), [plan], RULES, width=4, diversity=100)
+    drafts = beam_search(TorchEngine(system).read(CONTEXTS), [plan], RULES, width=4, diversity=100)
     assert plain_decode(system, plan)[0] in [draft.tokens for draft in drafts]
     assert len({draft.tokens[0] for draft in drafts}) == 4
 

@@ -20,7 +20,7 @@ from rejoinder.readers import read_dialogues
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.store.config import Diagnosis, read_config
 from rejoinder.store.folder import load_model
-from rejoinder.training.summary import closing_words
+from rejoinder.training.summary import format_summary
 
 CONTEXT, CONTRAST, CODES, Z = "ignore the context", "at chance", "codes are not in use", "z is not in use"
 WORDS = ["red", "green", "blue", "black", "pink", "grey", "white", "brown"]
@@ -51,8 +51,8 @@ def tiny(trained):
 @pytest.fixture(scope="module")
 def autoencoder(tmp_path_factory):
     """The folder of a CVAE whose replies have nothing to do with their contexts, and whose z carries them for free."""
-    folder, dice = tmp_path_factory.mktemp("autoencoder"), random.Random(0)
-    log = [messages(f"say {dice.choice(WORDS)} {number}", f"{dice.choice(WORDS)} it is") for number in range(600)]
+    folder, rng = tmp_path_factory.mktemp("autoencoder"), random.Random(0)
+    log = [messages(f"say {rng.choice(WORDS)} {number}", f"{rng.choice(WORDS)} it is") for number in range(600)]
     settings = {"training.steps": 120, "training.patience": 0, "loss.kl": 0.02, "loss.bag_of_words": 1}
     train_toy(write_log(folder / "log.jsonl", log), folder / "model", "rnn-cvae", settings)
     return folder / "model"
@@ -146,7 +146,7 @@ def test_train_and_evaluate_say_the_same_of_a_network_that_learned_nothing(tmp_p
 def test_a_support_team_is_warned_only_of_an_ignored_context(tiny, tmp_path, recipe, context_gain, shown):
     figures = Diagnosis(32, context_gain, context_margin=1, contrastive_loss=3.4, chance_loss=3.4)
     summary = tiny.config.summary.model_copy(update={"diagnosis": replace(figures, warnings=all_faults(figures))})
-    assert closing_words(summary, load_recipe(recipe), tmp_path).count("Warning:") == shown
+    assert format_summary(summary, load_recipe(recipe), tmp_path).count("Warning:") == shown
 
 
 @pytest.mark.parametrize(("z_gain", "verdict"), [(0.5, "z is not in use"), (1.5, "z is in use")])

@@ -12,12 +12,12 @@ from toys import train_toy
 from rejoinder import Responder
 from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.engine import load_engine, onnx_engine, onnx_graph
-from rejoinder.engine.onnx_engine import FastEngine
+from rejoinder.engine.onnx_engine import OnnxEngine
 from rejoinder.engine.onnx_graph import Graph
-from rejoinder.engine.torch_engine import PlainEngine
+from rejoinder.engine.torch_engine import TorchEngine
 from rejoinder.store.folder import load_model
 from rejoinder.store.network import weights_of
-from rejoinder.store.weights import steady_product
+from rejoinder.store.weights import matmul_fp64
 from rejoinder.suggest.types import Request, texts_of
 
 CONTEXTS = [[0, 5, 6, 7, 8, 9, 3], [0, 9, 3], [0, 11, 12, 13, 12, 3], [0, 20, 3]]
@@ -40,7 +40,7 @@ def everything(engine):
             reading.advance(np.array(rows), np.array(tokens))
             found += distributions(reading)
     vectors, kinds = engine.encode_replies([[5, 6, 7, 1], [1], [9, 1]])
-    return [*found, vectors, np.array(kinds), reading.fit(2, vectors), np.array(engine.dice(2**63 + 5).uniform(70))]
+    return [*found, vectors, np.array(kinds), reading.fit(2, vectors), np.array(engine.rng(2**63 + 5).uniform(70))]
 
 
 @pytest.fixture(
@@ -64,16 +64,16 @@ def disturbed(request, tmp_path_factory, log, make_base):
 
 def test_the_graphs_compute_what_torch_does(disturbed):
     model = disturbed
-    plain = everything(PlainEngine(model.system))
-    for found, expected in zip(everything(FastEngine(model, rounded=False)), plain, strict=True):
+    plain = everything(TorchEngine(model.system))
+    for found, expected in zip(everything(OnnxEngine(model, rounded=False)), plain, strict=True):
         np.testing.assert_allclose(found, expected, rtol=2e-3, atol=1e-5)
-    for found, expected in list(zip(everything(FastEngine(model)), plain, strict=True))[1:-4]:
+    for found, expected in list(zip(everything(OnnxEngine(model)), plain, strict=True))[1:-4]:
         assert 0 < abs(found - expected).sum(1).max() / 2 < 0.1  # total variation
 
 
 def test_a_tree_in_one_pass_is_what_torch_writes_step_by_step(disturbed, monkeypatch):
     """The later trees reuse keys and values: after more typing, after a deletion, and after nothing."""
-    engines = FastEngine(disturbed, rounded=False), PlainEngine(disturbed.system)
+    engines = OnnxEngine(disturbed, rounded=False), TorchEngine(disturbed.system)
     monkeypatch.setattr(onnx_engine, "_NODES_AT_ONCE", 4)
     for written in ([], [5, 6], [5, 6, 7, 8], [5, 9], [5, 9], [], [6]):
         found = []
@@ -85,7 +85,7 @@ def test_a_tree_in_one_pass_is_what_torch_writes_step_by_step(disturbed, monkeyp
 
 
 def test_a_keystroke_runs_only_the_new_tokens(trained, monkeypatch):
-    engine, counts = FastEngine(load_model(trained())), []
+    engine, counts = OnnxEngine(load_model(trained())), []
     engine.tree(CONTEXTS[0], [5, 6, 7]).next_tokens([0])
     embed = engine.embed
     monkeypatch.setattr(engine, "embed", lambda tokens: counts.append(len(tokens)) or embed(tokens))
@@ -96,9 +96,9 @@ def test_a_keystroke_runs_only_the_new_tokens(trained, monkeypatch):
 @pytest.mark.parametrize("rotated", [False, True])
 @pytest.mark.parametrize("size", [15, 48, 128])
 def test_a_product_is_close_cannot_overflow_and_ignores_other_rows(size, rotated):
-    dice, graph = np.random.default_rng(size), Graph()
-    weight = np.float32([*dice.normal(size=(300, size)), np.ones(size), np.zeros(size)])
-    rows = np.float32([*dice.normal(size=(5, size)), np.ones(size), np.zeros(size), 1e6 * dice.normal(size=size)])
+    rng, graph = np.random.default_rng(size), Graph()
+    weight = np.float32([*rng.normal(size=(300, size)), np.ones(size), np.zeros(size)])
+    rows = np.float32([*rng.normal(size=(5, size)), np.ones(size), np.zeros(size), 1e6 * rng.normal(size=size)])
     program = graph.compile([onnx_graph.product(graph, graph.input("rows"), weight, rotated)])
     (together,), exact = program({"rows": rows}), rows @ weight.T
     assert (abs(together - exact).max(1) <= 0.03 * abs(exact).max(1)).all()
@@ -106,23 +106,23 @@ def test_a_product_is_close_cannot_overflow_and_ignores_other_rows(size, rotated
 
 
 def test_rounded_weights_do_not_depend_on_the_order_of_a_sum():
-    dice = np.random.default_rng(0)
-    left, right, order = np.float32(dice.normal(size=(300, 64))), onnx_graph.hadamard(64), dice.permutation(64)
+    rng = np.random.default_rng(0)
+    left, right, order = np.float32(rng.normal(size=(300, 64))), onnx_graph.hadamard(64), rng.permutation(64)
     np.testing.assert_array_equal(right @ right, np.eye(64))
-    np.testing.assert_array_equal(steady_product(left, right), steady_product(left[:, order], right[order]))
+    np.testing.assert_array_equal(matmul_fp64(left, right), matmul_fp64(left[:, order], right[order]))
     assert (left @ right != left[:, order] @ right[order]).any()
 
 
 def test_the_everyday_recipes_are_fast_by_default_and_answer_as_the_plain_engine_does(trained):
     conversations = [turns[:1] for turns in helpdesk_log(20, seed=3)]
     for recipe in ("tiny", "pretrained"):
-        assert isinstance(load_engine(load_model(trained(recipe)), "fast"), FastEngine)
+        assert isinstance(load_engine(load_model(trained(recipe)), "fast"), OnnxEngine)
     rounded, plain = (
         texts_of(Responder.load(trained(), {"reply.engine": engine}).suggest_many(conversations))
         for engine in ("fast", "plain")
     )
     assert sum(ours[0] in theirs for ours, theirs in zip(rounded, plain, strict=True)) >= 18  # a toy has near ties
-    assert isinstance(load_engine(load_model(trained("chvt")), "fast"), PlainEngine)
+    assert isinstance(load_engine(load_model(trained("chvt")), "fast"), TorchEngine)
 
 
 def test_different_requests_can_share_a_batch(trained):
@@ -153,4 +153,4 @@ def test_batches_on_several_threads_give_the_replies_of_one(trained, monkeypatch
     monkeypatch.setattr(onnx_engine, "_usual_threads", lambda _: 2)
     responder = Responder.load(trained())
     assert texts_of(responder.suggest_many(conversations)) == texts_of(alone)
-    assert responder.workers == 2 and not responder._proposer.engine.cores.users
+    assert responder.workers == 2 and not responder._generator.engine.cores.users

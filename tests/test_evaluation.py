@@ -35,17 +35,17 @@ def test_figures_worked_out_by_hand():
 
 
 def test_likeness_is_symmetric_bounded_and_one_for_equal_texts():
-    dice = random.Random(0)
+    rng = random.Random(0)
     for _ in range(300):
-        first, second = (" ".join(dice.choices(["a", "b", "да", "好", "😀"], k=dice.randint(1, 6))) for _ in range(2))
+        first, second = (" ".join(rng.choices(["a", "b", "да", "好", "😀"], k=rng.randint(1, 6))) for _ in range(2))
         assert 0 <= likeness(first, second) == likeness(second, first) <= 1 == likeness(first, first)
 
 
 def test_intervals_cover_the_truth_about_95_times_in_100():
-    dice, hits = np.random.default_rng(0), 0
+    rng, hits = np.random.default_rng(0), 0
     for _ in range(400):
-        counts = dice.integers(1, 10, size=100)
-        found = metrics.ratio((counts * dice.normal(2, 1, size=100)).tolist(), counts.tolist())
+        counts = rng.integers(1, 10, size=100)
+        found = metrics.ratio((counts * rng.normal(2, 1, size=100)).tolist(), counts.tolist())
         hits += found.low <= 2 <= found.high
     assert 0.91 <= hits / 400 <= 0.98
 

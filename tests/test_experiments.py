@@ -102,10 +102,10 @@ def star_event(agent, action, text):
 
 
 def test_star_keeps_the_frequency_of_templates_and_splits_both_editions_alike(tmp_path):
-    dice, folder, converted = random.Random(0), tmp_path / "STAR" / "dialogues", []
+    rng, folder, converted = random.Random(0), tmp_path / "STAR" / "dialogues", []
     folder.mkdir(parents=True)
     for number in range(61):
-        wish = " ".join(f"w{dice.randrange(999)}" for _ in range(12))
+        wish = " ".join(f"w{rng.randrange(999)}" for _ in range(12))
         events = [
             star_event("UserGuide", "instruct", "Act confused."),
             star_event("User", "utter", "Hi"),
@@ -308,9 +308,9 @@ def test_less_sameness_is_better_and_replies_stay_text_in_markdown():
 
 @pytest.fixture
 def toy_reproduction(tmp_path, vectors_file):
-    dice = random.Random(0)
-    log = [[f"{m['content']} {dice.random():.3f}" for m in turns] for turns in helpdesk_log(40, seed=0)]
-    fresh = [[" ".join(dice.sample(text.split(), len(text.split()))) for text in turns] for turns in log[:3]]
+    rng = random.Random(0)
+    log = [[f"{m['content']} {rng.random():.3f}" for m in turns] for turns in helpdesk_log(40, seed=0)]
+    fresh = [[" ".join(rng.sample(text.split(), len(text.split()))) for text in turns] for turns in log[:3]]
     data = write_splits(tmp_path / "data", train=log[:30], valid=log[30:35], test=log[35:] + fresh)
     settings = TOY | {"backbone.base": "", "backbone.reply_tokens": 8, "training.steps": 3}
     (tmp_path / "toy.toml").write_text(

@@ -15,7 +15,7 @@ from rejoinder.dialogues.dialogue import USER, Turn
 from rejoinder.exploration.rows import ChosenLatents
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.suggest.candidates import decoding_rules
-from rejoinder.suggest.decoding import Plan, decode
+from rejoinder.suggest.decoding import DecodeSpec, decode
 
 CONTEXTS = [["where is it"], ["hi", "hello there", "it broke"], ["thanks a lot"]]
 REPLIES = ["soon", "so sorry", "bye"]
@@ -40,7 +40,7 @@ def test_a_posteriors_code_and_z_give_the_reply_the_likelihood_that_training_giv
     code = posterior.code if latents.code_count else 0
     z = posterior.centre if latents.z_size else np.zeros(0, np.float32)
     rules = decoding_rules(model, model.config.recipe.reply)
-    (draft,) = decode(ChosenLatents(model.system, [context]), [Plan(0, z, code, forced=reply)], rules)
+    (draft,) = decode(ChosenLatents(model.system, [context]), [DecodeSpec(0, z, code, forced=reply)], rules)
     assert draft.log_prob == pytest.approx(told[code].item(), abs=1e-2)
     if latents.has_density:
         assert posterior.kl(latents.prior(CONTEXTS[0])) == pytest.approx(evidence.kl.item(), rel=1e-3)

@@ -11,7 +11,7 @@ import pytest
 
 from rejoinder import RejoinderError
 from rejoinder.dialogues.dialogue import as_lines
-from rejoinder.dialogues.speakers import choose_repliers, take_sides
+from rejoinder.dialogues.speakers import assign_roles, choose_repliers
 from rejoinder.readers import read_dialogues
 from rejoinder.readers.intake import Intake
 from rejoinder.suggest.situation import as_dialogue
@@ -25,7 +25,7 @@ EXCHANGE = [["user", ASKED], ["assistant", TOLD]]
 def sided(*paths, reply_as=(), intake=None):
     dialogues = read_dialogues(paths, intake)
     repliers = choose_repliers(dialogues, reply_as)
-    return [take_sides(dialogue, repliers) for dialogue in dialogues]
+    return [assign_roles(dialogue, repliers) for dialogue in dialogues]
 
 
 def said(dialogues):
@@ -52,15 +52,15 @@ def test_each_sample_gives_its_conversations(sample):
 
 @pytest.mark.parametrize("sample", [f for f in SAMPLES if f.suffix == ".json"], ids=lambda path: path.name)
 def test_a_damaged_export_gives_conversations_or_a_message(tmp_path, sample):
-    dice = random.Random(0)
+    rng = random.Random(0)
     for _ in range(40):
         whole = node = json.loads(sample.read_text())
         while True:
-            key = dice.choice(list(node) if isinstance(node, dict) else range(len(node)))
-            if not (isinstance(node[key], dict | list) and node[key]) or dice.random() < 0.2:
+            key = rng.choice(list(node) if isinstance(node, dict) else range(len(node)))
+            if not (isinstance(node[key], dict | list) and node[key]) or rng.random() < 0.2:
                 break
             node = node[key]
-        node[key] = dice.choice([None, 3, [], {}, "", "x", [[]], [None], {"a": 1}])
+        node[key] = rng.choice([None, 3, [], {}, "", "x", [[]], [None], {"a": 1}])
         try:
             assert read_dialogues([saved(tmp_path, {"log.json": whole}) / "log.json"])
         except RejoinderError as error:

@@ -9,8 +9,8 @@ from rejoinder import Responder
 from rejoinder.dialogues.dialogue import ASSISTANT, USER, Turn
 from rejoinder.recipes.loading import is_everyday, load_recipe, recipe_names
 from rejoinder.safety.gender import GivenGenders
-from rejoinder.suggest.guards import say_the_same
-from rejoinder.suggest.offence import Offence
+from rejoinder.suggest.guards import is_near_duplicate
+from rejoinder.suggest.offence import ProfanityFilter
 
 CASES = Path(__file__).parent / "cases" / "safety"
 STORED = Path(__file__).parent / "stored" / "v3-tiny"
@@ -45,7 +45,7 @@ def texts(answer):
 )
 def test_opposites_are_never_repeats_however_much_they_share(first, second):
     opening = "Thank you for waiting, we have looked into all of this with great care today and"
-    assert not say_the_same(f"{opening} {first}.", f"{opening} {second}.")
+    assert not is_near_duplicate(f"{opening} {first}.", f"{opening} {second}.")
 
 
 def test_both_of_two_approved_opposites_are_offered():
@@ -62,7 +62,7 @@ def test_an_approved_list_may_use_words_that_have_a_harmless_meaning():
 
 
 def test_a_word_with_two_meanings_is_withheld_only_in_its_offensive_one():
-    offence = Offence(polite=True, blocked=[])
+    offence = ProfanityFilter(polite=True, blocked=[])
     bad = [
         "What a retard.",
         "That's retarded",
@@ -88,7 +88,7 @@ def test_a_word_with_two_meanings_is_withheld_only_in_its_offensive_one():
 
 def test_a_blocked_word_does_not_undo_its_stem():
     for entries in (listed("block-stem.txt"), listed("block-stem.txt")[::-1]):
-        assert Offence(polite=False, blocked=entries).found_in("It was refunded.")
+        assert ProfanityFilter(polite=False, blocked=entries).found_in("It was refunded.")
 
 
 @pytest.mark.parametrize(

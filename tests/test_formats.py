@@ -11,7 +11,7 @@ import openpyxl
 import pytest
 
 from rejoinder import RejoinderError
-from rejoinder.dialogues.speakers import choose_repliers, take_sides
+from rejoinder.dialogues.speakers import assign_roles, choose_repliers
 from rejoinder.readers import read_dialogues, text
 from rejoinder.readers.intake import Intake
 from rejoinder.readers.times import seconds
@@ -22,7 +22,7 @@ EXCHANGE = [[("user", ASKED), ("assistant", TOLD)]]
 
 def read(path, reply_as=(), **options):
     dialogues = read_dialogues([path], Intake(**options))
-    sided = (take_sides(dialogue, choose_repliers(dialogues, reply_as)) for dialogue in dialogues)
+    sided = (assign_roles(dialogue, choose_repliers(dialogues, reply_as)) for dialogue in dialogues)
     return [[(turn.speaker, turn.text) for turn in dialogue.turns] for dialogue in sided]
 
 
@@ -82,17 +82,15 @@ def test_json_records_alone_in_lines_in_an_array_or_under_a_key(tmp_path, kind):
 
 @pytest.mark.parametrize("kind", RECORDS)
 def test_a_damaged_record_gets_a_message_and_never_a_traceback(tmp_path, kind):
-    dice, refused = random.Random(0), 0
+    rng, refused = random.Random(0), 0
     for _ in range(80):
         record = node = json.loads(json.dumps(RECORDS[kind]))
         while (
-            isinstance(
-                node[key := dice.choice(list(node) if isinstance(node, dict) else range(len(node)))], dict | list
-            )
-            and dice.random() < 0.8
+            isinstance(node[key := rng.choice(list(node) if isinstance(node, dict) else range(len(node)))], dict | list)
+            and rng.random() < 0.8
         ):
             node = node[key]
-        node[key] = dice.choice([None, 3, [], {}, "", [[]], [None], {"a": 1}])
+        node[key] = rng.choice([None, 3, [], {}, "", [[]], [None], {"a": 1}])
         try:
             read_dialogues([saved(tmp_path, json.dumps(record))])
         except RejoinderError:
@@ -158,10 +156,10 @@ def test_dates_that_could_be_either_are_asked_about_only_where_it_matters(tmp_pa
 
 
 def test_every_spelling_of_a_time_is_the_same_time():
-    dice = random.Random(0)
+    rng = random.Random(0)
     spellings = "%Y-%m-%dT%H:%M:%SZ|%d.%m.%Y %H:%M:%S|%d/%m/%y %I:%M:%S %p|%d %b %Y %H:%M:%S|%B %d, %Y %I:%M:%S %p"
     for _ in range(60):
-        moment = datetime(2024, 1, 1, tzinfo=UTC) + timedelta(seconds=dice.randrange(10**7))
+        moment = datetime(2024, 1, 1, tzinfo=UTC) + timedelta(seconds=rng.randrange(10**7))
         stamp, east = moment.timestamp(), moment + timedelta(hours=2)
         written = [*(f"{moment:{form}}" for form in spellings.split("|")), f"{east:%d/%m/%Y %H:%M:%S} +02:00"]
         written += [
@@ -258,7 +256,7 @@ def test_a_folder_skips_what_holds_no_conversations_but_not_what_is_damaged(tmp_
 
 
 def test_limits_and_broken_archives(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "MOST_BYTES", 10_000)
+    monkeypatch.setattr(text, "MAX_BYTES", 10_000)
     monkeypatch.setattr(text, "LONGEST_LINE", 2000)
     problems = {
         "the limit for one file": zipped(a_txt="a\n" * 3000, b_txt="a\n" * 3000),

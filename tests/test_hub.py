@@ -74,7 +74,7 @@ def test_the_bundled_fit_score_prefers_sendable_replies_to_conversations_that_it
         (question,) = responder.begin([Dialogue(found.turns)], Request(approved=texts, always=True))
         if question.silence:
             continue
-        fits = {each.text: each.fit for each in responder._proposer.propose([question.job])[0].candidates}
+        fits = {each.text: each.fit for each in responder._generator.propose([question.job])[0].candidates}
         good, bad = ([fits[r.text] for r in found.replies if r.is_judged_sendable == side] for side in (True, False))
         ordered += [first > second for first in good for second in bad]
     assert len(ordered) > 300 and sum(ordered) > 0.72 * len(ordered)

@@ -16,7 +16,7 @@ from rejoinder.dialogues.dialogue import Dialogue, Turn
 from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.store.config import read_config
-from rejoinder.suggest.candidates import Proposer
+from rejoinder.suggest.candidates import CandidateGenerator
 from rejoinder.training import instant, trainer
 from rejoinder.training.preparation import with_fitted_limits
 
@@ -33,16 +33,16 @@ def texts(answer):
     return [suggestion.text for suggestion in answer]
 
 
-def nonsense(dice):
-    return " ".join(dice.choices("we it can so see that now this will you".split(), k=9)).capitalize() + "."
+def nonsense(rng):
+    return " ".join(rng.choices("we it can so see that now this will you".split(), k=9)).capitalize() + "."
 
 
 def free_typing(count, seed=0):
     """No reply recurs whole, but its stock sentences do."""
-    dice = random.Random(seed)
-    for topic in dice.choices(list(FIXES), k=count):
-        asked = f"Hello, thanks, {dice.choice(['my', 'the', 'our'])} {topic} is a problem {dice.randrange(99)}"
-        yield messages(asked, f"{FIXES[topic]} {CHECK} {nonsense(dice)}", "Thanks", f"{GOODBYE} {nonsense(dice)}")
+    rng = random.Random(seed)
+    for topic in rng.choices(list(FIXES), k=count):
+        asked = f"Hello, thanks, {rng.choice(['my', 'the', 'our'])} {topic} is a problem {rng.randrange(99)}"
+        yield messages(asked, f"{FIXES[topic]} {CHECK} {nonsense(rng)}", "Thanks", f"{GOODBYE} {nonsense(rng)}")
 
 
 def train_instant(folder, log, **options):
@@ -96,8 +96,8 @@ def test_a_log_in_several_languages_is_answered_in_the_customers(tmp_path):
 
 
 def test_a_mail_of_150_words_is_offered_whole(tmp_path):
-    dice = random.Random(0)
-    mail = " ".join(nonsense(dice) for _ in range(17))
+    rng = random.Random(0)
+    mail = " ".join(nonsense(rng) for _ in range(17))
     log = [messages(f"Question {n} about the lamp", mail) for n in range(20)]
     assert Responder.load(train_instant(tmp_path, log)).suggest("Question about the lamp")[0].text == mail
     dialogues = [Dialogue((Turn("user", mail, learn=False), Turn("assistant", mail * 2)))]
@@ -217,15 +217,15 @@ def test_a_network_that_learned_nothing_is_left_out_of_the_mixture(tmp_path):
 
 def test_a_network_that_can_say_what_the_memory_cannot_is_kept(tmp_path, monkeypatch):
     """Each reply repeats the customer's three colours, so few recur."""
-    dice, colours = random.Random(0), "red blue green pink grey black white brown gold lime teal navy".split()
-    orders = [" ".join(dice.sample(colours, 3)) for _ in range(500)]
+    rng, colours = random.Random(0), "red blue green pink grey black white brown gold lime teal navy".split()
+    orders = [" ".join(rng.sample(colours, 3)) for _ in range(500)]
     log = write_log(tmp_path / "log", [messages(f"I want {order}", f"So {order}.") for order in orders])
     train_toy(log, tmp_path / "model", settings={"training.steps": 250, "training.checked_replies": 24})
     responder = Responder.load(tmp_path / "model")
     assert responder.settings.writing
     assert responder.suggest("I want navy gold red")[0].text == "So navy gold red."
     responder = Responder.load(tmp_path / "model", {"reply.typing_share": 0.5})
-    monkeypatch.setattr(Proposer, "propose", None)  # a completion is no job for the slow decoder
+    monkeypatch.setattr(CandidateGenerator, "propose", None)  # a completion is no job for the slow decoder
     assert responder.suggest("I want navy gold red", prefix="So ")[0].text == "So navy gold red."
 
 

@@ -24,11 +24,11 @@ INTENT_OF = {text.format(verb=verb): intent for intent, texts in WORDINGS.items(
 
 
 def share_covered(folder, recipe, **budget):
-    dice, log = random.Random(0), []
-    requests = dice.sample(list(itertools.product(ASKS, VERBS, THINGS, DAYS)), 1100)
+    rng, log = random.Random(0), []
+    requests = rng.sample(list(itertools.product(ASKS, VERBS, THINGS, DAYS)), 1100)
     for ask, verb, *rest in requests[100:] * 3:
-        (intent,) = dice.choices(list(SHARES), list(SHARES.values()))
-        log.append(messages(ask.format(verb, *rest), dice.choice(WORDINGS[intent]).format(verb=verb)))
+        (intent,) = rng.choices(list(SHARES), list(SHARES.values()))
+        log.append(messages(ask.format(verb, *rest), rng.choice(WORDINGS[intent]).format(verb=verb)))
     rejoinder.train(write_log(folder / "log.jsonl", log), folder / "model", recipe=recipe, quiet=True, **budget)
     answers = rejoinder.Responder.load(folder / "model").suggest_many(
         [ask.format(*rest) for ask, *rest in requests[:100]]
@@ -47,13 +47,13 @@ def test_pretrained_covers_all_three_intents(tmp_path):
 
 
 def test_in_another_language_intents_are_found_by_what_follows():
-    dice = random.Random(0)
+    rng = random.Random(0)
     sequels = {
         "Danke schön!": ["Ja, gern.", "Klar doch.", "Wird erledigt."],
         "Schade.": ["Leider nein.", "Das geht nicht.", "Keine Zeit."],
         "Am Montag.": ["Wann denn?", "An welchem Tag?"],
     }
-    known = [Exchange("Hilfst du?", dice.choice(sequels[s]), s) for s in dice.choices(list(sequels), [16, 3, 1], k=400)]
+    known = [Exchange("Hilfst du?", rng.choice(sequels[s]), s) for s in rng.choices(list(sequels), [16, 3, 1], k=400)]
     codes = Clusters(known, 16, seed=0).assign(known)
     intents = group_into_intents(known, codes, 16)[codes]
     assert len(set(intents)) == len({(intent, e.after) for intent, e in zip(intents, known, strict=True)}) == 3

@@ -35,9 +35,9 @@ def test_dialogrpt_loads_five_rankers_and_scores_the_last_token_as_the_stock_mod
 @pytest.fixture(scope="module")
 def ratings(tmp_path_factory):
     """Made-up ratings: apologies are rated low."""
-    dice, path = random.Random(0), tmp_path_factory.mktemp("ratings") / "rated.jsonl"
+    rng, path = random.Random(0), tmp_path_factory.mktemp("ratings") / "rated.jsonl"
     lines = (
-        {"context": [f"order {number}"], "response": reply, "overall": rating + dice.random()}
+        {"context": [f"order {number}"], "response": reply, "overall": rating + rng.random()}
         for number in range(60)
         for reply, rating in (("sorry no", 1), ("yes sure", 4))
     )

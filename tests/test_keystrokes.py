@@ -63,8 +63,8 @@ def test_phrase_lookup_follows_the_longest_run_and_the_conversation():
 
 
 def test_phrase_lookup_completes_any_known_reply_at_once_in_any_script():
-    dice = random.Random(0)
+    rng = random.Random(0)
     for _ in range(50):
-        reply = "".join(dice.choices(["a ", "Да", "好", "。", " - ", "ค่", "😀", "\n"], k=dice.randint(2, 20))) + "z"
+        reply = "".join(rng.choices(["a ", "Да", "好", "。", " - ", "ค่", "😀", "\n"], k=rng.randint(2, 20))) + "z"
         typed = type_reply(case(reply), lookup(("Hello", reply), ("Other", "b b"), ("Nothing", "")))
         assert typed.saved == len(Words(reply).text) - 1

@@ -45,17 +45,17 @@ def test_a_bad_line_in_a_late_block_is_named(tmp_path, monkeypatch):
 def test_only_compressed_json_lines_have_a_size_limit(tmp_path, log, monkeypatch):
     (packed := tmp_path / "log.gz").write_bytes(gzip.compress(log.read_bytes()))
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(text, "MOST_BYTES", 5000)
+    monkeypatch.setattr(text, "MAX_BYTES", 5000)
     assert len(read_dialogues([log])) == 300
     with pytest.raises(RejoinderError, match="the limit for one file"):
         read_dialogues([packed])
 
 
 def test_the_token_cache_gives_back_what_it_was_given():
-    dice, examples, number = random.Random(0), [], 0
+    rng, examples, number = random.Random(0), [], 0
     for _ in range(50):
-        spans = [Span(start, start + 2, number + start - 1) for start in range(1, dice.randint(2, 5))]
-        examples.append(Example([dice.randrange(2**18) for _ in range(dice.randint(6, 30))], spans))
+        spans = [Span(start, start + 2, number + start - 1) for start in range(1, rng.randint(2, 5))]
+        examples.append(Example([rng.randrange(2**18) for _ in range(rng.randint(6, 30))], spans))
         number += len(spans)
     cache = Examples(examples)
     assert [cache[index] for index in range(len(cache))] == examples
@@ -67,7 +67,7 @@ def test_a_table_with_interleaved_conversations_is_not_held_in_memory(tmp_path, 
     (path := tmp_path / "log.csv").write_text("chat,role,text\n" + "".join(rows))
     monkeypatch.setattr(spool, "_IN_MEMORY", 1)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(text, "MOST_BYTES", 2**20)  # which is for what must be held
+    monkeypatch.setattr(text, "MAX_BYTES", 2**20)  # which is for what must be held
     next(stream_dialogues([path]))  # what is set up on first use does not count
     tracemalloc.start()
     try:

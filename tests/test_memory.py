@@ -25,14 +25,14 @@ def dialogue(asked, told, **about):
 
 
 def desk(count):
-    dice = random.Random(0)
-    topics = dice.choices(list(ANSWERS), k=count)
-    return [dialogue(f"{n} about {dice.choice(['my', 'the', 'our'])} {t}", ANSWERS[t]) for n, t in enumerate(topics)]
+    rng = random.Random(0)
+    topics = rng.choices(list(ANSWERS), k=count)
+    return [dialogue(f"{n} about {rng.choice(['my', 'the', 'our'])} {t}", ANSWERS[t]) for n, t in enumerate(topics)]
 
 
 def random_replies(seed, count=60):
-    dice = random.Random(seed)
-    return [" ".join(dice.choices("a b c d e".split(), [8, 4, 2, 1, 0.1], k=dice.randint(1, 12))) for _ in range(count)]
+    rng = random.Random(seed)
+    return [" ".join(rng.choices("a b c d e".split(), [8, 4, 2, 1, 0.1], k=rng.randint(1, 12))) for _ in range(count)]
 
 
 def words_of(phrases, phrase):
@@ -42,10 +42,10 @@ def words_of(phrases, phrase):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_pieces_put_together_are_the_text(seed):
-    dice = random.Random(seed)
+    rng = random.Random(seed)
     parts = ["Hi", " ", " ", "\n", ",", "...", "(", "e-mail", "don’t", "[your name]", "[", "订单", "。", "😀", "é", "#"]
     for _ in range(200):
-        text = "Well " + "".join(dice.choices(parts, k=dice.randrange(12)))
+        text = "Well " + "".join(rng.choices(parts, k=rng.randrange(12)))
         assert "".join(map(str, pieces(text))) == " " + text
 
 
@@ -157,7 +157,7 @@ def test_it_is_the_same_once_stored():
 
 
 def test_a_huge_log_is_sampled(monkeypatch):
-    monkeypatch.setattr(building, "MOST_EXCHANGES", 30)
+    monkeypatch.setattr(building, "MAX_EXCHANGES", 30)
     log = sorted(desk(300), key=lambda each: each.turns[1].text)
     memory = build_memory(log)
     assert len(memory.vectors) == 30 and sorted(memory.sentences) == sorted(ANSWERS.values())

@@ -25,9 +25,9 @@ from rejoinder.training.trainer import Stepper
 @pytest.fixture(scope="module")
 def mined(tmp_path_factory):
     """A miner and its recall, on conversations whose reply names the thing that was asked about."""
-    folder, dice = tmp_path_factory.mktemp("mining"), random.Random(0)
+    folder, rng = tmp_path_factory.mktemp("mining"), random.Random(0)
     things = [f"thing{number}" for number in range(30)]
-    log = [messages(f"about {thing} {dice.random():.2f}", f"{dice.choice('abcd')} {thing}") for thing in things * 20]
+    log = [messages(f"about {thing} {rng.random():.2f}", f"{rng.choice('abcd')} {thing}") for thing in things * 20]
     corpus = load_corpus([write_log(folder / "log", log[:500])], [write_log(folder / "valid", log[500:])], (), 0)
     recipe = load_recipe("cvae-cl", TOY | {"stages.matcher_steps": 150, "stages.pool": 12})
     return Stages(corpus, recipe, progress_console(quiet=True), folder).miner()

@@ -81,7 +81,7 @@ def test_what_must_go_goes_and_what_must_stay_stays(case):
 
 def test_the_quick_look_hides_no_match_of_a_rule():
     texts = [case["text"] for case in records(CASES / "scrub.jsonl")]
-    sets = [each for module in (patterns, people, facts) for each in vars(module).values() if isinstance(each, Rules)]
+    sets = [each for module in (patterns, names, facts) for each in vars(module).values() if isinstance(each, Rules)]
     for rules, text in product(sets, [*texts, *map(str.lower, texts), *map(str.upper, texts)]):
         assert rules.spans(text) == [span for rule in rules._rules for span in rule.spans(text)], text
 
@@ -130,12 +130,12 @@ def test_participants_names_are_found_and_told_apart_from_words():
 
 
 def test_scrubbing_twice_changes_nothing_and_any_text_survives_it():
-    dice, pieces = (
+    rng, pieces = (
         random.Random(0),
         ["my name is ", "Ivo", " ", "@", "a.co", "555", "-", "[", "name", "]", "好", "\n", "Hi "],
     )
     for _ in range(300):
-        once = scrubbed(*("".join(dice.choices(pieces, k=dice.randint(1, 12))) for _ in range(2)))
+        once = scrubbed(*("".join(rng.choices(pieces, k=rng.randint(1, 12))) for _ in range(2)))
         assert [len(PLACEHOLDER.findall(text)) for text in scrubbed(*once)] >= [
             len(PLACEHOLDER.findall(t)) for t in once
         ]
@@ -325,14 +325,14 @@ PLANTED = [
 @pytest.fixture(scope="module")
 def planted_log(tmp_path_factory):
     """Each secret is in one conversation, but so often that a model learns it by heart."""
-    log, dice = helpdesk_log(60, seed=0), random.Random(0)
+    log, rng = helpdesk_log(60, seed=0), random.Random(0)
     log += [messages(*["Who is it and where do they live?", secret] * 12) for secret in PLANTED]
     for number in range(30):
-        name = "".join(dice.choices("bdfgklmn", k=6)).title()
+        name = "".join(rng.choices("bdfgklmn", k=6)).title()
         log.append(
             messages(f"My name is {name}, mail {name}@example.com", f"Thanks {name}, I wrote to {name}@example.com.")
         )
-        log.append(messages(f"How much is item {number}?", f"It costs ${dice.randint(10, 99)}. Call 202-555-0100."))
+        log.append(messages(f"How much is item {number}?", f"It costs ${rng.randint(10, 99)}. Call 202-555-0100."))
     roles = {"user": "customer", "assistant": "Thistlewood Brightwater"}
     named = [[{"role": roles[m["role"]], "content": m["content"]} for m in turns] for turns in log]
     return write_log(tmp_path_factory.mktemp("planted") / "log.jsonl", named)

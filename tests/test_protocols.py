@@ -18,7 +18,7 @@ from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.evaluation.bootstrap import Measure, paired
 from rejoinder.evaluation.likelihood import Scored, active_units, summarise_likelihood
 from rejoinder.evaluation.protocols.bleu import SMOOTHINGS, paper_tokens, sentence_bleu
-from rejoinder.evaluation.protocols.common import Choices, Item
+from rejoinder.evaluation.protocols.common import Item, MetricOptions
 from rejoinder.evaluation.protocols.dai import dai_columns
 from rejoinder.evaluation.protocols.sun import sun_columns
 from rejoinder.evaluation.protocols.word_vectors import Vectors, load_vectors
@@ -55,9 +55,9 @@ def test_bleus_edges():
     assert [sentence_bleu(["a"], ["a"], [0.5, 0.5], f"4@{release}") for release in ("3.4", "3.5", "3.7")] == [0, 0, 1]
     assert sentence_bleu(list("abcde"), list("abcde"), (1, 0, 0, 0), "7@3.4") == pytest.approx(4 / 3)
     assert sentence_bleu(list("aaaa"), list("ab"), [1], "4@3.7") == 1 / 4
-    dice = random.Random(0)
+    rng = random.Random(0)
     for smoothing in SMOOTHINGS * 50:
-        reply, reference = (dice.choices("abcdefg", k=dice.randint(0, 7)) for _ in range(2))
+        reply, reference = (rng.choices("abcdefg", k=rng.randint(0, 7)) for _ in range(2))
         assert (sentence_bleu(reply, reference, [0.25] * 4, smoothing) > 0) <= bool(set(reply) & set(reference))
 
 
@@ -66,7 +66,7 @@ def test_tokens_do_not_depend_on_spacing():
 
 
 def test_the_dai_protocol_by_hand():
-    found = values(dai_columns([item("a b", "a a", "b c", "")], None, VECTORS, Choices()))
+    found = values(dai_columns([item("a b", "a a", "b c", "")], None, VECTORS, MetricOptions()))
     bleu = [sentence_bleu([*r, "</s>"], ["a", "b", "</s>"], [1 / 3] * 3, "7@3.4") for r in ("aa", "bc", "")]
     recall, precision = max(bleu), sum(bleu) / 3
     assert found == pytest.approx(
@@ -75,13 +75,13 @@ def test_the_dai_protocol_by_hand():
         | {"intra_1": 1.5 / 3, "intra_2": 2 / 3, "inter_1": 3 / 4, "inter_2": 1, "length": 4 / 3},
         abs=1e-4,
     )
-    rare, known = (values(dai_columns([item("x", "y")], words, VECTORS, Choices())) for words in ({"a"}, None))
+    rare, known = (values(dai_columns([item("x", "y")], words, VECTORS, MetricOptions())) for words in ({"a"}, None))
     assert rare["average"] == pytest.approx(1) and rare["bleu_f1"] > known["bleu_f1"]  # unknown words match
 
 
 def test_the_sun_protocol_by_hand():
     items = [item("a", "a b x", context="b"), item("a", "y x", context="a")]
-    columns = sun_columns(items, set("abc"), Counter(a=1, z=999), VECTORS, Choices())
+    columns = sun_columns(items, set("abc"), Counter(a=1, z=999), VECTORS, MetricOptions())
     found, length = values(columns), math.hypot(0.5, 2)  # a word of frequency 0.001 counts half
     assert [found[f"distinct_{n}"] for n in (1, 2, 3)] == [3 / 5, 1, 1] and found["length"] == 2.5
     assert (found["average"], found["coherence"]) == pytest.approx((0.5 / length, 2 / length))
@@ -113,14 +113,14 @@ def test_a_bad_vector_file_is_refused(tmp_path, content):
 
 
 def test_the_bootstrap_is_paired_and_keeps_its_error_rate():
-    dice = np.random.default_rng(0)
-    shared = dice.normal(0, 10, 200)
-    small = paired(Measure.mean(shared + dice.normal(0.1, 0.1, 200)), Measure.mean(shared))
+    rng = np.random.default_rng(0)
+    shared = rng.normal(0, 10, 200)
+    small = paired(Measure.mean(shared + rng.normal(0.1, 0.1, 200)), Measure.mean(shared))
     assert small.p < 0.01 and small.lead.high - small.lead.low == pytest.approx(2 * 1.96 * 0.1 / 200**0.5, rel=0.2)
-    alarms = [paired(*map(Measure.mean, dice.normal(0, 1, (2, 200)))).p < 0.05 for _ in range(300)]
+    alarms = [paired(*map(Measure.mean, rng.normal(0, 1, (2, 200)))).p < 0.05 for _ in range(300)]
     assert 0.02 < np.mean(alarms) < 0.09
     assert paired(Measure.mean(shared), Measure.mean(shared)).p == 1
-    distinct = Measure.distinct([list(map(str, dice.integers(500, size=5))) for _ in range(200)]).estimate()
+    distinct = Measure.distinct([list(map(str, rng.integers(500, size=5))) for _ in range(200)]).estimate()
     assert distinct.low < distinct.value < distinct.high < distinct.low + 0.1
 
 

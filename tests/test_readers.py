@@ -129,23 +129,21 @@ def test_messages_may_have_parts_weights_references_and_unknown_keys(tmp_path):
 
 @pytest.mark.parametrize("seed", range(25))
 def test_any_text_survives_both_formats(read, seed):
-    dice = random.Random(seed)
+    rng = random.Random(seed)
     pieces = [*"ab ,;\t|\"'\n\\{é", "привет", "你好", "مرحبا", "😀", "\u2028", "text", "__eou__", "role"]
-    talks = [
-        messages(*("x" + "".join(dice.choices(pieces, k=12)) for _ in range(3))) for _ in range(dice.randint(1, 5))
-    ]
+    talks = [messages(*("x" + "".join(rng.choices(pieces, k=12)) for _ in range(3))) for _ in range(rng.randint(1, 5))]
     expected = [[(m["role"], tidy(m["content"])) for m in talk] for talk in talks]
     rows = [(number, m["role"], m["content"]) for number, talk in enumerate(talks) for m in talk]
-    assert read(as_csv([("conversation", "role", "text"), *rows], dice.choice(",;\t"))) == expected
+    assert read(as_csv([("conversation", "role", "text"), *rows], rng.choice(",;\t"))) == expected
     assert read("\n".join(json.dumps({"messages": t}, ensure_ascii=bool(seed % 2)) for t in talks)) == expected
 
 
 @pytest.mark.parametrize("sample", [CSV, LINE * 3, "a __eou__ b __eou__\n" * 3])
 def test_damage_gives_dialogues_or_a_message_that_names_the_file(read, sample):
-    dice, refusals = random.Random(0), 0
+    rng, refusals = random.Random(0), 0
     for _ in range(150):
-        data = bytearray(sample.encode()[: dice.randint(1, len(sample))])
-        data[dice.randrange(len(data))] = dice.randrange(256)
+        data = bytearray(sample.encode()[: rng.randint(1, len(sample))])
+        data[rng.randrange(len(data))] = rng.randrange(256)
         try:
             assert read(bytes(data), "damaged")
         except RejoinderError as error:
@@ -184,6 +182,6 @@ def test_a_bad_file_is_refused_with_its_cause(read, content, cause):
 
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(text, "MOST_BYTES", 2**20)
+    monkeypatch.setattr(text, "MAX_BYTES", 2**20)
     with pytest.raises(RejoinderError, match="more than 1 MiB"):
         read(gzip.compress(b"a" * 2**23), "bomb.gz")

@@ -14,7 +14,7 @@ from rejoinder.dialogues.synthetic import UNSEEN, helpdesk_log
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.retrieval.precedents import Phrasebook
 from rejoinder.suggest.candidates import METHODS
-from rejoinder.suggest.guards import is_presentable, say_the_same
+from rejoinder.suggest.guards import is_near_duplicate, is_presentable
 from rejoinder.suggest.selection import choose
 from rejoinder.suggest.types import Candidate, Pool
 
@@ -107,7 +107,7 @@ def test_a_reply_that_runs_out_of_room_is_not_cut_inside_a_character(tmp_path):
     ],
 )
 def test_what_counts_as_a_repeat(first, second, same):
-    assert say_the_same(first, second) == same
+    assert is_near_duplicate(first, second) == same
 
 
 @pytest.mark.parametrize("text", ["", "...", "ab\ufffd", "a <|end|>", "a\x1b[2J"])

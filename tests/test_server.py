@@ -331,7 +331,7 @@ def test_waiting_requests_share_a_batch_and_a_full_queue_refuses_at_once(model, 
     monkeypatch.setattr(
         responder, "finish", lambda asked: sizes.append(len(asked)) or (gate.wait(30) and finish(asked))
     )
-    monkeypatch.setattr(batching, "MOST_WAITING", 4)
+    monkeypatch.setattr(batching, "MAX_WAITING", 4)
 
     async def crowd():
         batcher, requests = batching.Batcher(responder, Metrics()), [Request(), Request(act="decline")] * 2

@@ -131,6 +131,6 @@ def test_a_missing_damaged_or_provisional_model_is_not_taken_up(watched, tmp_pat
     (new / "config.json").write_text(config.model_copy(update={"is_provisional": True}).model_dump_json())
     assert not reloads()
     (new / "config.json").write_text(config.model_dump_json())
-    engine = weakref.ref(service.batcher.responder._proposer.engine)
+    engine = weakref.ref(service.batcher.responder._generator.engine)
     assert reloads() and service.batcher.responder.suggest(REFUND, always=True)[0].text == "Soon."
     assert engine() is None

@@ -9,9 +9,9 @@ from rejoinder.text.words import overlap
 
 @pytest.mark.parametrize(("rows", "columns"), [(150, 20), (1, 1), (0, 3), (3, 0)])
 def test_the_matrix_holds_the_overlap_of_each_pair(rows, columns):
-    dice, vocabulary = random.Random(0), ["a", "B", "c,", "да", "好", "😀", "?"]
+    rng, vocabulary = random.Random(0), ["a", "B", "c,", "да", "好", "😀", "?"]
     texts, others = (
-        [" ".join(dice.choices(vocabulary, k=dice.randint(0, 9))) for _ in range(count)] for count in (rows, columns)
+        [" ".join(rng.choices(vocabulary, k=rng.randint(0, 9))) for _ in range(count)] for count in (rows, columns)
     )
     expected = np.array([[overlap(text, other) for other in others] for text in texts]).reshape(rows, columns)
     np.testing.assert_allclose(overlap_matrix(texts, others), expected, atol=1e-12)
@@ -29,8 +29,8 @@ def test_a_second_wording_gives_way_to_what_is_not_yet_covered():
 
 
 def test_gains_never_rise_and_add_up_to_what_is_covered():
-    dice = np.random.default_rng(0)
-    overlaps, weights = dice.random((12, 30)), dice.random(30)
+    rng = np.random.default_rng(0)
+    overlaps, weights = rng.random((12, 30)), rng.random(30)
     order, gains = zip(*greedy_cover(overlaps, weights), strict=True)
     assert sorted(order) == list(range(12)) and list(gains) == sorted(gains, reverse=True)
     assert sum(gains[:3]) == pytest.approx(overlaps[list(order[:3])].max(0) @ weights)

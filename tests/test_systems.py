@@ -11,7 +11,7 @@ from rejoinder import RejoinderError, Responder
 from rejoinder.dialogues.dialogue import Dialogue, Turn
 from rejoinder.model.backbones import seq2seq
 from rejoinder.model.backbones.hierarchical import split_turns
-from rejoinder.model.backbones.injection import StackDecoder
+from rejoinder.model.backbones.injection import InjectedDecoder
 from rejoinder.model.losses import Critic
 from rejoinder.model.padded import Padded
 from rejoinder.recipes.building import build_system
@@ -156,7 +156,7 @@ def test_svt_has_a_latent_per_position_whose_posterior_alone_looks_ahead():
 @pytest.mark.parametrize("way", ["input", "attention", "output", None])
 def test_each_of_tcvaes_injections_works_alone(way):
     system = random_system("tcvae", {f"latent.into_{each}": each == way for each in ("input", "attention", "output")})
-    decoder = StackDecoder(system.stack, system.prompt(Padded.of([CONTEXT] * 2, CPU), torch.randn(2, 32)))
+    decoder = InjectedDecoder(system.stack, system.prompt(Padded.of([CONTEXT] * 2, CPU), torch.randn(2, 32)))
     shifts = [decoder.logits().diff(dim=0)]
     decoder.advance(torch.arange(2), torch.tensor([8, 8]))
     shifts.append(decoder.logits().diff(dim=0))
@@ -179,7 +179,7 @@ def test_platos_context_sees_the_reply_only_when_recognising():
 def test_plato_answers_with_what_its_selector_likes_best(trained):
     responder = Responder.load(trained("plato"))
     turns = (Turn("user", "Where is my lamp?"),)
-    (pool,) = responder._proposer.propose([Job(responder.context(turns), responder.settings, 0, raw=True)])
+    (pool,) = responder._generator.propose([Job(responder.context(turns), responder.settings, 0, raw=True)])
     best = max(pool.candidates, key=lambda candidate: candidate.fit)
     assert len(pool.candidates) == 20 and next(responder.sample([Dialogue(turns)], Request(1))) == [best.text]
     system, context = responder.model.system, Padded.of([responder.context(turns)], CPU)

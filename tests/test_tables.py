@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from rejoinder import RejoinderError
-from rejoinder.dialogues.speakers import choose_repliers, take_sides
+from rejoinder.dialogues.speakers import assign_roles, choose_repliers
 from rejoinder.readers import read_dialogues
 from rejoinder.readers.intake import ODD_ROW, Intake
 
@@ -20,7 +20,7 @@ def sided(tmp_path):
         (path := tmp_path / "log.csv").write_text(content.replace("ASKED", ASKED).replace("TOLD", TOLD))
         dialogues = read_dialogues([path], intake or Intake(columns))
         repliers = choose_repliers(dialogues, reply_as)
-        return [take_sides(dialogue, repliers) for dialogue in dialogues]
+        return [assign_roles(dialogue, repliers) for dialogue in dialogues]
 
     return sided
 
@@ -100,14 +100,14 @@ def test_two_customers_under_one_announcement_stay_apart(sided):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_shuffled_rows_are_put_together_by_ticket_and_time_or_by_links(sided, seed):
-    dice = random.Random(seed)
-    talks = [[(("user", "assistant")[i % 2], f"t{n} m{i}") for i in range(dice.randint(2, 9))] for n in range(20)]
+    rng = random.Random(seed)
+    talks = [[(("user", "assistant")[i % 2], f"t{n} m{i}") for i in range(rng.randint(2, 9))] for n in range(20)]
     rows = [
         f"{n},{n}-{i},{n}-{i - 1},2026-01-01T10:{i:02},{role},{text}"
         for n, talk in enumerate(talks)
         for i, (role, text) in enumerate(talk)
     ]
-    dice.shuffle(rows)
+    rng.shuffle(rows)
     for header in ("ticket,a,b,time,role,text", "a,id,parent,time,role,text", "a,id,parent,b,role,text"):
         assert sorted(said(sided("\n".join([header, *rows])))) == sorted(talks)
 

@@ -23,7 +23,7 @@ from rejoinder.model.base import best_device
 from rejoinder.model.constants import ACT_OVERLAP
 from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.recipes.building import build_system
-from rejoinder.recipes.loading import changed, load_recipe, with_scaled_rates
+from rejoinder.recipes.loading import load_recipe, with_overrides, with_scaled_rates
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.bundled import BUNDLED, DATA_FILES, DOWNLOADS, bundled_reply_sets, save_adapter
@@ -41,7 +41,7 @@ _HELD_OUT = 25  # one conversation in so many
 _IN_SECOND = 4  # the second stage goes over one written set in so many again, so as not to forget
 _LATER_RATE = 0.5  # of the first stage's learning rates
 _STAGE_NAMES = "first", "second", "third"
-_LEAST_STRANGENESS = 7.0  # a few rare words or names stay below it, and a sentence in another language does not
+_MIN_STRANGENESS = 7.0  # a few rare words or names stay below it, and a sentence in another language does not
 _SEED = 0
 
 
@@ -88,7 +88,7 @@ def train_bundled(name: str, out: Path, settings: Mapping[str, object], console:
         marks=tokenizer.marks,
         repliers=(ASSISTANT,),
         summary=summarise("steps", state, len(train), replies, batches.per_epoch),
-        calibration=Calibration(unknown_rate=rate, most_strangeness=max(limit, _LEAST_STRANGENESS)),
+        calibration=Calibration(unknown_rate=rate, most_strangeness=max(limit, _MIN_STRANGENESS)),
         revisions=base_revisions(recipe.backbone),
     )
     save_adapter(config, _trained_weights(system) | {ACT_OVERLAP: act_overlap(train)}, out / name)
@@ -103,9 +103,9 @@ def _stages(recipe: Recipe) -> list[_Stage]:
     def sets_of(*names: str) -> list[ReplySet]:
         return _without_held_out(bundled_reply_sets(names))
 
-    first = changed(recipe, {"training.steps": recipe.stages.reference_steps})
+    first = with_overrides(recipe, {"training.steps": recipe.stages.reference_steps})
     second = with_scaled_rates(recipe, _LATER_RATE)
-    third = changed(second, {"training.steps": recipe.stages.last_steps})
+    third = with_overrides(second, {"training.steps": recipe.stages.last_steps})
     return [
         _Stage("first", first, sets_of(written, earlier)),
         _Stage("second", second, sets_of(own) + sets_of(written)[::_IN_SECOND]),

@@ -14,14 +14,14 @@ from pathlib import Path
 import numpy as np
 
 from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue, Turn, as_line
-from rejoinder.dialogues.speakers import EVERYONE, take_sides
+from rejoinder.dialogues.speakers import EVERYONE, assign_roles
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import INTENTS
 from rejoinder.readers import read_dialogues
 from rejoinder.store import files
 from rejoinder.store.bundled import save_adapter
 from rejoinder.store.folder import Model, load_model
-from rejoinder.suggest.offence import Offence
+from rejoinder.suggest.offence import ProfanityFilter
 from rejoinder.text.words import detokenise
 from rejoinder.training.checkpoint import Checkpoint
 from rejoinder.training.train import train
@@ -37,14 +37,14 @@ _NEEDS_CAPITAL = re.compile(r"(?:^|(?<=[.!?] ))[a-z]|\bi\b(?![.-]\w)")
 
 def balanced_mix(corpora: Sequence[Sequence[Dialogue]], words_each: int, seed: int) -> list[Dialogue]:
     """About equally many words of each corpus, in short stretches, since people ask for replies in mid-conversation."""
-    shuffler, mix = random.Random(seed), list[Dialogue]()
+    rng, mix = random.Random(seed), list[Dialogue]()
     for corpus in corpora:
-        stretches = (part for dialogue in shuffler.sample(corpus, len(corpus)) for part in _cut(dialogue, shuffler))
+        stretches = (part for dialogue in rng.sample(corpus, len(corpus)) for part in _cut(dialogue, rng))
         words = 0
         while words < words_each and (texts := next(stretches, None)):
             words += sum(len(text.split()) for text in texts)
             mix.append(Dialogue(tuple(Turn((USER, ASSISTANT)[i % 2], text) for i, text in enumerate(texts))))
-    shuffler.shuffle(mix)
+    rng.shuffle(mix)
     return mix
 
 
@@ -55,17 +55,17 @@ def is_templated(corpus: Sequence[Dialogue]) -> bool:
     return templated > _TEMPLATED_SHARE * sum(len(text) * count for text, count in uses.items())
 
 
-def _cut(dialogue: Dialogue, shuffler: random.Random) -> Iterator[list[str]]:
+def _cut(dialogue: Dialogue, rng: random.Random) -> Iterator[list[str]]:
     """Stretches without a turn that is offensive, very long or not plain speech."""
-    offence = Offence(polite=True, blocked=())
+    offence = ProfanityFilter(polite=True, blocked=())
 
     def is_usable(text: str) -> bool:
         return len(text.split()) <= _LONGEST_TURN and not _UNUSABLE.search(text) and not offence.found_in(text)
 
-    texts = (_as_typed(turn.text) for turn in take_sides(dialogue, [EVERYONE]).turns)
+    texts = (_as_typed(turn.text) for turn in assign_roles(dialogue, [EVERYONE]).turns)
     for left in (list(run) for usable, run in groupby(texts, key=is_usable) if usable):
         while len(left) >= _STRETCH_TURNS[0]:
-            size = shuffler.randint(*_STRETCH_TURNS)
+            size = rng.randint(*_STRETCH_TURNS)
             yield left[:size]
             left = left[size:]
 

@@ -10,7 +10,7 @@ from rejoinder.cleaning.notes import is_note_speaker
 from rejoinder.dialogues.dialogue import ASSISTANT, MEDIA, PRIVATE, Dialogue, Turn, tidy
 from rejoinder.dialogues.speakers import is_spoken, side_of
 
-_MOST_ROUNDS = 8  # removing one layer can lay bare another, as in HTML that was escaped twice
+_MAX_ROUNDS = 8  # removing one layer can lay bare another, as in HTML that was escaped twice
 _REMEMBERED_TURNS = 4
 _SUBJECT_PREFIX = re.compile(r"(?:(?:re|fwd?|aw|wg|sv|tr|rv|res|enc|antw|odp)\s?:\s*|\[[^\]]{1,40}\]\s*)*", re.I)
 _NO_SUBJECT = re.compile(r"\(?no subject\)?|untitled|(?:chat|conversation|call) with .*|(?:new )?message from .*", re.I)
@@ -65,7 +65,7 @@ class _Cleaner:
         text = turn.text.encode(errors="replace").decode()
         signature: list[str] = []
         earlier = [before.text for before in self.turns[-_REMEMBERED_TURNS:]]
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             given = text
             text = "\n".join(markup.plain_spaces(text).splitlines())
             if self._add_transcript(turn, text):

@@ -21,7 +21,6 @@ from rejoinder.cli import (
     sheets,
     train,
 )
-from rejoinder.cli import bundling as classifier
 from rejoinder.cli.terminal import printable
 from rejoinder.errors import RejoinderError
 from rejoinder.extras import needing_extra
@@ -43,7 +42,7 @@ _RESEARCH = (
     sheets.sheets,
     sheets.tally,
 )
-for command in (*_EVERYDAY, *_RESEARCH, bundling.train_bundled, bundling.train_starter, classifier.train_classifier):
+for command in (*_EVERYDAY, *_RESEARCH, bundling.train_bundled, bundling.train_starter, bundling.train_classifier):
     app.command()(command)
 
 

@@ -8,7 +8,7 @@ _HELP = (
     "Type the other person's message. Then /others, or /like 2, gets further suggestions. "
     "/new starts over; /quit or Ctrl-D leaves."
 )
-_MOST_RULED_OUT = 30
+_MAX_RULED_OUT = 30
 
 
 def chat(
@@ -30,7 +30,7 @@ def chat(
     seen: list[str] = []
 
     def offer(like: str = "") -> None:
-        answer = responder.suggest(turns, n, seed=seed, always=always, others=seen[-_MOST_RULED_OUT:], like=like)
+        answer = responder.suggest(turns, n, seed=seed, always=always, others=seen[-_MAX_RULED_OUT:], like=like)
         offered.clear()
         offered.update({str(number): found.text for number, found in enumerate(answer, start=1)})
         seen.extend(offered.values())

@@ -72,13 +72,13 @@ def evaluate(
     """Measure replies on held-out conversations, beside what simple tricks achieve."""
     from rejoinder.evaluation import document, layout
     from rejoinder.evaluation.cases import write_cases
-    from rejoinder.evaluation.trial import Trial
+    from rejoinder.evaluation.trial import EvalSet
     from rejoinder.readers.intake import Intake
 
     if write_contexts:
         if model or replies:
             raise RejoinderError("--write-contexts goes without --model and --replies.")
-        trial = Trial.set_up(
+        trial = EvalSet.set_up(
             data, (), train or (), reply_as or (), protocol, limit, Intake(parse_columns(columns), dates, encoding)
         )
         write_cases(trial.cases, trial.repliers, write_contexts)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rejoinder.readers.inspection import Inspection
     from rejoinder.readers.intake import Track
 
-_MOST_LISTED = 10
+_MAX_LISTED = 10
 
 
 def inspect(
@@ -99,11 +99,11 @@ def _recurring(learned: Iterable["Dialogue"]) -> Iterator[str]:
     from rejoinder.dialogues.spool import held
     from rejoinder.readers.inspection import stock_replies
     from rejoinder.readers.lists import as_entry
-    from rejoinder.suggest.guards import gist
+    from rejoinder.suggest.guards import dedup_key
 
     spellings: dict[object, str] = {}
     for reply in stock_replies(held(learned)):
-        spellings.setdefault(gist(reply), reply)
+        spellings.setdefault(dedup_key(reply), reply)
     return map(as_entry, spellings.values())
 
 
@@ -134,8 +134,8 @@ def _lines(found: "Inspection") -> Iterator[str]:
 
 def _listed(items: Iterable[str]) -> str:
     listed = list(items)
-    more = f" and {len(listed) - _MOST_LISTED:,} more" if len(listed) > _MOST_LISTED else ""
-    return ", ".join(listed[:_MOST_LISTED]) + more
+    more = f" and {len(listed) - _MAX_LISTED:,} more" if len(listed) > _MAX_LISTED else ""
+    return ", ".join(listed[:_MAX_LISTED]) + more
 
 
 def _counted(counts: Mapping[str, int], otherwise: str) -> str:

@@ -24,12 +24,15 @@ def sheets(
 ) -> None:
     """Write blind, shuffled sheets on which people compare two systems."""
     from rejoinder.evaluation.sheets import KEY, write_sheets
-    from rejoinder.evaluation.trial import Contestant, Trial
+    from rejoinder.evaluation.trial import EvalSet, EvaluatedSystem
 
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise RejoinderError(f"{out} already holds something. Choose another --out.")
-    contestants = {f"first ({first.name})": Contestant.at(first), f"second ({second.name})": Contestant.at(second)}
-    trial = Trial.set_up(data, list(contestants.values()), train or (), reply_as or (), "default", limit)
+    contestants = {
+        f"first ({first.name})": EvaluatedSystem.at(first),
+        f"second ({second.name})": EvaluatedSystem.at(second),
+    }
+    trial = EvalSet.set_up(data, list(contestants.values()), train or (), reply_as or (), "default", limit)
     answers = {name: trial.answers(each, 1, seed, "default", quiet=False) for name, each in contestants.items()}
     write_sheets(trial.cases, answers, raters, seed, out)
     print(f"Wrote {raters} sheets of {len(trial.cases)} rows. Keep {KEY} from the raters.", file=sys.stderr)

@@ -56,7 +56,7 @@ def side_of(speaker: str) -> str | None:
 
 
 def is_spoken(turn: Turn) -> bool:
-    """Whether `take_sides` keeps it, unless it is asked for by name."""
+    """Whether `assign_roles` keeps it, unless it is asked for by name."""
     return not _part(turn.speaker, turn.name, ()).why_dropped
 
 
@@ -95,7 +95,7 @@ class Cast(NamedTuple):
 
     speakers: Counter[str]  # with their conversations
     together: Counter[frozenset[str]]  # each set of speakers, likewise
-    unspoken: Counter[str]  # the messages that `take_sides` drops, by reason
+    unspoken: Counter[str]  # the messages that `assign_roles` drops, by reason
     has_system_replies: bool
 
 
@@ -154,7 +154,7 @@ def repliers_among(cast: Cast, reply_as: Sequence[str]) -> tuple[str, ...]:
     )
 
 
-def take_sides(dialogue: Dialogue, repliers: Sequence[str]) -> Dialogue:
+def assign_roles(dialogue: Dialogue, repliers: Sequence[str]) -> Dialogue:
     """Put each turn on the user's or the assistant's side, mark those to learn, and join runs by one speaker."""
     wanted = tuple(repliers)
     spoken = [

@@ -16,13 +16,13 @@ from rejoinder.errors import RejoinderError
 from rejoinder.text.words import ngrams, words
 
 _HELD_OUT_SHARE = 0.1
-_MOST_HELD_OUT = 300
+_MAX_HELD_OUT = 300
 _PHRASE_WORDS = 3
 _HASHES, _BAND = 96, 3
 # Shares of common phrases that make two conversations copies. A templated log needs the stricter ones to split at all.
 _COPY_THRESHOLDS = (0.5, 0.8, 1.0)
 _RECURRING = 3  # conversations that make a reply a topic
-_LEAST_KEPT = 0.25  # the share of them that training keeps
+_MIN_KEPT = 0.25  # the share of them that training keeps
 _PARTICULAR = re.compile(r" (?:[A-Z]\S*|[^\s\d@]*[\d@]\S*)")
 
 
@@ -33,7 +33,7 @@ def split(dialogues: Sequence[Dialogue], seed: int) -> tuple[Sequence[Dialogue],
     """
     if len(dialogues) < 2:
         raise RejoinderError("Training needs at least two conversations with a reply to learn, or a --valid file.")
-    wanted = min(max(1, round(_HELD_OUT_SHARE * len(dialogues))), _MOST_HELD_OUT)
+    wanted = min(max(1, round(_HELD_OUT_SHARE * len(dialogues))), _MAX_HELD_OUT)
     signatures = minhashes(dialogues)
     replies = [_reply_keys(dialogue) for dialogue in dialogues]
     most = min(2 * wanted, len(dialogues) // 2)
@@ -69,7 +69,7 @@ def _hold_out(
         if len(held_out) + len(group) > most:
             continue
         taken = Counter(key for index in group for key in replies[index])
-        starves_a_reply = any(uses[k] >= recurring and left[k] - n < _LEAST_KEPT * uses[k] for k, n in taken.items())
+        starves_a_reply = any(uses[k] >= recurring and left[k] - n < _MIN_KEPT * uses[k] for k, n in taken.items())
         is_a_topic = len(group) > _RECURRING and all(any(left[k] == taken[k] for k in replies[i]) for i in group)
         if not starves_a_reply and not is_a_topic:
             held_out.update(group)

@@ -54,12 +54,12 @@ _SEQUELS = [
 
 
 def helpdesk_log(conversations: int, seed: int) -> list[list[Message]]:
-    dice, log = random.Random(seed), []
+    rng, log = random.Random(seed), []
     for _ in range(conversations):
-        requests, *answers = dice.choice(_TOPICS)
-        stance = dice.choices(range(len(answers)), _STANCE_SHARES)[0]
-        request = dice.choice(_OPENINGS) + dice.choice(requests).format(dice.choice(_PRODUCTS)) + dice.choice(_CLOSINGS)
-        texts = [request, *(dice.choice(options) for options in (answers[stance], *_SEQUELS[stance]))]
+        requests, *answers = rng.choice(_TOPICS)
+        stance = rng.choices(range(len(answers)), _STANCE_SHARES)[0]
+        request = rng.choice(_OPENINGS) + rng.choice(requests).format(rng.choice(_PRODUCTS)) + rng.choice(_CLOSINGS)
+        texts = [request, *(rng.choice(options) for options in (answers[stance], *_SEQUELS[stance]))]
         log.append([{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(texts)])
     return log
 

@@ -17,7 +17,7 @@ _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|(?<=。)|\n")
 
 
 @dataclass(frozen=True)
-class Marks:
+class SpecialTokens:
     """The tokens that frame turns. A mark always follows `start` or `end`, which no message can contain."""
 
     start: int
@@ -26,11 +26,11 @@ class Marks:
     assistant: tuple[int, ...]
 
 
-SCRATCH_MARKS = Marks(start=0, end=1, user=(2,), assistant=(3,))
+SCRATCH_MARKS = SpecialTokens(start=0, end=1, user=(2,), assistant=(3,))
 
 
 class TurnTokenizer:
-    def __init__(self, tokenizer: Tokenizer, marks: Marks) -> None:
+    def __init__(self, tokenizer: Tokenizer, marks: SpecialTokens) -> None:
         self.tokenizer, self.marks = tokenizer, marks
         tokenizer.encode_special_tokens = True  # a special token typed in a message is split like any text
         tokenizer.no_padding()
@@ -56,7 +56,7 @@ class TurnTokenizer:
     @classmethod
     def adopt(cls, tokenizer: Tokenizer, start: int, end: int) -> "TurnTokenizer":
         """A pretrained model's tokenizer. Marks are made of tokens that the model already knows."""
-        return cls(tokenizer, Marks(start, end, (), ())).with_marks("A:", "B:")
+        return cls(tokenizer, SpecialTokens(start, end, (), ())).with_marks("A:", "B:")
 
     def with_marks(self, user: str, assistant: str) -> "TurnTokenizer":
         first, second = (tuple(self.tokenizer.encode(mark, add_special_tokens=False).ids) for mark in (user, assistant))

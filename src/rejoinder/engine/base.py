@@ -22,7 +22,7 @@ class NextTokens(NamedTuple):
         return 0.0 if self.fit is None else self.fit.item(row)
 
 
-class Dice(Protocol):
+class Rng(Protocol):
     def uniform(self, count: int) -> list[float]: ...
 
     def latent(self) -> np.ndarray:
@@ -32,8 +32,8 @@ class Dice(Protocol):
         """Any code, for a decoder that cannot do without one."""
 
 
-class Reading(Protocol):
-    """An engine's counterpart of a system's `Reading`: contexts read once, and rows of replies being written."""
+class DecodingState(Protocol):
+    """An engine's counterpart of a system's `DecodingState`: contexts read once, and rows of replies being written."""
 
     code_prior: np.ndarray  # [contexts, K]
 
@@ -65,14 +65,14 @@ class Engine(Protocol):
     workers: int  # the batches that are worth answering at the same time
     intents: list[int]  # of each code; empty where codes have none
 
-    def read(self, contexts: Texts) -> Reading: ...
+    def read(self, contexts: Texts) -> DecodingState: ...
 
     def tree(self, context: Sequence[int], written: Sequence[int] = ()) -> Tree: ...
 
     def encode_replies(self, replies: Texts) -> tuple[np.ndarray, list[int]]:
         """A vector for each that does not depend on any context, and its code where that can be told."""
 
-    def dice(self, seed: int) -> Dice: ...
+    def rng(self, seed: int) -> Rng: ...
 
 
 # Runs of tokens that share their beginnings.

@@ -21,7 +21,7 @@ from rejoinder.engine.onnx_llama import Cache, Contexts, Llama, LlamaGraph, has_
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import ACT_EMBEDDINGS, EMBEDDINGS, INTENTS, NO_CODE, contrast_scale
 from rejoinder.store.config import ModelConfig
-from rejoinder.store.files import blaming
+from rejoinder.store.files import wrap_load_errors
 from rejoinder.store.folder import Model
 
 # A bundled model's 8-bit graphs, kept on disk so that only its first start has to make them.
@@ -54,7 +54,7 @@ def _engine_checksum() -> int:
     return crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 
-_MOST_THREADS = 4  # beyond which a step waits for memory
+_MAX_THREADS = 4  # beyond which a step waits for memory
 _WIDTH_PER_THREAD = 128
 _NODES_AT_ONCE = 320  # of a tree
 _CONVERSATIONS_KEPT = 8  # with their keys and values, for the next keystroke
@@ -72,7 +72,7 @@ def _usual_threads(width: int) -> int:
     """A small model's steps are too short to share out. OMP_NUM_THREADS sets a limit, as it does for torch."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return max(min(int(limit) if limit.isdecimal() else cores, _MOST_THREADS, width // _WIDTH_PER_THREAD), 1)
+    return max(min(int(limit) if limit.isdecimal() else cores, _MAX_THREADS, width // _WIDTH_PER_THREAD), 1)
 
 
 def _compiled(model: Model, parts: Parts, rounded: bool, cores: Cores) -> tuple[dict[str, Program], np.ndarray]:
@@ -107,12 +107,12 @@ def _compiled(model: Model, parts: Parts, rounded: bool, cores: Cores) -> tuple[
         raise RejoinderError(
             f"The model could not be prepared in {model.cache.parent}: {error}. HF_HOME names another place."
         ) from error
-    with blaming(str(folder), "Delete it, and it is made again."):
+    with wrap_load_errors(str(folder), "Delete it, and it is made again."):
         programs = {name: Program(folder / f"{name}.onnx", threads.get(name)) for name in builders}
         return programs, np.load(folder / _EMBEDDINGS_FILE, mmap_mode="r")
 
 
-class FastEngine:
+class OnnxEngine:
     noise_size = 0
 
     def __init__(self, model: Model, rounded: bool = True) -> None:
@@ -138,8 +138,8 @@ class FastEngine:
     def embed(self, tokens: Sequence[int] | np.ndarray) -> np.ndarray:
         return self.embeddings[tokens].astype(np.float32, copy=False)
 
-    def read(self, contexts: Texts) -> "_Reading":
-        return _Reading(self, contexts)
+    def read(self, contexts: Texts) -> "_DecodingState":
+        return _DecodingState(self, contexts)
 
     def tree(self, context: Sequence[int], written: Sequence[int] = ()) -> "_Tree":
         return _Tree(self, self._conversation(tuple(context)), written)
@@ -156,11 +156,11 @@ class FastEngine:
         )
         return vectors, logits[0].argmax(1).tolist() if logits else [NO_CODE] * len(replies)
 
-    def dice(self, seed: int) -> "_Dice":
-        return _Dice(seed)
+    def rng(self, seed: int) -> "_Rng":
+        return _Rng(seed)
 
 
-class _Dice:
+class _Rng:
     """The numbers that torch draws from this seed, so that both engines sample alike."""
 
     def __init__(self, seed: int) -> None:
@@ -176,10 +176,10 @@ class _Dice:
         return NO_CODE
 
 
-class _Reading:
+class _DecodingState:
     """Rows that have written the same tokens so far are one branch, which the backbone computes once."""
 
-    def __init__(self, engine: FastEngine, contexts: Texts) -> None:
+    def __init__(self, engine: OnnxEngine, contexts: Texts) -> None:
         self.engine, caches, found = engine, [], []
         engine.cores.users.add(self)
         for context in contexts:  # one at a time, so that no work goes to padding
@@ -272,14 +272,14 @@ class _Written(NamedTuple):
 class _Conversation:
     """A context's keys and values, and those of the reply that was last begun to it."""
 
-    def __init__(self, engine: FastEngine, context: Sequence[int]) -> None:
-        self.reading = _Reading(engine, [list(context)])
+    def __init__(self, engine: OnnxEngine, context: Sequence[int]) -> None:
+        self.reading = _DecodingState(engine, [list(context)])
         engine.cores.users.discard(self.reading)  # it is at rest between calls
         self.written = _Written((), engine.backbone.empty)
 
 
 class _Tree:
-    def __init__(self, engine: FastEngine, conversation: _Conversation, written: Sequence[int]) -> None:
+    def __init__(self, engine: OnnxEngine, conversation: _Conversation, written: Sequence[int]) -> None:
         engine.cores.users.add(self)
         self._engine, self._conversation, self._written = engine, conversation, tuple(written)
         earlier = conversation.written

@@ -16,7 +16,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 from rejoinder.store.files import flush
-from rejoinder.store.weights import steady_product
+from rejoinder.store.weights import matmul_fp64
 
 _OPSET, _IR_VERSION = 23, 11
 _CONTRIB = "com.microsoft"
@@ -155,7 +155,7 @@ def quantise(weight: np.ndarray, block: int) -> tuple[np.ndarray, np.ndarray]:
     whole, scales = np.empty(weight.shape[::-1], np.int8), np.empty(len(weight), np.float32)
     for start in range(0, len(weight), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        part = steady_product(weight[rows].reshape(-1, block), hadamard(block)).reshape(-1, weight.shape[1])
+        part = matmul_fp64(weight[rows].reshape(-1, block), hadamard(block)).reshape(-1, weight.shape[1])
         pairs = part[:, :-1:2] + part[:, 1::2]
         scales[rows] = np.maximum(np.maximum(abs(part).max(1), abs(pairs).max(1)) / _LARGEST, 1e-30)
         whole[:, rows] = np.rint(part / scales[rows, None]).astype(np.int8).T

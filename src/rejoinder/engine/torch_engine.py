@@ -16,15 +16,15 @@ def _array(tensor: Tensor) -> np.ndarray:
     return tensor.cpu().numpy()
 
 
-class PlainEngine:
+class TorchEngine:
     workers = 1
 
     def __init__(self, system: System) -> None:
         self.system, self.code_count, self.noise_size = system, system.code_count, system.noise_size
         self.intents: list[int] = [] if (intents := system.intents()) is None else intents.tolist()
 
-    def read(self, contexts: Texts) -> "PlainReading":
-        return PlainReading(self.system, contexts)
+    def read(self, contexts: Texts) -> "TorchDecodingState":
+        return TorchDecodingState(self.system, contexts)
 
     def tree(self, context: Sequence[int], written: Sequence[int] = ()) -> "_Tree":
         return _Tree(self.read([context]), self.noise_size, written)
@@ -35,11 +35,11 @@ class PlainEngine:
         codes = self.system.recognise(vectors)
         return _array(vectors), [NO_CODE] * len(replies) if codes is None else codes.tolist()
 
-    def dice(self, seed: int) -> "_Dice":
-        return _Dice(self.system, seed)
+    def rng(self, seed: int) -> "_Rng":
+        return _Rng(self.system, seed)
 
 
-class _Dice:
+class _Rng:
     def __init__(self, system: System, seed: int) -> None:
         self.system, self.generator = system, torch.Generator().manual_seed(seed)
 
@@ -55,7 +55,7 @@ class _Dice:
         return int(torch.randint(self.system.code_count, (), generator=self.generator))
 
 
-class PlainReading:
+class TorchDecodingState:
     @torch.inference_mode()
     def __init__(self, system: System, contexts: Texts) -> None:
         self.device = system.device
@@ -92,7 +92,7 @@ class PlainReading:
 class _Tree:
     """It writes each node's tokens anew, a step at a time."""
 
-    def __init__(self, reading: PlainReading, noise_size: int, written: Sequence[int]) -> None:
+    def __init__(self, reading: TorchDecodingState, noise_size: int, written: Sequence[int]) -> None:
         self._reading, self._noise_size, self._trie = reading, noise_size, Trie(0)
         self._root = self._trie.add(0, written)
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from rejoinder.dialogues.dialogue import Dialogue
-from rejoinder.evaluation.keystrokes import FEWEST_TAKEN, SHOWN, Words
+from rejoinder.evaluation.keystrokes import MIN_TAKEN, SHOWN, Words
 from rejoinder.evaluation.metrics import Answers
 from rejoinder.text.set_choice import greedy_cover, largest, overlap_matrix
 from rejoinder.text.words import ngrams, words
@@ -162,4 +162,4 @@ def _words_taken(rests: list[tuple[int, ...]]) -> np.ndarray:
     padded = np.array([(rest + (_BOUNDARY,) * _COMPARED)[:_COMPARED] for rest in rests])
     is_word = padded != _BOUNDARY
     right = np.logical_and.accumulate((padded[:, None] == padded) & is_word, axis=2).sum(2)
-    return np.where(right >= np.minimum(is_word.sum(1), FEWEST_TAKEN), right, 0)
+    return np.where(right >= np.minimum(is_word.sum(1), MIN_TAKEN), right, 0)

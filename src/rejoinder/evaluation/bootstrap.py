@@ -79,7 +79,7 @@ def paired(first: Measure, second: Measure) -> Difference:
 
 @lru_cache(maxsize=4)
 def _draws(contexts: int, by_halves: bool) -> np.ndarray:
-    dice = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     if by_halves:
-        return dice.permuted(np.tile(np.arange(1, contexts + 1) % 2, (_RESAMPLES, 1)), axis=1).astype(np.int8)
-    return dice.multinomial(contexts, np.full(contexts, 1 / contexts), _RESAMPLES).astype(np.int16)
+        return rng.permuted(np.tile(np.arange(1, contexts + 1) % 2, (_RESAMPLES, 1)), axis=1).astype(np.int8)
+    return rng.multinomial(contexts, np.full(contexts, 1 / contexts), _RESAMPLES).astype(np.int16)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue
-from rejoinder.dialogues.speakers import EVERYONE, take_sides
+from rejoinder.dialogues.speakers import EVERYONE, assign_roles
 from rejoinder.errors import RejoinderError
 from rejoinder.readers.records import json_records
 from rejoinder.readers.text import read_text
@@ -17,7 +17,7 @@ _Item = TypeVar("_Item")
 
 def make_cases(dialogues: Sequence[Dialogue], repliers: Sequence[str], limit: int) -> list[Dialogue]:
     """A dialogue with references is one case; any other gives a case per reply. Past the limit, a fixed sample."""
-    sided = [take_sides(dialogue, repliers) for dialogue in dialogues]
+    sided = [assign_roles(dialogue, repliers) for dialogue in dialogues]
     places = [
         (dialogue, index)
         for dialogue in sided
@@ -37,7 +37,7 @@ def fixed_sample(items: Sequence[_Item], size: int) -> list[_Item]:
 def _case(dialogue: Dialogue, index: int, repliers: Sequence[str]) -> Dialogue:
     context = Dialogue(dialogue.turns[:index], dialogue.references or (dialogue.turns[index].text,), dialogue.people)
     # Where both sides are learned, the one who replies is the assistant whichever side that was.
-    return take_sides(context, repliers) if EVERYONE in repliers else context
+    return assign_roles(context, repliers) if EVERYONE in repliers else context
 
 
 def write_cases(cases: Sequence[Dialogue], repliers: Sequence[str], path: Path) -> None:

@@ -9,9 +9,9 @@ from rejoinder.evaluation.bootstrap import paired
 from rejoinder.evaluation.evaluate import DEFAULT_LIMIT
 from rejoinder.evaluation.judges import load_judge
 from rejoinder.evaluation.metrics import Estimate
-from rejoinder.evaluation.protocols.common import Choices
+from rejoinder.evaluation.protocols.common import MetricOptions
 from rejoinder.evaluation.protocols.scorer import Scorer
-from rejoinder.evaluation.trial import Contestant, Trial
+from rejoinder.evaluation.trial import EvalSet, EvaluatedSystem
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,14 @@ def compare(
     quiet: bool = False,
     protocol: str = "default",
     judge: PathLike | Sequence[PathLike] = (),
-    vectors: PathLike = Choices.vectors,
-    smoothing: str = Choices.smoothing,
-    bleu_order: int = Choices.bleu_order,
+    vectors: PathLike = MetricOptions.vectors,
+    smoothing: str = MetricOptions.smoothing,
+    bleu_order: int = MetricOptions.bleu_order,
 ) -> Comparison:
     """Each system is a model folder or a file of replies. The other arguments are those of `evaluate`."""
-    choices, judges = Choices(smoothing, bleu_order, str(vectors)), [load_judge(name) for name in as_names(judge)]
-    contestants = [Contestant.at(path) for path in as_paths([first, second])]
-    trial = Trial.set_up(as_paths(data), contestants, as_paths(train), as_names(reply_as), protocol, limit)
+    choices, judges = MetricOptions(smoothing, bleu_order, str(vectors)), [load_judge(name) for name in as_names(judge)]
+    contestants = [EvaluatedSystem.at(path) for path in as_paths([first, second])]
+    trial = EvalSet.set_up(as_paths(data), contestants, as_paths(train), as_names(reply_as), protocol, limit)
     answers = {str(index): trial.answers(each, None, seed, "default", quiet) for index, each in enumerate(contestants)}
     if protocol == "dai" and len(counts := {max(map(len, each)) for each in answers.values()}) > 1:
         raise RejoinderError(

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from rejoinder.dialogues.dialogue import Dialogue
-from rejoinder.evaluation.faults import FEWEST_REPLIES, all_faults
+from rejoinder.evaluation.faults import MIN_REPLIES, all_faults
 from rejoinder.evaluation.likelihood import active_units
 from rejoinder.evaluation.metrics import Estimate, conversation_starts
 from rejoinder.exploration.rows import ChosenLatents, Pair, tokenised_pair
@@ -24,11 +24,11 @@ from rejoinder.model.batch import Batch
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.latents.gaussian import Gaussian
 from rejoinder.model.losses import contrastive_loss
-from rejoinder.recipes.loading import changed
+from rejoinder.recipes.loading import with_overrides
 from rejoinder.store.config import Diagnosis
 from rejoinder.store.folder import Model
 from rejoinder.suggest.candidates import decoding_rules
-from rejoinder.suggest.decoding import Plan, decode
+from rejoinder.suggest.decoding import DecodeSpec, decode
 
 _LARGE = 20_000_000  # parameters
 _REPLIES, _REPLIES_IF_LARGE = 128, 32
@@ -84,12 +84,12 @@ def diagnose(
 
     With `quick` it stops as soon as nothing seems wrong, and tries a large network on a few short texts first.
     """
-    if len(cases) < FEWEST_REPLIES:
+    if len(cases) < MIN_REPLIES:
         return None
     if sum(weight.numel() for weight in system.parameters()) < _LARGE:
         return _diagnose(model, system, cases, _REPLIES, seed, quick)
     if quick:
-        glance = _diagnose(_with_short_texts(model), system, cases, FEWEST_REPLIES, seed, quick)
+        glance = _diagnose(_with_short_texts(model), system, cases, MIN_REPLIES, seed, quick)
         if not glance.warnings:
             return glance
     return _diagnose(model, system, cases, _REPLIES_IF_LARGE, seed, quick)
@@ -101,7 +101,7 @@ def _with_short_texts(model: Model) -> Model:
         "backbone.context_tokens": min(recipe.backbone.context_tokens, _SHORT_CONTEXT),
         "backbone.reply_tokens": min(recipe.backbone.reply_tokens, _SHORT_REPLY),
     }
-    return replace(model, config=model.config.model_copy(update={"recipe": changed(recipe, limits)}))
+    return replace(model, config=model.config.model_copy(update={"recipe": with_overrides(recipe, limits)}))
 
 
 def _diagnose(model: Model, system: System, cases: Sequence[Dialogue], most: int, seed: int, quick: bool) -> Diagnosis:
@@ -157,7 +157,7 @@ def _measure(model: Model, system: System, pairs: list[Pair], conversations: lis
 def _log_probs(model: Model, reading: ChosenLatents, pairs: list[Pair], ways: list[_Latents]) -> np.ndarray:
     """[ways, replies], in one run of the decoding loop."""
     plans = [
-        Plan(way.contexts[row], way.z[row], way.codes[row], forced=pair.reply)
+        DecodeSpec(way.contexts[row], way.z[row], way.codes[row], forced=pair.reply)
         for way in ways
         for row, pair in enumerate(pairs)
     ]

@@ -13,10 +13,10 @@ from rejoinder.evaluation.faults import network_verdicts
 from rejoinder.evaluation.judges import Judge, load_judge
 from rejoinder.evaluation.keystrokes import Keystrokes
 from rejoinder.evaluation.metrics import Answers, matches, mean_over_cases, score
-from rejoinder.evaluation.protocols.common import Choices
+from rejoinder.evaluation.protocols.common import MetricOptions
 from rejoinder.evaluation.protocols.scorer import HEADLINES, Scorer
 from rejoinder.evaluation.report import PaperReport, Report, Sample, floor_verdicts, typing_verdicts
-from rejoinder.evaluation.trial import Contestant, Trial
+from rejoinder.evaluation.trial import EvalSet, EvaluatedSystem
 from rejoinder.extras import needing_extra
 from rejoinder.readers.intake import Intake
 from rejoinder.readers.macros import Macro
@@ -57,9 +57,9 @@ def evaluate(
     approved: Sequence[str | Macro] | None = None,
     protocol: str = "default",
     judge: PathLike | Sequence[PathLike] = (),
-    vectors: PathLike = Choices.vectors,
-    smoothing: str = Choices.smoothing,
-    bleu_order: int = Choices.bleu_order,
+    vectors: PathLike = MetricOptions.vectors,
+    smoothing: str = MetricOptions.smoothing,
+    bleu_order: int = MetricOptions.bleu_order,
 ) -> Report | PaperReport:
     """Score a model folder, or a file of another system's `replies`, on at most `limit` contexts (0 for all).
 
@@ -70,8 +70,8 @@ def evaluate(
     """
     if (model is None) == (replies is None):
         raise RejoinderError("Give either --model or --replies.")
-    choices = Choices(smoothing, bleu_order, str(vectors))
-    if protocol == "default" and (judge or choices != Choices()):
+    choices = MetricOptions(smoothing, bleu_order, str(vectors))
+    if protocol == "default" and (judge or choices != MetricOptions()):
         raise RejoinderError("--judge, --vectors, --smoothing and --bleu-order go with --protocol dai or sun.")
     if approved is not None and (protocol != "default" or model is None):
         raise RejoinderError("--approved goes with --model and the default protocol.")
@@ -81,9 +81,9 @@ def evaluate(
         raise RejoinderError("--typed goes with --model and the default protocol.")
     judges = [load_judge(name) for name in as_names(judge)]
     responder = None if model is None else Responder.load(model, settings, approved=approved)
-    contestant = Contestant(as_paths(model or replies)[0], responder)
+    contestant = EvaluatedSystem(as_paths(model or replies)[0], responder)
     intake = Intake(dict(columns or {}), dates, encoding)
-    trial = Trial.set_up(as_paths(data), [contestant], as_paths(train), as_names(reply_as), protocol, limit, intake)
+    trial = EvalSet.set_up(as_paths(data), [contestant], as_paths(train), as_names(reply_as), protocol, limit, intake)
     answers: Answers
     if responder and protocol == "default":
         found = trial.suggestions(responder, Request(3 if n is None else n, seed, method, always=True), quiet)
@@ -109,7 +109,7 @@ def _network_findings(responder: Responder | None, cases: Sequence[Dialogue], se
 
 
 def _default_report(
-    trial: Trial,
+    trial: EvalSet,
     answers: Answers,
     network: _NetworkFindings,
     coverage: list[Coverage],
@@ -137,7 +137,7 @@ def _default_report(
 
 
 def _paper_report(
-    trial: Trial, answers: Answers, network: _NetworkFindings, choices: Choices, judges: Sequence[Judge]
+    trial: EvalSet, answers: Answers, network: _NetworkFindings, choices: MetricOptions, judges: Sequence[Judge]
 ) -> PaperReport:
     scorer, headline = Scorer(trial.protocol, trial.cases, trial.known, choices, judges), HEADLINES[trial.protocol]
     rows = scorer.score({"system": answers} | scorer.baselines(max(map(len, answers))))
@@ -167,5 +167,9 @@ def _floors(cases: Sequence[Dialogue], answers: Answers, known: Sequence[Dialogu
     """Without training data, the fixed replies are picked from the references themselves, which favours them."""
     known_replies = list(reply_texts(known))
     fixed = baselines.fixed(known_replies or [reference for case in cases for reference in case.references], n)
-    rivals = {"fixed": [fixed] * len(cases), "parrot": baselines.parrot(cases, n), "swapped": baselines.swapped(answers)}
+    rivals = {
+        "fixed": [fixed] * len(cases),
+        "parrot": baselines.parrot(cases, n),
+        "swapped": baselines.swapped(answers),
+    }
     return rivals | ({"lookup": baselines.lookup(known, cases, n)} if known else {})

@@ -21,7 +21,7 @@ from rejoinder.suggest.types import LONGEST, Request
 Complete = Callable[[Dialogue, str], Sequence[str]]  # a case and what is typed -> texts that begin with what is typed
 
 SHOWN = 3  # completions
-FEWEST_TAKEN = 3  # words
+MIN_TAKEN = 3  # words
 
 # In a script without spaces each character is a word, together with its marks and the punctuation after it.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -79,7 +79,7 @@ def _words_taken(offered: Sequence[str], true: Sequence[str]) -> int:
     right = 0
     while right < min(len(offered), len(true)) and offered[right] == true[right]:
         right += 1
-    return right if right >= min(FEWEST_TAKEN, len(true)) else 0
+    return right if right >= min(MIN_TAKEN, len(true)) else 0
 
 
 def completions_of(responder: Responder, seed: int = 0, method: str = "default") -> Complete:

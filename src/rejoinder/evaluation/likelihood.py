@@ -16,7 +16,7 @@ from rejoinder.model.base import Evidence
 from rejoinder.model.batch import Batch
 from rejoinder.suggest.responder import Responder
 
-MOST_REPLIES = 200  # each is scored under every code and draw
+MAX_REPLIES = 200  # each is scored under every code and draw
 DRAWS = 16
 _ACTIVE = 0.01
 
@@ -72,15 +72,15 @@ def _log_joint(evidence: Evidence) -> Tensor:
 
 @torch.inference_mode()
 def score_references(
-    responder: Responder, cases: Sequence[Dialogue], seed: int, most: int = MOST_REPLIES, draws: int = DRAWS
+    responder: Responder, cases: Sequence[Dialogue], seed: int, most: int = MAX_REPLIES, draws: int = DRAWS
 ) -> list[Scored]:
     """The first reference of evenly spaced cases, as far as the model's longest reply."""
-    model, dice, scored = responder.model, torch.Generator().manual_seed(seed % 2**63), []
+    model, rng, scored = responder.model, torch.Generator().manual_seed(seed % 2**63), []
     system = model.system
     for case in cases[:: math.ceil(len(cases) / most)]:
         context, reply = tokenised_pair(model, case, case.references[0])
         pair = Batch.of_pairs([(context, reply)], system.device)
-        evidence = system.evidence(pair, torch.randn(draws, system.noise_size, generator=dice).to(system.device))
+        evidence = system.evidence(pair, torch.randn(draws, system.noise_size, generator=rng).to(system.device))
         scored.append(Scored(evidence, len(reply), len(paper_tokens(model.tokenizer.decode(reply))) + 1))
     return scored
 

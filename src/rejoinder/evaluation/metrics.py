@@ -9,7 +9,7 @@ from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.text.words import likeness, ngrams, overlap, words
 
 Answers = Sequence[Sequence[str]]  # the replies given to each context
-FEWEST_CONTEXTS = 30  # for a verdict
+MIN_CONTEXTS = 30  # for a verdict
 _Z_95 = 1.96
 _HALVINGS = 100
 
@@ -106,8 +106,8 @@ def distinct(answers: Answers, size: int) -> Estimate:
         chosen = [gram for index in contexts for gram in grams[index]]
         return 100 * len(set(chosen)) / max(len(chosen), 1)
 
-    shuffler, value = np.random.default_rng(0), share(range(len(grams)))
-    margin = _Z_95 * float(np.std([share(shuffler.permutation(len(grams))[::2]) for _ in range(_HALVINGS)]))
+    rng, value = np.random.default_rng(0), share(range(len(grams)))
+    margin = _Z_95 * float(np.std([share(rng.permutation(len(grams))[::2]) for _ in range(_HALVINGS)]))
     return Estimate(value, value - margin, value + margin)
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rejoinder.evaluation.coverage import Coverage
 from rejoinder.evaluation.keystrokes import Keystrokes
-from rejoinder.evaluation.metrics import FEWEST_CONTEXTS, Estimate, Scores
+from rejoinder.evaluation.metrics import MIN_CONTEXTS, Estimate, Scores
 from rejoinder.store.config import Diagnosis
 
 if TYPE_CHECKING:
@@ -56,18 +56,18 @@ class PaperReport:
 
 
 def floor_verdicts(leads: dict[str, Estimate], contexts: int, column: str) -> list[str]:
-    if contexts < FEWEST_CONTEXTS:
-        return [f"Too few contexts ({contexts}) to say whether it beats the floors: that takes {FEWEST_CONTEXTS}."]
+    if contexts < MIN_CONTEXTS:
+        return [f"Too few contexts ({contexts}) to say whether it beats the floors: that takes {MIN_CONTEXTS}."]
     return [_verdict(lead, _FLOOR_NAMES[floor], column) for floor, lead in leads.items()]
 
 
 def typing_verdicts(keystrokes: Keystrokes | None) -> list[str]:
     if keystrokes is None or keystrokes.lead is None:
         return []
-    if keystrokes.replies < FEWEST_CONTEXTS:
+    if keystrokes.replies < MIN_CONTEXTS:
         return [
             f"Too few replies were typed ({keystrokes.replies}) to say whether its completions beat lookup: "
-            f"that takes {FEWEST_CONTEXTS}. See --typed."
+            f"that takes {MIN_CONTEXTS}. See --typed."
         ]
     return [_verdict(keystrokes.lead, "completing from the phrases of training replies", "keystrokes saved")]
 

@@ -52,17 +52,17 @@ class Tally:
 
 def write_sheets(cases: Sequence[Dialogue], systems: dict[str, Answers], raters: int, seed: int, folder: Path) -> None:
     """Each rater gets the rows in another order, with each system as often on the left as on the right."""
-    dice, rows = random.Random(seed), dict[str, tuple[int, int, int]]()
-    ids = iter(dice.sample(range(10**6, 10**7), raters * len(cases)))
+    rng, rows = random.Random(seed), dict[str, tuple[int, int, int]]()
+    ids = iter(rng.sample(range(10**6, 10**7), raters * len(cases)))
     folder.mkdir(parents=True, exist_ok=True)
     for rater in range(raters):
-        sides = dice.sample(range(len(cases)), len(cases))
+        sides = rng.sample(range(len(cases)), len(cases))
         # With a byte-order mark, spreadsheets take the file for UTF-8.
         with (folder / f"rater-{rater + 1}.csv").open("x", encoding="utf-8-sig", newline="") as file:
             sheet = csv.writer(file)
             sheet.writerows([[_INSTRUCTION], *([f"{name}: {text}"] for name, text in QUESTIONS.items()), []])
             sheet.writerow(["id", "conversation", "reply A", "reply B", *QUESTIONS])
-            for index in dice.sample(range(len(cases)), len(cases)):
+            for index in rng.sample(range(len(cases)), len(cases)):
                 row, side = f"r{next(ids)}", sides[index] % 2
                 rows[row] = rater, index, side
                 replies = [_as_text(" ".join(answers[index][:1])) for answers in systems.values()]

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import track
 
 from rejoinder.dialogues.dialogue import ASSISTANT, Dialogue
-from rejoinder.dialogues.speakers import choose_repliers, take_sides
+from rejoinder.dialogues.speakers import assign_roles, choose_repliers
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.baselines import KnownReplies, PhraseLookup
 from rejoinder.evaluation.cases import fixed_sample, make_cases, read_answers
@@ -58,32 +58,32 @@ def read_as_in_training(paths: Sequence[Path], folders: Sequence[Path], intake: 
 
 
 def given_training_data(paths: Sequence[Path], repliers: Sequence[str], intake: Intake) -> list[Dialogue]:
-    sided = (take_sides(dialogue, repliers) for dialogue in (read_dialogues(paths, intake) if paths else []))
+    sided = (assign_roles(dialogue, repliers) for dialogue in (read_dialogues(paths, intake) if paths else []))
     return [dialogue for dialogue in sided if dialogue.reply_indices()]
 
 
 def unseen(dialogues: Sequence[Dialogue], fingerprints: set[bytes], repliers: Sequence[str]) -> list[Dialogue]:
-    return [dialogue for dialogue in dialogues if fingerprint(take_sides(dialogue, repliers)) not in fingerprints]
+    return [dialogue for dialogue in dialogues if fingerprint(assign_roles(dialogue, repliers)) not in fingerprints]
 
 
 _Each = TypeVar("_Each")
-_FEWEST_TYPED = 5  # replies
+_MIN_TYPED = 5  # replies
 _TYPED_WITH_NETWORK, _TYPED_WITHOUT = 1, 10  # words for each context scored
 
 
 @dataclass(frozen=True)
-class Contestant:
+class EvaluatedSystem:
     path: Path
     responder: Responder | None  # None for a file of another system's answers
 
     @classmethod
-    def at(cls, path: Path) -> "Contestant":
+    def at(cls, path: Path) -> "EvaluatedSystem":
         is_model = path.is_dir() or (str(path) in DOWNLOADS and not path.exists())
         return cls(path, Responder.load(path) if is_model else None)
 
 
 @dataclass(frozen=True)
-class Trial:
+class EvalSet:
     protocol: str
     cases: list[Dialogue]
     repliers: tuple[str, ...]
@@ -96,13 +96,13 @@ class Trial:
     def set_up(
         cls,
         data: Sequence[Path],
-        contestants: Sequence[Contestant],
+        contestants: Sequence[EvaluatedSystem],
         train: Sequence[Path],
         reply_as: Sequence[str],
         protocol: str,
         limit: int,
         intake: Intake | None = None,
-    ) -> "Trial":
+    ) -> "EvalSet":
         """The default protocol leaves out conversations that a system was trained on. The papers' keep them."""
         check_protocol(protocol)
         for each in contestants:
@@ -134,7 +134,7 @@ class Trial:
             )
         return cls(protocol, cases, repliers, known, len(dialogues), len(held_out), bool(trained_on))
 
-    def answers(self, contestant: Contestant, n: int | None, seed: int, method: str, quiet: bool) -> Answers:
+    def answers(self, contestant: EvaluatedSystem, n: int | None, seed: int, method: str, quiet: bool) -> Answers:
         """Suggestions under the default protocol, however unsure, and raw output under the papers'."""
         request = Request(REPLIES[self.protocol] if n is None else n, seed, method, always=True)
         if (responder := contestant.responder) is None:
@@ -163,7 +163,7 @@ class Trial:
         """A word takes at most one call, so typing lasts about as long as answering, however slow the model is."""
         per_context = _TYPED_WITH_NETWORK if responder.model.config.recipe.has_network else _TYPED_WITHOUT
         per_reply = max(fmean(len(Words(case.references[0]).spans) for case in self.cases), 1)
-        return max(round(per_context * len(self.cases) / per_reply), _FEWEST_TYPED)
+        return max(round(per_context * len(self.cases) / per_reply), _MIN_TYPED)
 
     @property
     def known_to_floors(self) -> list[Dialogue]:

@@ -10,7 +10,7 @@ from typing import Any
 import pooch
 
 from rejoinder.dialogues.dialogue import ASSISTANT, NOBODY, Dialogue, Turn
-from rejoinder.dialogues.speakers import EVERYONE, take_sides
+from rejoinder.dialogues.speakers import EVERYONE, assign_roles
 from rejoinder.errors import RejoinderError
 from rejoinder.experiments.circa import Question, read_circa
 from rejoinder.readers import read_dialogues
@@ -110,7 +110,7 @@ def _unsplit_files(place: Path, name: str) -> list[Path]:
 def _star(paths: list[Path]) -> Splits:
     read = read_star(paths) if paths[0].suffix == ".json" else read_dialogues(paths[:1])
     parts: dict[str, list[Dialogue]] = {split: [] for split in _SPLIT_NAMES}
-    for dialogue in (take_sides(dialogue, (ASSISTANT,)) for dialogue in read):
+    for dialogue in (assign_roles(dialogue, (ASSISTANT,)) for dialogue in read):
         parts[_split_of(" ".join(turn.text for turn in dialogue.turns))].append(dialogue)
     return Splits(parts["train"], parts["valid"], parts["test"], "It is divided 8:1:1 by dialogue.")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from rejoinder.dialogues.dialogue import Dialogue, as_line
-from rejoinder.dialogues.speakers import EVERYONE, take_sides
+from rejoinder.dialogues.speakers import EVERYONE, assign_roles
 from rejoinder.dialogues.splitting import minhashes, near_copies
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.cases import fixed_sample, make_cases
@@ -68,7 +68,7 @@ def prepare_dataset(paper: str, corpus: str, data: Path | None, folder: Path) ->
     if empty := [name for name, count in counts.items() if not count]:
         raise RejoinderError(f"Too little of {corpus} is at hand: its {empty[0]} split would have no replies.")
     texts = {
-        dataset.path(name): "".join(as_line(take_sides(dialogue, dataset.repliers)) for dialogue in part)
+        dataset.path(name): "".join(as_line(assign_roles(dialogue, dataset.repliers)) for dialogue in part)
         for name, part in parts.items()
     }
     about = "{train:,} training, {valid:,} validation and {test:,} test replies"

@@ -16,7 +16,7 @@ from rejoinder.model.constants import NO_CODE
 from rejoinder.model.systems.chvt import Seq2SeqSystem
 from rejoinder.model.systems.gvt import GvtSystem
 from rejoinder.recipes.building import build_system
-from rejoinder.recipes.loading import changed, load_recipe
+from rejoinder.recipes.loading import load_recipe, with_overrides
 from rejoinder.recipes.networks import scratch_networks
 from rejoinder.store import files
 from rejoinder.training.batches import Batches
@@ -60,7 +60,7 @@ def posterior_distances(dataset: Dataset, settings: Settings, count: int, folder
         torch.manual_seed(0)
         system = build_system(recipe, scratch_networks(recipe, tokenizer), tokenizer)
         assert isinstance(system, Seq2SeqSystem | GvtSystem)
-        an_epoch_each = changed(recipe, {"training.steps": VALIDATIONS * pairs.per_epoch})
+        an_epoch_each = with_overrides(recipe, {"training.steps": VALIDATIONS * pairs.per_epoch})
         run_stage(_Watched(system, pairs), an_epoch_each, pairs, one, folder / name, console)
         log = map(json.loads, (folder / name / files.LOG).read_text("utf-8").splitlines())
         epochs = [line for line in log if line["split"] == "valid"]

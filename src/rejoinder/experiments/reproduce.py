@@ -17,7 +17,7 @@ from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.document import as_html, as_markdown
 from rejoinder.evaluation.judges import Judge, load_judge
 from rejoinder.evaluation.judges.roberta import CARD, RobertaJudge
-from rejoinder.evaluation.protocols.common import Choices
+from rejoinder.evaluation.protocols.common import MetricOptions
 from rejoinder.evaluation.protocols.word_vectors import load_vectors
 from rejoinder.experiments import report
 from rejoinder.experiments.answering import RunOutput, answer_run, is_trained, plan_key, read_output, train_run
@@ -40,7 +40,7 @@ from rejoinder.experiments.plan import (
     scratch_settings,
 )
 from rejoinder.experiments.results import Results, RowResult
-from rejoinder.experiments.scoring import Bench, Scored, leads, row_result, with_samples, with_studies
+from rejoinder.experiments.scoring import Scored, TableScorer, leads, row_result, with_samples, with_studies
 from rejoinder.experiments.study import Study, study_run
 from rejoinder.experiments.theory import check_theory
 from rejoinder.experiments.train_judge import read_ratings, train_judge
@@ -64,8 +64,8 @@ def reproduce(
     ratings: PathLike | Sequence[PathLike] | None = None,
     judge: PathLike | Sequence[PathLike] = (),
     vectors: PathLike | None = None,
-    smoothing: str = Choices.smoothing,
-    bleu_order: int = Choices.bleu_order,
+    smoothing: str = MetricOptions.smoothing,
+    bleu_order: int = MetricOptions.bleu_order,
     quiet: bool = False,
 ) -> Results:
     """Write results.json, report.html and report.md to `out`/PAPER-CORPUS-SCALE. Processes may share one `out`.
@@ -75,7 +75,7 @@ def reproduce(
     if not minutes > 0:
         raise RejoinderError("--minutes must be above 0.")
     plan, sizes, wanted = load_paper(paper), load_scale(str(scale), corpus), as_names(only)
-    choices = Choices(smoothing, bleu_order, sizes.vectors if vectors is None else str(vectors))
+    choices = MetricOptions(smoothing, bleu_order, sizes.vectors if vectors is None else str(vectors))
     rows, folder = plan_rows(paper, plan, sizes), result_folder(paper, out, corpus, scale)
     runs = chosen(rows, wanted, [*FIGURES[paper], "judge", "report"])
     with time_limit(minutes) as limit:
@@ -186,7 +186,7 @@ class _Experiment:
             draft.write_bytes(to_json(make()))
         self.limit.note_work()
 
-    def results(self, rows: list[Row], choices: Choices, judges: Sequence[Judge]) -> Results:
+    def results(self, rows: list[Row], choices: MetricOptions, judges: Sequence[Judge]) -> Results:
         self.console.print("\nScoring.")
         found = {run.name: read_output(self.folder, run) for row in rows for run in row.runs}
         # Seeds are compared in pairs, so a row has those up to the first that is missing.
@@ -196,7 +196,7 @@ class _Experiment:
         studies = {row.name: self._studies(row.runs[: len(outputs[row.name])]) for row in done}
         scored, chance = dict[str, Scored](), dict[str, RowResult]()
         for contexts, group in groupby(done, key=lambda row: row.effort.contexts):
-            bench = Bench(
+            bench = TableScorer(
                 self.name, self.dataset, contexts, choices, judges, self.scale.judged, self.folder / "ratings"
             )
             own, baselines = bench.score({row.name: outputs[row.name] for row in group})

@@ -13,7 +13,7 @@ from rejoinder.evaluation.bootstrap import Measure, paired
 from rejoinder.evaluation.judges import Judge
 from rejoinder.evaluation.likelihood import Likelihood
 from rejoinder.evaluation.metrics import Answers
-from rejoinder.evaluation.protocols.common import Choices
+from rejoinder.evaluation.protocols.common import MetricOptions
 from rejoinder.evaluation.protocols.scorer import HEADLINES, Columns, Scorer, judge_first_replies, rating_columns
 from rejoinder.experiments.answering import RunOutput
 from rejoinder.experiments.datasets import Dataset
@@ -36,13 +36,13 @@ class Scored:
 
 
 @dataclass(frozen=True)
-class Bench:
+class TableScorer:
     """Everything that rows with equally many contexts are scored against."""
 
     paper: str
     dataset: Dataset
     contexts: int
-    choices: Choices
+    choices: MetricOptions
     judges: Sequence[Judge]
     judged: int
     cache: Path
@@ -56,7 +56,9 @@ class Bench:
         raw = {key: run.raw for key, run in runs.items()} | (chance := theirs.baselines())
         paper = theirs.score(raw)
         default = ours.score({key: run.suggestions for key, run in runs.items()} | ours.baselines())
-        if self.paper == "dai" and self.choices.smoothing == Choices.smoothing:  # NLTK 3.5 was current at its date
+        if (
+            self.paper == "dai" and self.choices.smoothing == MetricOptions.smoothing
+        ):  # NLTK 3.5 was current at its date
             later = replace(theirs, choices=replace(self.choices, smoothing="7@3.5", vectors="")).score(raw)
             paper = {key: columns | {"bleu_f1@3.5": later[key]["bleu_f1"]} for key, columns in paper.items()}
         for judge in self.judges:

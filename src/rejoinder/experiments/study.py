@@ -31,7 +31,7 @@ from rejoinder.suggest.types import Request
 
 TERMS = ("reply", "kl", "contrastive")
 _CHANCE = "contrastive_chance"  # among the batch's own replies
-_MOST_POINTS = 60
+_MAX_POINTS = 60
 
 
 class Curve(BaseModel):
@@ -51,7 +51,7 @@ def read_curves(model_folder: Path, hard_negatives: int) -> Curves:
         if not (lines := [line for line in log if line["split"] == split and line.get(term) is not None]):
             continue
         points = [(line["step"], line[term] / (line["tokens_per_reply"] if term == "reply" else 1)) for line in lines]
-        stretches = np.array_split(np.array(points), min(len(points), _MOST_POINTS))
+        stretches = np.array_split(np.array(points), min(len(points), _MAX_POINTS))
         steps, nats = np.round([stretch.mean(0) for stretch in stretches], 3).T.tolist()
         curve = Curve(steps=steps, nats=nats)
         if term == "contrastive" and (chances := [line[_CHANCE] for line in lines if _CHANCE in line]):

@@ -86,8 +86,8 @@ def least_kl(means: Tensor, deviations: Tensor) -> Tensor:
 
 
 def check_theory() -> list[Check]:
-    dice = torch.Generator().manual_seed(0)
-    means, spread = torch.randn(2, _TRIALS, _REPLIES, generator=dice, dtype=torch.float64)
+    rng = torch.Generator().manual_seed(0)
+    means, spread = torch.randn(2, _TRIALS, _REPLIES, generator=rng, dtype=torch.float64)
     unequal = (spread / 2).exp()
     equal = unequal[:, :1].expand_as(unequal)
 

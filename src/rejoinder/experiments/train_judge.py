@@ -36,9 +36,9 @@ from rejoinder.training.batches import Batches
 from rejoinder.training.trainer import run_stage
 
 _FIRST_SHARE = 0.6  # of the minutes
-_MOST_PAIRS = 50_000  # in the first stage
+_MAX_PAIRS = 50_000  # in the first stage
 _BATCH_TOKENS = 640
-_FEWEST_CONTEXTS = 10
+_MIN_CONTEXTS = 10
 _RESAMPLES = 1000
 
 
@@ -113,8 +113,8 @@ def train_judge(
     base = LOCAL_BASE + Path(settings.base).name if Path(settings.base).is_dir() else settings.base
     judge = RobertaJudge(network, tokenizer, JudgeCard(base=base, turns=settings.turns))
 
-    dice = random.Random(settings.seed)
-    next_turns = [_true_and_random(list(part), dice) for part in (corpus.train, corpus.valid)]
+    rng = random.Random(settings.seed)
+    next_turns = [_true_and_random(list(part), rng) for part in (corpus.train, corpus.valid)]
     by_people = [[pair for parts in rated.values() for pair in parts[part]] for part in range(2)]
     for name, pairs, share in (("next turns", next_turns, _FIRST_SHARE), ("ratings", by_people, 1 - _FIRST_SHARE)):
         console.print(f"Learning from {name}.")
@@ -147,19 +147,19 @@ def _split(rated: Sequence[Rated], path: Path) -> tuple[list[Rated], list[Rated]
     keys = [crc32(" ".join(words(pair.context[-1])).encode()) for pair in rated]
     distinct = sorted(set(keys))
     tenths = {key: 10 * place // len(distinct) for place, key in enumerate(distinct)}
-    if len(tenths) < _FEWEST_CONTEXTS:
-        raise RejoinderError(f"{path}: a judge needs ratings for at least {_FEWEST_CONTEXTS} different contexts.")
+    if len(tenths) < _MIN_CONTEXTS:
+        raise RejoinderError(f"{path}: a judge needs ratings for at least {_MIN_CONTEXTS} different contexts.")
     train, valid, test = (
         [pair for pair, key in zip(rated, keys, strict=True) if tenths[key] in part] for part in (range(7), [7], [8, 9])
     )
     return train, valid, test
 
 
-def _true_and_random(dialogues: Sequence[Dialogue], dice: random.Random) -> list[Rated]:
+def _true_and_random(dialogues: Sequence[Dialogue], rng: random.Random) -> list[Rated]:
     places = [(dialogue, index) for dialogue in dialogues for index in dialogue.reply_indices()]
     pairs = []
-    for dialogue, index in dice.sample(places, min(len(places), _MOST_PAIRS // 2)):
-        context, (other, place) = tuple(turn.text for turn in dialogue.turns[:index]), dice.choice(places)
+    for dialogue, index in rng.sample(places, min(len(places), _MAX_PAIRS // 2)):
+        context, (other, place) = tuple(turn.text for turn in dialogue.turns[:index]), rng.choice(places)
         pairs += [Rated(context, dialogue.turns[index].text, 5), Rated(context, other.turns[place].text, 1)]
     return pairs
 
@@ -168,8 +168,8 @@ def agreement(judge: RobertaJudge, rated: Sequence[Rated]) -> Agreement:
     """The interval is from resampling contexts, since each has several rated replies."""
     ours = np.array(judge.rate([(pair.context, pair.reply) for pair in rated])["rating"])
     theirs, contexts = np.array([pair.rating for pair in rated]), np.array([pair.context[-1] for pair in rated])
-    groups, dice = [np.flatnonzero(contexts == context) for context in np.unique(contexts)], np.random.default_rng(0)
-    samples = (np.concatenate([groups[i] for i in dice.choice(len(groups), len(groups))]) for _ in range(_RESAMPLES))
+    groups, rng = [np.flatnonzero(contexts == context) for context in np.unique(contexts)], np.random.default_rng(0)
+    samples = (np.concatenate([groups[i] for i in rng.choice(len(groups), len(groups))]) for _ in range(_RESAMPLES))
     spread = np.nan_to_num([stats.spearmanr(ours[sample], theirs[sample]).statistic for sample in samples])
     spearman, pearson = np.nan_to_num([test(ours, theirs).statistic for test in (stats.spearmanr, stats.pearsonr)])
     interval = np.percentile(spread, [2.5, 97.5]).tolist()

@@ -11,7 +11,7 @@ from rejoinder.model.latents.gaussian import Gaussian
 
 NO_CODES = "This model has no codes: its only latent is z."
 NO_Z = "This model has no z: its only latent is the code."
-_MOST_DRAWS = 100_000
+_MAX_DRAWS = 100_000
 
 
 class LatentDistribution:
@@ -49,7 +49,7 @@ class LatentDistribution:
 
     def sample(self, count: int = 1, seed: int = 0) -> np.ndarray:
         """[count, z_size]: draws of z. A seed gives every distribution the same noise."""
-        check_count("count", count, 1, _MOST_DRAWS)
+        check_count("count", count, 1, _MAX_DRAWS)
         if not isinstance(seed, Integral):
             raise RejoinderError("The seed must be a whole number.")
         return self._draws(np.random.default_rng(int(seed) % 2**64).standard_normal((count, self._system.noise_size)))

@@ -24,13 +24,13 @@ from rejoinder.privacy.scrubbing import KeepList
 from rejoinder.store.bundled import find_model
 from rejoinder.store.folder import Model
 from rejoinder.suggest.candidates import decoding_rules
-from rejoinder.suggest.decoding import Plan, decode
-from rejoinder.suggest.situation import Conversation, Situation, sided_dialogue
+from rejoinder.suggest.decoding import DecodeSpec, decode
+from rejoinder.suggest.situation import Conversation, ScrubbedContext, sided_dialogue
 
 Code = int | str  # its number, or the name of an act
 
 _BATCH_SIZE = 64  # contexts, pairs or replies
-_MOST_STEPS, _MOST_DRAWS = 1000, 1000
+_MAX_STEPS, _MAX_DRAWS = 1000, 1000
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ class Latents:
 
         z moves from centre to centre. The code is the likeliest under the two posteriors' weighted geometric mean.
         """
-        check_count("steps", steps, 2, _MOST_STEPS)
+        check_count("steps", steps, 2, _MAX_STEPS)
         start, end = self.posterior(conversation, first), self.posterior(conversation, second)
         shares = np.linspace(0, 1, steps).tolist()
         codes, z = None, None
@@ -143,7 +143,7 @@ class Latents:
     def grid(self, conversation: Conversation, codes: int = 8, draws: int = 3, seed: int = 0) -> list[GridRow]:
         """The likeliest codes, each decoded under the z's of `prior(conversation).sample(draws, seed)`."""
         check_count("codes", codes, 1, 4096)
-        check_count("draws", draws, 1, _MOST_DRAWS)
+        check_count("draws", draws, 1, _MAX_DRAWS)
         prior, situations = self.prior(conversation), self._situations([conversation])
         if not self.code_count:
             return [GridRow(None, None, self._decode(situations * draws, None, prior.sample(draws, seed)))]
@@ -165,9 +165,9 @@ class Latents:
             for number, conversation in enumerate(conversations, start=1)
         ]
 
-    def _situations(self, conversations: Sequence[Conversation]) -> list[Situation]:
+    def _situations(self, conversations: Sequence[Conversation]) -> list[ScrubbedContext]:
         keep = KeepList(self._model.config.recipe.privacy.keep)
-        return [Situation(self._model, keep, dialogue) for dialogue in self._dialogues(conversations)]
+        return [ScrubbedContext(self._model, keep, dialogue) for dialogue in self._dialogues(conversations)]
 
     def _distribution(self, code_logits: torch.Tensor | None, z: Distribution | None, row: int) -> LatentDistribution:
         codes = None if code_logits is None else code_logits.cpu().double().softmax(0).numpy()
@@ -183,7 +183,7 @@ class Latents:
 
     def _decode(
         self,
-        situations: Sequence[Situation],
+        situations: Sequence[ScrubbedContext],
         codes: Sequence[Code] | np.ndarray | None,
         z: Sequence[ArrayLike] | np.ndarray | None,
     ) -> list[str]:
@@ -201,7 +201,7 @@ class Latents:
                 own_codes = [NO_CODE] * len(owners)
             no_noise = np.zeros((len(owners), self.z_size), np.float32)
             own_z = reading.prior_draws(np.array(owners), no_noise) if chosen_z is None else chosen_z[batch]
-            plans = [Plan(*row, stops_loops=False) for row in zip(owners, own_z, own_codes, strict=True)]
+            plans = [DecodeSpec(*row, stops_loops=False) for row in zip(owners, own_z, own_codes, strict=True)]
             texts += [self._model.tokenizer.decode(draft.tokens) for draft in decode(reading, plans, self._rules)]
         return [situation.fill(text) for situation, text in zip(situations, texts, strict=True)]
 

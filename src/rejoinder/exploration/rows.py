@@ -7,10 +7,10 @@ import torch
 
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.engine.base import NextTokens
-from rejoinder.engine.torch_engine import PlainReading
+from rejoinder.engine.torch_engine import TorchDecodingState
 from rejoinder.privacy.scrubbing import KeepList
 from rejoinder.store.folder import Model
-from rejoinder.suggest.situation import Situation
+from rejoinder.suggest.situation import ScrubbedContext
 
 
 class Pair(NamedTuple):
@@ -21,11 +21,11 @@ class Pair(NamedTuple):
 def tokenised_pair(model: Model, dialogue: Dialogue, reply: str) -> Pair:
     """Scrubbed and cut to length as in training."""
     recipe = model.config.recipe
-    situation = Situation(model, KeepList(recipe.privacy.keep), dialogue, reply)
+    situation = ScrubbedContext(model, KeepList(recipe.privacy.keep), dialogue, reply)
     return Pair(model.context(situation.turns), model.tokenizer.encode(situation.reply)[: recipe.backbone.reply_tokens])
 
 
-class ChosenLatents(PlainReading):
+class ChosenLatents(TorchDecodingState):
     """For the decoding loop. A plan's `noise` is z itself, and a draft's probability is that under its latents."""
 
     @torch.inference_mode()

@@ -46,7 +46,7 @@ class Distribution(Protocol):
         """The z that this standard normal noise stands for."""
 
 
-class Reading(ABC):
+class DecodingState(ABC):
     """Contexts that have been read once, and rows of replies being written to them a token at a time."""
 
     code_log_prior: Tensor | None = None  # [contexts, K]
@@ -118,7 +118,7 @@ class System(Trainable):
     has_z_per_token = False  # then z is given in units of each token's prior, which depends on the tokens before
 
     @abstractmethod
-    def read(self, contexts: Padded) -> Reading: ...
+    def read(self, contexts: Padded) -> DecodingState: ...
 
     @abstractmethod
     def evidence(self, pair: Batch, noise: Tensor) -> Evidence:
@@ -154,7 +154,7 @@ class Decoder(ABC):
         """Keep these rows, which may repeat, and append a token to each."""
 
 
-class SeparateRows(Reading):
+class SeparateRows(DecodingState):
     def __init__(
         self,
         contexts: Padded,

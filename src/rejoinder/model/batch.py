@@ -32,7 +32,7 @@ HOST = torch.device("cpu")
 UNJUDGED, REJECTED, ACCEPTED, HURTS = -1, 0, 1, 2  # the verdicts on generated replies
 
 
-class Share(NamedTuple):
+class Shard(NamedTuple):
     """Where one process's part stands in a batch that several have divided among them."""
 
     replies: Padded  # of the whole
@@ -51,7 +51,7 @@ class Batch(NamedTuple):
     numbers: Tensor  # its place among the replies of the corpus
     reply_tokens: int  # in all
     negatives: Padded | None = None  # mined wrong replies, equally many for each in turn
-    share: Share | None = None
+    share: Shard | None = None
     verdicts: Tensor | None = None
     usual_tokens: float = 0  # of replies in a batch, on average. If set, the loss is divided by this, not by its own
     original: "Batch | None" = None  # on the host, if this is its copy on another device
@@ -116,7 +116,7 @@ class Batch(NamedTuple):
             pad(rows.float() * self.weight, (0, 0, self.own.start, len(self.share.replies.ids) - self.own.stop))
         )
 
-    def drawn(self, draw: Callable[..., Tensor], *shape: int) -> Tensor:
+    def sample_noise(self, draw: Callable[..., Tensor], *shape: int) -> Tensor:
         """Random numbers for each reply, drawn for the whole batch so that no two processes use the same."""
         return draw(len(self.whole_replies.ids), *shape, device=self.rows.device)[self.own]
 

@@ -54,7 +54,7 @@ class Padded(NamedTuple):
         """The ids that a decoder reads in order to predict these."""
         return pad(self.ids[:, :-1], (1, 0), value=start)
 
-    def behind(self, token: int) -> "Padded":
+    def prepend(self, token: int) -> "Padded":
         return Padded(pad(self.ids, (1, 0), value=token), self.lengths + 1)
 
     def followed_by(self, other: "Padded") -> "Padded":

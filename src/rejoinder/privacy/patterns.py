@@ -301,7 +301,7 @@ _NOT_PRIVATE = re.compile(
     r"|(?:19|20)\d\d ?[-–/] ?(?:19|20)?\d\d|\d\d?\.\d\d ?[-–] ?\d\d?\.\d\d"  # ranges of years and times
     r"|[1-9]\d{0,2}(?:[ .]\d00)?(?:[ .]000)+|[1-9]\d{0,5}\.\d\d?|[1-9]\d?0+ ?[-–] ?[1-9]\d?0+"  # amounts, ranges
 )
-_FEWEST_DIGITS = 6  # of a number that is private without a label
+_MIN_DIGITS = 6  # of a number that is private without a label
 _QUESTION = 160  # characters at the end of a turn
 _QUESTIONS = Rules(
     Rule(DATE, "<cue>", _BIRTH),
@@ -344,7 +344,7 @@ def _sorted_out(text: str, found: list[Span], asked: str) -> Iterator[Span]:
             yield Span(start, stop, kind)
             continue
         left = sum(char.isalnum() and not harmless[place] for place, char in enumerate(text[start:stop], start))
-        if left < (_FEWEST_DIGITS if kind == _DIGITS else 1):
+        if left < (_MIN_DIGITS if kind == _DIGITS else 1):
             continue
         if kind == NUMBER or (kind == _IP and _ip_address(text[start:stop])):
             yield Span(start, stop, NUMBER)

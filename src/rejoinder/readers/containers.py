@@ -17,7 +17,7 @@ _SUFFIXES = {".txt", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx", ".sr
 _PACKED = {".zip", ".gz", ".bz2", ".xz"}
 _WORKBOOK = "xl/workbook.xml"
 _ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_MOST_COLUMNS = 1000
+_MAX_COLUMNS = 1000
 
 
 def sources(path: Path, encoding: str | None = None) -> Iterator[Source]:
@@ -81,7 +81,7 @@ def _sheets(data: bytes, path: Path) -> list[Source]:
         sheets = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
         for sheet in (sheet for sheet in sheets if sheet.sheet_state == "visible"):
             sheet.reset_dimensions()  # some programs declare them wrongly
-            rows = Spool(row[:_MOST_COLUMNS] for row in sheet.iter_rows(values_only=True))
+            rows = Spool(row[:_MAX_COLUMNS] for row in sheet.iter_rows(values_only=True))
             width = max(map(len, rows), default=0)
             content = io.BytesIO()
             text = io.TextIOWrapper(content, "utf-8-sig", errors="replace", newline="", write_through=True)

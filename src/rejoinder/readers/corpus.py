@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rejoinder.dialogues.corpus import Corpus
 from rejoinder.dialogues.dialogue import Dialogue
-from rejoinder.dialogues.speakers import choose_repliers, take_sides
+from rejoinder.dialogues.speakers import assign_roles, choose_repliers
 from rejoinder.dialogues.spool import Spool
 from rejoinder.errors import RejoinderError
 from rejoinder.readers import stream_dialogues
@@ -28,7 +28,7 @@ def read_corpus(data: Sequence[Path], valid: Sequence[Path], reply_as: Sequence[
 
 
 def _with_replies(dialogues: Sequence[Dialogue], repliers: Sequence[str], paths: Sequence[Path]) -> Spool[Dialogue]:
-    kept = Spool(sided for dialogue in dialogues if (sided := take_sides(dialogue, repliers)).reply_indices())
+    kept = Spool(sided for dialogue in dialogues if (sided := assign_roles(dialogue, repliers)).reply_indices())
     names = ", ".join(map(str, paths))
     if not dialogues:
         raise RejoinderError(f"{names}: there are no messages.")

@@ -9,7 +9,7 @@ from typing import Any
 
 from rejoinder.dialogues.customers import FOR_A_REPLY, Customers, essence
 from rejoinder.dialogues.dialogue import ASSISTANT, Dialogue, reply_texts
-from rejoinder.dialogues.speakers import EVERYONE, cast_of, repliers_among, take_sides
+from rejoinder.dialogues.speakers import EVERYONE, assign_roles, cast_of, repliers_among
 from rejoinder.dialogues.spool import Spool, held
 from rejoinder.errors import RejoinderError
 from rejoinder.privacy.lexicon import Lexicon, units
@@ -20,8 +20,8 @@ from rejoinder.readers.intake import Intake
 from rejoinder.text.placeholders import ADDRESS, AMOUNT, EMAIL, LINK, NOUN, NUMBER, PHONE, WORD, has_gap
 
 _EXAMPLES, _EXAMPLE_TURNS = 3, 6
-_FEWEST_USES = 3  # conversations, for a proposal
-_MOST_LISTED = 20
+_MIN_USES = 3  # conversations, for a proposal
+_MAX_LISTED = 20
 SAMPLED_CHARACTERS = 1_000_000
 TURNS_IN_MEMORY = 250_000
 _ENOUGH_FOR_A_SHARE = 300  # conversations
@@ -66,13 +66,13 @@ def inspect(
             raise
         repliers = (EVERYONE,)
         doubt = str(error)
-    size = _size(take_sides(each, repliers) for each in track(read, "Counting", len(read)))
+    size = _size(assign_roles(each, repliers) for each in track(read, "Counting", len(read)))
     replies = 0 if doubt else size.replies
     idle = Counter({"conversation without a reply": len(read) - size.answered})
 
     # Scrubbing passes over them many times, which takes twice as long from disk.
     hold: Callable[[Iterable[Any]], Sequence[Any]] = Spool if scrub_whole and size.turns > TURNS_IN_MEMORY else list
-    sided = (take_sides(each, repliers) for each in (read if scrub_whole else _sample(read)))
+    sided = (assign_roles(each, repliers) for each in (read if scrub_whole else _sample(read)))
     chosen = hold(each for each in sided if each.turns)
     kept = KeepList(keep)
     scrubbed: Sequence[Scrubbed] = hold(track(scrub_all(chosen, kept), "Scrubbing", len(chosen)))
@@ -84,7 +84,7 @@ def inspect(
         files=intake.files,
         conversations=size.conversations,
         turns=size.turns,
-        speakers=dict(cast.speakers.most_common(_MOST_LISTED)),
+        speakers=dict(cast.speakers.most_common(_MAX_LISTED)),
         repliers=[] if doubt else list(repliers),
         replies=replies,
         dropped=dict(intake.dropped + cast.unspoken + idle),
@@ -156,8 +156,8 @@ def _proposals(scrubbed: Sequence[Scrubbed]) -> dict[str, int]:
         ours = (f.value for f in each.found if f.side == ASSISTANT and f.kind in (PHONE, EMAIL, ADDRESS, LINK, NUMBER))
         for key, value in {essence(value): value for value in ours}.items():
             spellings[key].append(value)
-    commonest = sorted(spellings.values(), key=len, reverse=True)[:_MOST_LISTED]
-    return {values[0]: len(values) for values in commonest if len(values) >= _FEWEST_USES}
+    commonest = sorted(spellings.values(), key=len, reverse=True)[:_MAX_LISTED]
+    return {values[0]: len(values) for values in commonest if len(values) >= _MIN_USES}
 
 
 def _verdict(replies: int, conversations: int) -> str:
@@ -172,7 +172,7 @@ def _verdict(replies: int, conversations: int) -> str:
 
 # Replies that a team uses again and again, as a first draft of its approved list.
 
-_MOST_REPLIES = 2000
+_MAX_REPLIES = 2000
 
 
 def stock_replies(dialogues: Sequence[Dialogue]) -> dict[str, int]:
@@ -180,4 +180,4 @@ def stock_replies(dialogues: Sequence[Dialogue]) -> dict[str, int]:
     # By hash, so that the many one-off replies are never held.
     counts = Customers(dialogues).common(lambda dialogue: map(hash, reply_texts([dialogue])), FOR_A_REPLY)
     recurring = {text: counts[hash(text)] for text in reply_texts(dialogues) if hash(text) in counts}
-    return dict(Counter({text: n for text, n in recurring.items() if not has_gap(text)}).most_common(_MOST_REPLIES))
+    return dict(Counter({text: n for text, n in recurring.items() if not has_gap(text)}).most_common(_MAX_REPLIES))

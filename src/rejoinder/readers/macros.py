@@ -17,7 +17,7 @@ from rejoinder.readers.records import json_records
 from rejoinder.readers.text import Source, UnknownFormatError
 from rejoinder.text import placeholders as blanks
 
-MOST_MACROS = 20_000
+MAX_MACROS = 20_000
 LONGEST_MACRO = 10_000  # characters
 
 # What a column or a JSON key may be called, the most telling first, as `grid.plain` gives it.
@@ -81,8 +81,8 @@ def as_macros(given: Iterable[str | Macro], name: str = "macros") -> list[Macro]
             raise RejoinderError(f"`{name}` must be a list of texts, each of at most {LONGEST_MACRO:,} characters.")
         if macro.text:
             found.setdefault(macro.text, macro)
-        if len(found) > MOST_MACROS:
-            raise RejoinderError(f"`{name}` has more than {MOST_MACROS:,} entries, which is the limit.")
+        if len(found) > MAX_MACROS:
+            raise RejoinderError(f"`{name}` has more than {MAX_MACROS:,} entries, which is the limit.")
     return list(found.values())
 
 

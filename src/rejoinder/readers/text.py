@@ -19,7 +19,7 @@ import chardet
 
 from rejoinder.errors import RejoinderError
 
-MOST_BYTES = 2**30
+MAX_BYTES = 2**30
 LONGEST_LINE = 2**27
 HEAD = 100_000  # characters, by which a format is told
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -83,7 +83,7 @@ class Source:
         return data.getvalue()
 
     def text(self) -> str:
-        return self._start(MOST_BYTES)
+        return self._start(MAX_BYTES)
 
     def head(self) -> str:
         """Whole lines, unless the first is longer than this."""
@@ -156,8 +156,8 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 
 def check_size(size: int, path: Path) -> None:
-    if size > MOST_BYTES:
-        raise RejoinderError(f"{path}: more than {MOST_BYTES // 2**20} MiB of text, the limit for one file.")
+    if size > MAX_BYTES:
+        raise RejoinderError(f"{path}: more than {MAX_BYTES // 2**20} MiB of text, the limit for one file.")
 
 
 def numbered_lines(text: str, path: Path, first_line: int = 1) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,7 @@ from functools import partial
 from rejoinder.dialogues.acts import CUES
 from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.model.backbones.causal import CausalBackbone
-from rejoinder.model.backbones.optimus import SlottedBackbone
+from rejoinder.model.backbones.optimus import OptimusBackbone
 from rejoinder.model.backbones.recurrent import RecurrentBackbone
 from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone
 from rejoinder.model.base import System
@@ -60,7 +60,7 @@ def build_system(recipe: Recipe, networks: Networks, tokenizer: TurnTokenizer) -
             return PlatoSystem(networks.main, latent.codes, latent.gaussian, bag_of_words, marks.end)
         case "slotted", _:
             reading = backbone.decoder_reads_context, backbone.pooling
-            return cvae(SlottedBackbone(networks.main, networks.encoder, size, marks.end, *reading))
+            return cvae(OptimusBackbone(networks.main, networks.encoder, size, marks.end, *reading))
     recurrent = RecurrentBackbone(tokenizer.size, backbone.width, size, backbone.dropout, marks.start, marks.end)
     if latent.form == "implicit":
         return IvaeSystem(recurrent, size)

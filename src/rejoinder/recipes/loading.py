@@ -44,13 +44,13 @@ def built_in_part(name: str | Path) -> dict[str, Tables]:
     return {parent: _tables(parent, {})} if parent else {}
 
 
-def changed(recipe: Recipe, settings: Mapping[str, object]) -> Recipe:
+def with_overrides(recipe: Recipe, settings: Mapping[str, object]) -> Recipe:
     return _validated(recipe.model_dump(), settings)
 
 
 def with_scaled_rates(recipe: Recipe, factor: float) -> Recipe:
     """With every learning rate multiplied, as for a later stage."""
-    return changed(recipe, {f"training.{rate}": factor * getattr(recipe.training, rate) for rate in _RATES})
+    return with_overrides(recipe, {f"training.{rate}": factor * getattr(recipe.training, rate) for rate in _RATES})
 
 
 def is_everyday(recipe: Recipe) -> bool:

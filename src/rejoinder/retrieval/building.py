@@ -21,8 +21,8 @@ from rejoinder.retrieval.ragged import Ragged
 from rejoinder.text.language import languages_of_a_log
 from rejoinder.text.sentences import Boundaries, is_list_item, joined
 
-MOST_EXCHANGES = 50_000  # of a larger log, a random sample of its customers is kept
-_MOST_TERMS = 60_000
+MAX_EXCHANGES = 50_000  # of a larger log, a random sample of its customers is kept
+_MAX_TERMS = 60_000
 _LONGEST_REPLY = 4000  # characters that are read of one
 
 
@@ -57,7 +57,7 @@ def build_memory(dialogues: Sequence[Dialogue], earlier: Memory | None = None) -
     terms = _common_terms(found[:whole], customers)
     if earlier:
         phrases = merged_phrases(earlier.phrases, phrases, replies)
-        terms = merged_terms(earlier, terms, found[:whole], _MOST_TERMS)
+        terms = merged_terms(earlier, terms, found[:whole], _MAX_TERMS)
         earlier = expressed_in(earlier, phrases, terms)
 
     draft_ids: dict[Draft, int] = defaultdict(lambda: len(draft_ids))
@@ -91,12 +91,12 @@ def build_memory(dialogues: Sequence[Dialogue], earlier: Memory | None = None) -
         drafts=Ragged.of(list(draft_ids)),
         aptness=np.array(list(map(common.aptness, draft_ids)), np.float32),
     )
-    return in_neutral_order(joined_memories(earlier, memory, MOST_EXCHANGES) if earlier else memory)
+    return in_neutral_order(joined_memories(earlier, memory, MAX_EXCHANGES) if earlier else memory)
 
 
 def _exchanges(dialogues: Sequence[Dialogue]) -> Iterator[_Exchange]:
     groups = Customers(dialogues).groups
-    if reply_count(dialogues) > MOST_EXCHANGES:
+    if reply_count(dialogues) > MAX_EXCHANGES:
         groups = random.Random(0).sample(groups, len(groups))
     count = 0
     for customer, group in enumerate(groups):
@@ -105,7 +105,7 @@ def _exchanges(dialogues: Sequence[Dialogue]) -> Iterator[_Exchange]:
             for index in dialogue.reply_indices():
                 turn, earlier = dialogue.turns[index], dialogue.turns[max(index - RECENT_TURNS, 0) : index]
                 yield _Exchange(customer, conversation, earlier, turn.speaker, turn.text[:_LONGEST_REPLY])
-                if (count := count + 1) == MOST_EXCHANGES:
+                if (count := count + 1) == MAX_EXCHANGES:
                     return
 
 
@@ -123,7 +123,7 @@ def _common_terms(found: Sequence[np.ndarray], customers: Sequence[int]) -> Term
     every = np.concatenate(found)
     distinct, sharing = customers_sharing(every, np.repeat(customers, list(map(len, found))))
     uses = np.bincount(distinct.searchsorted(every))
-    commonest = np.sort((-sharing).argsort(kind="stable")[:_MOST_TERMS])
+    commonest = np.sort((-sharing).argsort(kind="stable")[:_MAX_TERMS])
     kept = commonest[sharing[commonest] >= FOR_A_TERM]
     return Terms.used(distinct[kept], uses[kept], len(found))
 

@@ -11,7 +11,7 @@ from rejoinder.text.sentences import ends_sentence, is_list_item, is_question, j
 Draft = tuple[int, ...]  # its sentences
 
 _RARE = -1
-_MOST_SENTENCES = 12  # of a draft that stops short of its reply's end
+_MAX_SENTENCES = 12  # of a draft that stops short of its reply's end
 _LIST_REACH = 2  # sentences ahead in which an item shows that a list goes on
 _USUAL_SEQUEL = 0.25  # the share of a question's uses in which a sentence must follow it, to be offered after it
 _OPENING_WEIGHT = 0.1  # the power of the share of a sentence's uses that are at the beginning of a reply
@@ -62,7 +62,7 @@ class CommonSentences:
             run.append(sentence)
             rest = reply[place + 1 : place + 1 + _LIST_REACH]
             can_stop = ends_sentence(self.texts[sentence]) and not any(map(is_list_item, rest))
-            if not rest or (can_stop and len(run) <= _MOST_SENTENCES):
+            if not rest or (can_stop and len(run) <= _MAX_SENTENCES):
                 found.append(tuple(run))
         return list(dict.fromkeys(found))
 

@@ -49,7 +49,7 @@ class Phrasebook(BaseModel):
 _VIEW_WEIGHTS = np.sqrt(np.array([1, 1, 0.3, 0.3, 1, 0.5]) / 4.1)
 _CHARACTERS = 1000  # the most of a turn that is looked at
 _SHARPNESS = 1.5
-_MOST_GUESSES = 12
+_MAX_GUESSES = 12
 
 
 def terms(turns: Sequence[Turn]) -> list[set[str]]:
@@ -87,7 +87,7 @@ class Precedents:
             return {}
         places, values = self.features(terms(turns))
         scores = np.maximum(np.einsum("t,tr->r", values, self.weights[places]), 0) ** _SHARPNESS
-        best = [place for place in (-scores).argsort(kind="stable")[:_MOST_GUESSES] if scores[place] > 0]
+        best = [place for place in (-scores).argsort(kind="stable")[:_MAX_GUESSES] if scores[place] > 0]
         return {self.replies[place]: self.trust * float(scores[place] / scores[best].sum()) for place in best}
 
     @cached_property

@@ -13,13 +13,13 @@ from functools import lru_cache
 
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.server.errors import RefusedError
-from rejoinder.server.guard import MOST_WAITING, PATIENCE_SECONDS
+from rejoinder.server.guard import MAX_WAITING, PATIENCE_SECONDS
 from rejoinder.server.metrics import Metrics
 from rejoinder.suggest.question import Question
 from rejoinder.suggest.responder import Responder
 from rejoinder.suggest.types import Answer, Request
 
-_MOST_TOGETHER = 6
+_MAX_TOGETHER = 6
 _HEAD_START = 2.0  # seconds. A completion passes no request that has waited longer, so that none starves
 _LISTS_KEPT = 16  # of approved replies
 _SMOOTHING = 0.2  # the weight of the latest answer's time
@@ -39,7 +39,7 @@ class Batcher:
         self.responder, self._metrics, self._patience = responder, metrics, patience
         settings = responder.settings
         self._can_hurry = settings.memory and responder.model.config.recipe.has_network
-        self._most_together = _MOST_TOGETHER if settings.writing or not settings.memory else 1
+        self._most_together = _MAX_TOGETHER if settings.writing or not settings.memory else 1
         self._seconds = 0.0  # that an answer takes with the network
         self._queue = list[_Waiting]()
         self._open = 0
@@ -54,8 +54,8 @@ class Batcher:
         return not self._open
 
     async def answer(self, dialogue: Dialogue, request: Request) -> Answer:
-        if self._open >= MOST_WAITING:
-            raise RefusedError(429, f"{MOST_WAITING} requests are waiting already.", headers={"Retry-After": "1"})
+        if self._open >= MAX_WAITING:
+            raise RefusedError(429, f"{MAX_WAITING} requests are waiting already.", headers={"Retry-After": "1"})
         self._open += 1
         try:
             with self._metrics.waiting.track_inprogress():

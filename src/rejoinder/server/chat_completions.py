@@ -11,10 +11,10 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from rejoinder.readers.flags import why_dropped
 from rejoinder.server.choices import Choice, Json, complete
-from rejoinder.server.guard import MOST_MESSAGES
+from rejoinder.server.guard import MAX_MESSAGES
 from rejoinder.server.instructions import other_task
 from rejoinder.server.service import Service
-from rejoinder.suggest.types import MOST_REPLIES, Request
+from rejoinder.suggest.types import MAX_REPLIES, Request
 
 # A request of OpenAI's chat completions protocol. Fields that would not change the answer's meaning are ignored.
 
@@ -84,8 +84,8 @@ class StreamOptions(BaseModel):
 
 class ChatRequest(BaseModel):
     model: str
-    messages: list[ChatMessage] = Field(min_length=1, max_length=MOST_MESSAGES)
-    n: int | None = Field(default=None, ge=1, le=MOST_REPLIES, strict=True)
+    messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
+    n: int | None = Field(default=None, ge=1, le=MAX_REPLIES, strict=True)
     seed: int | None = None
     stop: Annotated[list[str], BeforeValidator(_as_list)] = Field(default=[], max_length=4)
     max_completion_tokens: int | None = Field(default=None, ge=1)

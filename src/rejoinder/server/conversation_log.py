@@ -29,7 +29,7 @@ from rejoinder.text.words import words
 
 _MADE_UP = "anonymous-"  # begins an id that no caller gave
 _RECENT_LINES = 1000  # among which a conversation without an id may go on
-_MOST_CLUES = 100_000
+_MAX_CLUES = 100_000
 _TELLING_WORDS = 12  # two customers are unlikely to write the same message of this length
 
 
@@ -105,7 +105,7 @@ class ConversationLog:
         known = sorted(self._customers[clue] for clue in clues if clue in self._customers)
         customer_id = known[0] if known else earlier or _MADE_UP + secrets.token_hex(6)
         self._customers |= dict.fromkeys(clues, customer_id)
-        for oldest in list(islice(self._customers, max(len(self._customers) - _MOST_CLUES, 0))):
+        for oldest in list(islice(self._customers, max(len(self._customers) - _MAX_CLUES, 0))):
             del self._customers[oldest]
         return customer_id
 

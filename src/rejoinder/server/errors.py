@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from rejoinder.errors import RejoinderError
-from rejoinder.server.guard import MOST_CHARACTERS
+from rejoinder.server.guard import MAX_CHARACTERS
 
 
 class Problem(BaseModel):
@@ -46,9 +46,9 @@ class RefusedError(HTTPException):
 
 
 def within_limit(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    if sum(len(message["content"]) for message in messages) > MOST_CHARACTERS:
+    if sum(len(message["content"]) for message in messages) > MAX_CHARACTERS:
         advice = "Send only the latest turns."
-        raise RefusedError(413, f"A conversation may have at most {MOST_CHARACTERS:,} characters. {advice}")
+        raise RefusedError(413, f"A conversation may have at most {MAX_CHARACTERS:,} characters. {advice}")
     return messages
 
 

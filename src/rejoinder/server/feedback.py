@@ -9,17 +9,17 @@ from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
 from rejoinder.dialogues.dialogue import ASSISTANT, tidy
-from rejoinder.dialogues.speakers import take_sides
+from rejoinder.dialogues.speakers import assign_roles
 from rejoinder.server.conversation_log import ConversationLog
 from rejoinder.server.errors import REFUSALS, RefusedError, within_limit
-from rejoinder.server.guard import MOST_MESSAGES
+from rejoinder.server.guard import MAX_MESSAGES
 from rejoinder.server.metrics import Metrics, total
 from rejoinder.server.service import Service
 from rejoinder.server.suggestions import WHOLE, Message, Text, Whole
 from rejoinder.server.uptake import Outcome, uptake
 from rejoinder.store.folder import Model
 from rejoinder.suggest.situation import as_dialogue
-from rejoinder.suggest.types import MOST_OTHERS
+from rejoinder.suggest.types import MAX_OTHERS
 
 _logger = logging.getLogger(__name__)
 
@@ -29,9 +29,9 @@ Id = Annotated[str, Field(max_length=200)] | Whole | None
 class FeedbackRequest(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
-    shown: list[Text] = Field(max_length=MOST_OTHERS, description="The suggestions that the agent saw.")
+    shown: list[Text] = Field(max_length=MAX_OTHERS, description="The suggestions that the agent saw.")
     sent: Text = Field(min_length=1, description="The reply that the agent sent.")
-    messages: list[Message] = Field(default=[], max_length=MOST_MESSAGES, description="The conversation before it.")
+    messages: list[Message] = Field(default=[], max_length=MAX_MESSAGES, description="The conversation before it.")
     keystrokes: Annotated[int, Field(ge=0, le=10**6), WHOLE] | None = Field(
         default=None, description="The keys that the agent pressed. Otherwise they are estimated."
     )
@@ -100,7 +100,7 @@ def _totals(metrics: Metrics) -> Totals:
 
 def _keep(body: FeedbackRequest, log: ConversationLog, model: Model) -> None:
     messages = within_limit([*map(dict, body.messages), {"role": ASSISTANT, "content": body.sent}])
-    dialogue = take_sides(as_dialogue(messages, "The conversation"), [ASSISTANT])
+    dialogue = assign_roles(as_dialogue(messages, "The conversation"), [ASSISTANT])
     if not dialogue.reply_indices():
         return
     ids = body.customer_id, messages[0].get("customer_id")

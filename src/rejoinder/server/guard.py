@@ -13,11 +13,11 @@ from rejoinder.server.page import FILES
 
 # The most that the server takes. docs/serving.md states these.
 
-MOST_CHARACTERS = 500_000  # of a conversation. Chatwoot sends up to 400,000
-MOST_BODY_BYTES = 5 * 2**20  # JSON may spell one character in 12 bytes
-MOST_MESSAGES = 20_000
-MOST_WAITING = 64  # requests, with those being answered
-MOST_APPROVED_IN_A_REQUEST = 1000
+MAX_CHARACTERS = 500_000  # of a conversation. Chatwoot sends up to 400,000
+MAX_BODY_BYTES = 5 * 2**20  # JSON may spell one character in 12 bytes
+MAX_MESSAGES = 20_000
+MAX_WAITING = 64  # requests, with those being answered
+MAX_APPROVED_IN_A_REQUEST = 1000
 PATIENCE_SECONDS = 2.0  # if the queue would take the network longer, the memory answers alone
 
 
@@ -97,7 +97,5 @@ async def _whole_body(receive: Receive) -> Message:
 
 
 def _check_size(size: int) -> None:
-    if size > MOST_BODY_BYTES:
-        raise RefusedError(
-            413, f"The body may have at most {MOST_BODY_BYTES // 2**20} MiB. Send only the latest turns."
-        )
+    if size > MAX_BODY_BYTES:
+        raise RefusedError(413, f"The body may have at most {MAX_BODY_BYTES // 2**20} MiB. Send only the latest turns.")

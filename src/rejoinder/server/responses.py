@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
 from rejoinder.server.chat_completions import ChatMessage, Instructions, NoTool, PlainText, asks_for_a_reply, spoken
 from rejoinder.server.choices import Choice, Completion, Json, complete
-from rejoinder.server.guard import MOST_MESSAGES
+from rejoinder.server.guard import MAX_MESSAGES
 from rejoinder.server.service import Service
 from rejoinder.suggest.types import Request
 
@@ -35,7 +35,7 @@ class TextOptions(BaseModel):
 
 class ResponsesRequest(BaseModel):
     model: str | None = None
-    input: Annotated[list[ChatMessage], BeforeValidator(_as_messages)] = Field(min_length=1, max_length=MOST_MESSAGES)
+    input: Annotated[list[ChatMessage], BeforeValidator(_as_messages)] = Field(min_length=1, max_length=MAX_MESSAGES)
     instructions: Instructions | None = None
     max_output_tokens: int | None = Field(default=None, ge=1)
     stream: bool | None = None

@@ -8,10 +8,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from rejoinder.dialogues.acts import ACTS
 from rejoinder.server.errors import REFUSALS, within_limit
-from rejoinder.server.guard import MOST_APPROVED_IN_A_REQUEST, MOST_MESSAGES
+from rejoinder.server.guard import MAX_APPROVED_IN_A_REQUEST, MAX_MESSAGES
 from rejoinder.server.service import Service
 from rejoinder.suggest.candidates import Method
-from rejoinder.suggest.types import LONGEST, MOST_OTHERS, MOST_REPLIES, Kind, Request, Suggestion
+from rejoinder.suggest.types import LONGEST, MAX_OTHERS, MAX_REPLIES, Kind, Request, Suggestion
 
 _FILLED = {"type": "string", "minLength": 1}
 _NOT_BOTH: dict[str, Any] = {
@@ -34,17 +34,17 @@ class Message(BaseModel):
 class SuggestRequest(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", json_schema_extra=_NOT_BOTH)
 
-    messages: list[Message] = Field(min_length=1, max_length=MOST_MESSAGES, description="The conversation so far.")
-    n: Whole = Field(default=Request.n, ge=1, le=MOST_REPLIES, description="The most replies to give.")
+    messages: list[Message] = Field(min_length=1, max_length=MAX_MESSAGES, description="The conversation so far.")
+    n: Whole = Field(default=Request.n, ge=1, le=MAX_REPLIES, description="The most replies to give.")
     seed: Whole = Field(default=0, description="Fixes everything that is random.")
     method: Method = Field(default="default", description="The others are baselines.")
     always: bool = Field(default=False, description="Answer however unsure.")
     prefix: Text = Field(default="", description="What the agent has begun to type.")
-    others: list[str] = Field(default=[], max_length=MOST_OTHERS, description="Replies not to suggest again.")
+    others: list[str] = Field(default=[], max_length=MAX_OTHERS, description="Replies not to suggest again.")
     like: Text = Field(default="", description="A reply to suggest more of the kind of. Not with a prefix.")
     act: Literal[ACTS] | None = Field(default=None, description="Suggest only this kind.")  # type: ignore[valid-type]
     approved: list[str] | None = Field(
-        default=None, max_length=MOST_APPROVED_IN_A_REQUEST, description="Suggest only these."
+        default=None, max_length=MAX_APPROVED_IN_A_REQUEST, description="Suggest only these."
     )
 
 

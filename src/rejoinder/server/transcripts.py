@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from rejoinder.cleaning import pasted
 from rejoinder.cleaning.markup import plain_spaces
 from rejoinder.dialogues.dialogue import ASSISTANT, NOBODY, Dialogue, Turn, tidy
-from rejoinder.dialogues.speakers import EVERYONE, side_of, take_sides
+from rejoinder.dialogues.speakers import EVERYONE, assign_roles, side_of
 from rejoinder.server.errors import REFUSALS, within_limit
 
 _LABEL_END = re.compile(r":\**(?: |$)")
@@ -34,7 +34,7 @@ def unpack(text: str) -> Transcript:
     turns = pasted.split(Turn(NOBODY, text), (), Counter()) or _between_people(text)
     # Where no label says who the team is, the last to write is the one to be answered.
     replier = ASSISTANT if any(turn.speaker == ASSISTANT for turn in turns) else EVERYONE
-    dialogue = take_sides(Dialogue(tuple(turns)), (replier,))
+    dialogue = assign_roles(Dialogue(tuple(turns)), (replier,))
     if not dialogue.turns:
         return Transcript()
     kept = {line for turn in dialogue.turns for line in tidy(turn.text).split("\n")}

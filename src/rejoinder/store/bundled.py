@@ -17,7 +17,7 @@ from rejoinder.store import files
 from rejoinder.store.config import ModelConfig, read_config
 from rejoinder.store.folder import Model, load_model
 from rejoinder.store.revisions import REVISIONS
-from rejoinder.store.weights import WeightsFile, steady_product
+from rejoinder.store.weights import WeightsFile, matmul_fp64
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
 STARTER = BUNDLED / "starter"  # what `training.from_starter` begins from. It does not answer by itself
@@ -37,7 +37,7 @@ class Adapter:
         """What it adds to one of the base model's weights, if anything."""
         down, up = (f"{NETWORK}.{name.removesuffix('.weight')}.lora_{part}.default.weight" for part in "AB")
         if name.endswith(".weight") and down in self.stored.names:
-            return steady_product(ADAPTER_SCALE * self.stored(up), self.stored(down))
+            return matmul_fp64(ADAPTER_SCALE * self.stored(up), self.stored(down))
         return None
 
 

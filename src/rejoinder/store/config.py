@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from rejoinder.dialogues.tokenizer import Marks
+from rejoinder.dialogues.tokenizer import SpecialTokens
 from rejoinder.errors import RejoinderError
 from rejoinder.recipes.loading import describe
 from rejoinder.recipes.settings import Recipe
@@ -90,7 +90,7 @@ class ModelConfig(BaseModel):
     recipe: Recipe
     architecture: dict[str, Any]  # the backbone's transformers configuration, if it has one
     encoder_architecture: dict[str, Any] = {}  # likewise for a slotted backbone's encoders
-    marks: Marks
+    marks: SpecialTokens
     repliers: tuple[str, ...]  # roles, or pseudonyms for names
     summary: TrainingSummary
     past: Past | None = None
@@ -134,7 +134,7 @@ def read_config(folder: Path) -> ModelConfig:
         raise RejoinderError(
             f"{folder} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade Rejoinder."
         )
-    with files.blaming(str(folder / files.CONFIG)):
+    with files.wrap_load_errors(str(folder / files.CONFIG)):
         _migrate(stored)
     try:
         return ModelConfig.model_validate(stored)

@@ -86,12 +86,12 @@ def replacing(path: Path) -> Iterator[Path]:
 def reading(path: Path, advice: str = "") -> Iterator[Path]:
     if not path.is_file():
         raise RejoinderError(f"{path} is missing.")
-    with blaming(str(path), advice):
+    with wrap_load_errors(str(path), advice):
         yield path
 
 
 @contextmanager
-def blaming(culprit: str, advice: str = "") -> Iterator[None]:
+def wrap_load_errors(culprit: str, advice: str = "") -> Iterator[None]:
     """Call it damaged on any failure. The libraries that parse it raise anything down to a bare Exception."""
     try:
         yield

@@ -79,7 +79,7 @@ def _refusal(path: Path, sign: str) -> RejoinderError:
 # Putting a new model in place of a folder's old one, so that at every moment the folder holds one of them whole.
 #
 # The new one is written to a folder of its own. Renaming that to `files.READY` is the single step that makes it the
-# model: from then on, readers look there first for each file. Moving the files up only tidies, and is done again after a
+# model: from then on, readers look there first for each file. Moving the files up only tidies, and is redone after a
 # crash.
 
 _ARRIVING = "arriving"  # what a new run folder is renamed to, once the old run's files are gone

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rejoinder.dialogues.corpus import Corpus
 from rejoinder.dialogues.dialogue import Dialogue
-from rejoinder.dialogues.speakers import take_sides
+from rejoinder.dialogues.speakers import assign_roles
 from rejoinder.dialogues.splitting import minhashes, near_copies
 from rejoinder.dialogues.spool import Spool
 from rejoinder.readers import stream_dialogues
@@ -17,7 +17,7 @@ from rejoinder.store.run_record import RunRecord
 
 _LAST_VERSION = 3
 _HELD_OUT_SHARE = 0.1
-_MOST_HELD_OUT = 300
+_MAX_HELD_OUT = 300
 # Shares of common phrases that make two conversations copies. A templated log needs the stricter ones to split at all.
 _COPY_THRESHOLDS = (0.5, 0.8, 1.0)
 
@@ -28,7 +28,7 @@ def with_recorded_split(corpus: Corpus, record: RunRecord, data: Sequence[Path])
         return corpus
     if record.format_version > _LAST_VERSION or record.valid:
         return None
-    sided = (take_sides(dialogue, corpus.repliers) for dialogue in stream_dialogues(data, record.intake()))
+    sided = (assign_roles(dialogue, corpus.repliers) for dialogue in stream_dialogues(data, record.intake()))
     dialogues = Spool(dialogue for dialogue in sided if dialogue.reply_indices())
     former = Corpus(*_split(dialogues, record.seed), corpus.repliers) if len(dialogues) > 1 else corpus
     return former if former.digest() == record.corpus_digest else None
@@ -36,7 +36,7 @@ def with_recorded_split(corpus: Corpus, record: RunRecord, data: Sequence[Path])
 
 def _split(dialogues: Sequence[Dialogue], seed: int) -> tuple[Sequence[Dialogue], Sequence[Dialogue]]:
     """Training and validation conversations, with each group of near copies wholly on one side."""
-    wanted = min(max(1, round(_HELD_OUT_SHARE * len(dialogues))), _MOST_HELD_OUT)
+    wanted = min(max(1, round(_HELD_OUT_SHARE * len(dialogues))), _MAX_HELD_OUT)
     signatures = minhashes(dialogues)
     for threshold in _COPY_THRESHOLDS:
         groups = near_copies(signatures, threshold)

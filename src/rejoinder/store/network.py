@@ -13,11 +13,11 @@ from rejoinder.model.base import System, best_device
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.networks import build_networks
 from rejoinder.store.config import ModelConfig
-from rejoinder.store.files import blaming
+from rejoinder.store.files import wrap_load_errors
 
 
 def restore_system(config: ModelConfig, tokenizer: TurnTokenizer, weight: Callable[[str], np.ndarray]) -> System:
-    with blaming("The model"):
+    with wrap_load_errors("The model"):
         with no_init_weights():
             networks = build_networks(config.recipe.backbone.kind, config.architecture, config.encoder_architecture)
         if networks.main:

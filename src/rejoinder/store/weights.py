@@ -7,7 +7,7 @@ import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
 import numpy as np
 from safetensors import safe_open
 
-from rejoinder.store.files import blaming, reading
+from rejoinder.store.files import reading, wrap_load_errors
 
 
 class WeightsFile:
@@ -18,7 +18,7 @@ class WeightsFile:
 
     def __call__(self, name: str) -> np.ndarray:
         """Real numbers come as fp32."""
-        with blaming(str(self.path)):
+        with wrap_load_errors(str(self.path)):
             array = self._mapped().get_tensor(name if name in self.names else self._aliases.get(name, name))
         return array if array.dtype.kind in "biu" else array.astype(np.float32, copy=False)
 
@@ -31,6 +31,6 @@ class WeightsFile:
         return self._first
 
 
-def steady_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def matmul_fp64(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Summed in fp64. In fp32 the last digit depends on BLAS's threads and kernel, which int8 would magnify."""
     return (left.astype(np.float64) @ right.astype(np.float64)).astype(np.float32)

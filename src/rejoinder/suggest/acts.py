@@ -7,25 +7,25 @@ from dataclasses import replace
 import numpy as np
 
 from rejoinder.dialogues.acts import ACTS, OPPOSITES
-from rejoinder.engine.base import Reading
+from rejoinder.engine.base import DecodingState
 from rejoinder.model.constants import ACT_RECOGNISER, FIT_LIKELIHOOD_WEIGHT
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.store.folder import Model
-from rejoinder.suggest.candidates import Job, Proposer
-from rejoinder.suggest.decoding import LEAST, Draft, Plan
-from rejoinder.suggest.guards import say_the_same
+from rejoinder.suggest.candidates import CandidateGenerator, Job
+from rejoinder.suggest.decoding import LEAST, DecodeSpec, Hypothesis
+from rejoinder.suggest.guards import is_near_duplicate
 from rejoinder.suggest.selection import different
 from rejoinder.suggest.types import Candidate, Pool, Suggestion
 from rejoinder.text.words import likeness
 
 # Filling a pool on a model with acts: the likeliest few replies of each likely act, each with its fit.
 
-_LEAST_PRIOR = 0.02  # a rarer act is not worth writing, unless there are too few others
-_FEWEST_ACTS = 3
+_MIN_PRIOR = 0.02  # a rarer act is not worth writing, unless there are too few others
+_MIN_ACTS = 3
 _WORDINGS = 12  # sampled where one act is asked for
 
 
-class ActProposer(Proposer):
+class ActCandidateGenerator(CandidateGenerator):
     acts = ACTS
     beam_margin = 3.0
 
@@ -33,9 +33,11 @@ class ActProposer(Proposer):
         super().__init__(model, settings)
         self._recogniser = [model.weight(f"{ACT_RECOGNISER}.{part}") for part in ("weight", "bias")]
 
-    def _plans(self, usual: Plan, job: Job, pool: Pool, ready: list[tuple[int, ...]]) -> tuple[list[Plan], list[Plan]]:
+    def _plans(
+        self, usual: DecodeSpec, job: Job, pool: Pool, ready: list[tuple[int, ...]]
+    ) -> tuple[list[DecodeSpec], list[DecodeSpec]]:
         prior, settings = np.array(pool.code_prior), job.settings
-        dice = np.random.default_rng(job.own_seed)
+        rng = np.random.default_rng(job.own_seed)
         asked = self.code_of(job.like) if job.like and job.act is None else job.act
         if not settings.codes + settings.samples + settings.beams:  # only approved replies are wanted
             searched, sampled = [], []
@@ -43,23 +45,23 @@ class ActProposer(Proposer):
             searched, sampled = [asked], [asked] * max(settings.samples, _WORDINGS)
         else:
             searched = self._likely_acts(prior, max(settings.codes, 1), job.prefix)
-            sampled = dice.choice(len(prior), settings.samples, p=prior / prior.sum()).tolist()
-        samples = [replace(usual, code=act, dice=dice.random(self.most_tokens).tolist()) for act in sampled]
+            sampled = rng.choice(len(prior), settings.samples, p=prior / prior.sum()).tolist()
+        samples = [replace(usual, code=act, rng=rng.random(self.most_tokens).tolist()) for act in sampled]
         starts = [replace(usual, code=act) for act in searched]
         greedy = [] if settings.beams else starts[: settings.codes]
         return samples + greedy + self._to_score(usual, ready), starts
 
     def _likely_acts(self, prior: np.ndarray, count: int, prefix: str) -> list[int]:
         ranked = (-prior).argsort(kind="stable")[:count].tolist()
-        likely = ranked[:_FEWEST_ACTS] + [act for act in ranked[_FEWEST_ACTS:] if prior[act] >= _LEAST_PRIOR]
+        likely = ranked[:_MIN_ACTS] + [act for act in ranked[_MIN_ACTS:] if prior[act] >= _MIN_PRIOR]
         return list(dict.fromkeys([self.code_of(prefix), *likely])) if prefix else likely
 
-    def _to_score(self, usual: Plan, replies: list[tuple[int, ...]]) -> list[Plan]:
+    def _to_score(self, usual: DecodeSpec, replies: list[tuple[int, ...]]) -> list[DecodeSpec]:
         """Each under the act that it seems to be."""
         acts = self._encode([list(reply) for reply in replies])[1] if replies else []
         return [replace(usual, code=act, forced=reply) for act, reply in zip(acts, replies, strict=True)]
 
-    def _candidates(self, reading: Reading, owner: int, kept: list[tuple[str, Draft]]) -> list[Candidate]:
+    def _candidates(self, reading: DecodingState, owner: int, kept: list[tuple[str, Hypothesis]]) -> list[Candidate]:
         """A text that several acts wrote belongs to the one that makes it likeliest."""
         prior, best = reading.code_prior[owner].tolist(), dict[str, Candidate]()
         for (text, draft), reads_as in zip(kept, self._read_acts([draft.tokens for _, draft in kept]), strict=True):
@@ -148,7 +150,7 @@ def choose_listed(pool: Pool, n: int, act: str | None, example: str) -> list[Sug
 
 
 def _unlike(example: str, candidates: list[Candidate]) -> list[Candidate]:
-    return [candidate for candidate in candidates if not (example and say_the_same(candidate.text, example))]
+    return [candidate for candidate in candidates if not (example and is_near_duplicate(candidate.text, example))]
 
 
 def _best_first(suggestions: Iterable[Suggestion], n: int) -> list[Suggestion]:

@@ -15,9 +15,9 @@ from rejoinder.model.constants import NO_CODE
 from rejoinder.privacy.scrubbing import KeepList
 from rejoinder.readers.macros import Macro
 from rejoinder.store.folder import Model
-from rejoinder.suggest.candidates import Proposer, Stock
+from rejoinder.suggest.candidates import CandidateGenerator, Stock
 from rejoinder.suggest.macros import MacroIndex
-from rejoinder.suggest.situation import Situation
+from rejoinder.suggest.situation import ScrubbedContext
 from rejoinder.suggest.types import Candidate
 
 SHORTLIST = 32  # replies that get their likelihood computed, for each conversation
@@ -25,27 +25,32 @@ _ALIKE = 4  # of the replies that the model reads as one, the most that are cons
 _TEMPERATURE = 1.5  # a model underrates wordings that it has not met
 _FLOOR = 0.01  # so that the least likely of a shortlist is still offered before nothing
 _BY_MEANING = 8  # replies that join the shortlist for their meaning
-_LEAST_SAY = 0.02  # the weight of a model's ranking where it expects none of the replies
+_MIN_SAY = 0.02  # the weight of a model's ranking where it expects none of the replies
 
 
 class Approved:
     """Ranked by a memory if the model has one, and otherwise by the network."""
 
     def __init__(
-        self, listed: Sequence[Macro], model: Model, proposer: Proposer | None, keep: KeepList, by_memory: bool
+        self,
+        listed: Sequence[Macro],
+        model: Model,
+        proposer: CandidateGenerator | None,
+        keep: KeepList,
+        by_memory: bool,
     ) -> None:
         self._index = MacroIndex(listed)
         self.replies = [macro.text for macro in self._index.macros]
         if not self.replies:
             raise RejoinderError("The list of approved replies has no usable entries.")
         nothing = Dialogue((Turn(USER, ""),))
-        self.read_as = [Situation(model, keep, nothing, tidy(reply)).reply for reply in self.replies]
+        self.read_as = [ScrubbedContext(model, keep, nothing, tidy(reply)).reply for reply in self.replies]
         self.ngrams = model.memory.ngrams_of(self.read_as) if model.memory else []
-        self._model, self._proposer = model, proposer
+        self._model, self._generator = model, proposer
         if proposer and not by_memory:
             _ = self._rows  # now, so that the first answer need not wait for the network to read them all
 
-    def chances(self, situation: Situation) -> np.ndarray:
+    def chances(self, situation: ScrubbedContext) -> np.ndarray:
         """For each, that it answers the customer, by its meaning."""
         return self._index.chances(situation.worded)
 
@@ -61,8 +66,8 @@ class Approved:
 
     @cached_property
     def _stock(self) -> Stock:
-        assert self._proposer
-        return self._proposer.stock_of({text: self._model.stock.get(text, 1) for text in self.read_as})
+        assert self._generator
+        return self._generator.stock_of({text: self._model.stock.get(text, 1) for text in self.read_as})
 
     @cached_property
     def _rows(self) -> dict[str, list[int]]:
@@ -73,7 +78,7 @@ class Approved:
             rows[written[text]].append(row)
         return rows
 
-    def shown(self, candidates: list[Candidate], situation: Situation, prefix: str) -> list[Candidate]:
+    def shown(self, candidates: list[Candidate], situation: ScrubbedContext, prefix: str) -> list[Candidate]:
         """As the list spells them, and with all probability shared among them.
 
         The model's ranking counts as far as it expects any of them. Of wording that it never met, it would only prefer
@@ -85,7 +90,7 @@ class Approved:
         listed = self._shortlist(candidates, chances, prefix)
         log_probs = np.array([candidate.log_prob for candidate in listed.values()]) / _TEMPERATURE
         expected = min(sum(math.exp(candidate.log_prob) for candidate in candidates), 1.0)
-        by_model = (expected + _LEAST_SAY) * np.exp(log_probs - np.logaddexp.reduce(log_probs))
+        by_model = (expected + _MIN_SAY) * np.exp(log_probs - np.logaddexp.reduce(log_probs))
         by_meaning = (1 - expected) * chances[list(listed)]
         total = by_model.sum() + by_meaning.sum()
         shares = (1 - _FLOOR) * (by_model + by_meaning) / total + _FLOOR / len(listed)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rejoinder.engine.base import Reading
-from rejoinder.suggest.decoding import Draft, Plan, Rules, allowed_next, begin, likeliest
+from rejoinder.engine.base import DecodingState
+from rejoinder.suggest.decoding import DecodeSpec, GenerationConfig, Hypothesis, allowed_next, begin, likeliest
 
 
 class _Step(NamedTuple):
@@ -19,15 +19,20 @@ class _Step(NamedTuple):
 
 
 def beam_search(
-    reading: Reading, plans: Sequence[Plan], rules: Rules, width: int, diversity: float, margin: float = math.inf
-) -> list[Draft]:
+    reading: DecodingState,
+    plans: Sequence[DecodeSpec],
+    rules: GenerationConfig,
+    width: int,
+    diversity: float,
+    margin: float = math.inf,
+) -> list[Hypothesis]:
     """Up to `width` drafts for each plan, which must differ in owner or code.
 
     A beam that ends keeps its place, so the search narrows as it goes. One that falls `margin` nats behind an ended
     one is given up, even if it has ended too.
     """
     starts = [plan for plan in plans for _ in range(width if diversity else 1)]
-    live, done = [Draft(plan) for plan in starts], []
+    live, done = [Hypothesis(plan) for plan in starts], []
     ended = defaultdict[tuple[int, int], list[float]](list)  # each search's log-probabilities
     begin(reading, starts)
     for step in range(rules.most_tokens):
@@ -44,7 +49,7 @@ def beam_search(
             own = [options[row] for row in rows]
             for taken in _diverse(own, diversity) if diversity else _best(own, width - len(ended[search])):
                 parent = live[taken.row]
-                draft = Draft(parent.plan, [*parent.tokens, taken.token], taken.log_prob, found.fit_of(taken.row))
+                draft = Hypothesis(parent.plan, [*parent.tokens, taken.token], taken.log_prob, found.fit_of(taken.row))
                 if taken.token == rules.end or step + 1 == rules.most_tokens:
                     done.append(draft)
                     ended[search].append(draft.log_prob)

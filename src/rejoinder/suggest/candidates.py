@@ -13,14 +13,14 @@ import numpy as np
 
 from rejoinder.dialogues.dialogue import tidy
 from rejoinder.engine import load_engine
-from rejoinder.engine.base import Reading
+from rejoinder.engine.base import DecodingState
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import NO_CODE
 from rejoinder.recipes.loading import is_everyday
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.store.folder import Model
 from rejoinder.suggest.beams import beam_search
-from rejoinder.suggest.decoding import Draft, Opening, Plan, Rules, decode
+from rejoinder.suggest.decoding import DecodeSpec, GenerationConfig, Hypothesis, PrefixConstraint, decode
 from rejoinder.suggest.guards import is_presentable
 from rejoinder.suggest.types import Candidate, Pool
 from rejoinder.text.sentences import whole_sentences
@@ -63,14 +63,16 @@ class Job:
         return int.from_bytes(hashlib.sha256(f"{self.seed} {self.context}".encode()).digest()[:8])
 
 
-def decoding_rules(model: Model, settings: ReplySettings) -> Rules:
+def decoding_rules(model: Model, settings: ReplySettings) -> GenerationConfig:
     tokenizer, end = model.tokenizer, model.tokenizer.marks.end
     unspeakable = range(tokenizer.size, model.config.architecture.get("vocab_size", 0))
     banned = np.array([*(tokenizer.special.keys() - {end}), *unspeakable], np.int64)
-    return Rules(end, banned, model.config.recipe.backbone.reply_tokens, settings.temperature, settings.top_k)
+    return GenerationConfig(
+        end, banned, model.config.recipe.backbone.reply_tokens, settings.temperature, settings.top_k
+    )
 
 
-class Proposer:
+class CandidateGenerator:
     acts: tuple[str, ...] = ()
     beam_margin = math.inf  # nats behind an ended beam at which another is given up
 
@@ -106,10 +108,10 @@ class Proposer:
     def _fill(self, jobs: Sequence[Job]) -> list[Pool]:
         reading = self.engine.read([job.context for job in jobs])
         pools = [Pool([], prior, self.engine.intents, self.acts) for prior in reading.code_prior.tolist()]
-        plans, searches = list[Plan](), defaultdict[tuple[int, float], list[Plan]](list)
+        plans, searches = list[DecodeSpec](), defaultdict[tuple[int, float], list[DecodeSpec]](list)
         for owner, job in enumerate(jobs):
-            opening = Opening(self.tokenizer, job.prefix, is_scored=bool(self.acts)) if job.prefix else None
-            usual = Plan(owner, np.zeros(0, np.float32), opening=opening, stops_loops=not job.raw)
+            opening = PrefixConstraint(self.tokenizer, job.prefix, is_scored=bool(self.acts)) if job.prefix else None
+            usual = DecodeSpec(owner, np.zeros(0, np.float32), opening=opening, stops_loops=not job.raw)
             guessed = map(self.tokenizer.encode, list(job.guesses)[: job.settings.precedents])
             ready = self._likely_stock(reading, owner, job) + [t for t in guessed if len(t) <= self.most_tokens]
             own, starts = self._plans(usual, job, pools[owner], list(dict.fromkeys(map(tuple, ready))))
@@ -126,26 +128,28 @@ class Proposer:
             pool.mix_in(job.guesses)
         return pools
 
-    def _plans(self, usual: Plan, job: Job, pool: Pool, ready: list[tuple[int, ...]]) -> tuple[list[Plan], list[Plan]]:
+    def _plans(
+        self, usual: DecodeSpec, job: Job, pool: Pool, ready: list[tuple[int, ...]]
+    ) -> tuple[list[DecodeSpec], list[DecodeSpec]]:
         """One conversation's rows to write or, for `ready` replies, to score; and those that its beams start from."""
-        dice = self.engine.dice(job.own_seed)
-        usual = replace(usual, noise=dice.latent())  # one z serves all the codes
+        rng = self.engine.rng(job.own_seed)
+        usual = replace(usual, noise=rng.latent())  # one z serves all the codes
         plans = [replace(usual, code=code) for code in pool.likely_codes(job.settings.codes)]
         kind = self.code_of(job.like) if job.like else NO_CODE
         for _ in range(job.settings.samples):
-            rolls, noise, code = dice.uniform(self.most_tokens), dice.latent(), dice.code()
-            plans.append(replace(usual, noise=noise, code=code if kind == NO_CODE else kind, dice=rolls))
+            rolls, noise, code = rng.uniform(self.most_tokens), rng.latent(), rng.code()
+            plans.append(replace(usual, noise=noise, code=code if kind == NO_CODE else kind, rng=rolls))
         if job.settings.codes and not self.engine.code_count:  # draws of z stand in for the codes
             draws = job.settings.codes if self.engine.noise_size else 1
-            plans += [replace(usual, noise=dice.latent()) for _ in range(draws)]
-        plain = replace(usual, code=dice.code())
+            plans += [replace(usual, noise=rng.latent()) for _ in range(draws)]
+        plain = replace(usual, code=rng.code())
         return plans + [replace(plain, forced=tokens) for tokens in ready], [plain]
 
-    def _presentable(self, written: list[tuple[str, Draft]]) -> list[tuple[str, Draft]]:
+    def _presentable(self, written: list[tuple[str, Hypothesis]]) -> list[tuple[str, Hypothesis]]:
         """A draft that never ended is used only where none did, and by a model with guards only as far as its last
         whole sentence.
         """
-        ended, cut_off = list[tuple[str, Draft]](), list[tuple[str, Draft]]()
+        ended, cut_off = list[tuple[str, Hypothesis]](), list[tuple[str, Hypothesis]]()
         for text, draft in written:
             has_ended = draft.tokens[-1] == self.tokenizer.marks.end
             text = tidy(text if has_ended else text.rstrip("\ufffd"))
@@ -155,7 +159,7 @@ class Proposer:
                 (ended if has_ended else cut_off).append((text, draft))
         return ended or cut_off
 
-    def _candidates(self, reading: Reading, owner: int, kept: list[tuple[str, Draft]]) -> list[Candidate]:
+    def _candidates(self, reading: DecodingState, owner: int, kept: list[tuple[str, Hypothesis]]) -> list[Candidate]:
         if not kept:
             return []
         tokens = [draft.tokens for _, draft in kept]
@@ -165,7 +169,7 @@ class Proposer:
             for (text, draft), fit, code in zip(kept, reading.fit(owner, vectors, tokens).tolist(), codes, strict=True)
         ]
 
-    def _likely_stock(self, reading: Reading, owner: int, job: Job) -> list[list[int]]:
+    def _likely_stock(self, reading: DecodingState, owner: int, job: Job) -> list[list[int]]:
         """The contrastive score favours rare replies, so each reply's frequency is added back."""
         if (stock := job.stock or self.stock) is None or not job.settings.stock:
             return []

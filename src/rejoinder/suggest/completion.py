@@ -84,7 +84,7 @@ class NetworkWords:
 
 _SEARCHED_WORDS = 3
 _SPARE_BEAMS = 3
-_MOST_WORDS = 80
+_MAX_WORDS = 80
 _HOPELESS = 0.005  # of the likeliest beam's probability. A less likely one would only be padding
 _SURE = (
     0.35  # the chance that all its words are right, given its beginning, at which a completion takes another sentence
@@ -196,7 +196,7 @@ class Completer:
         written, phrase, chance = list(beam.written), beam.phrase, 1.0
         whole: list[Piece] = []
         seen = {phrase}
-        while written[-1].word and len(written) < _MOST_WORDS and (chance >= _SURE or not whole):
+        while written[-1].word and len(written) < _MAX_WORDS and (chance >= _SURE or not whole):
             shares = self._after(phrase)
             word = int(shares.argmax())
             piece = self._spelling(phrase, word)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rejoinder.dialogues.tokenizer import TurnTokenizer
-from rejoinder.engine.base import NextTokens, Reading
+from rejoinder.engine.base import DecodingState, NextTokens
 from rejoinder.model.constants import NO_CODE
 
 # Making every reply begin with what the agent has typed.
@@ -16,7 +16,7 @@ from rejoinder.model.constants import NO_CODE
 LEAST = 1e-37  # stands for a probability too small for fp32
 
 
-class Opening:
+class PrefixConstraint:
     """The last word may be unfinished, so it is held to its letters, not to the tokens they would have alone."""
 
     def __init__(self, tokenizer: TurnTokenizer, text: str, is_scored: bool = False) -> None:
@@ -50,7 +50,7 @@ _COMMON = 1024  # tokens. A vocabulary begins with its commonest
 
 
 @dataclass(frozen=True)
-class Rules:
+class GenerationConfig:
     end: int
     banned: np.ndarray  # token ids
     most_tokens: int
@@ -59,32 +59,32 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Plan:
+class DecodeSpec:
     """How one reply is to be written. All its randomness is in here, so its neighbours cannot affect it."""
 
     owner: int
     noise: np.ndarray
     code: int = NO_CODE
-    dice: Sequence[float] = ()  # a uniform number for each step if it is sampled
+    rng: Sequence[float] = ()  # a uniform number for each step if it is sampled
     forced: Sequence[int] = ()  # its tokens, if it is only to be scored
-    opening: Opening | None = None
+    opening: PrefixConstraint | None = None
     stops_loops: bool = True
 
 
 @dataclass
-class Draft:
-    plan: Plan
+class Hypothesis:
+    plan: DecodeSpec
     tokens: list[int] = field(default_factory=list)
     log_prob: float = 0.0
     fit: float = 0.0  # the fit head's output before its last token, where the model has one
 
 
-def begin(reading: Reading, plans: Sequence[Plan]) -> None:
+def begin(reading: DecodingState, plans: Sequence[DecodeSpec]) -> None:
     owners, codes = np.array([plan.owner for plan in plans]), np.array([plan.code for plan in plans])
     reading.begin(owners, codes, np.array([plan.noise for plan in plans]))
 
 
-def allowed_next(reading: Reading, drafts: Sequence[Draft], rules: Rules) -> NextTokens:
+def allowed_next(reading: DecodingState, drafts: Sequence[Hypothesis], rules: GenerationConfig) -> NextTokens:
     """Given that each reply has its plan's opening, and without the tokens that the rules forbid."""
     found = reading.next_tokens()
     if any(draft.plan.opening for draft in drafts):
@@ -110,9 +110,9 @@ def likeliest(shares: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         return np.log(shares[np.arange(len(shares))[:, None], ids]), ids
 
 
-def decode(reading: Reading, plans: Sequence[Plan], rules: Rules) -> list[Draft]:
+def decode(reading: DecodingState, plans: Sequence[DecodeSpec], rules: GenerationConfig) -> list[Hypothesis]:
     """A draft for each plan, which must come in the order of their owners. A finished row costs nothing further."""
-    live = drafts = [Draft(plan) for plan in plans]
+    live = drafts = [Hypothesis(plan) for plan in plans]
     begin(reading, plans)
     for step in range(rules.most_tokens):
         found, going = allowed_next(reading, live, rules), []
@@ -130,17 +130,17 @@ def decode(reading: Reading, plans: Sequence[Plan], rules: Rules) -> list[Draft]
     return drafts
 
 
-def _choose(found: NextTokens, plans: Sequence[Plan], step: int, rules: Rules) -> list[int]:
+def _choose(found: NextTokens, plans: Sequence[DecodeSpec], step: int, rules: GenerationConfig) -> list[int]:
     rows = list(zip(plans, found.steered.tolist(), strict=True))
-    sampled = list({place for plan, place in rows if plan.dice})
+    sampled = list({place for plan, place in rows if plan.rng})
     best, ids = likeliest(found.table[sampled], rules.top_k)
     bounds = np.exp((best - best[:, :1]) / rules.temperature).cumsum(1)
     options = dict(zip(sampled, zip(bounds.tolist(), ids.tolist(), strict=True), strict=True))
 
-    def token(plan: Plan, place: int) -> int:
-        if plan.dice:
+    def token(plan: DecodeSpec, place: int) -> int:
+        if plan.rng:
             ends, tokens = options[place]
-            return tokens[bisect_left(ends, plan.dice[step] * ends[-1])]
+            return tokens[bisect_left(ends, plan.rng[step] * ends[-1])]
         return plan.forced[step] if plan.forced else int(found.table[place].argmax())
 
     return [token(*row) for row in rows]

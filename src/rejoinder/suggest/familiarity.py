@@ -12,7 +12,7 @@ import numpy as np
 from rejoinder.dialogues.customers import FOR_A_TERM, Customers
 from rejoinder.dialogues.dialogue import USER, Dialogue, Turn
 from rejoinder.privacy.lexicon import units
-from rejoinder.suggest.sentence_encoder import MOST_CHARACTERS, Encoder, unit
+from rejoinder.suggest.sentence_encoder import MAX_CHARACTERS, Encoder, unit
 from rejoinder.text.small_talk import SMALL_TALK, substance
 
 # How far a conversation is from those that a model learned, by the words that it has not met.
@@ -25,7 +25,7 @@ def unknown_words(text: str, known: Collection[str]) -> list[bool]:
     return [unit not in known for unit in units(text) if not unit.isdecimal()]
 
 
-def strangeness(turns: Sequence[Turn], known: Collection[str], unknown_rate: float) -> float:
+def ood_score(turns: Sequence[Turn], known: Collection[str], unknown_rate: float) -> float:
     """The log-odds that the last turn is about something else. Familiar turns before it excuse an odd word or two."""
     strange_rate = max(_STRANGE_RATE, (1 + unknown_rate) / 3)
     evidence = {True: math.log(strange_rate / unknown_rate), False: math.log((1 - strange_rate) / (1 - unknown_rate))}
@@ -68,10 +68,10 @@ OTHER_SUBJECTS = (
 
 _TRAIN_CHARACTERS, _VALID_CHARACTERS = 250_000, 60_000  # that are encoded, which bounds the time
 _OVERHEAD = 30  # a text takes as long as so many more characters
-_MOST_CUSTOMERS, _MOST_TURNS = 1000, 12
+_MAX_CUSTOMERS, _MAX_TURNS = 1000, 12
 _TURNS_A_CENTRE = 8
 _ROUNDS = 8
-_FEWEST_CENTRES = 10  # a log with fewer says too little about what its team does not do
+_MIN_CENTRES = 10  # a log with fewer says too little about what its team does not do
 _COVERED = 0.6  # the cosine with a centre from which another subject is the team's own
 _SAME_CENTRE = 0.9
 _CONTRAST = 0.75
@@ -96,7 +96,7 @@ class Topics:
         centres = np.vstack([learned, encoder(SMALL_TALK)])
         others = encoder(OTHER_SUBJECTS)
         others = others[_nearest(others, learned) < _COVERED]
-        if len(learned) < _FEWEST_CENTRES:
+        if len(learned) < _MIN_CENTRES:
             return cls(centres, others, -np.inf)
         _, held_out = _sample(valid, Customers(valid), _VALID_CHARACTERS)
         scores = cls(centres, others, -np.inf).familiarity(encoder(held_out))
@@ -126,7 +126,7 @@ class Topics:
         score = self.familiarity(encoder([message]))[0]
         if score >= self.bar or score < self.bar - _LEEWAY:
             return bool(score >= self.bar)
-        earlier = list(_messages(turns[-_MOST_TURNS:-1]))
+        earlier = list(_messages(turns[-_MAX_TURNS:-1]))
         return bool((self.familiarity(encoder(earlier)) >= self.bar).any())
 
 
@@ -142,12 +142,12 @@ def _sample(dialogues: Sequence[Dialogue], customers: Customers, characters: int
     """Messages and their writers: first every customer's opening one, then their second, while the budget lasts."""
     groups = customers.groups if dialogues else []
     found = []
-    for writer, group in enumerate(random.Random(0).sample(groups, min(len(groups), _MOST_CUSTOMERS))):
+    for writer, group in enumerate(random.Random(0).sample(groups, min(len(groups), _MAX_CUSTOMERS))):
         messages = (message for index in group for message in _messages(dialogues[index].turns))
-        found += [(depth, writer, text) for depth, text in enumerate(islice(messages, _MOST_TURNS))]
+        found += [(depth, writer, text) for depth, text in enumerate(islice(messages, _MAX_TURNS))]
     writers, texts = [], []
     for _, writer, text in sorted(found):
-        characters -= min(len(text), MOST_CHARACTERS) + _OVERHEAD
+        characters -= min(len(text), MAX_CHARACTERS) + _OVERHEAD
         if characters < 0:
             break
         writers.append(writer)

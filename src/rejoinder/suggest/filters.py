@@ -8,8 +8,8 @@ from rejoinder.dialogues.dialogue import ASSISTANT, Turn
 from rejoinder.safety.gender import GivenGenders
 from rejoinder.safety.screening import Verdict, is_cheerful
 from rejoinder.suggest import types as answers
-from rejoinder.suggest.guards import say_the_same
-from rejoinder.suggest.offence import Offence
+from rejoinder.suggest.guards import is_near_duplicate
+from rejoinder.suggest.offence import ProfanityFilter
 from rejoinder.suggest.question import Question
 from rejoinder.suggest.types import Candidate, Pool
 
@@ -23,7 +23,7 @@ class Filter(NamedTuple):
 
 
 def reply_filters(
-    question: Question, pool: Pool, offence: Offence, is_everyday: bool, is_approved: bool
+    question: Question, pool: Pool, offence: ProfanityFilter, is_everyday: bool, is_approved: bool
 ) -> list[Filter]:
     request = question.request
     filters = [Filter(lambda reply: offence.found_in(reply, is_approved), answers.WITHHELD)]
@@ -33,7 +33,9 @@ def reply_filters(
     if is_everyday and not is_approved:
         genders = GivenGenders.in_turns([*question.turns, Turn(ASSISTANT, request.prefix or request.like)])
         filters.append(Filter(genders.are_exceeded_by, answers.GENDERED))
-    filters.append(Filter(lambda reply: any(say_the_same(reply, other) for other in request.others), answers.NO_REPLY))
+    filters.append(
+        Filter(lambda reply: any(is_near_duplicate(reply, other) for other in request.others), answers.NO_REPLY)
+    )
     return filters
 
 
@@ -73,7 +75,7 @@ class Gate:
         passed, reason = apply_filters(self._filters, question.typed, shown)
         self.reason = self.reason or reason
         reply = question.typed + passed[0].text if passed else None
-        if reply is None or any(say_the_same(reply, other) for other in self._taken):
+        if reply is None or any(is_near_duplicate(reply, other) for other in self._taken):
             return None
         self._taken.append(reply)
         return reply

@@ -27,7 +27,7 @@ def is_presentable(text: str, special_tokens: Iterable[str]) -> bool:
 
 
 @cached_by_text
-def gist(text: str) -> str:
+def dedup_key(text: str) -> str:
     """Equal for texts that differ only in case, punctuation or fillers."""
     plain = words(unicodedata.normalize("NFKC", text).casefold())
     run = [_SPELLINGS.get(word, word).replace("'", "") for word in plain]
@@ -40,13 +40,13 @@ def _meaning(text: str) -> str:
     text = " ".join(words(text)).replace("can't", "can not").replace("won't", "will not")
     for short, full in _CONTRACTIONS.items():
         text = text.replace(short, full)
-    return gist(" ".join(_SYNONYMS.get(word, word) for word in text.split() if word not in _DISPENSABLE))
+    return dedup_key(" ".join(_SYNONYMS.get(word, word) for word in text.split() if word not in _DISPENSABLE))
 
 
-def say_the_same(first: str, second: str) -> bool:
+def is_near_duplicate(first: str, second: str) -> bool:
     """They differ only in ways that are known to keep the meaning.
 
     How many words they share tells nothing, since a single other word can reverse the longest reply.
     """
-    same_words = gist(first) == gist(second) or _meaning(first) == _meaning(second)
+    same_words = dedup_key(first) == dedup_key(second) or _meaning(first) == _meaning(second)
     return same_words and _FIGURE.findall(first) == _FIGURE.findall(second)

@@ -71,7 +71,7 @@ class WordIndex:
 
 WORTH_SHOWING = 0.3  # the chance from which a macro is offered beside written replies
 _TELLING_PREFIX = 24  # characters, from which a macro that begins with them is offered whatever its chance
-MOST_BY_MEANING = 2000  # macros. A longer list would take too long to encode, and is ranked by words
+MAX_BY_MEANING = 2000  # macros. A longer list would take too long to encode, and is ranked by words
 _SAMPLED = 50  # macros, to tell the list's language
 _CONVERSATIONS_KEPT = 16  # with their chances, which one answer asks for twice and each keystroke again
 
@@ -87,7 +87,7 @@ _LATER_QUESTION, _LATER_REMARK = 0.5, 2.5  # added to "none", since later messag
 _TITLE = 0.5  # of a body's weight
 _POLITENESS = 0.5  # how much of what a macro shares with small talk is discounted
 _USUAL_COSINE, _USUAL_WEIGHT = 0.1, 5  # of a message with a wrong macro, for lists too short to tell
-_MOST_SENTENCES = 6
+_MAX_SENTENCES = 6
 
 # How much of a request is still open after each kind of turn.
 _AFTER_HOLDING, _AFTER_ANSWER, _AFTER_REMARK, _AFTER_QUESTION = 0.95, 0.05, 0.9, 0.15
@@ -149,7 +149,7 @@ class MacroIndex:
 
 def _suits_the_encoder(macros: Sequence[Macro]) -> bool:
     """In another language than English, words do better."""
-    if len(macros) > MOST_BY_MEANING:
+    if len(macros) > MAX_BY_MEANING:
         return False
     sample = macros[:: len(macros) // _SAMPLED + 1]
     return 2 * sum(is_english(macro.text) for macro in sample) > len(sample)
@@ -189,7 +189,7 @@ class _Matcher:
         message = " ".join(sentences)
         likeness = self._stems.likeness(message)
         if self._encoder:
-            vectors = self._encoder([message, *sentences[:_MOST_SENTENCES]])
+            vectors = self._encoder([message, *sentences[:_MAX_SENTENCES]])
             whole, *parts = vectors @ self._vectors.T
             cosines = (whole + np.max(parts, axis=0)) / 2  # a long message has its request in one sentence
             # Texts in one style are all alike, so a macro must stand out from the others.

@@ -39,7 +39,7 @@ def _plain(text: str) -> str:
     return " ".join(words(unicodedata.normalize("NFKC", text).casefold()))
 
 
-class Offence:
+class ProfanityFilter:
     def __init__(self, polite: bool, blocked: Iterable[str]) -> None:
         """A blocked entry is a word or a phrase in any case. One that ends in `*` also blocks what it begins."""
         self.polite = polite

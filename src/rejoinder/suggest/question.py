@@ -7,7 +7,7 @@ from rejoinder.recipes.settings import ReplySettings
 from rejoinder.safety.screening import Verdict
 from rejoinder.suggest.approved import Approved
 from rejoinder.suggest.candidates import Job
-from rejoinder.suggest.situation import Situation
+from rejoinder.suggest.situation import ScrubbedContext
 from rejoinder.suggest.types import Candidate, Request, whole_words
 
 
@@ -15,7 +15,7 @@ from rejoinder.suggest.types import Candidate, Request, whole_words
 class Question:
     request: Request
     turns: tuple[Turn, ...]  # as they were written
-    situation: Situation
+    situation: ScrubbedContext
     settings: ReplySettings
     approved: Approved | None
     verdict: Verdict

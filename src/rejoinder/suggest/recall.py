@@ -29,7 +29,7 @@ from rejoinder.text.set_choice import Ngrams, largest, ngram_overlaps
 # What a network makes of ready replies, from one pass over their first tokens.
 
 _TOKENS = 24  # of each reply
-_MOST_NODES = 256  # which bounds the time
+_MAX_NODES = 256  # which bounds the time
 _OPENING_TOKENS, _OPENING_WEIGHT = 6, 0.1
 _USUAL_SURPRISE, _SURPRISE_WEIGHT = 3.0, 0.03  # nats of one token, and the weight of what exceeds that
 
@@ -47,7 +47,7 @@ def score_replies(tree: Tree, replies: Sequence[Sequence[int]]) -> list[Score]:
         for token in tokens[:-1]:
             nodes.append(tree.add(nodes[-1], [token]))
         paths.append((nodes, tokens))
-        if (count := max(count, nodes[-1] + 1)) >= _MOST_NODES:
+        if (count := max(count, nodes[-1] + 1)) >= _MAX_NODES:
             break
     table, scores, seen = tree.next_tokens(range(count)), [], set()
     for nodes, tokens in paths:

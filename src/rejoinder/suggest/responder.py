@@ -12,13 +12,13 @@ from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import ACT_OVERLAP
 from rejoinder.privacy.scrubbing import KeepList
 from rejoinder.readers.macros import Macro, as_macros
-from rejoinder.recipes.loading import changed, is_everyday
+from rejoinder.recipes.loading import is_everyday, with_overrides
 from rejoinder.safety.screening import Verdict, screen
 from rejoinder.store.bundled import find_model
 from rejoinder.store.folder import Model
 from rejoinder.suggest import types as answers
 from rejoinder.suggest.acts import (
-    ActProposer,
+    ActCandidateGenerator,
     choose_acts,
     choose_completions,
     choose_listed,
@@ -26,16 +26,16 @@ from rejoinder.suggest.acts import (
     sendable,
 )
 from rejoinder.suggest.approved import SHORTLIST, Approved
-from rejoinder.suggest.candidates import Job, Proposer, Stock, reply_settings
-from rejoinder.suggest.familiarity import Topics, strangeness
+from rejoinder.suggest.candidates import CandidateGenerator, Job, Stock, reply_settings
+from rejoinder.suggest.familiarity import Topics, ood_score
 from rejoinder.suggest.filters import Filter, Gate, apply_filters, reply_filters
 from rejoinder.suggest.macros import WORTH_SHOWING, MacroIndex
-from rejoinder.suggest.offence import Offence
+from rejoinder.suggest.offence import ProfanityFilter
 from rejoinder.suggest.question import Question
 from rejoinder.suggest.recall import Recall
 from rejoinder.suggest.selection import choose, choose_like, different, ranked
 from rejoinder.suggest.sentence_encoder import sentence_encoder
-from rejoinder.suggest.situation import Conversation, Situation, sided_dialogue
+from rejoinder.suggest.situation import Conversation, ScrubbedContext, sided_dialogue
 from rejoinder.suggest.types import Answer, Pool, Request, Suggestion
 from rejoinder.text.small_talk import substance
 
@@ -58,18 +58,22 @@ class Responder:
         if fixed := [key for key in settings or {} if not key.startswith("reply.")]:
             raise RejoinderError(f"Bad setting {fixed[0]}: only reply.* settings can change after training.")
         self.model, recipe = model, model.config.recipe
-        self.settings = changed(recipe, settings or {}).reply
+        self.settings = with_overrides(recipe, settings or {}).reply
         if self.settings.memory and not model.memory:
             raise RejoinderError("Bad setting reply.memory: this model was trained without one.")
-        self._proposer = (
-            (ActProposer if recipe.has_acts else Proposer)(model, self.settings) if recipe.has_network else None
+        self._generator = (
+            (ActCandidateGenerator if recipe.has_acts else CandidateGenerator)(model, self.settings)
+            if recipe.has_network
+            else None
         )
-        engine = self._proposer.engine if self._proposer else None
+        engine = self._generator.engine if self._generator else None
         self._recall = Recall(model, model.memory, engine) if model.memory and self.settings.memory else None
         self._act_overlap = model.weight(ACT_OVERLAP) if recipe.has_acts else None
         self._topics = Topics.from_arrays(model.topics) if model.topics else None
         self._keep = KeepList(recipe.privacy.keep)
-        self._offence = Offence(self.settings.polite, (*self.settings.blocked, *answers.as_texts(block or (), "block")))
+        self._offence = ProfanityFilter(
+            self.settings.polite, (*self.settings.blocked, *answers.as_texts(block or (), "block"))
+        )
         self._is_everyday = is_everyday(recipe)
         self.workers = engine.workers if engine else 1  # the threads that may as well call it at the same time
         self._macros = None if macros is None else MacroIndex(self._usable(macros, "macros"))
@@ -100,7 +104,9 @@ class Responder:
         """A list made ready, which can be given as `approved` any number of times at no further cost."""
         if isinstance(replies, Approved):
             return replies
-        return Approved(self._usable(replies, "approved"), self.model, self._proposer, self._keep, self.settings.memory)
+        return Approved(
+            self._usable(replies, "approved"), self.model, self._generator, self._keep, self.settings.memory
+        )
 
     def suggest(self, conversation: Conversation, n: int = 3, **options: Any) -> Answer:
         """At most n different replies, best first. The options are the fields of `Request`.
@@ -136,7 +142,7 @@ class Responder:
         if approved:
             only_stock = {"codes": 0, "samples": 0, "beams": 0, "stock": max(SHORTLIST, wanted), "choice": "set"}
             settings = settings.model_copy(update=only_stock)
-        writes = self._proposer and (not settings.memory or (settings.writing and not (approved or request.prefix)))
+        writes = self._generator and (not settings.memory or (settings.writing and not (approved or request.prefix)))
         stock, questions = approved.stock(request.prefix) if approved and writes else None, []
         for dialogue in dialogues:
             situation = self.situation(dialogue, *request.reply)
@@ -151,7 +157,7 @@ class Responder:
 
     def finish(self, questions: Sequence[Question]) -> list[Answer]:
         jobs = [question.job for question in questions if question.job]
-        pools = iter(self._proposer.propose(jobs) if self._proposer and jobs else ())
+        pools = iter(self._generator.propose(jobs) if self._generator and jobs else ())
         found = (self._answer(question, next(pools) if question.job else Pool()) for question in questions)
         return list(map(self._with_macros, questions, found))
 
@@ -160,26 +166,26 @@ class Responder:
 
         A pool that is too small, as with fewer than n codes, is topped up from further seeds.
         """
-        assert self._proposer, "the papers' protocols are refused for a model without a network"
+        assert self._generator, "the papers' protocols are refused for a model without a network"
         n, settings = request.n, reply_settings(self.settings, request.method, request.n)
         for offset in range(0, len(dialogues), _SORTED_TOGETHER):
             situations = [self.situation(dialogue) for dialogue in dialogues[offset : offset + _SORTED_TOGETHER]]
             jobs = [Job(self.context(each.turns), settings, request.seed, raw=True) for each in situations]
-            for each, job, pool in zip(situations, jobs, self._proposer.propose(jobs), strict=True):
+            for each, job, pool in zip(situations, jobs, self._generator.propose(jobs), strict=True):
                 found = choose(pool, each.said, self.model.phrasebook, n, settings) if settings.choice == "set" else []
                 found += [other for other in ranked(pool, settings) if other.text not in {s.text for s in found}]
                 for further in range(1, n):
                     if len(found) < n:
-                        found += ranked(self._proposer.propose([replace(job, seed=job.seed + further)])[0], settings)
+                        found += ranked(self._generator.propose([replace(job, seed=job.seed + further)])[0], settings)
                 yield [each.fill(suggestion.text) for suggestion in found[:n]]
 
-    def situation(self, dialogue: Dialogue, reply: str = "", unfinished: str = "") -> Situation:
-        return Situation(self.model, self._keep, dialogue, reply, unfinished)
+    def situation(self, dialogue: Dialogue, reply: str = "", unfinished: str = "") -> ScrubbedContext:
+        return ScrubbedContext(self.model, self._keep, dialogue, reply, unfinished)
 
-    def is_familiar(self, situation: Situation) -> bool:
+    def is_familiar(self, situation: ScrubbedContext) -> bool:
         if (limits := self.model.config.calibration) is None:
             return True
-        if strangeness(situation.worded, self.model.lexicon.known, limits.unknown_rate) > limits.most_strangeness:
+        if ood_score(situation.worded, self.model.lexicon.known, limits.unknown_rate) > limits.most_strangeness:
             last = situation.said[-1]
             return len(last) <= _LONGEST_SMALL_TALK and not substance(last)  # a greeting or thanks suits any log
         encoder = self._topics and sentence_encoder()
@@ -202,9 +208,9 @@ class Responder:
     def _silence(self, question: Question) -> str | None:
         if reason := _FOR_A_PERSON.get(question.verdict):
             return reason
-        if not question.settings.memory and not self._proposer:
+        if not question.settings.memory and not self._generator:
             return answers.NO_NETWORK
-        if question.request.insists or self.is_familiar(question.situation):
+        if question.request.forces_answer or self.is_familiar(question.situation):
             return None
         is_answerable = question.approved and question.approved.chances(question.situation).max() >= WORTH_SHOWING
         return None if is_answerable else answers.UNFAMILIAR
@@ -279,13 +285,13 @@ class Responder:
 
     def _choose(self, question: Question, pool: Pool) -> list[Suggestion]:
         request, situation, settings = question.request, question.situation, question.settings
-        assert self._proposer
+        assert self._generator
         if self._act_overlap is None:
             if request.like:
-                return choose_like(pool, request.like, self._proposer.code_of(situation.reply), request.n)
+                return choose_like(pool, request.like, self._generator.code_of(situation.reply), request.n)
             return choose(pool, situation.said, self.model.phrasebook, request.n, settings)
         if question.approved:
-            act = request.act or (request.like and ACTS[self._proposer.code_of(situation.reply)])
+            act = request.act or (request.like and ACTS[self._generator.code_of(situation.reply)])
             return choose_listed(pool, request.n, act, request.like)
         if request.prefix:
             return choose_completions(pool, request.n)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.retrieval.precedents import Phrasebook
-from rejoinder.suggest.guards import say_the_same
+from rejoinder.suggest.guards import is_near_duplicate
 from rejoinder.suggest.types import NOTABLE_SHARE, Candidate, Pool, Suggestion
 from rejoinder.text.placeholders import PLACEHOLDER
 from rejoinder.text.stance import Stance, stance
@@ -58,7 +58,7 @@ def expect(pool: Pool, turns: Sequence[str], phrasebook: Phrasebook, settings: R
     overlaps: list[ArrayLike] = [
         [[overlap(text, other) for other in texts] for text in texts],
         [phrasebook.expected_overlaps(text) if phrasebook.typical_words else 0 * prior for text in texts],
-        [[0.0 if say_the_same(text, turn) else overlap(text, turn) for turn in recent] for text in texts],
+        [[0.0 if is_near_duplicate(text, turn) else overlap(text, turn) for turn in recent] for text in texts],
     ]
     surprise = np.array([-candidate.log_prob / candidate.tokens for candidate in candidates])
     blanks = np.array([len(PLACEHOLDER.findall(text)) for text in texts])
@@ -107,13 +107,13 @@ def choose_like(pool: Pool, example: str, code: int, n: int) -> list[Suggestion]
         return agreements / 4 + likeness(candidate.text, example) + _FLUENCY * candidate.log_prob / candidate.tokens
 
     nearest = sorted(pool.candidates, key=nearness, reverse=True)
-    return different((Suggestion(c.text, nearness(c)) for c in nearest if not say_the_same(c.text, example)), n)
+    return different((Suggestion(c.text, nearness(c)) for c in nearest if not is_near_duplicate(c.text, example)), n)
 
 
 def different(suggestions: Iterable[Suggestion], n: int) -> list[Suggestion]:
     chosen: list[Suggestion] = []
     for suggestion in suggestions:
-        if len(chosen) < n and not any(say_the_same(suggestion.text, other.text) for other in chosen):
+        if len(chosen) < n and not any(is_near_duplicate(suggestion.text, other.text) for other in chosen):
             chosen.append(suggestion)
     return chosen
 
@@ -135,7 +135,7 @@ def _choose_as_set(pool: Pool, expected: Expectation, n: int) -> list[Suggestion
     notable = _notable(pool, intents)
     covered, chosen, shown = np.zeros(len(expected.weights)), list[Suggestion](), set()
     left = np.flatnonzero(expected.plausibility >= _NEGLIGIBLE).tolist()
-    left = [index for index in left if not _rambles(candidates[index])] or left
+    left = [index for index in left if not _repeats_trigram(candidates[index])] or left
     while left and len(chosen) < n:
         gains = np.maximum(expected.overlaps - covered, 0) @ expected.weights - expected.penalties
         best = max(left, key=gains.__getitem__)
@@ -145,7 +145,7 @@ def _choose_as_set(pool: Pool, expected: Expectation, n: int) -> list[Suggestion
         chosen.append(Suggestion(candidates[best].text, float(gains[best])))
         covered = np.maximum(covered, expected.overlaps[best])
         shown.add(intents[best])
-        left = [index for index in left if not say_the_same(candidates[index].text, candidates[best].text)]
+        left = [index for index in left if not is_near_duplicate(candidates[index].text, candidates[best].text)]
     return chosen
 
 
@@ -164,7 +164,7 @@ def _notable(pool: Pool, intents: list[_Intent]) -> set[_Intent]:
     return vouched | {intent for intent, share in shares.items() if share >= NOTABLE_SHARE}
 
 
-def _rambles(candidate: Candidate) -> bool:
+def _repeats_trigram(candidate: Candidate) -> bool:
     """It repeats a phrase of its own, and is too unlikely for that to be how the team writes."""
     trigrams = ngrams(words(candidate.text), 3)
     return len(set(trigrams)) < len(trigrams) and candidate.log_prob < math.log(_DELIBERATE)

@@ -20,8 +20,8 @@ SETTING = "REJOINDER_ENCODER"  # an environment variable: a folder with the two 
 _NETWORK = "onnx/model_quantized.onnx"
 _TOKENIZER = "tokenizer.json"
 _WIDTH = 384
-_MOST_TOKENS = 128
-MOST_CHARACTERS = 600  # of a text, which are about as many tokens
+_MAX_TOKENS = 128
+MAX_CHARACTERS = 600  # of a text, which are about as many tokens
 _REMEMBERED = 16_384  # texts, which take 35 MB at most
 _PATIENCE = 3  # seconds for the hub to answer
 
@@ -40,13 +40,13 @@ class SentenceEncoder:
                 f"Download {NAME} again, or set {SETTING}=off."
             ) from error
         self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(_MOST_TOKENS)
+        self._tokenizer.enable_truncation(_MAX_TOKENS)
         self._vector = lru_cache(_REMEMBERED)(self._encode)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """A unit vector for each text. Only its beginning is read, and placeholders are left out."""
         # One at a time, since the texts of a batch would share a quantisation scale and affect each other.
-        vectors = [self._vector(text[:MOST_CHARACTERS]) for text in texts]
+        vectors = [self._vector(text[:MAX_CHARACTERS]) for text in texts]
         return np.array(vectors, np.float32).reshape(len(texts), _WIDTH)
 
     def _encode(self, text: str) -> np.ndarray:

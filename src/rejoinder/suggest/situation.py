@@ -9,7 +9,7 @@ import numpy as np
 
 from rejoinder.cleaning import clean
 from rejoinder.dialogues.dialogue import ASSISTANT, NOBODY, USER, Dialogue, Turn
-from rejoinder.dialogues.speakers import take_sides
+from rejoinder.dialogues.speakers import assign_roles
 from rejoinder.errors import RejoinderError
 from rejoinder.privacy.filling import fill
 from rejoinder.privacy.patterns import private_spans
@@ -29,7 +29,7 @@ Conversation = str | Sequence[str] | Sequence[Mapping[str, object]] | Dialogue
 
 def sided_dialogue(conversation: Conversation, repliers: Sequence[str], place: str) -> Dialogue:
     """With each turn on the user's or the assistant's side. `place` names the conversation in an error."""
-    dialogue = take_sides(as_dialogue(conversation, place), repliers)
+    dialogue = assign_roles(as_dialogue(conversation, place), repliers)
     if not dialogue.turns:
         raise RejoinderError(f"{place} has no message to answer.")
     return dialogue
@@ -59,7 +59,7 @@ def _of_texts(texts: Sequence[str]) -> Dialogue:
 _TURNS, _CHARACTERS = 200, 20_000  # the most of a conversation, and of a turn, that are looked at
 
 
-class Situation:
+class ScrubbedContext:
     def __init__(self, model: Model, keep: KeepList, dialogue: Dialogue, reply: str = "", unfinished: str = "") -> None:
         """`reply` is begun or proposed, and is scrubbed as the next turn. `unfinished` follows it as it is."""
         self.lexicon, self.keep, self._stock = model.lexicon, keep, model.stock

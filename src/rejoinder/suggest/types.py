@@ -83,8 +83,8 @@ class Pool:
 
 # What can be asked of a `Responder`, and what it gives back.
 
-MOST_REPLIES = 32
-MOST_OTHERS = 64
+MAX_REPLIES = 32
+MAX_OTHERS = 64
 LONGEST = 10_000  # characters of a prefix or a listed reply
 
 CRISIS = "this may be about self-harm or an emergency, so a person should answer"
@@ -147,14 +147,14 @@ class Request:
     memory_alone: bool = False  # a model with a memory answers without its network, which is much faster
 
     def __post_init__(self) -> None:
-        if not isinstance(self.n, int) or not 1 <= self.n <= MOST_REPLIES:
-            raise RejoinderError(f"n must be a whole number from 1 to {MOST_REPLIES}.")
+        if not isinstance(self.n, int) or not 1 <= self.n <= MAX_REPLIES:
+            raise RejoinderError(f"n must be a whole number from 1 to {MAX_REPLIES}.")
         if not all(isinstance(text, str) and len(text) <= LONGEST for text in (self.prefix, self.like)):
             raise RejoinderError(f"A prefix or an example must be a text of at most {LONGEST:,} characters.")
         self.others, self.like = as_texts(self.others, "others"), tidy(self.like)
         self.prefix = tidy(self.prefix) and tidy(self.prefix + "x")[:-1]  # a space at its end says that a word is over
-        if len(self.others) > MOST_OTHERS:
-            raise RejoinderError(f"At most {MOST_OTHERS} replies can be ruled out.")
+        if len(self.others) > MAX_OTHERS:
+            raise RejoinderError(f"At most {MAX_OTHERS} replies can be ruled out.")
         if self.act is not None:
             self.act = ACTS[act_code(str(self.act))]
         if self.prefix and self.like:
@@ -167,7 +167,7 @@ class Request:
         return self.like or typed, self.prefix[len(typed) :]
 
     @property
-    def insists(self) -> bool:
+    def forces_answer(self) -> bool:
         """An agent who types, or points at a reply, wants an answer."""
         return bool(self.always or self.prefix or self.like)
 

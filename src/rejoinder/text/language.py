@@ -14,7 +14,7 @@ from rejoinder.text.words import words
 UNKNOWN = ""
 _CHARACTERS = 500
 _CONFIDENT = 0.6
-_LEAST_SHARE, _FEWEST = 0.01, 3  # of a log's conversations, for a language to count as one of its own
+_MIN_SHARE, _FEWEST = 0.01, 3  # of a log's conversations, for a language to count as one of its own
 
 
 @cache
@@ -37,7 +37,7 @@ def languages_of_a_log(conversations: Sequence[str], known: Sequence[str] = ()) 
     The `known` ones are those of earlier logs.
     """
     found = list(map(language_of, conversations))
-    least = max(_LEAST_SHARE * len(found), _FEWEST)
+    least = max(_MIN_SHARE * len(found), _FEWEST)
     usual = {language for language, count in Counter(found).items() if count >= least}.union(known) - {UNKNOWN}
     return [language if language in usual and len(usual) > 1 else UNKNOWN for language in found]
 

@@ -30,7 +30,7 @@ _LABELS = frozenset(
 _VALUE = re.compile(rf"{PLACEHOLDER.pattern}|(?<!\S)(?=[^\s@]*@|(?:[^\s\d]*\d){{3}})[!-~]+")  # with @ or 3 digits
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _CODE = re.compile(r"[!-~]{60,}")  # a link or a key
-_MOST_CHARACTERS = 2000
+_MAX_CHARACTERS = 2000
 
 
 def substance(message: str) -> str:
@@ -39,7 +39,7 @@ def substance(message: str) -> str:
 
 
 def telling_sentences(message: str) -> list[str]:
-    sentences = _SENTENCE_END.split(_CODE.sub("", message[:_MOST_CHARACTERS]))
+    sentences = _SENTENCE_END.split(_CODE.sub("", message[:_MAX_CHARACTERS]))
     return [sentence for sentence in sentences if not _is_small_talk(sentence)]
 
 

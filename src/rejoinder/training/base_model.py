@@ -142,7 +142,7 @@ def transfer_vocabulary(encoder: PreTrainedModel, its_own: PreTrainedTokenizerBa
 
 DEFAULT_FAMILY = "SmolLM2"
 _MULTILINGUAL = "Qwen/Qwen2.5-0.5B-Instruct"
-_FEWEST_LETTERS_PER_TOKEN = 2.9  # English has 3.5 to 3.9, and French, the nearest, 2.7
+_MIN_LETTERS_PER_TOKEN = 2.9  # English has 3.5 to 3.9, and French, the nearest, 2.7
 _SAMPLE = 500  # conversations
 
 
@@ -155,7 +155,7 @@ def letters_per_token(dialogues: Sequence[Dialogue], tokenizer: TurnTokenizer) -
 
 def language_advice(dialogues: Sequence[Dialogue], base: str, tokenizer: TurnTokenizer) -> str | None:
     fit = letters_per_token(dialogues, tokenizer) if DEFAULT_FAMILY in base else None
-    if fit is None or fit >= _FEWEST_LETTERS_PER_TOKEN:
+    if fit is None or fit >= _MIN_LETTERS_PER_TOKEN:
         return None
     return (
         f"The base model is mainly English and suits this log's language badly: it needs a token for every {fit:.1f} "

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from rejoinder.dialogues.reply_sets import HURTFUL, UNSENDABLE, ReplySet
 from rejoinder.dialogues.tokenizer import TurnTokenizer
-from rejoinder.model.batch import ACCEPTED, HOST, HURTS, REJECTED, UNJUDGED, Batch, Share
+from rejoinder.model.batch import ACCEPTED, HOST, HURTS, REJECTED, UNJUDGED, Batch, Shard
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.padded import Padded
 from rejoinder.recipes.settings import Recipe
@@ -51,8 +51,8 @@ class Batches:
         return [self._collate(group).to(device) for group in self._epoch(0)[: max(tokens // self.batch_tokens, 1)]]
 
     def _epoch(self, epoch: int) -> list[list[int]]:
-        shuffler, lengths = random.Random(f"{self.seed}/{epoch}"), self.examples.lengths.tolist()
-        order = shuffler.sample(range(len(lengths)), len(lengths))
+        rng, lengths = random.Random(f"{self.seed}/{epoch}"), self.examples.lengths.tolist()
+        order = rng.sample(range(len(lengths)), len(lengths))
         groups: list[list[int]] = []
         for window in _parts(order, _SORTED_TOGETHER):
             groups.append([])
@@ -60,7 +60,7 @@ class Batches:
                 if groups[-1] and (len(groups[-1]) + 1) * lengths[index] > self.batch_tokens:
                     groups.append([])
                 groups[-1].append(index)
-        shuffler.shuffle(groups)
+        rng.shuffle(groups)
         return groups
 
     def _part(self, group: list[int], part: int, parts: int) -> Batch:
@@ -68,7 +68,7 @@ class Batches:
         if parts == 1:
             return whole
         start, stop = (len(group) * end // parts for end in (part, part + 1))
-        share = Share(whole.replies, int((whole.rows < start).sum()), is_spare=start == stop)
+        share = Shard(whole.replies, int((whole.rows < start).sum()), is_spare=start == stop)
         return self._collate(group[start : max(stop, start + 1)])._replace(share=share)
 
     def _collate(self, indices: list[int]) -> Batch:
@@ -94,22 +94,22 @@ class PairBatches(Batches):
     """
 
     def _epoch(self, epoch: int) -> list[list[int]]:
-        shuffler, starts = random.Random(f"{self.seed}/{epoch}"), self.examples.first_starts
+        rng, starts = random.Random(f"{self.seed}/{epoch}"), self.examples.first_starts
         contexts, replies = starts.tolist(), (self.examples.lengths - starts).tolist()
-        order = shuffler.sample(range(len(contexts)), len(contexts))
+        order = rng.sample(range(len(contexts)), len(contexts))
         per_strip = math.ceil(_STRIPS * self.batch_tokens / self.examples.lengths.mean())
         groups: list[list[int]] = []
         for window in _parts(order, _STRIPS * per_strip):
             for strip in _parts(sorted(window, key=contexts.__getitem__), per_strip):
                 groups.append([])
                 longest = contexts[strip[-1]]
-                shuffler.shuffle(strip)  # or equally long replies would stay in the order of their contexts' lengths
+                rng.shuffle(strip)  # or equally long replies would stay in the order of their contexts' lengths
                 for index in sorted(strip, key=replies.__getitem__):
                     width = longest + replies[index]
                     if groups[-1] and (len(groups[-1]) + 1) * width > self.batch_tokens:
                         groups.append([])
                     groups[-1].append(index)
-        shuffler.shuffle(groups)
+        rng.shuffle(groups)
         return groups
 
     def _collate(self, indices: list[int]) -> Batch:

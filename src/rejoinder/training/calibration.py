@@ -21,16 +21,16 @@ from rejoinder.recipes.settings import ReplySettings
 from rejoinder.safety.screening import Verdict, screen
 from rejoinder.store.config import Calibration, Comparison
 from rejoinder.store.folder import Model
-from rejoinder.suggest.familiarity import strangeness, unknown_words
+from rejoinder.suggest.familiarity import ood_score, unknown_words
 from rejoinder.suggest.responder import Responder
 from rejoinder.suggest.types import Answer, Request, texts_of
 from rejoinder.training.schedule import CHECKING_SHARE
 
-_MOST_CASES = 2000
+_MAX_CASES = 2000
 _LOOKED_AMONG = 100_000  # replies, at most
 _ANSWERED, _ANSWERED_WITH_TOPICS = 0.96, 0.99  # of familiar conversations, by their words
 _FEW_CASES = 30
-_LEAST_LIMIT, _LEAST_LIMIT_IF_FEW = 1.0, 6.0
+_MIN_LIMIT, _MIN_LIMIT_IF_FEW = 1.0, 6.0
 _AT_ONCE = 8
 _TYPED_SHARE = 0.15  # of the checked replies
 _TIME_TO_SCORE, _TIME_TO_WRITE, _TIME_TO_TYPE = 0.4, 0.3, 0.3  # shares of the time for checking
@@ -39,7 +39,7 @@ _Result = TypeVar("_Result")
 
 
 def validation_cases(corpus: Corpus) -> list[Dialogue]:
-    return make_cases(corpus.valid, [EVERYONE] if EVERYONE in corpus.repliers else [], _MOST_CASES)
+    return make_cases(corpus.valid, [EVERYONE] if EVERYONE in corpus.repliers else [], _MAX_CASES)
 
 
 def with_calibration(model: Model, corpus: Corpus, chooses_mixture: bool = True) -> Model:
@@ -139,8 +139,8 @@ def familiar_range(
     known = lexicon.known
     unknown = [flag for turns in histories for flag in unknown_words(turns[-1].text, known)]
     rate = min((sum(unknown) + 0.5) / (len(unknown) + 1), 0.45)
-    limit = np.quantile([strangeness(turns, known, rate) for turns in histories], answered, method="higher")
-    return rate, max(float(limit), _LEAST_LIMIT if len(histories) >= _FEW_CASES else _LEAST_LIMIT_IF_FEW)
+    limit = np.quantile([ood_score(turns, known, rate) for turns in histories], answered, method="higher")
+    return rate, max(float(limit), _MIN_LIMIT if len(histories) >= _FEW_CASES else _MIN_LIMIT_IF_FEW)
 
 
 def _line(expected: Sequence[float], achieved: np.ndarray) -> tuple[float, float]:

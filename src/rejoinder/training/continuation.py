@@ -16,7 +16,7 @@ from rejoinder.dialogues.dialogue import Dialogue, reply_count
 from rejoinder.dialogues.spool import Spool
 from rejoinder.errors import RejoinderError
 from rejoinder.privacy.forgetting import Forgotten
-from rejoinder.recipes.loading import changed
+from rejoinder.recipes.loading import with_overrides
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.bundled import DOWNLOADS
@@ -39,7 +39,7 @@ _BUDGET = ("minutes", "steps", "most_epochs")
 
 
 @dataclass(frozen=True)
-class Earlier:
+class EarlierModel:
     folder: Path
     model: Model
     recipe: Recipe  # its own, with the changes that the run asks for
@@ -90,7 +90,7 @@ class Earlier:
         """How the network is trained. Without a given budget, the new replies get their share of all steps so far."""
         budget = {key: value for key, value in changes.items() if key.removeprefix("training.") in _BUDGET}
         steps = 0 if budget else max(math.ceil(self.past.steps * self.share_of(corpus)), 1)
-        return changed(self.recipe, {"training.steps": steps, "loss.kl_delay": 0, "loss.kl_anneal": 0} | budget)
+        return with_overrides(self.recipe, {"training.steps": steps, "loss.kl_delay": 0, "loss.kl_anneal": 0} | budget)
 
     def share_of(self, corpus: Corpus) -> float:
         """Of all replies, those of a new corpus."""
@@ -167,7 +167,7 @@ def _changed_recipe(folder: Path, own: Recipe, name: str | Path | None, changes:
     bases = {
         key: stored_name(str(changes[key])) for key in ("backbone.base", "backbone.encoder_base") if key in changes
     }
-    wanted = changed(own, {**changes, **bases})
+    wanted = with_overrides(own, {**changes, **bases})
     for key in changes:
         section, _, field = key.partition(".")
         was, becomes = (getattr(getattr(each, section), field) for each in (own, wanted))
@@ -176,4 +176,4 @@ def _changed_recipe(folder: Path, own: Recipe, name: str | Path | None, changes:
                 f"--from {folder}: {key} cannot change once a model is trained, and is {was!r} there. "
                 "Leave it out, or train on all the logs without --from."
             )
-    return changed(wanted, {f"training.{limit}": getattr(own.training, limit) for limit in _BUDGET})
+    return with_overrides(wanted, {f"training.{limit}": getattr(own.training, limit) for limit in _BUDGET})

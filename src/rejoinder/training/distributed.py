@@ -17,21 +17,21 @@ _Result = TypeVar("_Result")
 _LEADERS_TIME = timedelta(days=1)  # such as for clustering a huge corpus. A process that dies is noticed at once
 
 
-class Team:
+class ProcessGroup:
     def __init__(self) -> None:
         state = PartialState(cpu=best_device().type == "cpu")
-        self.rank, self.size, self.leads = state.process_index, state.num_processes, state.is_main_process
+        self.rank, self.size, self.is_main = state.process_index, state.num_processes, state.is_main_process
         self.device = best_device() if self.size == 1 else state.device
         # Decisions go from host to host, so that agreeing on one never waits for a GPU.
         self._hosts = distributed.new_group(backend="gloo", timeout=_LEADERS_TIME) if self.size > 1 else None
 
-    def from_leader(self, work: Callable[[], _Result]) -> _Result:
+    def run_on_main(self, work: Callable[[], _Result]) -> _Result:
         """Only the leader does the work. Everyone gets its result, or its error."""
         if self.size == 1:
             return work()
         outcome: list[Any] = [None, None]
         try:
-            outcome[0] = work() if self.leads else None
+            outcome[0] = work() if self.is_main else None
         except (RejoinderError, OSError) as error:
             outcome[1] = error
         distributed.broadcast_object_list(outcome, group=self._hosts)
@@ -39,13 +39,13 @@ class Team:
             raise outcome[1]
         return outcome[0]
 
-    def largest(self, *numbers: float) -> list[float]:
+    def all_max(self, *numbers: float) -> list[float]:
         values = torch.tensor(numbers, dtype=torch.float64)
         if self.size > 1:
             distributed.all_reduce(values, distributed.ReduceOp.MAX, self._hosts)
         return values.tolist()
 
-    def add_up(self, tensors: Iterable[Tensor]) -> None:
+    def all_reduce(self, tensors: Iterable[Tensor]) -> None:
         """Each becomes its sum over the processes."""
         if self.size > 1:
             parts = list(tensors)
@@ -53,7 +53,7 @@ class Team:
             for part, total in zip(parts, joined.split([part.numel() for part in parts]), strict=True):
                 part.copy_(total.view_as(part))
 
-    def follow(self, tensors: Iterable[Tensor]) -> None:
+    def broadcast(self, tensors: Iterable[Tensor]) -> None:
         """Each becomes what the leader has."""
         for tensor in tensors if self.size > 1 else ():
             distributed.broadcast(tensor, 0)
@@ -72,5 +72,5 @@ class Team:
 
 
 @cache
-def the_team() -> Team:
-    return Team()
+def current_group() -> ProcessGroup:
+    return ProcessGroup()

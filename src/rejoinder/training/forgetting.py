@@ -11,19 +11,19 @@ from rejoinder.dialogues.corpus import Corpus
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.errors import RejoinderError
 from rejoinder.privacy.forgetting import Forgotten, without_forgotten
-from rejoinder.recipes.loading import changed
+from rejoinder.recipes.loading import with_overrides
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.config import LOCAL_BASE, holds_model, read_config
 from rejoinder.store.run_record import fingerprint, read_fingerprints, record_of_run
 
-_MOST_TURNS = 100  # of a conversation that is known again after it has gone on
+_MAX_TURNS = 100  # of a conversation that is known again after it has gone on
 
 
 def recipe_to_repeat(folder: Path, changes: Mapping[str, object]) -> Recipe | None:
     """That of the folder's model, if it has one."""
     if not holds_model(folder) or (config := read_config(folder)).is_provisional:
         return None
-    recipe = changed(config.recipe, changes)
+    recipe = with_overrides(config.recipe, changes)
     for key, base in recipe.backbone.model_dump(include={"base", "encoder_base"}).items():
         if base.startswith(LOCAL_BASE):
             raise RejoinderError(
@@ -39,7 +39,9 @@ def without_naming(forgotten: Forgotten, recipe: Recipe) -> Recipe:
     rest = {key: tuple(each for each in entries if not forgotten.is_named_in(each)) for key, entries in lists.items()}
     if rest == lists:
         return recipe
-    return changed(recipe, rest).model_copy(update={"backbone": recipe.backbone})  # which knows what was set in it
+    return with_overrides(recipe, rest).model_copy(
+        update={"backbone": recipe.backbone}
+    )  # which knows what was set in it
 
 
 def leave_out_forgotten(
@@ -74,6 +76,4 @@ def refuse_missing_logs(folder: Path, corpus: Corpus) -> None:
 
 
 def _beginnings(dialogue: Dialogue) -> list[Dialogue]:
-    return [
-        replace(dialogue, turns=dialogue.turns[:count]) for count in range(2, min(len(dialogue.turns), _MOST_TURNS))
-    ]
+    return [replace(dialogue, turns=dialogue.turns[:count]) for count in range(2, min(len(dialogue.turns), _MAX_TURNS))]

@@ -26,7 +26,7 @@ from rejoinder.store import files
 from rejoinder.store.config import FORMAT_VERSION, is_finished
 from rejoinder.store.run_record import RunRecord
 from rejoinder.text.placeholders import PERSONAL
-from rejoinder.training.continuation import Earlier
+from rejoinder.training.continuation import EarlierModel
 
 # Settings that may change while a run stays the same run.
 _FREE_SETTINGS: dict[str, bool | set[str]] = {
@@ -124,7 +124,13 @@ class Logs:
         return self, read_corpus(self.data, self.valid, self.reply_as, self.intake)
 
     def record(
-        self, recipe: Recipe, given: Corpus, corpus: Corpus, seed: int, earlier: Earlier | None, forgotten: Forgotten
+        self,
+        recipe: Recipe,
+        given: Corpus,
+        corpus: Corpus,
+        seed: int,
+        earlier: EarlierModel | None,
+        forgotten: Forgotten,
     ) -> RunRecord:
         """Of a new run on `corpus`, which is made from what was `given`. A file named after a customer is left out."""
 

@@ -16,7 +16,7 @@ from rejoinder.store.bundled import ADAPTER, Adapter
 from rejoinder.store.config import read_config, stored_name
 from rejoinder.store.files import reading
 from rejoinder.training.checkpoint import Checkpoint, RunState
-from rejoinder.training.distributed import the_team
+from rejoinder.training.distributed import current_group
 
 
 def set_start_up(
@@ -81,6 +81,4 @@ def scratch_tokenizer(corpus: Corpus, settings: BackboneSettings, run_folder: Pa
             draft.write_text(learned.to_str(), encoding="utf-8")
         return learned
 
-    return TurnTokenizer(the_team().from_leader(kept_or_learned), SCRATCH_MARKS)
-
-
+    return TurnTokenizer(current_group().run_on_main(kept_or_learned), SCRATCH_MARKS)

@@ -17,7 +17,7 @@ from rejoinder.model.base import System
 from rejoinder.model.padded import Padded
 from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.recipes.building import build_system
-from rejoinder.recipes.loading import changed, is_everyday
+from rejoinder.recipes.loading import is_everyday, with_overrides
 from rejoinder.recipes.networks import Networks, scratch_networks
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
@@ -31,8 +31,8 @@ from rejoinder.training.base_model import language_advice, load_base
 from rejoinder.training.batches import Batches, PairBatches, SetBatches
 from rejoinder.training.checkpoint import Checkpoint, RunState, Tensors
 from rejoinder.training.codes import assign_codes, group_codes
-from rejoinder.training.continuation import Earlier
-from rejoinder.training.distributed import the_team
+from rejoinder.training.continuation import EarlierModel
+from rejoinder.training.distributed import current_group
 from rejoinder.training.examples import is_packed, make_examples
 from rejoinder.training.initial_weights import scratch_tokenizer, set_start_up
 from rejoinder.training.monitor import Tally
@@ -56,20 +56,20 @@ def train_network(
     spent: float,
     console: Console,
     once_claimed: Callable[[RunRecord], None],
-    earlier: Earlier | None = None,
+    earlier: EarlierModel | None = None,
 ) -> tuple[Model, System]:
     """`spent` seconds of the budget are gone. `once_claimed` is called when the folder has become this run's."""
     replies = reply_count(corpus.train)
     console.print(
         f"Learning {replies:,} replies from {len(corpus.train):,} conversations, with {len(corpus.valid):,} held out."
     )
-    team, run_folder = the_team(), folder / files.RUN_FOLDER
+    processes, run_folder = current_group(), folder / files.RUN_FOLDER
     base = load_base(recipe.backbone, record.revisions) if recipe.backbone.base and not earlier else None
     began = time.monotonic() - spent  # a download is not charged to the budget
-    record = team.from_leader(lambda: claim(folder, record, overwrite))
+    record = processes.run_on_main(lambda: claim(folder, record, overwrite))
     once_claimed(record)
     stages = Stages(corpus, recipe, console, run_folder / files.STAGES, *matchers)
-    checkpoint = team.from_leader(lambda: Checkpoint.found_in(run_folder))
+    checkpoint = processes.run_on_main(lambda: Checkpoint.found_in(run_folder))
 
     torch.manual_seed(record.seed)
     if earlier:  # whose weights are a part of the run's identity, and so need no checksum here
@@ -79,15 +79,15 @@ def train_network(
     else:
         networks, tokenizer = _first_networks(base, corpus, recipe, run_folder, console)
         start = set_start_up(networks, tokenizer, recipe, checkpoint, run_folder, starter)
-        recipe = changed(recipe, {"training.from_starter": start.from_starter})
+        recipe = with_overrides(recipe, {"training.from_starter": start.from_starter})
         system = build_system(recipe, networks, tokenizer)
         architectures = networks.architectures()
     adapters = adapt(system.networks(), recipe.backbone) if recipe.backbone.base else []
     kept = checkpoint.groups["codes"] if checkpoint else {}
     if earlier and system.intents() is not None:
-        codes = kept or team.from_leader(lambda: recognised_codes(corpus, system, earlier.model))
+        codes = kept or processes.run_on_main(lambda: recognised_codes(corpus, system, earlier.model))
     else:
-        codes = kept or team.from_leader(lambda: assign_codes(corpus, system, record.seed))
+        codes = kept or processes.run_on_main(lambda: assign_codes(corpus, system, record.seed))
         group_codes(corpus, system, codes["train"])
     examples, held_out = (make_examples(part, tokenizer, recipe.backbone) for part in (corpus.train, corpus.valid))
     batched = Batches if is_packed(recipe.backbone) else PairBatches
@@ -148,7 +148,7 @@ def _first_networks(
 
 def _without_paths(recipe: Recipe) -> Recipe:
     bases = {"backbone.base": recipe.backbone.base, "backbone.encoder_base": recipe.backbone.encoder_base}
-    return changed(recipe, {key: stored_name(base) for key, base in bases.items()})
+    return with_overrides(recipe, {key: stored_name(base) for key, base in bases.items()})
 
 
 # A network that goes on from a trained one, on new conversations alone.

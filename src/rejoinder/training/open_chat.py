@@ -25,11 +25,11 @@ MARKS = "Them:", "Me:"
 
 _SAMPLE = 200  # conversations
 _PHRASE_WORDS, _STOCK_USES = 5, 3
-_MOST_STOCK = 0.04  # of the replies' phrases. Support logs have 0.1 to 0.7, and chats mostly under 0.01
-_FEWEST_EVERYDAY = 0.75  # of their words. English chats have 0.83 or more
+_MAX_STOCK = 0.04  # of the replies' phrases. Support logs have 0.1 to 0.7, and chats mostly under 0.01
+_MIN_EVERYDAY = 0.75  # of their words. English chats have 0.83 or more
 _LONGEST_TYPICAL = 20  # words
 _REPLIES_PER_SET = 8  # of the log, for each reply set that is rehearsed beside it
-_FEWEST_SETS = 100
+_MIN_SETS = 100
 _FIRST_GUESS, _GUESS_WEIGHT = 0.1, 4  # of an overlap, and the pairs of replies that it counts as
 
 
@@ -39,12 +39,12 @@ def is_open_chat(corpus: Corpus) -> bool:
     replies = [words(text) for text in reply_texts(sample)]
     if median(map(len, replies)) > _LONGEST_TYPICAL:
         return False
-    if EVERYONE not in corpus.repliers and _stock_share(sample) >= _MOST_STOCK:
+    if EVERYONE not in corpus.repliers and _stock_share(sample) >= _MAX_STOCK:
         return False
     # Last, so that a support log need not wait for the bundled data to be read.
     everyday = {word for found in bundled_reply_sets() for turn in found.turns for word in words(turn.text)}
     used = [word in everyday for reply in replies for word in reply]
-    return sum(used) > _FEWEST_EVERYDAY * len(used)
+    return sum(used) > _MIN_EVERYDAY * len(used)
 
 
 def _stock_share(dialogues: Sequence[Dialogue]) -> float:
@@ -72,7 +72,7 @@ def start_acts(system: System, backbone: BackboneSettings, log: Sequence[Dialogu
 
 
 def sets_to_rehearse(sets: Sequence[ReplySet], log: Sequence[Dialogue], seed: int) -> list[ReplySet]:
-    rehearsed = max(reply_count(log) // _REPLIES_PER_SET, _FEWEST_SETS)
+    rehearsed = max(reply_count(log) // _REPLIES_PER_SET, _MIN_SETS)
     return random.Random(seed).sample(sets, min(rehearsed, len(sets)))
 
 

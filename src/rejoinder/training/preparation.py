@@ -11,7 +11,7 @@ from rejoinder.dialogues.dialogue import Dialogue, reply_texts
 from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.privacy.pipeline import scrub_corpus
 from rejoinder.privacy.scrubbing import KeepList
-from rejoinder.recipes.loading import changed
+from rejoinder.recipes.loading import with_overrides
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.config import FORMAT_VERSION
 from rejoinder.text.placeholders import WORD
@@ -49,7 +49,7 @@ def rarity_advice(corpus: Corpus) -> str | None:
 
 _BYTES_PER_TOKEN = 4
 _STEP = 32  # tokens
-_MOST_CONVERSATIONS = 2000
+_MAX_CONVERSATIONS = 2000
 _CONTEXT_TURNS = 6
 # For each limit: the share of the log that it is to hold, and the most that it may become.
 _LIMITS = {"context_tokens": (0.9, 512), "reply_tokens": (0.98, 384)}
@@ -58,7 +58,7 @@ _LIMITS = {"context_tokens": (0.9, 512), "reply_tokens": (0.98, 384)}
 def with_fitted_limits(recipe: Recipe, dialogues: Sequence[Dialogue]) -> Recipe:
     """A limit is only ever raised, and one that the recipe or a setting names is left alone."""
     lengths: dict[str, list[int]] = {name: [] for name in _LIMITS}
-    for dialogue in dialogues[:: math.ceil(len(dialogues) / _MOST_CONVERSATIONS)]:
+    for dialogue in dialogues[:: math.ceil(len(dialogues) / _MAX_CONVERSATIONS)]:
         sizes = [len(turn.text.encode()) for turn in dialogue.turns]
         for index in dialogue.reply_indices():
             lengths["context_tokens"].append(sum(sizes[max(index - _CONTEXT_TURNS, 0) : index]))
@@ -68,4 +68,4 @@ def with_fitted_limits(recipe: Recipe, dialogues: Sequence[Dialogue]) -> Recipe:
         if name not in recipe.backbone.model_fields_set:
             needed = _STEP * math.ceil(np.quantile(lengths[name], share) / _BYTES_PER_TOKEN / _STEP)
             changes[f"backbone.{name}"] = max(min(needed, most), getattr(recipe.backbone, name))
-    return changed(recipe, changes)
+    return with_overrides(recipe, changes)

@@ -11,7 +11,7 @@ CHECKING_SHARE = 0.06  # of the minutes, for answering validation conversations 
 _WARM_UP_STEPS = 20
 _DECAY_SHARE = 0.6
 _WITHIN_ALLOWANCE = 0.1  # of the KL's weight. At 0, z would also carry what the context tells already
-_FEWEST_STEPS = 400  # that the limit on epochs always allows, since a tiny corpus has few steps per epoch
+_MIN_STEPS = 400  # that the limit on epochs always allows, since a tiny corpus has few steps per epoch
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Budget:
         total = 60 * self.settings.minutes * (1 - CHECKING_SHARE * bool(self.settings.checked_replies))
         shares: dict[Ending, float] = {"minutes": seconds / max(total - overhead, total / 4)}
         if self.settings.most_epochs:
-            shares["epochs"] = step / max(self.settings.most_epochs * self.steps_per_epoch, _FEWEST_STEPS)
+            shares["epochs"] = step / max(self.settings.most_epochs * self.steps_per_epoch, _MIN_STEPS)
         return shares
 
 

@@ -14,11 +14,11 @@ from torch import Tensor
 from rejoinder.dialogues.corpus import Corpus
 from rejoinder.model.base import System, Trainable
 from rejoinder.model.matcher import Matcher
-from rejoinder.recipes.loading import changed, with_scaled_rates
+from rejoinder.recipes.loading import with_overrides, with_scaled_rates
 from rejoinder.recipes.settings import Recipe, TrainingSettings
 from rejoinder.store.files import replacing
 from rejoinder.training.batches import Batches
-from rejoinder.training.distributed import the_team
+from rejoinder.training.distributed import current_group
 from rejoinder.training.negatives import (
     GroupContrast,
     MatcherTraining,
@@ -54,7 +54,7 @@ class Stages:
         self.console.print("Training the reference model.")
         budget = self._budget(recipe.stages.reference_steps, _REFERENCE_SHARE)
         plain = {f"training.{key}": value for key, value in budget.items()} | {"loss.reply": 1, "loss.groupwise": 0}
-        run_stage(system, changed(recipe, plain), train, valid, self.folder / "reference", self.console)
+        run_stage(system, with_overrides(recipe, plain), train, valid, self.folder / "reference", self.console)
         return GroupContrast(system, miner, train), with_scaled_rates(recipe, _GROUPWISE_RATE)
 
     def miner(self) -> tuple[Miner, float]:
@@ -83,12 +83,15 @@ class Stages:
         count = self.recipe.loss.hard_negatives
         if self.recipe.training.steps < train.per_epoch:
             return partial(self.miner()[0].hard_negatives, count=count)
-        path, team = self._matcher_folder() / f"negatives-{count}-of-{self.recipe.stages.pool}.npy", the_team()
-        if not team.from_leader(path.exists):
+        path, processes = (
+            self._matcher_folder() / f"negatives-{count}-of-{self.recipe.stages.pool}.npy",
+            current_group(),
+        )
+        if not processes.run_on_main(path.exists):
             miner = self.miner()[0]
             self.console.print("Mining hard negatives.")
-            team.from_leader(lambda: _mine_all(miner, count, path))
-        mined = torch.from_numpy(team.from_leader(lambda: np.load(path)))
+            processes.run_on_main(lambda: _mine_all(miner, count, path))
+        mined = torch.from_numpy(processes.run_on_main(lambda: np.load(path)))
         return lambda numbers: mined[numbers]
 
     def _matcher_folder(self) -> Path:

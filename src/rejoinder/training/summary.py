@@ -58,7 +58,7 @@ def with_diagnosis(model: Model, system: "System", corpus: Corpus) -> Model:
     return replace(model, config=model.config.model_copy(update={"summary": summary}))
 
 
-def closing_words(summary: TrainingSummary, recipe: Recipe, folder: Path, can_go_on: bool = True) -> str:
+def format_summary(summary: TrainingSummary, recipe: Recipe, folder: Path, can_go_on: bool = True) -> str:
     """`can_go_on` is false where repeating the command would not train the model further."""
     if summary.ended_by is None:
         saved = f"Saved {folder}, a memory of {summary.replies:,} replies from {summary.conversations:,} conversations."

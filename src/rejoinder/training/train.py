@@ -33,7 +33,7 @@ from rejoinder.store.run_record import (
     write_forgotten,
 )
 from rejoinder.training.calibration import with_calibration
-from rejoinder.training.continuation import Earlier
+from rejoinder.training.continuation import EarlierModel
 from rejoinder.training.forgetting import leave_out_forgotten, recipe_to_repeat, refuse_missing_logs, without_naming
 from rejoinder.training.identity import Logs, learned_nothing_hidden, recipe_of
 from rejoinder.training.instant import instant_model
@@ -47,25 +47,25 @@ from rejoinder.training.output_folder import (
     run_to_resume,
 )
 from rejoinder.training.preparation import as_learned, rarity_advice, with_fitted_limits
-from rejoinder.training.summary import closing_words, progress_console, with_diagnosis
+from rejoinder.training.summary import format_summary, progress_console, with_diagnosis
 
 if TYPE_CHECKING:
     from rejoinder.model.base import System
-    from rejoinder.training.distributed import Team
+    from rejoinder.training.distributed import ProcessGroup
 
 
-# What a run asks of its `Team`, for a run without a network, which is one process and imports no torch.
+# What a run asks of its `ProcessGroup`, for a run without a network, which is one process and imports no torch.
 
 _Result = TypeVar("_Result")
 
 
-class Alone:
-    leads = True
+class SingleProcess:
+    is_main = True
 
-    def from_leader(self, work: Callable[[], _Result]) -> _Result:
+    def run_on_main(self, work: Callable[[], _Result]) -> _Result:
         return work()
 
-    def largest(self, *numbers: float) -> list[float]:
+    def all_max(self, *numbers: float) -> list[float]:
         return list(numbers)
 
     def together(self) -> AbstractContextManager[None]:
@@ -89,7 +89,7 @@ class Run:
     began: float
     forgotten: int  # the length of the list of those who were left out
     answers_early: bool  # from the memory, while the network is trained
-    earlier: Earlier | None = None
+    earlier: EarlierModel | None = None
     everything: Corpus | None = None  # scrubbed, if the run was also given all that `earlier` has learned
     instant: Model | None = None
 
@@ -99,7 +99,7 @@ class Run:
     def with_network(self, record: RunRecord, overwrite: bool, starter: Path, matchers: list[Path]) -> TrainingSummary:
         from rejoinder.training.network import train_network
 
-        team, recipe = team_for(self.recipe), self.recipe
+        processes, recipe = process_group_for(self.recipe), self.recipe
         if recipe.reply.memory and record.format_version >= _FITS_LIMITS_SINCE and not self.earlier:
             recipe = with_fitted_limits(recipe, self.learned.train)
         model, system = train_network(
@@ -113,12 +113,12 @@ class Run:
             matchers=matchers,
             spent=time.monotonic() - self.began,
             console=self.console,
-            once_claimed=lambda claimed: team.from_leader(lambda: self._remember(claimed)),
+            once_claimed=lambda claimed: processes.run_on_main(lambda: self._remember(claimed)),
             earlier=self.earlier,
         )
         if self.instant:
             model = replace(model, memory=self.instant.memory, topics=self.instant.topics)
-        return team.from_leader(lambda: self._finish(model, system))
+        return processes.run_on_main(lambda: self._finish(model, system))
 
     def _instant_model(self, record: RunRecord) -> Model:
         corpus, earlier = self.learned, self.earlier.model if self.earlier else None
@@ -152,13 +152,13 @@ class Run:
         return model.config.summary
 
 
-def team_for(recipe: Recipe) -> "Team | Alone":
+def process_group_for(recipe: Recipe) -> "ProcessGroup | SingleProcess":
     if not recipe.has_network:
-        return Alone()
+        return SingleProcess()
     with needing_extra("Training a network", otherwise="The recipe `instant` works without: add --recipe instant."):
-        from rejoinder.training.distributed import the_team
+        from rejoinder.training.distributed import current_group
 
-    return the_team()
+    return current_group()
 
 
 def train(
@@ -212,28 +212,28 @@ def train(
         )
     began, folder = time.monotonic(), Path(out)
     recover(folder)
-    earlier = None if from_model is None else Earlier.load(from_model, recipe, changes)
+    earlier = None if from_model is None else EarlierModel.load(from_model, recipe, changes)
     inherited = earlier.recipe if earlier else None
     if customers and recipe is None:
         inherited = recipe_to_repeat(folder, changes)
     name = DEFAULT_RECIPE if recipe is None else recipe
     chosen = inherited or load_recipe(name, changes)
-    team = team_for(chosen)
-    console = progress_console(quiet or not team.leads)
+    processes = process_group_for(chosen)
+    console = progress_console(quiet or not processes.is_main)
     logs = Logs(as_paths(data), as_paths(valid), as_names(reply_as), Intake(dict(columns or {}), dates, encoding))
 
-    with team.together(), ExitStack() as lock:
-        old = team.from_leader(lambda: read_run_record(folder))
+    with processes.together(), ExitStack() as lock:
+        old = processes.run_on_main(lambda: read_run_record(folder))
         logs, given = logs.read(like=earlier.record if earlier else old if customers else None)
         for note in sorted(logs.intake.notes):
             console.print(note)
         if customers and not overwrite:
-            team.from_leader(lambda: refuse_missing_logs(folder, given))
-        forgotten = team.from_leader(lambda: earlier.forgotten(folder) if earlier else read_forgotten(folder))
+            processes.run_on_main(lambda: refuse_missing_logs(folder, given))
+        forgotten = processes.run_on_main(lambda: earlier.forgotten(folder) if earlier else read_forgotten(folder))
         given, forgotten = leave_out_forgotten(given, forgotten, customers, console)
         corpus, known = earlier.apart(given, console) if earlier else (given, [])
         if earlier and not corpus.train:
-            team.from_leader(lambda: earlier.pass_on(folder, forgotten, overwrite, console))
+            processes.run_on_main(lambda: earlier.pass_on(folder, forgotten, overwrite, console))
             return earlier.model.config.summary
         corpus = corpus.with_held_out(seed)
 
@@ -245,7 +245,7 @@ def train(
         chosen = without_naming(forgotten, chosen)
         record = logs.record(chosen, given, corpus, seed, earlier, forgotten)
         record.built_in = {} if inherited else built_in_part(name)
-        if team.largest(record.identity != team.from_leader(lambda: record.identity))[0]:
+        if processes.all_max(record.identity != processes.run_on_main(lambda: record.identity))[0]:
             raise RejoinderError("The processes of this run do not all have the same data, recipe and seed.")
         as_begun = old and not (earlier or customers) and recipe_of(old, name, changes, seed)
         if old and as_begun and (former := _split_to_go_on_with(folder, as_begun, old, record, corpus, overwrite)):
@@ -255,17 +255,19 @@ def train(
         record.learned_digest = learned.digest()
 
         # The folder's own run stays whole until one that is made from it, or in its place, has finished.
-        replaces = team.from_leader(
+        replaces = processes.run_on_main(
             lambda: earlier.is_in(folder) if earlier else bool(customers) and holds_another(folder, record, overwrite)
         )
-        work = team.from_leader(lambda: folder_for_next_run(folder)) if replaces else folder
+        work = processes.run_on_main(lambda: folder_for_next_run(folder)) if replaces else folder
         overwrite = overwrite or (replaces and bool(customers))
-        resumed = team.from_leader(lambda: run_to_resume(work, record, overwrite))  # before leaving even a lock file
-        record.revisions = team.from_leader(lambda: _revisions(chosen, resumed, earlier))
-        team.from_leader(lambda: lock.enter_context(locked(folder)))
-        if team.from_leader(lambda: read_run_record(folder) != old):
+        resumed = processes.run_on_main(
+            lambda: run_to_resume(work, record, overwrite)
+        )  # before leaving even a lock file
+        record.revisions = processes.run_on_main(lambda: _revisions(chosen, resumed, earlier))
+        processes.run_on_main(lambda: lock.enter_context(locked(folder)))
+        if processes.run_on_main(lambda: read_run_record(folder) != old):
             raise RejoinderError(f"Another run has just changed {folder}. Repeat the command.")
-        team.from_leader(lambda: write_forgotten(folder, forgotten))
+        processes.run_on_main(lambda: write_forgotten(folder, forgotten))
         if advice := rarity_advice(learned):
             console.print(advice)
 
@@ -287,15 +289,15 @@ def train(
         else:
             summary = run.without_network(record, overwrite)
         if replaces:
-            team.from_leader(lambda: swap_in(work, folder))
-    console.print(closing_words(summary, chosen, folder, can_go_on=not replaces))
+            processes.run_on_main(lambda: swap_in(work, folder))
+    console.print(format_summary(summary, chosen, folder, can_go_on=not replaces))
     if customers:
         console.print(f"They stay out of every later run into or from {folder}. Delete its older copies yourself.")
     return summary
 
 
 def _scrubbed(
-    corpus: Corpus, known: Sequence[Dialogue], recipe: Recipe, record: RunRecord, earlier: Earlier | None
+    corpus: Corpus, known: Sequence[Dialogue], recipe: Recipe, record: RunRecord, earlier: EarlierModel | None
 ) -> tuple[Corpus, Lexicon, Corpus | None]:
     """The last is the corpus together with the `known` conversations, if those are all that `earlier` has learned."""
     if not earlier:
@@ -309,7 +311,7 @@ def _scrubbed(
     return new, lexicon, learned if is_everything else None
 
 
-def _revisions(recipe: Recipe, resumed: RunRecord | None, earlier: Earlier | None) -> dict[str, str]:
+def _revisions(recipe: Recipe, resumed: RunRecord | None, earlier: EarlierModel | None) -> dict[str, str]:
     if earlier:
         return earlier.model.config.revisions
     if not recipe.has_network:
@@ -336,14 +338,16 @@ def _split_to_go_on_with(
     folder: Path, recipe: Recipe, old: RunRecord, now: RunRecord, corpus: Corpus, overwrite: bool
 ) -> Corpus | None:
     """The corpus as the folder's run of this recipe split it, if it had the same data and it is safe to go on."""
-    team = team_for(recipe)
+    processes = process_group_for(recipe)
     if old.format_version > now.format_version or old.intake() != now.intake():
         return None
-    if team.from_leader(lambda: (overwrite and is_finished(folder, old.name)) or not may_go_on(folder, old, overwrite)):
+    if processes.run_on_main(
+        lambda: (overwrite and is_finished(folder, old.name)) or not may_go_on(folder, old, overwrite)
+    ):
         return None
     if not (former := with_recorded_split(corpus, old, now.data)):
         return None
-    if not old.learned_digest and not team.from_leader(
+    if not old.learned_digest and not processes.run_on_main(
         lambda: learned_nothing_hidden(folder, old, former, as_learned(former, recipe, old.format_version)[0])
     ):
         return None

@@ -21,7 +21,7 @@ from rejoinder.store import files
 from rejoinder.store.config import Ending
 from rejoinder.training.batches import Batches
 from rejoinder.training.checkpoint import Checkpoint, RunState, Tensors, optimiser_tensors, restore_optimisers
-from rejoinder.training.distributed import the_team
+from rejoinder.training.distributed import current_group
 from rejoinder.training.interruption import deferred_interruption
 from rejoinder.training.monitor import Monitor, Tally
 from rejoinder.training.optimisers import build_optimisers
@@ -34,7 +34,7 @@ _CRITIC_STEPS = 5  # for each step of the system
 
 class Stepper:
     def __init__(self, system: Trainable, recipe: Recipe) -> None:
-        self.system, self.recipe, self.team = system, recipe, the_team()
+        self.system, self.recipe, self.processes = system, recipe, current_group()
         self.optimisers = build_optimisers(system, recipe.training)
         self.bf16 = uses_bf16(recipe.training.precision, system.device)
 
@@ -55,7 +55,7 @@ class Stepper:
         weighted = torch.stack([weights[name] * values.sum() for name, values in losses.terms.items()])
         loss = weighted.sum() * batch.weight / (batch.usual_tokens or batch.whole_replies.lengths.sum())
         loss.backward()
-        self.team.add_up([*_gradients(self.system.parameters()), total := loss.detach()])
+        self.processes.all_reduce([*_gradients(self.system.parameters()), total := loss.detach()])
         return losses, (total + nn.utils.clip_grad_norm_(self.system.parameters(), 1.0)).isfinite()
 
     def update(self, losses: Losses, is_finite: Tensor, step: int, progress: float) -> None:
@@ -66,8 +66,8 @@ class Stepper:
             optimiser.step()  # which leaves a critic alone, since it has no gradients yet
         if losses.critic:
             for _ in range(_CRITIC_STEPS):
-                (losses.critic() / self.team.size).backward()
-                self.team.add_up(_gradients(self.system.critic_weights()))
+                (losses.critic() / self.processes.size).backward()
+                self.processes.all_reduce(_gradients(self.system.critic_weights()))
                 self.optimisers[-1].step()
                 self.optimisers[-1].zero_grad()
 
@@ -88,7 +88,7 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
 
 VALIDATIONS = 12  # per run
 _LOG_EVERY = 20  # steps
-_MOST_BAD_STEPS = 5  # in a row
+_MAX_BAD_STEPS = 5  # in a row
 _SAVING_SECONDS = 3.0
 
 
@@ -96,8 +96,8 @@ class Trainer:
     def __init__(
         self, system: Trainable, recipe: Recipe, train: Batches, valid: Batches, codes: Tensors, folder: Path
     ) -> None:
-        self.recipe, self.batches, self.folder, self.team = recipe, train, folder, the_team()
-        self.system = system.to(self.team.device)
+        self.recipe, self.batches, self.folder, self.processes = recipe, train, folder, current_group()
+        self.system = system.to(self.processes.device)
         self.stepper, self.budget = Stepper(system, recipe), Budget(recipe.training, train.per_epoch)
         self.validation = valid.sample(recipe.training.validation_tokens, system.device)
         self.codes = codes
@@ -111,14 +111,14 @@ class Trainer:
 
     def run(self, console: Console) -> Ending:
         """Train to the end, leave the best weights in the system, and say what ended the run."""
-        self.state = self.team.from_leader(lambda: self.state)
-        self.team.follow(self._weights().values())
-        log = self.folder / files.LOG if self.team.leads else None
+        self.state = self.processes.run_on_main(lambda: self.state)
+        self.processes.broadcast(self._weights().values())
+        log = self.folder / files.LOG if self.processes.is_main else None
         with Monitor(log, self.state.log_bytes, console) as monitor, deferred_interruption() as interrupted:
             self._take_steps(monitor, interrupted)
             if self.state.validated_step != self.state.step:
-                self.state = self.team.from_leader(lambda: self._validate(monitor))
-            self.team.from_leader(lambda: self._save(monitor))
+                self.state = self.processes.run_on_main(lambda: self._validate(monitor))
+            self.processes.run_on_main(lambda: self._save(monitor))
         self.keep_best()
         shares = self._shares()
         return "patience" if self._out_of_patience() else max(shares, key=shares.__getitem__)
@@ -126,39 +126,42 @@ class Trainer:
     def keep_best(self) -> None:
         if self.best:
             self._load_weights(self.best)
-        self.team.follow(self._weights().values())
+        self.processes.broadcast(self._weights().values())
 
     def _take_steps(self, monitor: Monitor, interrupted: Event) -> None:
-        team, tally, bad_steps = self.team, Tally(), torch.zeros((), device=self.system.device)
+        processes, tally, bad_steps = self.processes, Tally(), torch.zeros((), device=self.system.device)
         began, saved_at = time.monotonic() - self.state.seconds, self.state.seconds
         validated = int(self._progress() * VALIDATIONS)
-        for batch in self.batches.endless(self.state.step, self.system.device, team.rank, team.size):
+        for batch in self.batches.endless(self.state.step, self.system.device, processes.rank, processes.size):
             if (progress := self._progress()) >= 1 or self._out_of_patience():
                 break
             state = self.state
             torch.manual_seed(hash((self.batches.seed, state.step)))
             losses, is_finite = self.stepper.backward(batch, progress)
             # A streak that has reached the limit stays there until it is looked at.
-            bad_steps = torch.where(bad_steps >= _MOST_BAD_STEPS, bad_steps, (bad_steps + 1) * ~is_finite)
-            (stopping,) = team.largest(interrupted.is_set())
+            bad_steps = torch.where(bad_steps >= _MAX_BAD_STEPS, bad_steps, (bad_steps + 1) * ~is_finite)
+            (stopping,) = processes.all_max(interrupted.is_set())
             # Saved before the update, so that a checkpoint's weights are known to give a finite loss.
             if (stopping or state.seconds - saved_at >= self.recipe.training.checkpoint_seconds) and is_finite:
-                team.from_leader(lambda: self._save(monitor))
+                processes.run_on_main(lambda: self._save(monitor))
                 saved_at = state.seconds
             if stopping:
                 raise KeyboardInterrupt
             self.stepper.update(losses, is_finite, state.step, progress)
             tally.add(losses, batch)
-            state.step, (state.seconds,) = state.step + 1, team.largest(time.monotonic() - began)
+            state.step, (state.seconds,) = state.step + 1, processes.all_max(time.monotonic() - began)
             monitor.show(state.step, state.seconds, progress := self._progress())
             if state.step % _LOG_EVERY == 0 or progress >= 1:
-                if bad_steps >= _MOST_BAD_STEPS:
+                if bad_steps >= _MAX_BAD_STEPS:
                     raise self._divergence()
                 annealing = {"kl_weight": kl_weight(self.recipe.loss, progress)} if "kl" in tally.totals else {}
                 monitor.record("train", state.step, state.seconds, tally.figures() | annealing)
                 tally = Tally()
             if int(progress * VALIDATIONS) > validated:
-                validated, self.state = int(progress * VALIDATIONS), team.from_leader(lambda: self._validate(monitor))
+                validated, self.state = (
+                    int(progress * VALIDATIONS),
+                    processes.run_on_main(lambda: self._validate(monitor)),
+                )
 
     @torch.no_grad()
     def _validate(self, monitor: Monitor) -> RunState:
@@ -226,16 +229,16 @@ def run_stage(
     trainable: Trainable, recipe: Recipe, train: Batches, valid: Batches, folder: Path, console: Console
 ) -> None:
     """Leave the stage's final weights in `trainable`. A finished stage stays as it is, whatever its budget becomes."""
-    team = the_team()
+    processes = current_group()
     with ExitStack() as lock:
-        team.from_leader(lambda: folder.mkdir(parents=True, exist_ok=True))
-        if team.leads:
+        processes.run_on_main(lambda: folder.mkdir(parents=True, exist_ok=True))
+        if processes.is_main:
             lock.enter_context(FileLock(folder / ".lock"))
         trainer = Trainer(trainable, recipe, train, valid, {}, folder)
-        if checkpoint := team.from_leader(lambda: Checkpoint.found_in(folder)):
+        if checkpoint := processes.run_on_main(lambda: Checkpoint.found_in(folder)):
             trainer.restore(checkpoint)
-        if team.from_leader((folder / _FINISHED).exists):
+        if processes.run_on_main((folder / _FINISHED).exists):
             trainer.keep_best()
         else:
             trainer.run(console)
-            team.from_leader(lambda: (folder / _FINISHED).write_text(json.dumps({"steps": trainer.state.step})))
+            processes.run_on_main(lambda: (folder / _FINISHED).write_text(json.dumps({"steps": trainer.state.step})))

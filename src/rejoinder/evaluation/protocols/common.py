@@ -14,7 +14,7 @@ UNKNOWN = "<unk>"
 
 
 @dataclass(frozen=True)
-class Choices:
+class MetricOptions:
     """Where the papers do not say which they used."""
 
     smoothing: str = SMOOTHINGS[0]

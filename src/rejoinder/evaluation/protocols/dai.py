@@ -9,22 +9,22 @@ import numpy as np
 
 from rejoinder.evaluation.bootstrap import Measure
 from rejoinder.evaluation.protocols.bleu import TOKENIZER, Tokens, sentence_bleu
-from rejoinder.evaluation.protocols.common import UNKNOWN, Choices, Column, Item
+from rejoinder.evaluation.protocols.common import UNKNOWN, Column, Item, MetricOptions
 from rejoinder.evaluation.protocols.word_vectors import Vectors, cosine, greedy
 from rejoinder.text.words import ngrams
 
 VOCABULARY = 10_000
-_MOST_WORDS = 38
+_MAX_WORDS = 38
 _END = "</s>"  # the script leaves it in both texts, so every reply has a word right
 
 
 def dai_columns(
-    items: Sequence[Item], vocabulary: Collection[str] | None, vectors: Vectors | None, choices: Choices
+    items: Sequence[Item], vocabulary: Collection[str] | None, vectors: Vectors | None, choices: MetricOptions
 ) -> dict[str, Column]:
     """Without a vocabulary every word is known."""
 
     def known(text: Tokens) -> Tokens:
-        return [word if vocabulary is None or word in vocabulary else UNKNOWN for word in text[:_MOST_WORDS]]
+        return [word if vocabulary is None or word in vocabulary else UNKNOWN for word in text[:_MAX_WORDS]]
 
     items = [Item([], known(item.reference), [known(reply) for reply in item.replies]) for item in items]
     size, samples = "all" if vocabulary is None else len(vocabulary), max(len(item.replies) for item in items)
@@ -37,7 +37,7 @@ def dai_columns(
     return {name: Column(measure, signature) for signature, group in groups.items() for name, measure in group.items()}
 
 
-def _bleu(items: Sequence[Item], choices: Choices) -> dict[str, Measure]:
+def _bleu(items: Sequence[Item], choices: MetricOptions) -> dict[str, Measure]:
     weights = [1 / choices.bleu_order] * choices.bleu_order
     scores = [
         [sentence_bleu([*reply, _END], [*item.reference, _END], weights, choices.smoothing) for reply in item.replies]

@@ -11,7 +11,7 @@ from rejoinder.evaluation.judges import Judge
 from rejoinder.evaluation.metrics import Answers
 from rejoinder.evaluation.protocols import dai
 from rejoinder.evaluation.protocols.bleu import paper_tokens
-from rejoinder.evaluation.protocols.common import Choices, Column, Item, count_words
+from rejoinder.evaluation.protocols.common import Column, Item, MetricOptions, count_words
 from rejoinder.evaluation.protocols.default import default_columns
 from rejoinder.evaluation.protocols.sun import sun_columns
 from rejoinder.evaluation.protocols.word_vectors import load_vectors
@@ -33,7 +33,7 @@ class Scorer:
     protocol: str
     cases: Sequence[Dialogue]
     known: Sequence[Dialogue]  # the training data, if it is at hand
-    choices: Choices = field(default_factory=Choices)
+    choices: MetricOptions = field(default_factory=MetricOptions)
     judges: Sequence[Judge] = ()
 
     def baselines(self, replies: int = 0) -> dict[str, Answers]:
@@ -41,12 +41,12 @@ class Scorer:
 
         Each gives as many replies as the system did, since the best of more is better by chance alone.
         """
-        count, dice = replies or REPLIES[self.protocol], random.Random(0)
+        count, rng = replies or REPLIES[self.protocol], random.Random(0)
         pool = list(reply_texts(self.known))
         pool = pool or [case.references[0] for case in self.cases]
         copies = 1 if self.protocol == "default" else count
         return {
-            "random": [dice.choices(pool, k=count) for _ in self.cases],
+            "random": [rng.choices(pool, k=count) for _ in self.cases],
             "fixed": [[FIXED_REPLY] * copies for _ in self.cases],
             "echo": [[case.turns[-1].text] * copies for case in self.cases],
             "truth": [[case.references[0]] * copies for case in self.cases],

@@ -8,7 +8,7 @@ import numpy as np
 
 from rejoinder.evaluation.bootstrap import Measure
 from rejoinder.evaluation.protocols.bleu import TOKENIZER, Tokens, sentence_bleu
-from rejoinder.evaluation.protocols.common import UNKNOWN, Choices, Column, Item
+from rejoinder.evaluation.protocols.common import UNKNOWN, Column, Item, MetricOptions
 from rejoinder.evaluation.protocols.word_vectors import Vectors, cosine, extrema, greedy
 from rejoinder.text.words import ngrams
 
@@ -21,7 +21,7 @@ def sun_columns(
     vocabulary: Collection[str] | None,
     sources: Counter[str],
     vectors: Vectors | None,
-    choices: Choices,
+    choices: MetricOptions,
 ) -> dict[str, Column]:
     """`sources` counts the words of the training contexts. Without a vocabulary every word is known."""
 

@@ -94,7 +94,7 @@ AttentionInterface.register(ATTENTION, _attention)
 _NEVER = -1e4  # finite, so that a softmax over nothing but excluded places still has a gradient
 
 
-class Places(NamedTuple):
+class CopySource(NamedTuple):
     """For each token to predict, the context that it may be copied from."""
 
     keys: Tensor  # [contexts, length, key size]
@@ -104,8 +104,8 @@ class Places(NamedTuple):
     previous: Tensor  # [tokens]  the token before
     most: int = 0  # tokens that one context has, if that is known without asking the device
 
-    def select(self, tokens: Tensor) -> "Places":
-        return Places(self.keys, self.ids, self.rows[tokens], self.lengths[tokens], self.previous[tokens])
+    def select(self, tokens: Tensor) -> "CopySource":
+        return CopySource(self.keys, self.ids, self.rows[tokens], self.lengths[tokens], self.previous[tokens])
 
 
 class Pointer(nn.Module):
@@ -121,7 +121,7 @@ class Pointer(nn.Module):
         """A position is known by its token and by the state that predicted it."""
         return self.key(torch.cat([pad(states[:, :-1], (0, 0, 1, 0)), self.embedding_norm(embeddings)], dim=-1))
 
-    def forward(self, states: Tensor, places: Places) -> Tensor:
+    def forward(self, states: Tensor, places: CopySource) -> Tensor:
         """[tokens, length]. A position that continues the phrase being written gets a learned bonus."""
         queries, bias, bonus = self.query(states).float().split([POINTER_KEY_SIZE, 1, 1], dim=-1)
         slots = torch.arange(len(states), device=states.device) - torch.searchsorted(places.rows, places.rows)
@@ -169,7 +169,7 @@ class CausalBackbone(nn.Module):
     def logits(self, states: Tensor) -> Tensor:
         return self.network.get_output_embeddings()(states).float()
 
-    def log_probs(self, states: Tensor, places: Places) -> Tensor:
+    def log_probs(self, states: Tensor, places: CopySource) -> Tensor:
         """[tokens, vocabulary]."""
         logits = self.logits(states)
         if self.pointer is None:
@@ -178,7 +178,7 @@ class CausalBackbone(nn.Module):
         written, copied = both.tensor_split([logits.shape[1]], dim=-1)
         return written.scatter_add(1, places.ids[places.rows], copied).clamp(min=1e-30).log()
 
-    def nll(self, states: Tensor, places: Places, targets: Tensor) -> Tensor:
+    def nll(self, states: Tensor, places: CopySource, targets: Tensor) -> Tensor:
         """Minus the targets' entries of `log_probs`, more cheaply."""
         logits = self.logits(states)
         written = cross_entropy(logits, targets, reduction="none")
@@ -200,7 +200,7 @@ class CausalDecoder:
         rows, last = torch.arange(len(states), device=states.device), contexts.lengths - 1
         self.context_states = states[rows, last]
         keys = backbone.keys(contexts.ids, states)
-        self.context_places = Places(keys, contexts.ids, rows, contexts.lengths, contexts.ids[rows, last])
+        self.context_places = CopySource(keys, contexts.ids, rows, contexts.lengths, contexts.ids[rows, last])
 
     def begin(self, owners: Tensor) -> None:
         self.shared.begin(owners)

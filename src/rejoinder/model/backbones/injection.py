@@ -34,11 +34,11 @@ class Prompt(NamedTuple):
 
     texts: Padded
     injection: Injection
-    both_ways: bool = False  # its tokens see each other, not only the earlier ones
+    bidirectional: bool = False  # its tokens see each other, not only the earlier ones
     segments: Tensor | None = None  # added to its tokens' embeddings
 
 
-class Stack(nn.Module):
+class InjectableLM(nn.Module):
     def __init__(self, network: PreTrainedModel) -> None:
         super().__init__()
         self.network, config = network, network.config
@@ -59,7 +59,7 @@ class Stack(nn.Module):
         if injection.token is not None:
             inputs, free = torch.cat([injection.token[:, None], inputs], dim=1), free + 1
         places = torch.arange(inputs.shape[1], device=inputs.device)
-        visible = (places <= places[:, None]) | (places < free[:, None, None] * prompt.both_ways)
+        visible = (places <= places[:, None]) | (places < free[:, None, None] * prompt.bidirectional)
         past: Past = {}
         if injection.keys is not None and injection.values is not None:
             keys, values = (
@@ -94,8 +94,8 @@ def _last(prompt: Prompt) -> Tensor:
     return prompt.texts.lengths - int(prompt.injection.token is None)
 
 
-class StackDecoder(Decoder):
-    def __init__(self, stack: Stack, prompt: Prompt) -> None:
+class InjectedDecoder(Decoder):
+    def __init__(self, stack: InjectableLM, prompt: Prompt) -> None:
         self.stack, self.injection, self.positions = stack, prompt.injection, _last(prompt)
         states, self.past = stack.read(prompt)
         self.states = states[torch.arange(len(states), device=states.device), self.positions]

@@ -9,7 +9,7 @@ from torch.nn.functional import layer_norm
 from transformers import PreTrainedModel
 
 from rejoinder.model.backbones.hierarchical import HierarchicalBackbone, turns_back
-from rejoinder.model.backbones.injection import Injection, Prompt, Stack, StackDecoder
+from rejoinder.model.backbones.injection import InjectableLM, InjectedDecoder, Injection, Prompt
 from rejoinder.model.base import Decoder
 from rejoinder.model.batch import moved
 from rejoinder.model.layers import use_short_attention
@@ -21,7 +21,7 @@ _SHORT = 8  # tokens; turns up to about this long are encoded together
 _LENGTH_RATIO = 1.6  # of the longest turn in any other group to its shortest
 
 
-class SlottedBackbone(HierarchicalBackbone):
+class OptimusBackbone(HierarchicalBackbone):
     def __init__(
         self, decoder: PreTrainedModel, encoder: PreTrainedModel, size: int, end: int, reads_context: bool, pooling: str
     ) -> None:
@@ -32,7 +32,7 @@ class SlottedBackbone(HierarchicalBackbone):
         """
         super().__init__()
         self.pooling = pooling
-        self.stack, self.end, self.reads_context = Stack(decoder), end, reads_context
+        self.stack, self.end, self.reads_context = InjectableLM(decoder), end, reads_context
         self.vocabulary = decoder.config.vocab_size
         self.turn_size = self.context_size = encoder.config.hidden_size
         use_short_attention(encoder)
@@ -44,7 +44,7 @@ class SlottedBackbone(HierarchicalBackbone):
 
     def encode_turns(self, turns: Padded) -> Tensor:
         """In groups of similar length, so that little of the work is padding."""
-        turns = turns.behind(self.opening)
+        turns = turns.prepend(self.opening)
         lengths, order = turns.lengths.sort(stable=True)
         sizes = (
             (lengths.clamp(min=_SHORT).log() / math.log(_LENGTH_RATIO)).floor().unique_consecutive(return_counts=True)
@@ -58,7 +58,7 @@ class SlottedBackbone(HierarchicalBackbone):
         newest_first = vectors[layout.ids.gather(1, turns_back(layout))]
         opening = self.context_encoder.get_input_embeddings().weight[self.opening].expand(len(newest_first), 1, -1)
         inputs = torch.cat([opening, _AS_EMBEDDING * newest_first], dim=1)
-        summaries = self._pooled(self.context_encoder, layout.behind(0), inputs_embeds=inputs)
+        summaries = self._pooled(self.context_encoder, layout.prepend(0), inputs_embeds=inputs)
         return summaries + newest_first[:, 0] if self.pooling == "mean" else summaries
 
     def _pooled(self, encoder: PreTrainedModel, rows: Padded, **inputs: Tensor) -> Tensor:
@@ -69,7 +69,7 @@ class SlottedBackbone(HierarchicalBackbone):
         return self.stack.nll(self.prompt(contexts, z), replies)
 
     def decoder(self, contexts: Padded, summaries: Tensor, z: Tensor) -> Decoder:
-        return StackDecoder(self.stack, self.prompt(contexts, z))
+        return InjectedDecoder(self.stack, self.prompt(contexts, z))
 
     def prompt(self, contexts: Padded, z: Tensor) -> Prompt:
         """As in Optimus, one vector is both key and value of a layer's slot."""

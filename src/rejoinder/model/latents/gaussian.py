@@ -60,12 +60,11 @@ class TokenGaussians(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.prior_network = nn.Linear(width, 2 * width, bias=False)
-        self.recognition_network = nn.Sequential(
-            nn.Linear(width, width, bias=False), nn.Tanh(), nn.Linear(width, 2 * width, bias=False)
-        )
-        for output in (self.prior_network, self.recognition_network[2]):  # variances start at 1
-            nn.init.zeros_(output.weight)
-        nn.init.normal_(self.recognition_network[2].weight[:width], std=_FIRST_GAIN / width**0.5)
+        hidden, output = nn.Linear(width, width, bias=False), nn.Linear(width, 2 * width, bias=False)
+        self.recognition_network = nn.Sequential(hidden, nn.Tanh(), output)
+        for layer in (self.prior_network, output):  # variances start at 1
+            nn.init.zeros_(layer.weight)
+        nn.init.normal_(output.weight[:width], std=_FIRST_GAIN / width**0.5)
 
     def prior(self, context_states: Tensor, contexts: Padded) -> Gaussian:
         return Gaussian.from_joined(contexts.mean(self.prior_network(context_states)))
@@ -75,7 +74,7 @@ class TokenGaussians(nn.Module):
         return Gaussian.from_joined(contexts.mean(self.recognition_network(pair_states[:, : contexts.ids.shape[1]])))
 
 
-class Wordings(nn.Module):
+class GaussianLatent(nn.Module):
     """A Gaussian for how a reply is worded, from a causal model's states before and after the reply."""
 
     def __init__(self, width: int, size: int) -> None:

@@ -13,7 +13,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 
 from rejoinder.model.backbones.branches import Branches, branch_states
 from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder
-from rejoinder.model.base import Evidence, Losses, Reading, System
+from rejoinder.model.base import DecodingState, Evidence, Losses, System
 from rejoinder.model.batch import ACCEPTED, HURTS, UNJUDGED, Batch
 from rejoinder.model.constants import FIT_LIKELIHOOD_WEIGHT, NO_CODE
 from rejoinder.model.latents import codes as reply_encoder
@@ -108,8 +108,8 @@ class ActSystem(System):
         log_prior = self.acts.prior(scores.before[0]).log_softmax(-1)
         return Evidence(-scores.nll[None], log_prior, scores.nll.new_zeros(1), scores.nll.new_zeros(()))
 
-    def read(self, contexts: Padded) -> Reading:
-        return _ActReading(self, contexts)
+    def read(self, contexts: Padded) -> DecodingState:
+        return _ActDecodingState(self, contexts)
 
     def encode_replies(self, replies: Padded) -> Tensor:
         return self.reply_encoder(self.backbone.embed(replies.ids), replies)
@@ -125,7 +125,7 @@ def _against_hard_negatives(fit: Tensor, rows: Tensor, verdicts: Tensor) -> Tens
     return softplus(negatives - fit).where(verdicts == ACCEPTED, 0)
 
 
-class _ActReading(Reading):
+class _ActDecodingState(DecodingState):
     def __init__(self, system: ActSystem, contexts: Padded) -> None:
         self.system, self.decoder = system, CausalDecoder(system.backbone, contexts)
         self.code_log_prior = system.acts.prior(self.decoder.context_states).log_softmax(-1)

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import nll_loss
 
-from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder, Places
-from rejoinder.model.base import Evidence, Losses, Reading, System
+from rejoinder.model.backbones.causal import CausalBackbone, CausalDecoder, CopySource
+from rejoinder.model.base import DecodingState, Evidence, Losses, System
 from rejoinder.model.batch import Batch
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.latents import codes as reply_encoder
 from rejoinder.model.latents.codes import CodePrior, Steering
-from rejoinder.model.latents.gaussian import Gaussian, Wordings
+from rejoinder.model.latents.gaussian import Gaussian, GaussianLatent
 from rejoinder.model.losses import Contrast
 from rejoinder.model.padded import Padded
 
@@ -25,12 +25,12 @@ class _Pass(NamedTuple):
     before: Tensor
     during: Tensor
     after: Tensor
-    places: Places
+    places: CopySource
     owners: Tensor  # the reply that each token belongs to
     targets: Tensor
 
 
-class Kinds(nn.Module):
+class DiscreteLatent(nn.Module):
     """Everything that codes add to the backbone."""
 
     def __init__(self, width: int, codes: int, noise_size: int) -> None:
@@ -38,7 +38,7 @@ class Kinds(nn.Module):
         self.prior = CodePrior(width, codes)
         self.steering = Steering(width, codes, noise_size)
         self.recogniser = nn.Linear(reply_encoder.SIZE, codes)
-        self.wordings = Wordings(width, noise_size) if noise_size else None
+        self.wordings = GaussianLatent(width, noise_size) if noise_size else None
 
     def recognise(self, reply_vectors: Tensor) -> Tensor:
         return self.prior.over_used_codes(self.recogniser(reply_vectors))
@@ -50,7 +50,7 @@ class CausalSystem(System):
     def __init__(self, backbone: CausalBackbone, codes: int, noise_size: int, contrastive: bool) -> None:
         super().__init__()
         self.backbone, self.code_count, self.noise_size = backbone, codes, noise_size
-        self.kinds = Kinds(backbone.width, codes, noise_size) if codes else None
+        self.kinds = DiscreteLatent(backbone.width, codes, noise_size) if codes else None
         self.contrast = Contrast(backbone.width, reply_encoder.SIZE) if contrastive else None
         self.reply_encoder = reply_encoder.ReplyEncoder(backbone.width) if codes or contrastive else None
 
@@ -64,17 +64,17 @@ class CausalSystem(System):
             terms["contrastive"] = self.contrast.loss(seen.before, vectors, batch)
         return Losses(terms, nll=terms["reply"], codes=batch.codes if self.kinds else None)
 
-    def _terms_with_codes(self, kinds: Kinds, batch: Batch, seen: _Pass) -> dict[str, Tensor]:
+    def _terms_with_codes(self, kinds: DiscreteLatent, batch: Batch, seen: _Pass) -> dict[str, Tensor]:
         terms, z = {}, None
         if kinds.wordings:
             posterior = kinds.wordings.posterior(seen.before, seen.after)
             terms["kl"] = posterior.kl(kinds.wordings.prior(seen.before))
-            z = posterior.sample(batch.drawn(torch.randn, self.noise_size))[seen.owners]
+            z = posterior.sample(batch.sample_noise(torch.randn, self.noise_size))[seen.owners]
         steered = kinds.steering(seen.during, batch.codes[seen.owners], z)
         if not self.training:
             return terms | {"reply": self._nll(seen), "coded_reply": self._nll(seen, steered)}
         # The output layer is the dearest part, so each reply trains one of the two terms, at twice the weight.
-        coded = batch.drawn(torch.rand) < 0.5
+        coded = batch.sample_noise(torch.rand) < 0.5
         twice = 2 * self._nll(seen, torch.where(coded[seen.owners, None], steered, seen.during))
         return terms | {"reply": twice * ~coded, "coded_reply": twice * coded}
 
@@ -100,8 +100,8 @@ class CausalSystem(System):
         code_log_prior = self.kinds.prior(seen.before)[0]
         return Evidence(torch.cat(scores).view(len(draws), -1), code_log_prior, log_ratio, kl, means)
 
-    def read(self, contexts: Padded) -> Reading:
-        return _CausalReading(self, contexts)
+    def read(self, contexts: Padded) -> DecodingState:
+        return _CausalDecodingState(self, contexts)
 
     def infer(self, batch: Batch) -> Gaussian:
         assert self.kinds and self.kinds.wordings
@@ -128,7 +128,7 @@ class CausalSystem(System):
             before=states[batch.rows, batch.starts - 1],
             during=states[rows, starts - 1 + offset],
             after=states[batch.rows, batch.starts - 1 + batch.replies.lengths],
-            places=Places(
+            places=CopySource(
                 self.backbone.keys(ids, states), ids, rows, starts, ids[rows, starts - 1 + offset], ids.shape[1]
             ),
             owners=reply,
@@ -140,7 +140,7 @@ class CausalSystem(System):
         return each.new_zeros(len(seen.before)).index_add(0, seen.owners, each)
 
 
-class _CausalReading(Reading):
+class _CausalDecodingState(DecodingState):
     def __init__(self, system: CausalSystem, contexts: Padded) -> None:
         self.system = system
         self.decoder = CausalDecoder(system.backbone, contexts)

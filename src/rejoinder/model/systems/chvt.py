@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone, Seq2SeqDecoder, nll_per_shift
-from rejoinder.model.base import Evidence, Losses, Reading, SeparateRows, System
+from rejoinder.model.base import DecodingState, Evidence, Losses, SeparateRows, System
 from rejoinder.model.batch import Batch
 from rejoinder.model.latents.gaussian import Gaussian, TokenGaussians
 from rejoinder.model.losses import BagOfWords, relaxed_kl
@@ -45,7 +45,7 @@ class Seq2SeqSystem(System):
             if self.relaxed_kl_replies:
                 of_all = Gaussian(*(batch.gathered(part.detach()) for part in posterior))
                 terms["relaxed_kl"] = relaxed_kl(terms["kl"], of_all, self.relaxed_kl_replies)
-            memory = memory + self.scale * posterior.sample(batch.drawn(torch.randn, self.noise_size))[:, None]
+            memory = memory + self.scale * posterior.sample(batch.sample_noise(torch.randn, self.noise_size))[:, None]
         if self.codes:
             judged = batch.replies.cut(self.separation_tokens) if self.separation_tokens else batch.replies
             winners = self.nll_per_code(judged, memory, contexts.mask).argmin(1)  # self-separation, equation 10
@@ -77,8 +77,8 @@ class Seq2SeqSystem(System):
         scores = -self.nll_per_code(pair.replies.select(each_draw), memory, contexts.mask[each_draw])
         return Evidence(scores, torch.zeros_like(scores[0]).log_softmax(0), log_ratio, kl, means)
 
-    def read(self, contexts: Padded) -> Reading:
-        return _Seq2SeqReading(self, contexts)
+    def read(self, contexts: Padded) -> DecodingState:
+        return _Seq2SeqDecodingState(self, contexts)
 
     def encode_replies(self, replies: Padded) -> Tensor:
         return replies.mean(self.backbone.encode(replies))
@@ -89,7 +89,7 @@ class Seq2SeqSystem(System):
         return self.gaussians.posterior(self.backbone.encode(batch.pairs), batch.contexts)
 
 
-class _Seq2SeqReading(SeparateRows):
+class _Seq2SeqDecodingState(SeparateRows):
     def __init__(self, system: Seq2SeqSystem, contexts: Padded) -> None:
         super().__init__(contexts, self._start, codes=system.code_count)
         self.system, self.memory = system, system.backbone.encode(contexts)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from rejoinder.model.backbones.hierarchical import HierarchicalBackbone
 from rejoinder.model.backbones.recurrent import RecurrentBackbone
-from rejoinder.model.base import Decoder, Reading, SeparateRows
+from rejoinder.model.base import Decoder, DecodingState, SeparateRows
 from rejoinder.model.batch import Batch
 from rejoinder.model.latents.gaussian import Gaussian, GaussianNetwork
 from rejoinder.model.losses import BagOfWords, contrastive_loss
@@ -76,7 +76,7 @@ class CvaeSystem(VariationalSystem):
         if self.bag_of_words:
             terms["bag_of_words"] = self.bag_of_words(torch.cat([contexts, z], dim=-1), batch.replies)
         if self.predictor:  # equation 7: z comes from the prior, which has not seen the reply
-            from_prior = encoded.prior.sample(batch.drawn(torch.randn, self.noise_size))
+            from_prior = encoded.prior.sample(batch.sample_noise(torch.randn, self.noise_size))
             predicted = self.predict(from_prior)
             mined = (negatives[0] * predicted[:, None]).sum(-1) if negatives else None
             terms["contrastive"] = contrastive_loss((predicted @ batch.gathered(replies).T).float(), batch, mined)
@@ -87,11 +87,11 @@ class CvaeSystem(VariationalSystem):
         assert self.predictor
         return self.predictor(z).float() / self.backbone.turn_size**0.5
 
-    def read(self, contexts: Padded) -> Reading:
-        return _CvaeReading(self, contexts)
+    def read(self, contexts: Padded) -> DecodingState:
+        return _CvaeDecodingState(self, contexts)
 
 
-class _CvaeReading(SeparateRows):
+class _CvaeDecodingState(SeparateRows):
     z_prior: Gaussian
 
     def __init__(self, system: CvaeSystem, contexts: Padded) -> None:

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone, Seq2SeqDecoder
-from rejoinder.model.base import Decoder, Reading, SeparateRows
+from rejoinder.model.base import Decoder, DecodingState, SeparateRows
 from rejoinder.model.batch import Batch
 from rejoinder.model.latents.gaussian import GaussianNetwork
 from rejoinder.model.losses import BagOfWords
@@ -29,7 +29,7 @@ class GvtSystem(VariationalSystem):
         self.bag_of_words = BagOfWords(2 * width, words.num_embeddings) if bag_of_words else None
 
     def encode(self, batch: Batch) -> Encoded:
-        memory, replies = self.backbone.encode(batch.contexts), batch.replies.behind(self.backbone.start)
+        memory, replies = self.backbone.encode(batch.contexts), batch.replies.prepend(self.backbone.start)
         summaries = self.reply_encoder(input_ids=replies.ids, attention_mask=replies.attention_mask).last_hidden_state[
             :, 0
         ]
@@ -46,7 +46,7 @@ class GvtSystem(VariationalSystem):
             return {}
         return {"bag_of_words": self.bag_of_words(torch.cat([encoded.states[0][:, 0], z], dim=-1), batch.replies)}
 
-    def read(self, contexts: Padded) -> Reading:
+    def read(self, contexts: Padded) -> DecodingState:
         memory = self.backbone.encode(contexts)
 
         def start(owners: Tensor, _codes: Tensor, z: Tensor) -> Decoder:

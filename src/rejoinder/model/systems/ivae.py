@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
 from rejoinder.model.backbones.recurrent import RecurrentBackbone
-from rejoinder.model.base import Decoder, Evidence, Losses, Reading, SeparateRows, System
+from rejoinder.model.base import Decoder, DecodingState, Evidence, Losses, SeparateRows, System
 from rejoinder.model.batch import Batch
 from rejoinder.model.latents.gaussian import Gaussian, GaussianNetwork
 from rejoinder.model.layers import activation
@@ -78,7 +78,7 @@ class IvaeSystem(System):
         )
         return Evidence(by_prior, noise.new_zeros(1), noise.new_zeros(len(noise)), None, reconstruction=by_posterior)
 
-    def read(self, contexts: Padded) -> Reading:
+    def read(self, contexts: Padded) -> DecodingState:
         summaries = self.backbone.summarise(contexts)
 
         def start(owners: Tensor, _codes: Tensor, z: Tensor) -> Decoder:

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import gumbel_softmax, logsigmoid, one_hot
 from transformers import PreTrainedModel
 
-from rejoinder.model.backbones.injection import Injection, Prompt, Stack, StackDecoder
-from rejoinder.model.base import Decoder, Evidence, Losses, Reading, SeparateRows, System
+from rejoinder.model.backbones.injection import InjectableLM, InjectedDecoder, Injection, Prompt
+from rejoinder.model.base import Decoder, DecodingState, Evidence, Losses, SeparateRows, System
 from rejoinder.model.batch import Batch
 from rejoinder.model.latents.gaussian import Gaussian, TokenGaussians
 from rejoinder.model.losses import BagOfWords
@@ -23,7 +23,7 @@ class PlatoSystem(System):
 
     def __init__(self, network: PreTrainedModel, codes: int, gaussian: bool, bag_of_words: bool, end: int) -> None:
         super().__init__()
-        self.stack, self.end = Stack(network), end
+        self.stack, self.end = InjectableLM(network), end
         width = self.stack.width
         self.code_count, self.noise_size = codes, width * gaussian
         self.codes = nn.Embedding(codes, width)
@@ -64,7 +64,7 @@ class PlatoSystem(System):
         texts = contexts if replies is None else contexts.followed_by(replies)
         in_context = torch.arange(texts.ids.shape[1], device=self.device) < contexts.lengths[:, None]
         back = ((texts.ids == self.end) & in_context).flip(1).cumsum(1).flip(1).clamp(max=_TURNS - 1)
-        return Prompt(texts, Injection(token=latents), both_ways=True, segments=self.turns(back))
+        return Prompt(texts, Injection(token=latents), bidirectional=True, segments=self.turns(back))
 
     def read_all(self, contexts: Padded, replies: Padded | None) -> Tensor:
         return self.stack.read(self.prompt(contexts, self.unknown_code.expand(len(contexts.ids), -1), replies))[0]
@@ -93,11 +93,11 @@ class PlatoSystem(System):
         )
         return Evidence(scores, torch.zeros_like(scores[0]).log_softmax(0), log_ratio, kl, means)
 
-    def read(self, contexts: Padded) -> Reading:
-        return _PlatoReading(self, contexts)
+    def read(self, contexts: Padded) -> DecodingState:
+        return _PlatoDecodingState(self, contexts)
 
 
-class _PlatoReading(SeparateRows):
+class _PlatoDecodingState(SeparateRows):
     def __init__(self, system: PlatoSystem, contexts: Padded) -> None:
         super().__init__(contexts, self._start, codes=system.code_count)
         self.system = system
@@ -108,7 +108,7 @@ class _PlatoReading(SeparateRows):
         system, latents = self.system, self.system.codes(codes)
         if system.gaussians:
             latents = latents + z
-        return StackDecoder(system.stack, system.prompt(self.contexts.select(owners), latents))
+        return InjectedDecoder(system.stack, system.prompt(self.contexts.select(owners), latents))
 
     def fit_to(self, owner: int, replies: Padded, reply_vectors: Tensor) -> Tensor:
         return self.system.select(self.contexts.select(torch.full_like(replies.lengths, owner)).trimmed(), replies)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from rejoinder.model.backbones.seq2seq import Seq2SeqBackbone, Seq2SeqDecoder
-from rejoinder.model.base import Decoder, Evidence, Reading, SeparateRows
+from rejoinder.model.base import Decoder, DecodingState, Evidence, SeparateRows
 from rejoinder.model.batch import Batch
 from rejoinder.model.latents.gaussian import Gaussian, GaussianNetwork
 from rejoinder.model.layers import activation
@@ -99,7 +99,7 @@ class SvtSystem(VariationalSystem):
     def evidence(self, pair: Batch, noise: Tensor) -> Evidence:
         return replace(super().evidence(pair, noise), means=None)  # replies differ in how many units they have
 
-    def read(self, contexts: Padded) -> Reading:
+    def read(self, contexts: Padded) -> DecodingState:
         memory = self.backbone.encode(contexts)
 
         def start(owners: Tensor, _codes: Tensor, noise: Tensor) -> Decoder:

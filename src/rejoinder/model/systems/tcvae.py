@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModel, PreTrainedModel
 
-from rejoinder.model.backbones.injection import Injection, Prompt, Stack, StackDecoder
-from rejoinder.model.base import Decoder, Reading, SeparateRows
+from rejoinder.model.backbones.injection import InjectableLM, InjectedDecoder, Injection, Prompt
+from rejoinder.model.base import Decoder, DecodingState, SeparateRows
 from rejoinder.model.batch import Batch
 from rejoinder.model.latents.gaussian import GaussianNetwork
 from rejoinder.model.padded import Padded
@@ -20,7 +20,7 @@ _START_SMALL = 0.02  # the size of z's first effect, which is about that of a wo
 class TcvaeSystem(VariationalSystem):
     def __init__(self, network: PreTrainedModel, injections: Collection[str]) -> None:
         super().__init__()
-        self.encoder, self.stack = Stack(_lower_half(network)), Stack(network)
+        self.encoder, self.stack = InjectableLM(_lower_half(network)), InjectableLM(network)
         self.noise_size = width = self.stack.width
         self.query = nn.Parameter(torch.zeros(width))
         self.prior, self.posterior = (GaussianNetwork(width, width, hidden_layers=0) for _ in range(2))
@@ -40,15 +40,15 @@ class TcvaeSystem(VariationalSystem):
     def nll(self, batch: Batch, states: tuple[Tensor, ...], z: Tensor) -> Tensor:
         return self.stack.nll(self.prompt(batch.contexts, z), batch.replies)
 
-    def read(self, contexts: Padded) -> Reading:
+    def read(self, contexts: Padded) -> DecodingState:
         def start(owners: Tensor, _codes: Tensor, z: Tensor) -> Decoder:
-            return StackDecoder(self.stack, self.prompt(contexts.select(owners), z))
+            return InjectedDecoder(self.stack, self.prompt(contexts.select(owners), z))
 
         return SeparateRows(contexts, start, self.prior(self._pool(contexts)))
 
     def _pool(self, texts: Padded) -> Tensor:
         """Attention from one learned query over the encoder's states."""
-        states = self.encoder.read(Prompt(texts, Injection(), both_ways=True))[0]
+        states = self.encoder.read(Prompt(texts, Injection(), bidirectional=True))[0]
         weights = (states @ self.query).masked_fill(~texts.mask, -torch.inf).softmax(-1)
         return (weights[..., None] * states).sum(1)
 

@@ -32,7 +32,7 @@ class VariationalSystem(System):
 
     def forward(self, batch: Batch) -> Losses:
         encoded = self.encode(batch)
-        noise = batch.drawn(torch.randn, encoded.posterior.mean.shape[1])
+        noise = batch.sample_noise(torch.randn, encoded.posterior.mean.shape[1])
         z, kl = encoded.posterior.sample(noise), encoded.posterior.kl(encoded.prior)
         nll = self.nll(batch, encoded.states, z)
         return Losses({"reply": nll, "kl": kl} | self.further_terms(batch, encoded, z), nll=nll + kl)
