@@ -14,7 +14,7 @@ from rejoinder import Responder
 from rejoinder.dialogues.customers import Customers
 from rejoinder.dialogues.dialogue import Dialogue, Turn
 from rejoinder.dialogues.synthetic import helpdesk_log
-from rejoinder.privacy import facts, patterns
+from rejoinder.privacy import facts, names, patterns
 from rejoinder.privacy.filling import fill
 from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.privacy.pipeline import hide_rare, scrub_all

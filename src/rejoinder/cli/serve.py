@@ -19,7 +19,7 @@ from rejoinder.cli.options import (
     read_replies,
 )
 from rejoinder.dialogues.dialogue import tidy
-from rejoinder.server.guard import PATIENCE_SECONDS
+from rejoinder.server.limits import PATIENCE_SECONDS
 
 
 def serve(

@@ -13,7 +13,7 @@ from functools import lru_cache
 
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.server.errors import RefusedError
-from rejoinder.server.guard import MAX_WAITING, PATIENCE_SECONDS
+from rejoinder.server.limits import MAX_WAITING, PATIENCE_SECONDS
 from rejoinder.server.metrics import Metrics
 from rejoinder.suggest.question import Question
 from rejoinder.suggest.responder import Responder

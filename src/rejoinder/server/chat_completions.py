@@ -11,8 +11,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from rejoinder.readers.flags import why_dropped
 from rejoinder.server.choices import Choice, Json, complete
-from rejoinder.server.guard import MAX_MESSAGES
 from rejoinder.server.instructions import other_task
+from rejoinder.server.limits import MAX_MESSAGES
 from rejoinder.server.service import Service
 from rejoinder.suggest.types import MAX_REPLIES, Request
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from rejoinder.errors import RejoinderError
-from rejoinder.server.guard import MAX_CHARACTERS
+from rejoinder.server.limits import MAX_CHARACTERS
 
 
 class Problem(BaseModel):

@@ -12,7 +12,7 @@ from rejoinder.dialogues.dialogue import ASSISTANT, tidy
 from rejoinder.dialogues.speakers import assign_roles
 from rejoinder.server.conversation_log import ConversationLog
 from rejoinder.server.errors import REFUSALS, RefusedError, within_limit
-from rejoinder.server.guard import MAX_MESSAGES
+from rejoinder.server.limits import MAX_MESSAGES
 from rejoinder.server.metrics import Metrics, total
 from rejoinder.server.service import Service
 from rejoinder.server.suggestions import WHOLE, Message, Text, Whole

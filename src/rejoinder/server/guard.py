@@ -9,17 +9,10 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rejoinder.server.errors import RefusedError, response_to
+from rejoinder.server.limits import (
+    MAX_BODY_BYTES,
+)
 from rejoinder.server.page import FILES
-
-# The most that the server takes. docs/serving.md states these.
-
-MAX_CHARACTERS = 500_000  # of a conversation. Chatwoot sends up to 400,000
-MAX_BODY_BYTES = 5 * 2**20  # JSON may spell one character in 12 bytes
-MAX_MESSAGES = 20_000
-MAX_WAITING = 64  # requests, with those being answered
-MAX_APPROVED_IN_A_REQUEST = 1000
-PATIENCE_SECONDS = 2.0  # if the queue would take the network longer, the memory answers alone
-
 
 _OPEN_PATHS = {*FILES, "/health", "/openapi.json"}  # they say nothing of the model
 _BODY_SECONDS = 60

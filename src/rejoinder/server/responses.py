@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
 from rejoinder.server.chat_completions import ChatMessage, Instructions, NoTool, PlainText, asks_for_a_reply, spoken
 from rejoinder.server.choices import Choice, Completion, Json, complete
-from rejoinder.server.guard import MAX_MESSAGES
+from rejoinder.server.limits import MAX_MESSAGES
 from rejoinder.server.service import Service
 from rejoinder.suggest.types import Request
 

@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from rejoinder.server.batching import Batcher
-from rejoinder.server.guard import PATIENCE_SECONDS
+from rejoinder.server.limits import PATIENCE_SECONDS
 from rejoinder.server.metrics import Metrics
 from rejoinder.suggest.responder import Responder
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from rejoinder.dialogues.acts import ACTS
 from rejoinder.server.errors import REFUSALS, within_limit
-from rejoinder.server.guard import MAX_APPROVED_IN_A_REQUEST, MAX_MESSAGES
+from rejoinder.server.limits import MAX_APPROVED_IN_A_REQUEST, MAX_MESSAGES
 from rejoinder.server.service import Service
 from rejoinder.suggest.candidates import Method
 from rejoinder.suggest.types import LONGEST, MAX_OTHERS, MAX_REPLIES, Kind, Request, Suggestion

@@ -5,28 +5,21 @@ column of names or a release that scrubs more, and no tokenizer or weights carry
 """
 
 import hashlib
-import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tokenizers import Tokenizer
 
 from rejoinder.dialogues.corpus import Corpus
-from rejoinder.dialogues.speakers import pseudonym
 from rejoinder.errors import RejoinderError
-from rejoinder.privacy.forgetting import Forgotten
 from rejoinder.privacy.lexicon import Lexicon, units
-from rejoinder.readers.corpus import read_corpus
-from rejoinder.readers.intake import Intake
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.config import FORMAT_VERSION, is_finished
 from rejoinder.store.run_record import RunRecord
 from rejoinder.text.placeholders import PERSONAL
-from rejoinder.training.continuation import EarlierModel
 
 # Settings that may change while a run stays the same run.
 _FREE_SETTINGS: dict[str, bool | set[str]] = {
@@ -100,55 +93,3 @@ def learned_nothing_hidden(folder: Path, record: RunRecord, corpus: Corpus, lear
 
 def _words(corpus: Corpus) -> set[str]:
     return {word for dialogue in corpus.train for turn in dialogue.turns for word in units(turn.text)}
-
-
-# The files that a run is given, and its record of them.
-
-
-@dataclass(frozen=True)
-class Logs:
-    """Files, and how to read them."""
-
-    data: list[Path]
-    valid: list[Path]
-    reply_as: list[str]
-    intake: Intake
-
-    def read(self, like: RunRecord | None) -> tuple["Logs", Corpus]:
-        """An option that is not given is as in the recorded run, unless these files cannot be read so."""
-        if like and (like.reply_as or like.intake() != Intake()):
-            own = self.intake
-            intake = Intake(own.columns or like.columns, own.dates or like.dates, own.encoding or like.encoding)
-            with suppress(RejoinderError):
-                return replace(self, reply_as=self.reply_as or like.reply_as, intake=intake).read(None)
-        return self, read_corpus(self.data, self.valid, self.reply_as, self.intake)
-
-    def record(
-        self,
-        recipe: Recipe,
-        given: Corpus,
-        corpus: Corpus,
-        seed: int,
-        earlier: EarlierModel | None,
-        forgotten: Forgotten,
-    ) -> RunRecord:
-        """Of a new run on `corpus`, which is made from what was `given`. A file named after a customer is left out."""
-
-        def recorded(paths: Iterable[Path]) -> list[Path]:
-            return [path for path in map(Path.resolve, paths) if not forgotten.is_named_in(str(path))]
-
-        digest = corpus.digest()
-        return RunRecord(
-            identity=run_identity(recipe, f"{earlier.signature} {digest}" if earlier else digest, seed),
-            attempt=f"-{secrets.token_hex(4)}",
-            corpus_digest=digest,
-            given_digest=given.digest(),
-            data=recorded(self.data),
-            valid=recorded(self.valid),
-            earlier_data=earlier.record.all_data if earlier and earlier.record else [],
-            reply_as=list(map(pseudonym, self.reply_as)),
-            seed=seed,
-            columns=dict(self.intake.columns),
-            dates=self.intake.dates,
-            encoding=self.intake.encoding,
-        )

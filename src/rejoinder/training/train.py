@@ -35,8 +35,9 @@ from rejoinder.store.run_record import (
 from rejoinder.training.calibration import with_calibration
 from rejoinder.training.continuation import EarlierModel
 from rejoinder.training.forgetting import leave_out_forgotten, recipe_to_repeat, refuse_missing_logs, without_naming
-from rejoinder.training.identity import Logs, learned_nothing_hidden, recipe_of
+from rejoinder.training.identity import learned_nothing_hidden, recipe_of
 from rejoinder.training.instant import instant_model
+from rejoinder.training.logs import Logs
 from rejoinder.training.output_folder import (
     claim,
     folder_for_next_run,
