@@ -62,13 +62,15 @@ def code_spans(text):
 def assert_shown(shown, printed):
     """The manual may space an output differently, round its decimals, and put `...` for a part of it.
 
-    Decimals need only be close, since another processor may round differently.
+    Decimals need only be close, since another processor may round differently. A margin after ± may be any number.
     """
     pattern = ""
     figures = []
-    for token in re.findall(r"\.\.\.|\d+\.\d+|\w+|\S", shown):
+    for token in re.findall(r"\.\.\.|± \d+\.\d+|\d+\.\d+|\w+|\S", shown):
         if token == "...":
             pattern += ".*?"
+        elif token.startswith("± "):
+            pattern += r"\s*± \d+\.\d+"
         elif re.fullmatch(r"\d+\.\d+", token):
             pattern += r"\s*(\d+\.\d+)"
             figures.append(float(token))
