@@ -170,7 +170,8 @@ def test_the_tutorial_shows_what_its_commands_print(tmp_path, monkeypatch, comma
     answer = rejoinder.Responder.load("my-instant").suggest(["My lamp arrived broken."])
     assert [each.text for each in answer] == [text for text, _ in winners]
     assert [each.score for each in answer] == pytest.approx([float(gain) for _, gain in winners], abs=0.005)
-    assert answer.confidence == pytest.approx(float(re.search(r"`confidence`:.*= (0\.\d+)", example)[1]), abs=0.02)
+    confidence = re.search(r"`confidence`:[^=]*=\s(0\.\d+)", example)[1]
+    assert answer.confidence == pytest.approx(float(confidence), abs=0.02)
 
 
 def value_of(option, arguments):
