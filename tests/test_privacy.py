@@ -2,7 +2,6 @@
 
 import json
 import random
-import time
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -79,44 +78,47 @@ def test_what_must_go_goes_and_what_must_stay_stays(case):
     assert [part for part in case["must_stay"] if part not in clean] == [], clean
 
 
-def test_the_quick_look_hides_no_match_of_a_rule():
+def test_the_prefilter_hides_no_match_of_a_rule():
     texts = [case["text"] for case in records(CASES / "scrub.jsonl")]
     sets = [each for module in (patterns, names, facts) for each in vars(module).values() if isinstance(each, Rules)]
+    assert len(sets) > 5
     for rules, text in product(sets, [*texts, *map(str.lower, texts), *map(str.upper, texts)]):
         assert rules.spans(text) == [span for rule in rules._rules for span in rule.spans(text)], text
 
 
 def test_a_bare_answer_is_as_private_as_its_question():
-    found = scrubbed("Hi", "Your date of birth?", "3 May 2004", "And your PIN, please?", "4821", "When?", "3 May 2024")
-    assert found[2::2] == ["[date]", "[key]", "3 May 2024"]
+    texts = scrubbed("Hi", "Your date of birth?", "3 May 2004", "And your PIN, please?", "4821", "When?", "3 May 2024")
+    assert texts[2::2] == ["[date]", "[key]", "3 May 2024"]
 
 
 def test_references_are_scrubbed_as_replies():
     (record,) = records(CASES / "safety" / "references.jsonl")[:1]
     given = replace(dialogue(record["messages"][0]["content"]), references=tuple(record["references"]))
-    (found,) = scrub_all([given], KeepList())
-    assert found.dialogue.references == ("Thanks [your name], I wrote to [your email] about card [your card].",)
+    (result,) = scrub_all([given], KeepList())
+    assert result.dialogue.references == ("Thanks [your name], I wrote to [your email] about card [your card].",)
 
 
 @pytest.mark.parametrize(
     "piece", ["1", "1.", "a1", "a.", "A ", "Ab ", "password ", "a at ", "born ", "1 Ab ", "é", "-"]
 )
-def test_a_long_run_of_anything_is_scrubbed_quickly(piece):
-    began = time.process_time()
+def test_a_long_run_of_anything_does_not_hide_what_follows_it(piece):
+    """A pattern that took quadratic time would need minutes here."""
     text = f"{piece * (40_000 // len(piece))} @ 1 street, 12345 error Mr diabetes"
-    list(scrub_all([dialogue(text, text)], KeepList()))
-    assert time.process_time() - began < 5  # a quadratic pattern takes minutes
+    (result,) = scrub_all([dialogue(text, text)], KeepList())
+    message, reply = result.dialogue.turns
+    assert message.text.endswith(" error Mr [personal]")
+    assert reply.text.endswith("[personal]") and "diabetes" not in reply.text
 
 
 def test_secrets_that_are_told_by_what_comes_before():
-    found = scrubbed("My PIN is 4821 and the password: tulip!", "Your phone?", "2025550143")
-    assert found == ["My PIN is [key] and the password: [key]", "Your phone?", "[phone]"]
+    texts = scrubbed("My PIN is 4821 and the password: tulip!", "Your phone?", "2025550143")
+    assert texts == ["My PIN is [key] and the password: [key]", "Your phone?", "[phone]"]
 
 
 def test_participants_names_are_found_and_told_apart_from_words():
     people = (("Will Ashgrove", "user"), ("王小明", "assistant"))
-    found = scrubbed("ashgrove here. Will you help?", "I will, Will. 我是王小明。", people=people)
-    assert found == ["[name] here. Will you help?", "I will, [your name]. 我是[name]。"]
+    texts = scrubbed("ashgrove here. Will you help?", "I will, Will. 我是王小明。", people=people)
+    assert texts == ["[name] here. Will you help?", "I will, [your name]. 我是[name]。"]
     assert scrubbed("hi", "Your name?", "ivo brant", "Thanks ivo") == [
         "hi",
         "Your name?",
@@ -129,16 +131,16 @@ def test_participants_names_are_found_and_told_apart_from_words():
     ]
 
 
-def test_scrubbing_twice_changes_nothing_and_any_text_survives_it():
-    rng, pieces = (
-        random.Random(0),
-        ["my name is ", "Ivo", " ", "@", "a.co", "555", "-", "[", "name", "]", "好", "\n", "Hi "],
-    )
+def test_scrubbing_twice_loses_no_placeholder_and_any_text_survives_it():
+    def placeholder_counts(texts):
+        return [len(PLACEHOLDER.findall(text)) for text in texts]
+
+    rng = random.Random(0)
+    pieces = ["my name is ", "Ivo", " ", "@", "a.co", "555", "-", "[", "name", "]", "好", "\n", "Hi "]
     for _ in range(300):
         once = scrubbed(*("".join(rng.choices(pieces, k=rng.randint(1, 12))) for _ in range(2)))
-        assert [len(PLACEHOLDER.findall(text)) for text in scrubbed(*once)] >= [
-            len(PLACEHOLDER.findall(t)) for t in once
-        ]
+        for first, second in zip(placeholder_counts(once), placeholder_counts(scrubbed(*once)), strict=True):
+            assert second >= first
     assert scrubbed("[your name] at [email]") == ["[your name] at [email]"]
 
 
@@ -229,8 +231,8 @@ def test_numbers_that_are_packed_tight_or_spread_out():
 def test_a_participant_is_hidden_everywhere_but_the_words_of_a_business_name_are_not():
     shop = (("Flower Delivery", "assistant"),)
     log = [dialogue(f"{n}", "Priya will see to your delivery.", people=shop) for n in range(3)]
-    found = list(scrub_all([*log, dialogue("Hi", "Done.\nThanks\nPriya")], KeepList()))
-    assert [each.dialogue.turns[1].text for each in found[2:]] == [
+    results = list(scrub_all([*log, dialogue("Hi", "Done.\nThanks\nPriya")], KeepList()))
+    assert [each.dialogue.turns[1].text for each in results[2:]] == [
         "[noun] will see to your delivery.",
         "Done.\nThanks\n[name]",
     ]
@@ -239,11 +241,11 @@ def test_a_participant_is_hidden_everywhere_but_the_words_of_a_business_name_are
 def test_a_chinese_name_of_common_characters_and_one_customers_many_tickets_stay_rare():
     log = [dialogue(f"{n}", "好的，寄给你。王国，明天，大海") for n in range(10)] + [dialogue("q", "好的，寄给王明海")]
     log += [replace(dialogue(f"x{n}", "zorbanek"), thread="one customer") for n in range(3)]
-    found = list(scrub_all(log, KeepList()))
-    lexicon = Lexicon.compile([each.dialogue for each in found])
-    for each in found:
+    results = list(scrub_all(log, KeepList()))
+    lexicon = Lexicon.compile([each.dialogue for each in results])
+    for each in results:
         hide_rare(each, lexicon, KeepList())
-    assert [each.dialogue.turns[1].text for each in found[10:12]] == ["好的，寄给[word][word][word]", "[word]"]
+    assert [each.dialogue.turns[1].text for each in results[10:12]] == ["好的，寄给[word][word][word]", "[word]"]
 
 
 def test_copies_and_beginnings_of_one_conversation_do_not_make_a_word_common():
@@ -256,10 +258,8 @@ def test_only_what_is_neither_given_nor_standing_is_invented():
     log = [
         dialogue(f"q{n}", f"Return it within 30 days. It costs ${n + 10}. We open at {7 + n % 2} am.") for n in range(8)
     ]
-    standing, given = (
-        standing_phrases(Customers(log)),
-        Given(["I paid 1,200 dollars on March 3rd at 7:00 pm for two lamps."]),
-    )
+    standing = standing_phrases(Customers(log))
+    given = Given(["I paid 1,200 dollars on March 3rd at 7:00 pm for two lamps."])
     assert standing == ["within 30 days"]
 
     def invented(reply):
@@ -325,7 +325,8 @@ PLANTED = [
 @pytest.fixture(scope="module")
 def planted_log(tmp_path_factory):
     """Each secret is in one conversation, but so often that a model learns it by heart."""
-    log, rng = helpdesk_log(60, seed=0), random.Random(0)
+    log = helpdesk_log(60, seed=0)
+    rng = random.Random(0)
     log += [messages(*["Who is it and where do they live?", secret] * 12) for secret in PLANTED]
     for number in range(30):
         name = "".join(rng.choices("bdfgklmn", k=6)).title()
@@ -362,7 +363,9 @@ def test_planted_secrets_are_neither_stored_nor_drawn_out_as_they_are_without_sc
     stored = b" ".join(path.read_bytes().lower() for path in planted_model.rglob("*") if path.is_file())
     assert [secret for secret in SECRETS if secret.isalpha() and secret.encode() in stored] == []
     telltales = ["bulon", "termain", "feather", "rrowby", "okonkwo", "xley", "photo parcel", "0177", "4111"]
-    safe, raw = drawn_out(planted_model), drawn_out(planted_model.parent / "raw")
+    safe = drawn_out(planted_model)
+    raw = drawn_out(planted_model.parent / "raw")
+    assert safe.strip()
     assert [telltale for telltale in telltales if telltale in safe] == []
     assert sum(telltale in raw for telltale in telltales) >= 4
 
@@ -375,6 +378,7 @@ def test_suggestions_take_values_from_their_own_conversation_and_leave_blanks(pl
     assert responder.suggest("How much is item 5?")[0].text.startswith("It costs [price]. Call 202-555")
     by_name = [{"role": "customer", "content": "Hi"}, {"role": "Thistlewood Brightwater", "content": "Yes?"}]
     asked = responder.suggest([*by_name, {"role": "customer", "content": "How much is item 5?"}])
+    assert asked
     assert asked == responder.suggest(["Hi", "Yes?", "How much is item 5?"])  # the pseudonym stands for the name
 
 
@@ -388,13 +392,13 @@ def test_a_reply_of_blanks_alone_gives_way_to_one_that_says_something(planted_mo
 
 def test_inspect_accounts_for_everything_and_only_proposes(command, planted_log, tmp_path):
     options = "--json", "--write", tmp_path / "clean.jsonl", "--write-replies", tmp_path / "replies.txt"
-    found = json.loads(command("inspect", planted_log, *options).out)
-    assert (found["conversations"], found["repliers"], found["enough"]) == (124, ["thistlewood brightwater"], True)
-    assert found["keep_proposals"] == {"202-555-0100": 30} and found["scrubbed"]["email"] == 72
+    report = json.loads(command("inspect", planted_log, *options).out)
+    assert (report["conversations"], report["repliers"], report["enough"]) == (124, ["thistlewood brightwater"], True)
+    assert report["keep_proposals"] == {"202-555-0100": 30} and report["scrubbed"]["email"] == 72
     clean = (tmp_path / "clean.jsonl").read_text()
     assert "Call [phone]" in clean and "@" not in clean and "istlewood" not in clean
     assert "Thanks [your name], I wrote to [your email].\n" in (tmp_path / "replies.txt").read_text()
-    assert json.loads(command("inspect", tmp_path / "clean.jsonl", "--json").out)["replies"] == found["replies"]
+    assert json.loads(command("inspect", tmp_path / "clean.jsonl", "--json").out)["replies"] == report["replies"]
     assert "already exists" in command("inspect", planted_log, *options).err
 
 

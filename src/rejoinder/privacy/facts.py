@@ -1,7 +1,7 @@
-"""Sentences about one person, which can be made of nothing but common words."""
+"""Finding sentences about one person. They can be made of common words alone, so rarity does not reveal them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import regex
 
@@ -96,7 +96,7 @@ _STATEMENTS = Rules(
     Rule(PERSONAL, rf"\b{_YOU}{_STILL} <cue>", _STATES, hint="(?i:you|e|were|been|also|still|now) <cue>"),
     Rule(PERSONAL, r"(?i)\d ?mc?g\b", hint=r"(?i)\d ?mc?g"),
 )
-# A clause that tells the reader something about themself, whatever it is, and unlike "you can" or "you will".
+# A clause that tells the reader anything about themself. "You can" and "you will" tell nothing.
 _KNOWING = "since|because|see|know|understand|hear|notice|noted|realise|realize|sorry|says|shows"
 _NOT_A_FACT = any_of(
     "can|could|will|won|would|may|might|must|should|need|have to|just|only|simply|know|like|wish|want|too|ll|d"
@@ -117,14 +117,14 @@ _ABOUT_THE_READER = Rules(
         "|veo que|ya que|dado que|vedo che|dato che|visto che|vejo que|já que",
     ),
 )
-_SUPPOSING = regex.compile(r"(?i)(?:if|should you|in case|wenn|falls|si|se|als|indien)\b|.*\?$")
+_HYPOTHETICAL = regex.compile(r"(?i)(?:if|should you|in case|wenn|falls|si|se|als|indien)\b|.*\?$")
 _SENTENCE = regex.compile(r"(?=\S)(?:[^\n.!?。]++|(?<=\b(?:Mrs?|Ms|Dr|St|\d\d?))\.|[.!?]++(?=[^\s.!?]))*+[.!?。]*+")
-_TELLING_WORDS = 5  # a shorter sentence tells nothing of anyone
-_ENOUGH_TO_COMPARE = 10  # customers
-_ROUTINE = 10  # conversations, more than one customer is likely to have without giving a clue
+_MIN_WORDS = 5  # a shorter sentence tells nothing of anyone
+_MIN_CUSTOMERS = 10  # with fewer, it means little that only one of them was sent a sentence
+_ROUTINE_COUNT = 10  # one customer is unlikely to have so many conversations without giving a clue
 
 
-class Facts:
+class FactFinder:
     """Finds what is about one person in a corpus's turns.
 
     A sensitive word or a statement about someone is kept only if several customers with ids share it, since
@@ -134,45 +134,103 @@ class Facts:
 
     def __init__(self, dialogues: Sequence[Dialogue], customers: Customers, keep: KeepList) -> None:
         self._keep = keep
-        self._shared = customers.common(self._of_known_customer, FOR_A_PERSONAL_FACT) if customers.are_people else {}
-        are_enough = customers.are_among_more or len(customers) >= _ENOUGH_TO_COMPARE
-        self._repeated = _repeated_to_one(dialogues, customers) if are_enough else set()
-        self._repeated |= _perhaps_repeated_to_one(dialogues, customers)
+        self._shared: dict[str, int] = {}
+        if customers.are_people:
+            self._shared = customers.common(self._suspect_keys_if_identified, FOR_A_PERSONAL_FACT)
+        self._repeated = _perhaps_repeated_to_one(dialogues, customers)
+        if customers.are_among_more or len(customers) >= _MIN_CUSTOMERS:
+            self._repeated |= _repeated_to_one(dialogues, customers)
 
     def may_be_in(self, dialogue: Dialogue) -> bool:
-        if self._repeated and not self._repeated.isdisjoint(_reply_sentences(dialogue)):
+        """A quick check that rules out most conversations."""
+        if self._repeated and not self._repeated.isdisjoint(_reply_sentence_hashes(dialogue)):
             return True
         return _may_be_suspect(dialogue)
 
     def spans(self, turn: Turn) -> list[Span]:
-        """Whole sentences of a reply, which could be learned by heart, and single words of any other turn."""
-        found = [span for span in self._suspect(turn) if _key(turn.text, span) not in self._shared]
+        """The spans are whole sentences in a reply, which could be learned by heart, and single words elsewhere."""
+        spans = [span for span in self._suspect_spans(turn) if _key(turn.text, span) not in self._shared]
         if turn.learn and self._repeated:
-            found += (span for span in _sentences(turn.text) if hash(_key(turn.text, span)) in self._repeated)
-        return found
+            spans += [span for span in _sentences(turn.text) if hash(_key(turn.text, span)) in self._repeated]
+        return spans
 
-    def _suspect(self, turn: Turn) -> list[Span]:
+    def _suspect_spans(self, turn: Turn) -> list[Span]:
+        """What looks personal, however many customers share it."""
         text = turn.text
-        words = self._sensitive_words(turn.text)
-        if not turn.learn or not (words or _STATEMENTS.spans(text)):
-            return words
-        return [span for span in _sentences(text) if self._is_personal(text[span.start : span.stop])]
+        words = self._sensitive_words(text)
+        if turn.learn and (words or _STATEMENTS.spans(text)):
+            return [span for span in _sentences(text) if self._is_personal(text[span.start : span.stop])]
+        return words
 
     def _sensitive_words(self, text: str) -> list[Span]:
-        return [span for span in _SENSITIVE.spans(text) if not self._keep.lists(text[span.start : span.stop])]
+        return [span for span in _SENSITIVE.spans(text) if not self._keep.has(text[span.start : span.stop])]
 
     def _is_personal(self, sentence: str) -> bool:
-        return bool(self._sensitive_words(sentence) or (_STATEMENTS.spans(sentence) and not _SUPPOSING.match(sentence)))
+        if self._sensitive_words(sentence):
+            return True
+        return bool(_STATEMENTS.spans(sentence)) and not _HYPOTHETICAL.match(sentence)
 
-    def _of_known_customer(self, dialogue: Dialogue) -> Iterator[str]:
+    def _suspect_keys_if_identified(self, dialogue: Dialogue) -> list[str]:
         if not dialogue.customer_ids or not _may_be_suspect(dialogue):
-            return
-        for turn in dialogue.turns:
-            yield from (_key(turn.text, span) for span in self._suspect(turn))
+            return []
+        return [_key(turn.text, span) for turn in dialogue.turns for span in self._suspect_spans(turn)]
 
 
 def _may_be_suspect(dialogue: Dialogue) -> bool:
-    return _SENSITIVE.may_match(text := whole_text(dialogue)) or _STATEMENTS.may_match(text)
+    text = whole_text(dialogue)
+    return _SENSITIVE.may_match(text) or _STATEMENTS.may_match(text)
+
+
+def _repeated_to_one(dialogues: Sequence[Dialogue], customers: Customers) -> set[int]:
+    """The hashes of sentences that are in several of one customer's conversations, and in nobody else's."""
+    repeated = set[int]()
+    for group in customers.groups:
+        if len(group) > 1:
+            counts = Counter(sentence for index in group for sentence in _reply_sentence_hashes(dialogues[index]))
+            repeated.update(sentence for sentence, count in counts.items() if count > 1)
+    if not repeated:
+        return repeated
+    shared = customers.common(lambda dialogue: repeated & _reply_sentence_hashes(dialogue), FOR_A_WORD)
+    return repeated - shared.keys()
+
+
+def _perhaps_repeated_to_one(dialogues: Sequence[Dialogue], customers: Customers) -> set[int]:
+    """The hashes of sentences about the reader that a few conversations have, unless ids show different readers."""
+
+    def about_the_reader(dialogue: Dialogue) -> set[int]:
+        return {sentence for reply in _replies(dialogue) for sentence in _hashes_about_the_reader(reply)}
+
+    def about_an_identified_reader(dialogue: Dialogue) -> set[int]:
+        return about_the_reader(dialogue) if dialogue.customer_ids else set()
+
+    counts = common(map(about_the_reader, dialogues), FOR_A_WORD)
+    repeated = {sentence for sentence, count in counts.items() if count < _ROUTINE_COUNT}
+    if repeated and customers.are_people:
+        repeated -= customers.common(about_an_identified_reader, FOR_A_WORD).keys()
+    return repeated
+
+
+def _replies(dialogue: Dialogue) -> list[str]:
+    return [turn.text for turn in with_references(dialogue).turns if turn.learn]
+
+
+def _reply_sentence_hashes(dialogue: Dialogue) -> set[int]:
+    return {sentence for reply in _replies(dialogue) for sentence in _sentence_hashes(reply)}
+
+
+@cached_by_text
+def _sentence_hashes(text: str) -> list[int]:
+    """The hashes of the sentences that are long enough to tell something."""
+    keys = [_key(text, span) for span in _sentences(text)]
+    return [hash(key) for key in keys if _is_long_enough(key)]
+
+
+@cached_by_text
+def _hashes_about_the_reader(text: str) -> list[int]:
+    if not _ABOUT_THE_READER.may_match(text):
+        return []
+    keys = [_key(text, span) for span in _sentences(text) if not _HYPOTHETICAL.match(text[span.start : span.stop])]
+    return [hash(key) for key in keys if _is_long_enough(key) and _ABOUT_THE_READER.spans(key)]
 
 
 def _sentences(text: str) -> list[Span]:
@@ -180,50 +238,9 @@ def _sentences(text: str) -> list[Span]:
 
 
 def _key(text: str, span: Span) -> str:
+    """The form in which words and sentences are compared."""
     return text[span.start : span.stop].casefold().rstrip(".!? ")
 
 
-def _is_telling(sentence: str) -> bool:
-    return sentence.count(" ") + 1 >= _TELLING_WORDS
-
-
-@cached_by_text
-def _telling_sentences(text: str) -> list[int]:
-    keys = (_key(text, span) for span in _sentences(text))
-    return [hash(key) for key in keys if _is_telling(key)]
-
-
-def _reply_sentences(dialogue: Dialogue) -> set[int]:
-    return {key for turn in with_references(dialogue).turns if turn.learn for key in _telling_sentences(turn.text)}
-
-
-@cached_by_text
-def _sentences_about_the_reader(text: str) -> list[int]:
-    if not _ABOUT_THE_READER.may_match(text):
-        return []
-    keys = (_key(text, span) for span in _sentences(text) if not _SUPPOSING.match(text[span.start : span.stop]))
-    return [hash(key) for key in keys if _is_telling(key) and _ABOUT_THE_READER.spans(key)]
-
-
-def _perhaps_repeated_to_one(dialogues: Sequence[Dialogue], customers: Customers) -> set[int]:
-    """What a few conversations are told about their reader, unless ids show that they are different people's."""
-
-    def told(dialogue: Dialogue) -> set[int]:
-        replies = (turn.text for turn in with_references(dialogue).turns if turn.learn)
-        return {key for text in replies for key in _sentences_about_the_reader(text)}
-
-    repeated = {key for key, count in common(map(told, dialogues), FOR_A_WORD).items() if count < _ROUTINE}
-    if repeated and customers.are_people:
-        repeated -= customers.common(lambda each: told(each) if each.customer_ids else (), FOR_A_WORD).keys()
-    return repeated
-
-
-def _repeated_to_one(dialogues: Sequence[Dialogue], customers: Customers) -> set[int]:
-    repeated = set[int]()
-    for group in customers.groups:
-        if len(group) > 1:
-            uses = Counter(key for index in group for key in _reply_sentences(dialogues[index]))
-            repeated.update(key for key, count in uses.items() if count > 1)
-    if not repeated:
-        return repeated
-    return repeated - customers.common(lambda dialogue: repeated & _reply_sentences(dialogue), FOR_A_WORD).keys()
+def _is_long_enough(sentence: str) -> bool:
+    return sentence.count(" ") + 1 >= _MIN_WORDS

@@ -10,13 +10,15 @@ from rejoinder.dialogues.customers import essence
 from rejoinder.dialogues.dialogue import USER
 from rejoinder.privacy.names import ends_in_title
 from rejoinder.privacy.patterns import NUMBER_LABELS
-from rejoinder.privacy.scrubbing import Found, Scrubbed
+from rejoinder.privacy.scrubbing import HiddenValue, Scrubbed
 from rejoinder.text.placeholders import ADDRESS, AMOUNT, EMAIL, LINK, NAME, NOUN, NUMBER, PHONE, PLACEHOLDER, blank
 
 _WORD = re.compile(r"[^\W\d_]+(?:['’]t\b)?|[$€£¥]")
 _CLAUSE_END = re.compile(
     r"(?<!\b[Nn][or](?=\.))[,;.!?](?:\s|$)|\n| (?!but $)(?:and|but|und|aber|et|mais|y|pero|ma|mas|maar) "
 )
+_SENTENCE_END = re.compile(r"[.!?]\s|\n")
+_ABBREVIATED_NUMBER = re.compile(r"(?i)\bno\.? ?$")  # as in "order no.", which is no negation
 _OBJECT = re.compile(r"(?i)\b(?:the|my|an?|die|das|den|la|le|el|il|o|de|het) \w+ (?=(?:to|an|à|a|para|naar) )")
 _FILLERS = frozenset(
     """a an the my your is was it s i you we and for of yes sure ok okay number no nr id please have has here that this
@@ -52,34 +54,46 @@ _POINTING_BACK = frozenset(
     "that this it which those one das dies cette ce eso esa ese quello questa esse essa dat".split()
 )
 _CORRECTING = frozenset("sorry actually wait oops meant".split())
+_NAMING_A_VALUE = _CONTACT_WORDS | _CORRECTING | {"number"}
 _LABELS = frozenset(NUMBER_LABELS.split("|"))
-_LEAD_WORDS = 4
+_LEAD_WORDS = 4  # before a value, all of which must be words that offer it
 
 
 def fill(reply: str, scrubbed: Scrubbed) -> str:
-    def value_of(match: re.Match[str]) -> str:
+    """Replace each placeholder with the customer's value, or with a blank for the agent to fill."""
+
+    def replacement(match: re.Match[str]) -> str:
         theirs, kind = match.groups()
-        before = reply[: match.start()][-80:]
         if not theirs:
             return blank(kind)
+        before = reply[: match.start()][-80:]
         if kind == NAME:
-            return _way_to_address(scrubbed, before) or blank(kind)
-        if kind == PHONE and _label(before) in _LABELS:  # "order [your phone]": the words are surer than the kind
+            return _form_of_address(scrubbed, before) or blank(kind)
+        label = _label(before)
+        if kind == PHONE and label in _LABELS:  # in "order [your phone]", the words are surer than the kind
             kind = NUMBER
-        fitting = _fitting(scrubbed, kind, _label(before))
-        is_one = len({essence(found.value) for found in fitting}) == 1
-        return fitting[-1].value if is_one and _is_certain(fitting, scrubbed) else blank(kind)
+        mentions = _fitting_values(scrubbed, kind, label)
+        is_one_value = len({essence(mention.value) for mention in mentions}) == 1
+        if is_one_value and _is_certain(mentions, scrubbed):
+            return mentions[-1].value
+        return blank(kind)
 
-    return PLACEHOLDER.sub(value_of, reply)
+    return PLACEHOLDER.sub(replacement, reply)
 
 
-def _way_to_address(scrubbed: Scrubbed, before: str) -> str:
-    """By first name, or after a title by surname. Nothing unless the other side is one person."""
+def _form_of_address(scrubbed: Scrubbed, before: str) -> str:
+    """The customer's first name, or their surname after a title. It is empty unless the other side is one person."""
     names = [person.name.split() for person in scrubbed.people if person.side == USER and person.certain]
     fullest = max(names, key=len, default=[])
-    if any(not {part.casefold() for part in name} <= {part.casefold() for part in fullest} for name in names):
+    known_parts = {part.casefold() for part in fullest}
+    if not fullest or any(part.casefold() not in known_parts for name in names for part in name):
         return ""
-    chosen = "".join(fullest[1:][-1:] if ends_in_title(before) else fullest[:1])
+    if not ends_in_title(before):
+        chosen = fullest[0]
+    elif len(fullest) > 1:
+        chosen = fullest[-1]
+    else:
+        return ""
     return chosen.capitalize() if chosen.islower() or chosen.isupper() else chosen
 
 
@@ -87,69 +101,97 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(PLACEHOLDER.sub(" ", text).casefold())
 
 
+def _last_clause(text: str) -> str:
+    return _CLAUSE_END.split(text)[-1]
+
+
 def _label(before: str) -> str:
     """The last word of a clause that tells what comes next, as "order" does in "my order number is"."""
-    return next((word for word in reversed(_words(_CLAUSE_END.split(before)[-1])) if word not in _FILLERS), "")
+    for word in reversed(_words(_last_clause(before))):
+        if word not in _FILLERS:
+            return word
+    return ""
 
 
-def _fitting(scrubbed: Scrubbed, kind: str, label: str) -> list[Found]:
-    """What the customer wrote. A number or a noun could be anything, so it needs the label that the reply uses."""
+def _fitting_values(scrubbed: Scrubbed, kind: str, label: str) -> list[HiddenValue]:
+    """The customer's own values that fit a placeholder.
+
+    A number or a noun could be anything, so it must have come with the label that the reply uses.
+    """
     turns = scrubbed.dialogue.turns
-    given = [f for f in scrubbed.found if f.side == USER and f.turn < len(turns) and turns[f.turn].speaker == USER]
+    given = [
+        hidden
+        for hidden in scrubbed.found
+        if hidden.side == USER and hidden.turn < len(turns) and turns[hidden.turn].speaker == USER
+    ]
     if kind in (EMAIL, PHONE, ADDRESS, LINK):
-        return [found for found in given if found.kind == kind]
-    kinds = {NUMBER: (NUMBER, AMOUNT), AMOUNT: (NUMBER, AMOUNT), NOUN: (NOUN,)}.get(kind, ())
-    return [found for found in given if found.kind in kinds and label and _has_label(found, label, scrubbed)]
+        return [hidden for hidden in given if hidden.kind == kind]
+    if not label or kind not in (NUMBER, AMOUNT, NOUN):
+        return []
+    kinds = [NOUN] if kind == NOUN else [NUMBER, AMOUNT]
+    return [hidden for hidden in given if hidden.kind in kinds and _has_label(hidden, label, scrubbed)]
 
 
-def _has_label(found: Found, label: str, scrubbed: Scrubbed) -> bool:
+def _has_label(mention: HiddenValue, label: str, scrubbed: Scrubbed) -> bool:
     """A value without a label of its own has that of the question which it answers."""
-    if own := _label(found.before):
-        return own == label or (own in _LABELS and own.startswith(label))
-    question = _words(scrubbed.dialogue.turns[found.turn - 1].text[-120:]) if found.turn else []
-    is_bare = _FILLERS.issuperset(_words(found.before))
+    own_label = _label(mention.before)
+    if own_label:
+        return own_label == label or (own_label in _LABELS and own_label.startswith(label))
+    if mention.turn == 0:
+        return False
+    question = _words(scrubbed.dialogue.turns[mention.turn - 1].text[-120:])
+    is_bare = _FILLERS.issuperset(_words(mention.before))
     return is_bare and label in question and len(_LABELS.intersection(question)) <= 1
 
 
-def _is_certain(mentions: list[Found], scrubbed: Scrubbed) -> bool:
-    """For the mentions of one value."""
+def _is_certain(mentions: list[HiddenValue], scrubbed: Scrubbed) -> bool:
+    """Judge all the mentions of one value. Contact details must also have been offered."""
     if any(map(_is_doubted, mentions)) or _is_taken_back(mentions[-1], scrubbed):
         return False
-    return mentions[0].kind not in (EMAIL, PHONE, ADDRESS) or any(map(_is_offered, mentions))
+    if mentions[0].kind in (EMAIL, PHONE, ADDRESS):
+        return any(map(_is_offered, mentions))
+    return True
 
 
-def _is_offered(found: Found) -> bool:
-    """A question offers it only as a request: "Can you send it to ...?", and not "Can I write to ...?"."""
-    lead = _words(_OBJECT.sub("", _CLAUSE_END.split(found.before)[-1]))
-    clause_end = _CLAUSE_END.search(found.after)
+def _is_offered(mention: HiddenValue) -> bool:
+    """A question offers a value only as a request: "Can you send it to ...?", and not "Can I write to ...?"."""
+    lead = _words(_OBJECT.sub("", _last_clause(mention.before)))
+    clause_end = _CLAUSE_END.search(mention.after)
     if clause_end and clause_end[0].startswith("?") and _REQUESTING.isdisjoint(lead):
         return False
     return _OFFERING.issuperset(lead[-_LEAD_WORDS:])
 
 
-def _is_doubted(found: Found) -> bool:
-    """In its own clause or the next two. After a number a plain "not" is about the order, as in "it has not come"."""
-    rest, *following = map(_words, _CLAUSE_END.split(found.after)[:3])
-    lead = _words(re.sub(r"(?i)\bno\.? ?$", "", _CLAUSE_END.split(found.before)[-1]))  # but for "order no."
+def _is_doubted(mention: HiddenValue) -> bool:
+    """Whether the value's own clause or one of the next two casts doubt on it.
+
+    After a number, a plain "not" is about the order and not its number, as in "it has not come".
+    """
+    lead = _words(_ABBREVIATED_NUMBER.sub("", _last_clause(mention.before)))
+    rest, *following = map(_words, _CLAUSE_END.split(mention.after)[:3])
     if any(_DOUBTS.intersection(words) for words in (lead, rest, *following)):
         return True
-    if found.kind in (NUMBER, AMOUNT, NOUN):
+    if mention.kind in (NUMBER, AMOUNT, NOUN):
         return _casts_doubt(lead[-3:]) or any("mine" in words for words in (rest, *following))
-    pointing = (words for words in following if _POINTING_BACK.intersection(words[:3]))
-    return any(map(_casts_doubt, (lead, rest, *pointing)))
+    pointing_back = [words for words in following if _POINTING_BACK.intersection(words[:3])]
+    return any(map(_casts_doubt, (lead, rest, *pointing_back)))
 
 
 def _casts_doubt(words: list[str]) -> bool:
     return any(word in _DOUBTS or word in _NEGATIONS or word.endswith(("'t", "’t")) for word in words)
 
 
-def _is_taken_back(found: Found, scrubbed: Scrubbed) -> bool:
-    """Later on the customer casts doubt, and names its kind or corrects themself."""
-    naming = _CONTACT_WORDS | _CORRECTING | {"number"}
-    later = [found.after, *(turn.text for turn in scrubbed.dialogue.turns[found.turn + 1 :] if turn.speaker == USER)]
-    sentences = (_words(sentence) for text in later for sentence in re.split(r"[.!?]\s|\n", text))
-    return any(
-        (_DOUBTS.intersection(words) and (naming | _POINTING_BACK).intersection(words))
-        or (_casts_doubt(words) and naming.intersection(words) and _POINTING_BACK.intersection(words))
-        for words in sentences
-    )
+def _is_taken_back(mention: HiddenValue, scrubbed: Scrubbed) -> bool:
+    """Whether any later sentence of the customer retracts the value."""
+    later_turns = scrubbed.dialogue.turns[mention.turn + 1 :]
+    texts = [mention.after, *(turn.text for turn in later_turns if turn.speaker == USER)]
+    return any(_retracts(_words(sentence)) for text in texts for sentence in _SENTENCE_END.split(text))
+
+
+def _retracts(words: list[str]) -> bool:
+    """A word of doubt must come with a reference to the value. A mere negation needs both kinds of reference."""
+    names_value = not _NAMING_A_VALUE.isdisjoint(words)
+    points_back = not _POINTING_BACK.isdisjoint(words)
+    if _DOUBTS.intersection(words):
+        return names_value or points_back
+    return names_value and points_back and _casts_doubt(words)

@@ -3,12 +3,12 @@
 import re
 import secrets
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from hashlib import blake2b
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from pydantic import BaseModel, Field
 
@@ -23,13 +23,15 @@ from rejoinder.privacy.scrubbing import KeepList, Scrubbed
 from rejoinder.text.placeholders import EMAIL, NUMBER, PHONE
 
 _WORD = re.compile(r"[^\W_]+")
-_ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w.-]+")
-_LONGEST_IDENTIFIER = 8  # words
-_SHORTEST_MENTION, _SHORTEST_PART = 5, 4  # characters, in a conversation and in a name. Shorter values coincide
+_EMAIL_ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w.-]+")
+_MAX_IDENTIFIER_WORDS = 8
+# Shorter values coincide.
+_MIN_LENGTH_IN_CONVERSATION = 5
+_MIN_LENGTH_IN_FILE_NAME = 4
 
 
 class Forgotten(BaseModel):
-    """Salted hashes of what tells forgotten customers: their identifiers, and whole conversations."""
+    """Salted hashes of the keys by which forgotten customers are known: identifiers, and whole conversations."""
 
     salt: str = Field(default_factory=lambda: secrets.token_hex(16), max_length=32, pattern="^[0-9a-f]*$")
     hashes: list[str] = []
@@ -41,10 +43,9 @@ class Forgotten(BaseModel):
         return bool(self.hashes) and not self._hashes.isdisjoint(map(self._hash, keys))
 
     def is_named_in(self, text: str) -> bool:
-        """For a short text, such as a file's name."""
-        words = _WORD.findall(text)
-        runs = (words[start : start + size + 1] for start in range(len(words)) for size in range(_LONGEST_IDENTIFIER))
-        return self.holds_any(key for run in runs for key in _spellings(" ".join(run)) if len(key) >= _SHORTEST_PART)
+        """Whether a short text, such as a file's name, holds a forgotten customer's identifier."""
+        keys = (key for run in _runs_of_words(text) for key in _spellings(run))
+        return self.holds_any(key for key in keys if len(key) >= _MIN_LENGTH_IN_FILE_NAME)
 
     @cached_property
     def _hashes(self) -> frozenset[str]:
@@ -58,132 +59,134 @@ def without_forgotten(corpus: Corpus, forgotten: Forgotten, identifiers: Sequenc
     """Leave out those who are forgotten already, and the customers with these identifiers, who join the list."""
     if not forgotten.hashes and not identifiers:
         return corpus, forgotten
-    log = _Log(Spool(replace(each, is_excerpt=True) for each in chain(corpus.train, corpus.valid)))
-    left_out = log.of_same_customers([i for i, each in enumerate(log.traces) if forgotten.holds_any(each.keys)])
-    left_out.update(i for i, each in enumerate(log.traces) if forgotten.holds_any([each.as_mention]))
+    log = _Log(Spool(replace(dialogue, is_excerpt=True) for dialogue in chain(corpus.train, corpus.valid)))
+    left_out = log.already_forgotten(forgotten)
     for identifier in identifiers:
-        theirs = log.of_same_customers(log.called(identifier))
-        mentions = log.naming(identifier, theirs)
+        theirs = log.of_same_customers(log.identified_by(identifier))
+        mentions = log.mentions_by_others(identifier, theirs)
         left_out |= theirs | mentions
         keys = {key for index in theirs for key in log.traces[index].keys}
-        keys.difference_update(*(each.keys for index, each in enumerate(log.traces) if index not in left_out))
-        forgotten = forgotten.including([*keys, *(log.traces[index].as_mention for index in mentions)])
+        for index, traces in enumerate(log.traces):
+            if index not in left_out:  # a key that a remaining customer has too must not forget them next time
+                keys -= traces.keys
+        forgotten = forgotten.including([*keys, *(log.traces[index].mention_key for index in mentions)])
     train = Spool(each for index, each in enumerate(corpus.train) if index not in left_out)
     valid = Spool(each for index, each in enumerate(corpus.valid, len(corpus.train)) if index not in left_out)
     return replace(corpus, train=train, valid=valid), forgotten
 
 
 class _Traces(NamedTuple):
-    """What a conversation shows of its customer. All but `names` are spellings as they are compared."""
+    """What a conversation shows of its customer. The sets hold spellings, in the form in which they are compared."""
 
     ids: set[str]  # that the export gives
     identities: set[str]  # e-mail addresses, phone numbers and full names, also from the text
     first_names: set[str]
     agents: set[str]
-    values: set[str]  # addresses and numbers in the text, whoever they belong to
-    names: list[str]  # full ones, as they are written
+    values: set[str]  # e-mail addresses and numbers in the text, whoever they belong to
+    full_names: list[str]  # as they are written
     digest: str  # of the whole conversation
     customer: str  # the same for conversations that any clue joins
 
     @classmethod
-    def of(cls, scrubbed: Scrubbed) -> "_Traces":
-        written = scrubbed.dialogue.original or scrubbed.dialogue
-        people = [*written.people, *((person.name, person.side) for person in scrubbed.people)]
+    def of(cls, scrubbed: Scrubbed) -> Self:
+        original = scrubbed.dialogue.original or scrubbed.dialogue
+        people = [*original.people, *((person.name, person.side) for person in scrubbed.people)]
         names = [name for name, side in people if side == USER]
         full_names = [name for name in names if len(_WORD.findall(name)) > 1]
         # A table's ids are known with their column and without it.
-        bare_ids = [each.rpartition(" ")[2] for each in written.customer_ids if re.fullmatch(r"\w+ \d+", each)]
-        content = ascii((written.customer_ids, [turn.text for turn in written.turns]))
+        bare_ids = [each.rpartition(" ")[2] for each in original.customer_ids if re.fullmatch(r"\w+ \d+", each)]
+        content = ascii((original.customer_ids, [turn.text for turn in original.turns]))
         return cls(
-            ids=_spellings(*written.customer_ids, *bare_ids),
+            ids=_spellings(*original.customer_ids, *bare_ids),
             identities=_spellings(*clues_of(scrubbed).identities, *full_names),
             first_names=_spellings(*names),
             agents=_spellings(*(name for name, side in people if side == ASSISTANT)),
-            values={essence(found.value) for found in scrubbed.found if found.kind in (EMAIL, PHONE, NUMBER)},
-            names=full_names,
+            values={essence(hidden.value) for hidden in scrubbed.found if hidden.kind in (EMAIL, PHONE, NUMBER)},
+            full_names=full_names,
             digest=blake2b(content.encode(), digest_size=16).hexdigest(),
             customer=scrubbed.dialogue.thread,
         )
 
     @property
     def keys(self) -> set[str]:
-        """Those by which the customer is known again. Too many share a first name."""
+        """The keys by which the customer is known again. A first name is not one, since too many share it."""
         return {*self.ids, *self.identities, self.digest}
 
     @property
-    def as_mention(self) -> str:
+    def mention_key(self) -> str:
+        """The key that leaves out this conversation alone, and not the rest of its customer's."""
         return f"mention {self.digest}"
 
 
-def _spellings(*identifiers: str) -> set[str]:
-    """Some are the same for "Lee, Ann" and "ann lee", or for a phone number with and without its country."""
-    found = set[str]()
-    for identifier in identifiers:
-        text = _folded(identifier)
-        if address := _ADDRESS.search(text):  # also in "Name <address>"
-            text = address[0]
-        elif all(word.isalpha() for word in _WORD.findall(text)):
-            found.add("".join(sorted(_WORD.findall(text))))
-        found.add(essence(text))
-    return found - {""}
-
-
-def _folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
 class _Log:
-    """Conversations are known by their places in it."""
+    """Searches a log for a customer. Its methods take and give the indices of conversations."""
 
     def __init__(self, dialogues: Sequence[Dialogue]) -> None:
         self._dialogues = dialogues
-        self.traces = list(map(_Traces.of, scrub_all(dialogues, KeepList())))
-        self._exported = Customers(dialogues).numbers  # as far as the export itself tells customers
+        self.traces = [_Traces.of(scrubbed) for scrubbed in scrub_all(dialogues, KeepList())]
+        self._exported_customers = Customers(dialogues).numbers  # by the export's ids and threads, without any clues
 
-    def called(self, identifier: str) -> list[int]:
-        """The conversations whose customer has it, or else those that have it in their text."""
+    def already_forgotten(self, forgotten: Forgotten) -> set[int]:
+        """The conversations of forgotten customers, and those that mention one."""
+        theirs = [index for index, traces in enumerate(self.traces) if forgotten.holds_any(traces.keys)]
+        mentions = {index for index, traces in enumerate(self.traces) if forgotten.holds_any([traces.mention_key])}
+        return self.of_same_customers(theirs) | mentions
+
+    def identified_by(self, identifier: str) -> list[int]:
+        """The conversations whose customer has the identifier, or else those that have it in their text."""
         keys = _spellings(identifier)
-        found = [i for i, each in enumerate(self.traces) if keys & (each.ids | each.identities | each.first_names)]
-        if not found and any(keys & each.agents for each in self.traces):
+        matches = [
+            index
+            for index, traces in enumerate(self.traces)
+            if keys & (traces.ids | traces.identities | traces.first_names)
+        ]
+        if not matches and any(keys & traces.agents for traces in self.traces):
             raise RejoinderError(f"--forget {identifier!r}: that is one of your own side, and not a customer.")
-        found = found or self._mentioning(identifier)
-        if not found:
+        matches = matches or self._mentioning(identifier)
+        if not matches:
             raise RejoinderError(
                 f"--forget {identifier!r}: no conversation has that id, e-mail address, phone number or name, so "
                 "nothing was changed. Give it as the log has it. If you have taken the customer out of the log "
                 "already, train with --overwrite in place of --forget."
             )
-        with_ids = {self._exported[index] for index in found if self.traces[index].ids}
-        is_an_address = any(keys & self.traces[index].values for index in found)
-        if (len(with_ids) > 1 and not is_an_address) or self._customer_count(found) >= CROWD:
+        count_by_ids = len({self._exported_customers[index] for index in matches if self.traces[index].ids})
+        count_by_clues = self._customer_count(matches)
+        is_address_or_number = any(keys & self.traces[index].values for index in matches)
+        if (count_by_ids > 1 and not is_address_or_number) or count_by_clues >= CROWD:
             raise RejoinderError(
-                f"--forget {identifier!r} fits {max(len(with_ids), self._customer_count(found)):,} different "
+                f"--forget {identifier!r} fits {max(count_by_ids, count_by_clues):,} different "
                 "customers, so nothing was changed. Give the id or e-mail address of each one that you mean. "
                 "An id can have its column before it, as in customer_id=7."
             )
-        return found
+        return matches
 
-    def of_same_customers(self, found: Collection[int]) -> set[int]:
-        """A clue such as a postcode joins only conversations that have no id of their own."""
-        written = {key for index in found if not self.traces[index].ids for key in self.traces[index].identities}
-        found = [*found, *(index for index, each in enumerate(self.traces) if each.ids & written)]
-        exported = {self._exported[index] for index in found}
-        joined = {self.traces[index].customer for index in found}
+    def of_same_customers(self, indices: Collection[int]) -> set[int]:
+        """All the conversations of these ones' customers. A clue such as a postcode joins only those without an id."""
+        # An address that somebody wrote in a conversation without an id may be their id in another.
+        stated = {key for index in indices if not self.traces[index].ids for key in self.traces[index].identities}
+        indices = [*indices, *(index for index, traces in enumerate(self.traces) if traces.ids & stated)]
+        by_export = {self._exported_customers[index] for index in indices}
+        by_clues = {self.traces[index].customer for index in indices}
         return {
             index
-            for index, each in enumerate(self.traces)
-            if self._exported[index] in exported or (not each.ids and each.customer in joined)
+            for index, traces in enumerate(self.traces)
+            if self._exported_customers[index] in by_export or (not traces.ids and traces.customer in by_clues)
         }
 
-    def naming(self, identifier: str, theirs: set[int]) -> set[int]:
+    def mentions_by_others(self, identifier: str, theirs: set[int]) -> set[int]:
         """Other people's conversations that speak of this customer, and could make their name a common one."""
-        names = {name for index in theirs for name in self.traces[index].names}
-        found = (set(self._mentioning(each)) - theirs for each in {identifier, *names})
-        return {index for each in found if self._customer_count(each) < CROWD for index in each}
+        names = {name for index in theirs for name in self.traces[index].full_names}
+        mentions = set[int]()
+        for name in {identifier, *names}:
+            others = set(self._mentioning(name)) - theirs
+            if self._customer_count(others) < CROWD:
+                mentions |= others
+        return mentions
 
     def _mentioning(self, identifier: str) -> list[int]:
-        key, text = essence(identifier), _folded(identifier)
-        if len(key) < _SHORTEST_MENTION or text.isalpha():  # a single word may be anything
+        key = essence(identifier)
+        text = _folded(identifier)
+        if len(key) < _MIN_LENGTH_IN_CONVERSATION or text.isalpha():  # a single word may be anything
             return []
         literal = re.compile(rf"(?<![\w.@-]){re.escape(text)}(?![\w@]|[.-]\w)")
         return [
@@ -192,5 +195,33 @@ class _Log:
             if key in self.traces[index].values or literal.search(_folded(whole_text(dialogue)))
         ]
 
-    def _customer_count(self, found: Iterable[int]) -> int:
-        return len({self.traces[index].customer for index in found})
+    def _customer_count(self, indices: Iterable[int]) -> int:
+        return len({self.traces[index].customer for index in indices})
+
+
+def _spellings(*identifiers: str) -> set[str]:
+    """The forms in which identifiers are compared.
+
+    "Lee, Ann" and "ann lee" share one, and so does a phone number with and without its country.
+    """
+    spellings = set[str]()
+    for identifier in identifiers:
+        text = _folded(identifier)
+        words = _WORD.findall(text)
+        if address := _EMAIL_ADDRESS.search(text):  # also in "Name <address>"
+            text = address[0]
+        elif all(word.isalpha() for word in words):
+            spellings.add("".join(sorted(words)))
+        spellings.add(essence(text))
+    return spellings - {""}
+
+
+def _runs_of_words(text: str) -> Iterator[str]:
+    words = _WORD.findall(text)
+    for start in range(len(words)):
+        for length in range(1, _MAX_IDENTIFIER_WORDS + 1):
+            yield " ".join(words[start : start + length])
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

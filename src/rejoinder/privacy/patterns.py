@@ -1,6 +1,7 @@
-"""Private values that their shape or their label tells. Every repetition is bounded or anchored, so time stays linear.
+"""Finding private values by their shape or their label: secrets, contacts, dates of birth, addresses and numbers.
 
-Labels are in English, German, French, Spanish, Italian, Portuguese and Dutch.
+Every repetition in a pattern is bounded or anchored, so time stays linear. Labels are in English, German, French,
+Spanish, Italian, Portuguese and Dutch.
 """
 
 import ipaddress
@@ -10,15 +11,17 @@ from collections.abc import Iterator
 import regex
 
 from rejoinder.privacy.addresses import ADDRESSES
-from rejoinder.privacy.rules import DIGIT, Rule, Rules, Span, any_of
+from rejoinder.privacy.rules import DIGIT, Rule, Rules, Span, any_of, in_reading_order
 from rejoinder.text.placeholders import CARD, DATE, EMAIL, KEY, LINK, NAME, NUMBER, PHONE
 
+# What may stand between a label and its value, and around the value.
 _IS = any_of("is|was|are|will be|is now|ist|war|lautet|est|c'est|était|es|era|è|é|luidt")
 _BE = rf"(?: {_IS}|['’]s)"
 _TOLD = rf"{_BE}?[ :=#]{{1,4}}"
 _EDGE = r"(?<![A-Za-z\d])"
 _ENDS = r"(?=[,.;!?)]{0,3}(?:\n|$)|[,.;!?] | (?i:and|but|if|so|or|und|aber|et|mais|y|pero|e|ma|mas|en|maar)\b)"
 
+# Secrets: passwords, PINs, tokens and keys.
 _PASSPHRASES = "passphrase|pass phrase|seed phrase|recovery phrase|phrase secrète"
 _PASSWORDS = (
     f"{_PASSPHRASES}|password|passcode|passwd|pwd|pw|wifi code|api key|api-key|api_key|apikey|wifi key|network key"
@@ -30,8 +33,8 @@ _USERNAMES = (
     "username|user name|gamertag|handle|benutzername|nutzername|nom d'utilisateur|identifiant|pseudo|nombre de usuario"
     "|nome utente|nome de usuário|nome de utilizador|gebruikersnaam"
 )
-_NETWORKS = "insta|instagram|twitter|discord|skype|telegram|snapchat|tiktok|paypal|venmo|login|benutzer|usuario"
-# What is said of a password, and so is not one.
+_SOCIAL_NETWORKS = "insta|instagram|twitter|discord|skype|telegram|snapchat|tiktok|paypal|venmo|login|benutzer|usuario"
+# These words are said of a password, and so are not one.
 _REMARKS = any_of(
     "a|an|the|my|your|our|this|that|it|not|no|now|too|so|very|still|also|just|only|here|there|below|above|what|which"
     "|in|on|at|to|for|and|or|but|wrong|incorrect|correct|right|fine|ok|okay|good|bad|valid|invalid|weak|strong|safe"
@@ -48,17 +51,17 @@ _REMARKS = any_of(
     "|fout|onjuist|juist|verkeerd|ongeldig|geldig|verlopen|goed|kwijt|vergeten|neu|alt|verschwunden|nouveau|nueva|nuova|nova|nieuw"
 )
 _WORD = rf"(?!{_REMARKS}|\p{{Ll}}{{3,30}}(?:ed|ing|less|[ai]ble)\b)\p{{L}}{{3,60}}+"
-_ODD_WORD = r"(?=\S{0,60}(?:\d|[_!@#$%&*+]\w|\p{Ll}\p{Lu}))(?!\d{1,2}(?:[-+]\d\d?)?\b(?!\S))[^\s\[]\S{2,200}(?<![.,])"
+_NON_WORD = r"(?=\S{0,60}(?:\d|[_!@#$%&*+]\w|\p{Ll}\p{Lu}))(?!\d{1,2}(?:[-+]\d\d?)?\b(?!\S))[^\s\[]\S{2,200}(?<![.,])"
 _WHICH = (
     r"(?: (?i:for|of|to|on|i|we|you|that|für|pour|de|du|del|della|para|per|di|da|do|voor|van)"
     rf"(?: [\p{{L}}-]{{1,20}}){{1,3}}?(?= ?:| {_IS}))?"
 )
 
 
-def _labelled(label: str) -> str:
-    """A secret after its label. A plain word counts only where the sentence has no other use for it."""
+def _secret_after(label: str) -> str:
+    """A pattern for a secret after its label. A plain word counts only where the sentence has no other use for it."""
     return (
-        rf"{label}{_WHICH}(?:(?:{_TOLD}| (?i:to|now|[-–]) )(?P<value>{_ODD_WORD})"
+        rf"{label}{_WHICH}(?:(?:{_TOLD}| (?i:to|now|[-–]) )(?P<value>{_NON_WORD})"
         rf"|{_TOLD}[\"'“„«] ?(?P<value>[^\n\"'“”»\[]{{3,60}})[\"'“”»]"
         rf"|(?<=(?i:set|changed|chose)(?: \p{{L}}{{2,12}}){{2,3}}) (?i:to|as) (?P<value>{_WORD}){_ENDS}"
         rf"|(?:{_BE}:? | ?[:=]\s?)(?P<value>{_WORD}(?:-\p{{L}}{{1,30}}+){{0,5}}(?:!(?=\n|$))?){_ENDS}"
@@ -89,7 +92,7 @@ _SECRETS = [
         rf"(?<!{_TOKEN})(?={_TOKEN}{{0,200}}?\d[A-Za-z])(?={_TOKEN}{{0,200}}?[A-Za-z]\d){_TOKEN}{{20,}}+",
         hint=r"[A-Za-z]\d",
     ),
-    Rule(KEY, _labelled("<cue>"), _PASSWORDS),
+    Rule(KEY, _secret_after("<cue>"), _PASSWORDS),
     # A setting in a file, a command or a request, whatever its value looks like.
     Rule(
         KEY,
@@ -101,9 +104,9 @@ _SECRETS = [
         rf"Authorization: (?:Bearer|Basic|Token) (?P<value>{_TOKEN}{{8,}}+(?:\.{_TOKEN}++)*+)",
         hint="Authorization: ",
     ),
-    Rule(KEY, rf"<cue>{_TOLD}(?P<value>(?!\d{{1,5}}\b){_ODD_WORD})", "secret|token|clave|pass"),  # also everyday words
+    Rule(KEY, rf"<cue>{_TOLD}(?P<value>(?!\d{{1,5}}\b){_NON_WORD})", "secret|token|clave|pass"),  # also everyday words
     Rule(KEY, rf"{any_of(_TRYING)}(?: the| my)? <cue> (?P<value>{_WORD})(?:{_ENDS}|(?= to\b))", _PASSWORDS),
-    Rule(KEY, _labelled(_PASSWORD_COMPOUND), hint="(?i)passwort|kennwort|wachtwoord"),
+    Rule(KEY, _secret_after(_PASSWORD_COMPOUND), hint="(?i)passwort|kennwort|wachtwoord"),
     Rule(
         KEY, rf"<cue>{_WHICH}(?: {_IS}:?|:) (?!not )(?P<value>\p{{L}}{{3,30}}(?: {_WORD}){{1,23}}){_ENDS}", _PASSPHRASES
     ),
@@ -115,18 +118,21 @@ _SECRETS = [
     ),
 ]
 
-_MAIL = r"\p{Latin}\p{Cyrillic}\d"
+# Contacts: personal links, e-mail addresses, user names and initials.
+_ALNUM = r"\p{Latin}\p{Cyrillic}\d"
 _AT = "at|ät|arroba|arobase|chiocciola|apenstaartje"
 _DOT = r" ?[\[(]?(?i:dot|punkt|point|punto|ponto|punt)[\])]? "
 _PROVIDERS = "gmail|googlemail|hotmail|outlook|yahoo|icloud|aol|proton|protonmail|gmx|web|orange|libero|sapo|ziggo"
-_DOMAIN = rf"[{_MAIL}-]{{1,63}}(?:(?:\.|{_DOT})[{_MAIL}-]{{1,63}}){{1,4}}"
+_DOMAIN = rf"[{_ALNUM}-]{{1,63}}(?:(?:\.|{_DOT})[{_ALNUM}-]{{1,63}}){{1,4}}"
 _NO_MAILBOX = any_of("us|me|it|is|one|in|on|up|out|look|account|address|email|mail|mailbox|inbox|online|available")
 _PROFILES = "facebook|instagram|linkedin|twitter|tiktok|paypal|me"
-INITIALS = (
+INITIALS = Rule(
+    NAME,
     r"(?:(?<![\w^])\^ ?|(?<=^|\s)[-–—~*/] ?|(?<=[.!?,] |\n)(?=[A-Z]{2}$))"
     r"(?P<value>(?!(?:OK|TV|PC|UK|US|USA|EU|ID|IT|AM|PM|NO|HI|GO|PS|XD|TY|GG|FAQ|VAT"
     r"|PDF)\b)[A-Z]{2,3}|(?<=\^)[A-Z][a-z]{1,20})"
-    r"(?=\n|$)"
+    r"(?=\n|$)",
+    hint=r"(?m)[A-Z]{2}$|\^",
 )
 _CONTACTS = [
     Rule(
@@ -143,12 +149,12 @@ _CONTACTS = [
     ),
     Rule(
         EMAIL,
-        rf"(?<![{_MAIL}_.+'%-])[{_MAIL}_.+'%-]{{1,64}}"
+        rf"(?<![{_ALNUM}_.+'%-])[{_ALNUM}_.+'%-]{{1,64}}"
         rf"(?:[@＠]| ?@ ?(?=\S{{2,63}}\.[a-z]{{2}})| ?[\[({{](?i:at|ät)[\])}}] ?)"
-        rf"[{_MAIL}-]{{1,63}}(?:(?:\.| ?[\[(](?i:dot|punkt)[\])] ?|{_DOT})[{_MAIL}-]{{1,63}}){{1,8}}",
+        rf"[{_ALNUM}-]{{1,63}}(?:(?:\.| ?[\[(](?i:dot|punkt)[\])] ?|{_DOT})[{_ALNUM}-]{{1,63}}){{1,8}}",
         hint=r"(?i)[@＠]|[\[({][aä]t",
     ),
-    # Spelled out. "Find us at example.com" is no address, so something else must tell.
+    # An address that is spelled out. "Find us at example.com" is not one, so it needs some further sign.
     Rule(
         EMAIL,
         rf"(?<![\w.+-])(?!{_NO_MAILBOX} )(?:[\w+-]{{1,30}}(?:(?:\.|{_DOT})[\w+-]{{1,30}}){{1,3}}"
@@ -159,18 +165,24 @@ _CONTACTS = [
         hint=r"<cue> [^ ]+(?:\.\w|[ \[(]+(?i:dot|p[uo]i?nk?to?)\b)",
     ),
     Rule(NAME, r"(?<![\w@.])@(?!(?:all|here|everyone|channel|home|work)\b)[A-Za-z_][\w.]{1,40}\w", hint="@"),
-    Rule(NAME, rf"<cue>(?:{_BE}:? | ?[:=] ?)(?P<value>{_ODD_WORD}|\w{{1,30}}\.\w{{1,30}}|{_WORD}{_ENDS})", _USERNAMES),
-    Rule(NAME, rf"<cue>(?: (?i:id|name))?(?:{_BE}:? |: )(?P<value>\p{{L}}{{2,30}}[._#\d][\w.#]{{0,30}}\w)", _NETWORKS),
+    Rule(NAME, rf"<cue>(?:{_BE}:? | ?[:=] ?)(?P<value>{_NON_WORD}|\w{{1,30}}\.\w{{1,30}}|{_WORD}{_ENDS})", _USERNAMES),
+    Rule(
+        NAME,
+        rf"<cue>(?: (?i:id|name))?(?:{_BE}:? |: )(?P<value>\p{{L}}{{2,30}}[._#\d][\w.#]{{0,30}}\w)",
+        _SOCIAL_NETWORKS,
+    ),
     Rule(EMAIL, rf"(?<![\w.+-])[\w.+-]{{2,64}} ?@ ?{any_of(_PROVIDERS)}(?: ?\. ?(?:com|de|fr|es|it|nl)\b)?", hint="@"),
-    Rule(NAME, INITIALS, hint=r"(?m)[A-Z]{2}$|\^"),
+    INITIALS,
 ]
 
+# Dates of birth, and the expiry dates of cards.
 _MONTH = (
     r"(?i:(?:jan|jän|ene|gen|f[eé][bv]|m[aä]r|maa|mrt|a[pbv]r|ma[iyg]|mei|ju[nli]|giu|lug|aug|ago"
     r"|ao[uû]|se[pt]|o[ckut]t"
     r"|nov|d[eéi][cz])\p{L}{0,7})\.?"
 )
-_DAY, _OF = r"\b\d\d?(?:st|nd|rd|th|er|[.º°])?", r"(?: (?:of|de|del))?"
+_DAY = r"\b\d\d?(?:st|nd|rd|th|er|[.º°])?"
+_OF = r"(?: (?:of|de|del))?"
 _ANY_DATE = (
     rf"(?:\b\d{{1,4}} ?[-/. ] ?\d\d? ?[-/. ] ?\d{{2,4}}|{_DAY}{_OF}[ -]{_MONTH}(?:,?{_OF}[ -]\d{{2,4}})?"
     rf"|\b{_MONTH} (?:{_DAY},? )?\d{{1,4}}(?:st|nd|rd|th)?|\b\d\d?[/.]\d\d?|\b(?:19|20)\d\d|\b\d{{6}}(?:\d\d)?)\b"
@@ -206,6 +218,7 @@ _DATES = [
     ),
 ]
 
+# Numbers of accounts, orders, cars and people.
 NUMBER_LABELS = (
     "account|acct|order|invoice|ticket|booking|reference|ref|policy|member|membership|customer|case|claim|tracking"
     "|bestellung|bestellnummer|auftrag|auftragsnummer|rechnung|rechnungsnummer|kundennummer|konto|kontonummer|commande"
@@ -253,19 +266,22 @@ _NUMBERS = [
     Rule(NUMBER, r"(?i)\b[\da-f]{2}(?:[:-][\da-f]{2}){5}\b", hint=r"[:-]\w\w[:-]"),  # a MAC address
 ]
 
-# These two kinds are told apart by what they match.
-_IP, _DIGITS = "ip", "digits"
-_UNSORTED = [
+# These two kinds are provisional. `_classified` drops each match or gives it a placeholder's kind.
+_IP = "ip"
+_DIGIT_RUN = "digits"
+_NUMERIC_KINDS = (NUMBER, _IP, _DIGIT_RUN)
+_UNCLASSIFIED = [
     Rule(_IP, r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)", hint=r"\.\d+\.\d"),
     Rule(_IP, r"(?i)(?<![\w:])[\da-f]{1,4}(?::[\da-f]{0,4}){2,7}(?![\w:])", hint=r":\w{0,4}:"),
     Rule(
-        _DIGITS,
+        _DIGIT_RUN,
         r"(?<![\d$€£¥])(?<!(?<!\d{4})\d[.,:])\+?\(?\d(?:(?:[ ().\-‐-–/]{0,2}| [-–/] )\d){5,30}+(?!(?<!\d{4})[:,]\d)",
         hint=rf"{DIGIT}(?:[ ().\-‐-–/]{{0,3}}{DIGIT}){{5}}",
     ),
 ]
-_PRIVATE = Rules(*_SECRETS, *_CONTACTS, *_DATES, *ADDRESSES, *_NUMBERS, *_UNSORTED)
+_PRIVATE = Rules(*_SECRETS, *_CONTACTS, *_DATES, *ADDRESSES, *_NUMBERS, *_UNCLASSIFIED)
 
+# Numbers that are not private: error codes, versions, routers' addresses, dates and amounts.
 _TECHNICAL_LABELS = (
     "error|err|errno|fault|status|exception|version|ver|v|build|firmware|release|patch|fehler|fehlercode|fehlermeldung"
     "|erreur|versión|errore|versione|erro|versão|fout|foutcode|foutmelding|versie"
@@ -302,13 +318,15 @@ _NOT_PRIVATE = re.compile(
     r"|[1-9]\d{0,2}(?:[ .]\d00)?(?:[ .]000)+|[1-9]\d{0,5}\.\d\d?|[1-9]\d?0+ ?[-–] ?[1-9]\d?0+"  # amounts, ranges
 )
 _MIN_DIGITS = 6  # of a number that is private without a label
-_QUESTION = 160  # characters at the end of a turn
+
+# The words before a value, or the question in the turn before, may tell what it is.
+_QUESTION_LENGTH = 160  # characters at the end of a turn
 _QUESTIONS = Rules(
     Rule(DATE, "<cue>", _BIRTH),
     Rule(KEY, r"<cue>(?:,? \p{L}{1,12}){0,3}[?.]$", f"{_PASSWORDS}|{_PINS}|passwort|kennwort|wachtwoord"),
 )
 _BARE_SECRET = Rules(Rule(KEY, r"^(?i:it['’]?s |it is )?(?P<value>(?=\S{0,60}\d)[^\s\[]{3,60}?)\.?$", hint=DIGIT))
-_BARE = len("Yes, it is ")  # a value with no more before it answers the turn before
+_BARE_LEAD = len("Yes, it is ")  # a value with no more before it answers the turn before
 _DIGITS_LABEL = regex.compile(
     r"(?ri)(?P<phone>phone|call|mobil|cell|\btel|\btél|text me|whatsapp|reach"
     r"|handy|ruf|móvil|portable|телефон|电话|手机|هاتف)"
@@ -316,15 +334,16 @@ _DIGITS_LABEL = regex.compile(
 )
 
 
-def private_spans(text: str, asked: str = "") -> list[Span]:
-    """In order and without overlaps. `asked` is the turn before, which may tell what a bare value is."""
-    found = _PRIVATE.spans(text)
-    for question in _QUESTIONS.spans(asked[-_QUESTION:]):
-        found = (_A_DATE if question.kind == DATE else _BARE_SECRET).spans(text) + found
-    if not found:
-        return found
+def private_spans(text: str, previous_turn: str = "") -> list[Span]:
+    """The text's private values, in order and without overlaps. The turn before may tell what a bare value is."""
+    spans = _PRIVATE.spans(text)
+    for question in _QUESTIONS.spans(previous_turn[-_QUESTION_LENGTH:]):
+        answers = _A_DATE if question.kind == DATE else _BARE_SECRET
+        spans = answers.spans(text) + spans
+    if not spans:
+        return []
     merged: list[Span] = []
-    for span in sorted(_sorted_out(text, found, asked), key=lambda span: (span.start, -span.stop)):
+    for span in in_reading_order(_classified(text, spans, previous_turn)):
         if not merged or span.start >= merged[-1].stop:
             merged.append(span)
         elif span.stop > merged[-1].stop:
@@ -332,25 +351,33 @@ def private_spans(text: str, asked: str = "") -> list[Span]:
     return merged
 
 
-def _sorted_out(text: str, found: list[Span], asked: str) -> Iterator[Span]:
-    """Without versions, error codes, routers, dates and amounts, and with a kind for each run of digits."""
-    harmless = bytearray(len(text))
-    if any(span.kind in (NUMBER, _IP, _DIGITS) for span in found):
-        routers = [span for span in found if span.kind == _IP and _is_nobodys(text[span.start : span.stop])]
-        for start, stop, _ in _TECHNICAL.spans(text) + routers:
-            harmless[start:stop] = b"\1" * (stop - start)
-    for start, stop, kind in found:
-        if kind not in (NUMBER, _IP, _DIGITS):
+def _classified(text: str, spans: list[Span], previous_turn: str) -> Iterator[Span]:
+    """Drop versions, error codes, routers, dates and amounts, and give each other run of digits its kind."""
+    is_harmless = _harmless_characters(text, spans)
+    for start, stop, kind in spans:
+        if kind not in _NUMERIC_KINDS:
             yield Span(start, stop, kind)
             continue
-        left = sum(char.isalnum() and not harmless[place] for place, char in enumerate(text[start:stop], start))
-        if left < (_MIN_DIGITS if kind == _DIGITS else 1):
+        written = text[start:stop]
+        suspect_count = sum(char.isalnum() and not is_harmless[index] for index, char in enumerate(written, start))
+        if suspect_count < (_MIN_DIGITS if kind == _DIGIT_RUN else 1):
             continue
-        if kind == NUMBER or (kind == _IP and _ip_address(text[start:stop])):
+        if kind == NUMBER or (kind == _IP and _ip_address(written)):
             yield Span(start, stop, NUMBER)
-        elif kind == _DIGITS and not _NOT_PRIVATE.fullmatch(text[start:stop]):
-            before = text[max(start - 40, 0) : start] if start > _BARE else f"{asked[-80:]} {text[:start]}"
-            yield Span(start, stop, _kind_of_digits(text[start:stop], before))
+        elif kind == _DIGIT_RUN and not _NOT_PRIVATE.fullmatch(written):
+            is_bare = start <= _BARE_LEAD
+            before = f"{previous_turn[-80:]} {text[:start]}" if is_bare else text[max(start - 40, 0) : start]
+            yield Span(start, stop, _kind_of_digits(written, before))
+
+
+def _harmless_characters(text: str, spans: list[Span]) -> bytearray:
+    """A flag for each character, which is set within a version, an error code or a router's address."""
+    flags = bytearray(len(text))
+    if any(span.kind in _NUMERIC_KINDS for span in spans):
+        routers = [span for span in spans if span.kind == _IP and _is_impersonal_ip(text[span.start : span.stop])]
+        for start, stop, _ in _TECHNICAL.spans(text) + routers:
+            flags[start:stop] = b"\1" * (stop - start)
+    return flags
 
 
 def _ip_address(written: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
@@ -360,21 +387,34 @@ def _ip_address(written: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address |
         return None
 
 
-def _is_nobodys(written: str) -> bool:
-    """A router's address or a mask, or one as short as a public resolver's 8.8.8.8."""
+def _is_impersonal_ip(written: str) -> bool:
+    """Whether it is a router's address or a mask, or is as short as a public resolver's 8.8.8.8."""
     address = _ip_address(written)
-    return address is not None and (len(written) == len("8.8.8.8") or any(address in net for net in _HOME_NETWORKS))
+    if address is None:
+        return False
+    return len(written) == len("8.8.8.8") or any(address in network for network in _HOME_NETWORKS)
 
 
 def _kind_of_digits(written: str, before: str) -> str:
-    """The nearest label decides between a phone and another number, and without one the way it is written."""
+    """Tell a card, a phone number and any other number apart.
+
+    Between the last two, the nearest label decides. Without one, three or more groups of digits make a phone number.
+    """
     digits = [int(char) for char in written if char.isdecimal()]
-    checksum = sum(digits[-1::-2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[-2::-2])  # Luhn's
-    if 13 <= len(digits) <= 19 and written[0] != "+" and (checksum % 10 == 0 or len(digits) == 16):
+    if 13 <= len(digits) <= 19 and written[0] != "+" and (_passes_luhn_check(digits) or len(digits) == 16):
         return CARD
-    if not 7 <= len(digits) <= 15 or re.fullmatch(r"\d{3}[ -]\d\d[ -]\d{4}", written):
+    is_social_security_number = re.fullmatch(r"\d{3}[ -]\d\d[ -]\d{4}", written)
+    if not 7 <= len(digits) <= 15 or is_social_security_number:
         return NUMBER
     if written[0] in "+(":
         return PHONE
     label = _DIGITS_LABEL.search(before)
-    return PHONE if (label["phone"] if label else len(re.findall(r"\d+", written)) > 2) else NUMBER
+    if label:
+        return PHONE if label["phone"] else NUMBER
+    return PHONE if len(re.findall(r"\d+", written)) > 2 else NUMBER
+
+
+def _passes_luhn_check(digits: list[int]) -> bool:
+    doubled = [2 * digit for digit in digits[-2::-2]]
+    checksum = sum(digits[-1::-2]) + sum(value // 10 + value % 10 for value in doubled)
+    return checksum % 10 == 0

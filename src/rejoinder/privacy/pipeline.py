@@ -11,17 +11,18 @@ from rejoinder.dialogues.corpus import Corpus
 from rejoinder.dialogues.customers import Clues, Customers, essence
 from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue
 from rejoinder.dialogues.spool import Spool
-from rejoinder.privacy.facts import Facts
-from rejoinder.privacy.lexicon import Lexicon
-from rejoinder.privacy.names import FIRST_NAMES, NameIndex, Person, also_words, name_parts, participants
+from rejoinder.privacy.facts import FactFinder
+from rejoinder.privacy.lexicon import Lexicon, unknown_spans
+from rejoinder.privacy.names import FIRST_NAMES, NameIndex, Person, name_parts, participants, usage_as_words
 from rejoinder.privacy.patterns import NUMBER_LABELS
 from rejoinder.privacy.rules import whole_text
-from rejoinder.privacy.scrubbing import Found, KeepList, Scrubbed, with_references
+from rejoinder.privacy.scrubbing import HiddenValue, KeepList, Scrubbed, with_references
 from rejoinder.text.placeholders import ADDRESS, CARD, DATE, EMAIL, LINK, NAME, NOUN, NUMBER, PHONE
 
 _Item = TypeVar("_Item")
-_SHORTEST_CLUE = 5  # characters. Shorter values coincide
-_FAR_MORE = 10  # times as many conversations hold a word as have somebody of that name, if it is none
+_MIN_CLUE_LENGTH = 5  # shorter values coincide
+_LEAD_LENGTH = 40  # characters before a value that may say whose it is
+_FAR_MORE = 10  # a word is no name if this many times as many conversations hold it as have somebody of that name
 _OURS = re.compile(
     r"(?i)\b(?:us|our|we are|we['’]re|uns|unsere?|nous|notre|nuestr[oa]|nostr[oa]|noss[oa]|ons|onze)\b[^.!?]*$"
 )
@@ -29,15 +30,30 @@ _YOURS = re.compile(r"(?i)\b(?:your|ihre?|deine?|votre|su|tu|suo|sua|seu|uw)(?: 
 _LABELLED = re.compile(rf"(?i)\b(?:{NUMBER_LABELS})\b")
 
 
-def scrub_all(dialogues: Sequence[Dialogue], keep: KeepList, trusts_guesses: bool = False) -> Iterator[Scrubbed]:
-    """Each conversation's `thread` becomes the number of its customer, so that they count once in all that follows.
+def scrub_corpus(
+    corpus: Corpus, keep: KeepList, trusts_guesses: bool = False, known: Lexicon | None = None
+) -> tuple[Corpus, Lexicon]:
+    """The scrubbed corpus, and the lexicon of its training part. What an earlier corpus made `known` is not rare."""
+    scrubbed = Spool(scrub_all(Spool(chain(corpus.train, corpus.valid)), keep, trusts_guesses))
+    train_count = len(corpus.train)
+    lexicon = Lexicon.compile(Spool(each.dialogue for each in islice(scrubbed, train_count)))
+    lexicon = lexicon.including(known or Lexicon())
+    dialogues = (hide_rare(each, lexicon, keep) for each in scrubbed)
+    train = Spool(islice(dialogues, train_count))
+    valid = Spool(dialogues)  # those that are left
+    return replace(corpus, train=train, valid=valid), lexicon
 
-    If it `trusts_guesses`, whatever was once taken for a name is hidden everywhere, as runs before format 5 did.
+
+def scrub_all(dialogues: Sequence[Dialogue], keep: KeepList, trusts_guesses: bool = False) -> Iterator[Scrubbed]:
+    """Hide the private values, names and personal facts of all the conversations.
+
+    Each one's `thread` becomes the number of its customer, so that a customer counts once in all that follows.
+    With `trusts_guesses`, whatever was once taken for a name is hidden everywhere, as in runs before format 5.
     """
-    scrubbed = _held_like(dialogues, _without_values(dialogues, keep, trusts_guesses))
-    clean = _held_like(dialogues, (each.dialogue for each in scrubbed))
-    customers = Customers(clean, list(map(clues_of, scrubbed)))
-    facts = Facts(clean, customers, keep)
+    scrubbed = _stored_like(dialogues, _hide_values_and_names(dialogues, keep, trusts_guesses))
+    clean = _stored_like(dialogues, (each.dialogue for each in scrubbed))
+    customers = Customers(clean, [clues_of(each) for each in scrubbed])
+    facts = FactFinder(clean, customers, keep)
     for each, number in zip(scrubbed, customers.numbers, strict=True):
         if facts.may_be_in(each.dialogue):
             each.hide(facts.spans, keep)
@@ -45,102 +61,113 @@ def scrub_all(dialogues: Sequence[Dialogue], keep: KeepList, trusts_guesses: boo
         yield each
 
 
-def _held_like(dialogues: Sequence[Dialogue], items: Iterable[_Item]) -> Sequence[_Item]:
-    """Out of memory if the dialogues are."""
+def hide_rare(scrubbed: Scrubbed, lexicon: Lexicon, keep: KeepList) -> Dialogue:
+    """Also hide the nouns, words and figures that the lexicon lacks, and return the dialogue."""
+    unknown = lexicon.unknown(whole_text(scrubbed.dialogue))
+    scrubbed.hide(lambda turn: lexicon.rare_nouns(turn.text) + unknown_spans(turn.text, unknown), keep)
+    return scrubbed.dialogue
+
+
+def _stored_like(dialogues: Sequence[Dialogue], items: Iterable[_Item]) -> Sequence[_Item]:
+    """Keep the items on disk if the dialogues are there, and otherwise in memory."""
     return Spool(items) if isinstance(dialogues, Spool) else list(items)
 
 
-def _without_values(dialogues: Sequence[Dialogue], keep: KeepList, trusts_guesses: bool) -> Iterator[Scrubbed]:
+def _hide_values_and_names(dialogues: Sequence[Dialogue], keep: KeepList, trusts_guesses: bool) -> Iterator[Scrubbed]:
     """A participant's name is hidden in the other conversations too, unless it is mostly written as a plain word."""
-    casts = []
-    ours = set[str]()
+    people_by_dialogue = []
+    agent_names = set[str]()
     for dialogue in dialogues:
-        casts.append(tuple(participants(with_references(dialogue))))
-        ours.update(name for name, side in dialogue.people if side == ASSISTANT)
-    team = {part.casefold() for name in ours for part in name_parts(name)}
-    named = {part.casefold() for cast in casts for person in cast for part in person.name.split()}
-    index = NameIndex(named | team)
-    held = [index.held_by(dialogue) for dialogue in dialogues]
-    everyday, mostly_plain = also_words(dialogues, held)
+        people_by_dialogue.append(tuple(participants(with_references(dialogue))))
+        agent_names.update(name for name, side in dialogue.people if side == ASSISTANT)
+    agent_parts = {part.casefold() for name in agent_names for part in name_parts(name)}
+    all_parts = {part.casefold() for people in people_by_dialogue for person in people for part in person.name.split()}
+    index = NameIndex(all_parts | agent_parts)
+    parts_by_dialogue = [index.parts_in(dialogue) for dialogue in dialogues]
+
+    everyday, plain_words = usage_as_words(dialogues, parts_by_dialogue)
     if not trusts_guesses:
-        mostly_plain |= _mistaken_for_names(dialogues, casts, held)
-    for dialogue, cast, parts in zip(dialogues, casts, held, strict=True):
-        others = {part: NAME if part in team else NOUN for part in parts if part in team or part not in mostly_plain}
-        yield Scrubbed(dialogue, keep, cast, everyday, others)
+        plain_words |= _mistaken_for_names(dialogues, people_by_dialogue, parts_by_dialogue)
+
+    for dialogue, people, parts in zip(dialogues, people_by_dialogue, parts_by_dialogue, strict=True):
+        other_names = {}
+        for part in parts:
+            if part in agent_parts:
+                other_names[part] = NAME
+            elif part not in plain_words:
+                other_names[part] = NOUN
+        yield Scrubbed(dialogue, keep, people, everyday, other_names)
 
 
 def _mistaken_for_names(
-    dialogues: Sequence[Dialogue], casts: Sequence[Sequence[Person]], held: Sequence[Collection[str]]
+    dialogues: Sequence[Dialogue],
+    people_by_dialogue: Sequence[Sequence[Person]],
+    parts_by_dialogue: Sequence[Collection[str]],
 ) -> set[str]:
-    """Words that are all over the log, as in "Hi Acme," or "Hello Unfortunately", but were once taken for a name.
+    """Words that are all over the log, but were once taken for a name, as in "Hi Acme," or "Hello Unfortunately".
 
     One that was plainly given as a name must also be written in lower case, time and again.
     """
-    bearers, certain = Counter[str](), set[str]()
-    for cast in casts:
-        bearers.update({part for person in cast for part in person.name.casefold().split()})
-        certain.update(part for person in cast if person.certain for part in person.name.casefold().split())
-    holders = Counter(chain.from_iterable(held))
-    common = {part for part in bearers.keys() - FIRST_NAMES if holders[part] >= _FAR_MORE * (bearers[part] + 1)}
+    as_a_name = Counter[str]()
+    certain = set[str]()
+    for people in people_by_dialogue:
+        as_a_name.update({part for person in people for part in person.name.casefold().split()})
+        certain.update(part for person in people if person.certain for part in person.name.casefold().split())
+    anywhere = Counter(chain.from_iterable(parts_by_dialogue))
+    common = {part for part in as_a_name.keys() - FIRST_NAMES if anywhere[part] >= _FAR_MORE * (as_a_name[part] + 1)}
     in_lower_case = Counter[str]()
-    for dialogue, parts in zip(dialogues, held, strict=True):
-        if doubtful := common.intersection(certain, parts):
+    for dialogue, parts in zip(dialogues, parts_by_dialogue, strict=True):
+        doubtful = common.intersection(certain, parts)
+        if doubtful:
             in_lower_case.update(doubtful.intersection(whole_text(dialogue).split()))
     return {part for part in common if part not in certain or in_lower_case[part] >= _FAR_MORE}
 
 
 def clues_of(scrubbed: Scrubbed) -> Clues:
+    """What a conversation's hidden values tell of who its customer is."""
     identities = set[str]()
     belongings = set[str]()
     doubtful = set[str]()
+    has_id = bool(scrubbed.dialogue.customer_ids)
+
     names = [person.name.casefold().split() for person in scrubbed.people if person.side == USER]
-    if fullest := max(names, key=len, default=None):
-        if len(fullest) > 1:
-            identities.add(essence(" ".join(fullest)))
-        if not scrubbed.dialogue.customer_ids:  # which tell better than a first name
-            (doubtful if fullest[0] in FIRST_NAMES else belongings).add(fullest[0])
-    for found in scrubbed.found:
-        if not _is_a_clue(found) or len(value := essence(found.value)) < _SHORTEST_CLUE:
+    fullest = max(names, key=len, default=[])
+    if len(fullest) > 1:
+        identities.add(essence(" ".join(fullest)))
+    if fullest and not has_id:  # an id tells customers apart better than a first name
+        if fullest[0] in FIRST_NAMES:
+            doubtful.add(fullest[0])
+        else:
+            belongings.add(fullest[0])
+
+    for hidden in filter(_is_a_clue, scrubbed.found):
+        value = essence(hidden.value)
+        if len(value) < _MIN_CLUE_LENGTH:
             continue
         # Many share a birthday, so it must not join customers whom ids tell apart.
-        if not _is_the_customers(found) or (found.kind == DATE and scrubbed.dialogue.customer_ids):
+        if not _is_the_customers(hidden) or (hidden.kind == DATE and has_id):
             doubtful.add(value)
-        elif found.kind in (EMAIL, PHONE):
+        elif hidden.kind in (EMAIL, PHONE):
             identities.add(value)
         else:
             belongings.add(value)
     return Clues(tuple(identities), tuple(belongings), tuple(doubtful - identities - belongings))
 
 
-def _is_a_clue(found: Found) -> bool:
-    """Not what the team calls its own, nor a name, unless it is a handle."""
-    if found.side == ASSISTANT and _OURS.search(found.before[-40:]):
+def _is_a_clue(hidden: HiddenValue) -> bool:
+    """What the team calls its own is no clue, and a name is one only if it is a handle."""
+    if hidden.side == ASSISTANT and _OURS.search(hidden.before[-_LEAD_LENGTH:]):
         return False
-    return found.kind in (EMAIL, PHONE, ADDRESS, CARD, NUMBER, LINK, DATE) or (
-        found.kind == NAME and found.value[0] == "@"
-    )
+    if hidden.kind == NAME:
+        return hidden.value.startswith("@")
+    return hidden.kind in (EMAIL, PHONE, ADDRESS, CARD, NUMBER, LINK, DATE)
 
 
-def _is_the_customers(found: Found) -> bool:
+def _is_the_customers(hidden: HiddenValue) -> bool:
     """What the team gives may be its own, and a code without a label may be a product's."""
-    near = found.before[-40:]
-    if found.side == ASSISTANT:
-        return found.kind == DATE or (found.kind != LINK and bool(_YOURS.search(near)))
-    return bool(_LABELLED.search(near)) if found.kind in (NUMBER, LINK) else not _YOURS.search(near)
-
-
-def hide_rare(scrubbed: Scrubbed, lexicon: Lexicon, keep: KeepList) -> Dialogue:
-    rare = lexicon.unknown(whole_text(scrubbed.dialogue))
-    scrubbed.hide(lambda turn: lexicon.rare_nouns(turn.text) + lexicon.rare_units(turn.text, rare), keep)
-    return scrubbed.dialogue
-
-
-def scrub_corpus(
-    corpus: Corpus, keep: KeepList, trusts_guesses: bool = False, known: Lexicon | None = None
-) -> tuple[Corpus, Lexicon]:
-    """What an earlier corpus made `known` is not rare."""
-    scrubbed = Spool(scrub_all(Spool(chain(corpus.train, corpus.valid)), keep, trusts_guesses))
-    count = len(corpus.train)
-    lexicon = Lexicon.compile(Spool(each.dialogue for each in islice(scrubbed, count))).including(known or Lexicon())
-    dialogues = (hide_rare(each, lexicon, keep) for each in scrubbed)
-    return replace(corpus, train=Spool(islice(dialogues, count)), valid=Spool(dialogues)), lexicon
+    lead = hidden.before[-_LEAD_LENGTH:]
+    if hidden.side == ASSISTANT:
+        return hidden.kind == DATE or (hidden.kind != LINK and bool(_YOURS.search(lead)))
+    if hidden.kind in (NUMBER, LINK):
+        return bool(_LABELLED.search(lead))
+    return not _YOURS.search(lead)

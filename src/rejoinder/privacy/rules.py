@@ -1,10 +1,11 @@
-"""Patterns that are tried only where a quick look finds their cues. Most texts have none, which makes scrubbing fast.
+"""Rules that find spans of text, and the small text helpers that all of scrubbing shares.
 
-The patterns need lookarounds and so a backtracking engine. The quick look is one pass of RE2 for a whole set of rules.
+The rules' patterns need lookarounds, and so a backtracking engine, which is slow. A prefilter therefore comes first:
+one pass of RE2 tells which rules of a whole set could match. For most texts none could, which makes scrubbing fast.
 """
 
 import string
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -15,104 +16,131 @@ import regex
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.text.placeholders import PLACEHOLDER
 
-SPACELESS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"
+SPACELESS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"  # a character of a script that has no spaces between words
 UNIT = regex.compile(rf"\d+|{SPACELESS}|[[\p{{L}}\p{{M}}]--{SPACELESS}]+", regex.V1)
-DIGIT = r"\p{Nd}"  # as a hint. In RE2, \d, \w and \b know only ASCII
-_ONLY_LETTERS, _ONLY_DIGITS = (
-    bytes(code if chr(code) in kept else ord(" ") for code in range(256))
-    for kept in (string.ascii_letters, string.digits)
-)
+DIGIT = r"\p{Nd}"  # for hints, since RE2's \d, \w and \b know only ASCII
+
+# These tables for `bytes.translate` turn every other byte into a space.
+_ONLY_LETTERS = bytes(code if chr(code) in string.ascii_letters else ord(" ") for code in range(256))
+_ONLY_DIGITS = bytes(code if chr(code) in string.digits else ord(" ") for code in range(256))
 
 
 class Span(NamedTuple):
+    """A part of a text, and the kind of value that it holds."""
+
     start: int
     stop: int
     kind: str
 
 
+def in_reading_order(spans: Iterable[Span]) -> list[Span]:
+    """Sort spans by their start. Of those that start together, the longest comes first."""
+    return sorted(spans, key=lambda span: (span.start, -span.stop))
+
+
 def units(text: str) -> list[str]:
-    """Its words and figures in lower case, in no order, without placeholders."""
-    text = (PLACEHOLDER.sub(" ", text) if "[" in text else text).casefold().replace("’", "'")
+    """The text's words, runs of digits and spaceless characters, in lower case, in no order, without placeholders."""
+    if "[" in text:
+        text = PLACEHOLDER.sub(" ", text)
+    text = text.casefold().replace("’", "'")
     if not text.isascii():
         return UNIT.findall(text)
-    plain = text.encode()  # several times as fast as the pattern
-    return plain.translate(_ONLY_LETTERS).decode().split() + plain.translate(_ONLY_DIGITS).decode().split()
+    encoded = text.encode()  # translating bytes is several times as fast as the pattern
+    return encoded.translate(_ONLY_LETTERS).decode().split() + encoded.translate(_ONLY_DIGITS).decode().split()
 
 
 def whole_text(dialogue: Dialogue) -> str:
-    """To look at all its turns and references at once."""
-    return "\n".join([*[turn.text for turn in dialogue.turns], *dialogue.references])
+    """All of a dialogue's turns and references as one text."""
+    texts = [turn.text for turn in dialogue.turns]
+    return "\n".join([*texts, *dialogue.references])
 
 
-def places(part: str, text: str) -> Iterator[int]:
-    """Wherever it begins."""
-    start = -1
-    while (start := text.find(part, start + 1)) >= 0:
+def find_all(part: str, text: str) -> Iterator[int]:
+    """Every position at which `part` begins in the text."""
+    start = text.find(part)
+    while start >= 0:
         yield start
+        start = text.find(part, start + 1)
 
 
 def any_of(phrases: str) -> str:
     """A pattern for whole phrases in any case, from a list such as "pin|security code"."""
-    return rf"(?<!\w)(?i:{'|'.join(map(_literal, sorted(phrases.split('|'), key=len, reverse=True)))})(?![^\W\d])"
+    longest_first = sorted(phrases.split("|"), key=len, reverse=True)
+    alternatives = "|".join(map(_escaped, longest_first))
+    return rf"(?<!\w)(?i:{alternatives})(?![^\W\d])"
 
 
-def _literal(phrase: str) -> str:
+def _any_of_for_re2(phrases: str) -> str:
+    """A pattern for RE2 that matches at least wherever `any_of` does."""
+    alternatives = []
+    for phrase in phrases.split("|"):
+        boundary = r"\b" if phrase[0].isascii() else ""
+        alternatives.append(boundary + _escaped(phrase))
+    return f"(?i:{'|'.join(alternatives)})"
+
+
+def _escaped(phrase: str) -> str:
     return phrase.replace(".", r"\.").replace("'", "['’]")
-
-
-def _any_start(phrases: str) -> str:
-    """For RE2: it finds whatever `any_of` does."""
-    edged = (rf"\b{_literal(phrase)}" if phrase[0].isascii() else _literal(phrase) for phrase in phrases.split("|"))
-    return f"(?i:{'|'.join(edged)})"
 
 
 @dataclass(frozen=True)
 class Rule:
+    """A pattern for one kind of value. Its group `value` is the span, or else the whole match is."""
+
     kind: str
-    shape: str  # `<cue>` stands for any of the cues. The group `value`, or else the whole match, is what is found
-    cues: str = ""  # phrases, one of which the text must have
-    hint: str = ""  # a pattern for RE2 that the text must have. It too may hold `<cue>`
+    pattern: str  # in which `<cue>` stands for any of the cues
+    cues: str = ""  # phrases separated by `|`, one of which the text must have
+    hint: str = ""  # a pattern for RE2 that the text must match. It too may hold `<cue>`
 
     @cached_property
-    def _pattern(self) -> regex.Pattern[str]:
-        return regex.compile(self.shape.replace("<cue>", any_of(self.cues)))
+    def _compiled(self) -> regex.Pattern[str]:
+        return regex.compile(self.pattern.replace("<cue>", any_of(self.cues)))
 
-    def needs(self) -> list[str]:
-        """Patterns for RE2, all of which match wherever the shape does."""
+    def conditions(self) -> list[str]:
+        """Patterns for RE2, all of which match any text that the rule does."""
         if "<cue>" in self.hint:
-            return [self.hint.replace("<cue>", _any_start(self.cues))]
-        cue = rf"{_any_start(self.cues)}(?:[^A-Za-z]|$)" if self.cues else ""
-        return [need for need in (cue, self.hint) if need]
+            return [self.hint.replace("<cue>", _any_of_for_re2(self.cues))]
+        conditions = []
+        if self.cues:
+            conditions.append(rf"{_any_of_for_re2(self.cues)}(?:[^A-Za-z]|$)")
+        if self.hint:
+            conditions.append(self.hint)
+        return conditions
 
     def spans(self, text: str) -> Iterator[Span]:
-        group = "value" if "value" in self._pattern.groupindex else 0
-        return (Span(match.start(group), match.end(group), self.kind) for match in self._pattern.finditer(text))
+        group = "value" if "value" in self._compiled.groupindex else 0
+        return (Span(match.start(group), match.end(group), self.kind) for match in self._compiled.finditer(text))
 
 
 class Rules:
+    """A set of rules behind one prefilter."""
+
     def __init__(self, *rules: Rule) -> None:
         self._rules = rules
-        self._needs = list(dict.fromkeys(need for rule in rules for need in rule.needs()))
-        self._places = [{self._needs.index(need) for need in rule.needs()} for rule in rules]
-        self._called_for = lru_cache(4096)(self._choose)
+        self._conditions = list(dict.fromkeys(condition for rule in rules for condition in rule.conditions()))
+        self._required = [set(map(self._conditions.index, rule.conditions())) for rule in rules]
+        self._rules_to_try = lru_cache(4096)(self._rules_satisfied_by)
 
     def spans(self, text: str) -> list[Span]:
-        """In the order of the rules."""
-        if not (met := self._look.Match(text.encode(errors="replace"))):
+        """The spans of all the rules, in the order of the rules."""
+        met = self._prefilter.Match(text.encode(errors="replace"))
+        if not met:
             return []
-        return [span for rule in self._called_for(tuple(met)) for span in rule.spans(text)]
+        return [span for rule in self._rules_to_try(tuple(met)) for span in rule.spans(text)]
 
     def may_match(self, text: str) -> bool:
-        """Asked of a whole conversation, it spares most of them a look at each turn."""
-        return bool(self._called_for(tuple(self._look.Match(text.encode(errors="replace")) or ())))
+        """Run the prefilter alone. On a whole conversation, that mostly saves a look at each turn."""
+        met = self._prefilter.Match(text.encode(errors="replace")) or ()
+        return bool(self._rules_to_try(tuple(met)))
 
     @cached_property
-    def _look(self) -> re2.Set:
-        look = re2.Set.SearchSet()
-        for need in self._needs:
-            look.Add(need)
-        look.Compile()
-        return look
+    def _prefilter(self) -> re2.Set:
+        prefilter = re2.Set.SearchSet()
+        for condition in self._conditions:
+            prefilter.Add(condition)
+        prefilter.Compile()
+        return prefilter
 
-    def _choose(self, met: tuple[int, ...]) -> list[Rule]:
-        return [rule for rule, places in zip(self._rules, self._places, strict=True) if places.issubset(met)]
+    def _rules_satisfied_by(self, met: tuple[int, ...]) -> list[Rule]:
+        """`met` holds the indices of the conditions that a text meets."""
+        return [rule for rule, required in zip(self._rules, self._required, strict=True) if required.issubset(met)]
