@@ -68,36 +68,38 @@ def test_a_missing_stop_is_found_by_the_words_that_open_and_close_sentences():
 def test_the_phrases_are_exactly_those_that_two_customers_were_sent(seed):
     replies = random_replies(seed)
     customers = [index // 3 for index in range(len(replies))]
-    sent_to, uses = defaultdict(set), Counter()
+    sent_to = defaultdict(set)
+    uses = Counter()
     for reply, customer in zip(replies, customers, strict=True):
         run = (" ", *reply.split(), "")
         for phrase in (run[start:stop] for stop in range(len(run) + 1) for start in range(max(stop - 8, 0), stop)):
             sent_to[phrase].add(customer)
             uses[phrase] += 1
     phrases = Phrases.compile(replies, customers)
-    found = [words_of(phrases, phrase) for phrase in range(len(phrases.links))]
-    assert dict(zip(found, phrases.uses, strict=True)) == {p: uses[p] for p in uses if len(sent_to[p]) > 1}
-    assert all(found[suffix] == found[phrase][1:] for phrase, suffix in enumerate(phrases.suffixes) if suffix >= 0)
+    texts = [words_of(phrases, phrase) for phrase in range(len(phrases.links))]
+    assert dict(zip(texts, phrases.uses, strict=True)) == {p: uses[p] for p in uses if len(sent_to[p]) > 1}
+    assert all(texts[suffix] == texts[phrase][1:] for phrase, suffix in enumerate(phrases.suffixes) if suffix >= 0)
     for reply in random_replies(seed + 10, 20):
         endings = [(" ", *reply.split())[start:] for start in range(14)]
-        longest = next((ending for ending in endings if ending in found), None)
+        longest = next((ending for ending in endings if ending in texts), None)
         ending = phrases.ending_of(pieces(reply)[:-1])
-        assert longest == (found[ending] if ending >= 0 else None)
+        assert longest == (texts[ending] if ending >= 0 else None)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_next_words_are_a_distribution_that_follows_the_weights(seed):
     replies = [*random_replies(seed), *["x y"] * 5, *["x z"] * 5]
     phrases = Phrases.compile(replies, range(len(replies)))
-    mentions, ids = phrases.mentions(replies), phrases.word_ids
+    mentions = phrases.mentions(replies)
+    ids = phrases.word_ids
     for favoured, other in (("y", "z"), ("z", "y")):
         weights = np.array([5.0 if reply.endswith(favoured) else 1.0 for reply in replies])
-        model = NextWords(phrases, mentions.values, weights[mentions.owners()])
+        model = NextWords(phrases, mentions.values, weights[mentions.row_indices()])
         for phrase in range(-1, len(phrases.links)):
-            shares = model.after(phrase)
-            assert shares.sum() == pytest.approx(1) and shares.min() >= 0 and shares[START] == 0 < shares[END]
-        shares = model.after(phrases.ending_of(pieces("x")[:-1]))
-        assert shares[ids[favoured]] > 4 * shares[ids[other]] > 0.3
+            probs = model.after(phrase)
+            assert probs.sum() == pytest.approx(1) and probs.min() >= 0 and probs[START] == 0 < probs[END]
+        probs = model.after(phrases.ending_of(pieces("x")[:-1]))
+        assert probs[ids[favoured]] > 4 * probs[ids[other]] > 0.3
 
 
 def test_overlaps_by_common_phrases_equal_those_of_the_texts():
@@ -109,7 +111,8 @@ def test_overlaps_by_common_phrases_equal_those_of_the_texts():
 
 
 def test_variety_prefers_another_reply_to_a_second_wording():
-    overlaps, weights = np.array([[1, 0.7, 0], [0.7, 1, 0], [0, 0, 1]]), np.array([0.46, 0.45, 0.09])
+    overlaps = np.array([[1, 0.7, 0], [0.7, 1, 0], [0, 0, 1]])
+    weights = np.array([0.46, 0.45, 0.09])
     assert [row for row, _ in greedy_cover(overlaps, weights)] == [0, 1, 2]
     assert [row for row, _ in greedy_cover(overlaps, weights, variety=1)] == [0, 2, 1]
     assert [row for row, _ in greedy_cover(overlaps, weights, accepts=lambda row: row != 0)] == [1, 2]
@@ -134,11 +137,11 @@ def everything_in(memory):
 
 def test_it_holds_no_customers_text_and_nothing_that_one_customer_alone_was_sent():
     told = [dialogue(f"zebra crossing {n}", "Mind the giraffe.") for n in range(3)]
-    assert b"giraffe" in everything_in(shared := build_memory(desk(40) + told)) and b"zebra" not in everything_in(
-        shared
-    )
+    stored = everything_in(build_memory(desk(40) + told))
+    assert b"giraffe" in stored and b"zebra" not in stored
     for private in ([told[0]] * 3, [replace(each, thread="7") for each in told]):
-        assert b"giraffe" not in everything_in(build_memory(desk(40) + private))
+        stored = everything_in(build_memory(desk(40) + private))
+        assert b"morning" in stored and b"giraffe" not in stored
 
 
 def test_a_sentence_of_common_words_is_not_kept_for_one_customer():
@@ -148,7 +151,8 @@ def test_a_sentence_of_common_words_is_not_kept_for_one_customer():
 
 
 def test_it_is_the_same_once_stored():
-    memory, turns = build_memory(desk(40)), [Turn("user", "about my invoice")]
+    memory = build_memory(desk(40))
+    turns = [Turn("user", "about my invoice")]
     listed, arrays = memory.stored()
     restored = Memory.restore(listed.encode(), arrays)
     np.testing.assert_array_equal(restored.similarities(turns), memory.similarities(turns))

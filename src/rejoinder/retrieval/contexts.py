@@ -1,7 +1,7 @@
 """Conversations as short vectors, so that those which call for the same reply lie close together."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Self
@@ -14,12 +14,24 @@ from rejoinder.text.caching import cached_by_text
 from rejoinder.text.sentences import Boundaries
 from rejoinder.text.words import phrases
 
-_CHARACTERS = 1500  # the most of a turn that is looked at
-RECENT_TURNS = 24  # that are looked at
-# Of each view: their last turn; our last, and its last sentence; their turn before, and ours; all our turns; all
-# theirs; the depth; and the length and form of the very last turn.
-_VIEW_WEIGHTS = np.array([1, 0.6, 0.4, 0.2, 0.2, 0.5, 0.3, 0.3, 0.15])
-_HASH_BITS = 32
+RECENT_TURNS = 24  # older turns are ignored
+_MAX_CHARACTERS = 1500  # that are read of a turn
+_HASH_BITS = 32  # a feature is a hash, with the number of its view in the bits above
+
+# A conversation is seen in several views, each with features of its own.
+_VIEW_WEIGHTS = np.array(
+    [
+        1,  # their last turn
+        0.6,  # our last turn
+        0.4,  # its last sentence
+        0.2,  # their turn before the last
+        0.2,  # our turn before the last
+        0.5,  # all our turns
+        0.3,  # all their turns, by single words
+        0.3,  # how many turns we have had
+        0.15,  # the length and form of the very last turn
+    ]
+)
 
 
 class Stage(IntEnum):
@@ -33,43 +45,56 @@ class Stage(IntEnum):
 def stage_of(turns: Sequence[Turn], side: str) -> Stage:
     if turns[-1].speaker == side:
         return Stage.FOLLOW_UP
-    return Stage.LATER if any(turn.speaker != side for turn in turns[-3:-1]) else Stage.OPENING
+    if any(turn.speaker != side for turn in turns[-3:-1]):
+        return Stage.LATER
+    return Stage.OPENING
 
 
 def features(turns: Sequence[Turn], side: str) -> np.ndarray:
     """The hashed words and pairs of words of each view of a conversation that `side` is to answer, sorted."""
     ours = [turn.text for turn in turns[-RECENT_TURNS:] if turn.speaker == side]
     theirs = [turn.text for turn in turns[-RECENT_TURNS:] if turn.speaker != side]
-    last_sentence = Boundaries().sentences(ours[-1][-_CHARACTERS:])[-1:] if ours else []
-    depth, last = len(ours), turns[-1].text
-    length = math.log2(len(last) / 5 + 1)
-    # Several overlapping bins for each figure, so that near values share some.
-    depths = [min(depth, 8), min(depth, 1), min((depth + 1) // 2, 5), min(depth // 3, 3)]
-    forms = [int(length), int(length + 0.5), "?" in last]
-    views = [
-        *(
-            list(map(_terms, texts))
-            for texts in (theirs[-1:], ours[-1:], last_sentence, theirs[-2:-1], ours[-2:-1], ours)
-        ),
-        list(map(_words, theirs)),
-        *([_hashed([f"{place} {value}" for place, value in enumerate(bins)])] for bins in (depths, forms)),
+    last_sentence = Boundaries().sentences(ours[-1][-_MAX_CHARACTERS:])[-1:] if ours else []
+    depth = len(ours)
+    log_length = math.log2(len(turns[-1].text) / 5 + 1)
+    # Each figure gets several overlapping bins, so that near values share some.
+    depth_bins = [min(depth, 8), min(depth, 1), min((depth + 1) // 2, 5), min(depth // 3, 3)]
+    form_bins = [int(log_length), int(log_length + 0.5), "?" in turns[-1].text]
+    views = [  # in the order of their weights
+        [_hashed_terms(text) for text in theirs[-1:]],
+        [_hashed_terms(text) for text in ours[-1:]],
+        [_hashed_terms(text) for text in last_sentence],
+        [_hashed_terms(text) for text in theirs[-2:-1]],
+        [_hashed_terms(text) for text in ours[-2:-1]],
+        [_hashed_terms(text) for text in ours],
+        [_hashed_words(text) for text in theirs],
+        [_hashed_bins(depth_bins)],
+        [_hashed_bins(form_bins)],
     ]
-    parts = [hashes + (number << _HASH_BITS) for number, view in enumerate(views) for hashes in view or [_hashed([""])]]
+    parts = []
+    for number, view in enumerate(views):
+        for hashes in view or [_hashed([""])]:  # an empty view is a feature too
+            parts.append(hashes + (number << _HASH_BITS))
     return np.unique(np.concatenate(parts))
 
 
-def _hashed(terms: Sequence[str] | frozenset[str]) -> np.ndarray:
+def _hashed(terms: Iterable[str]) -> np.ndarray:
     return np.array([crc32(term.encode(errors="replace")) for term in terms], np.int64)
 
 
-@cached_by_text
-def _words(text: str) -> np.ndarray:
-    return _hashed(phrases(text[:_CHARACTERS])[0])
+def _hashed_bins(bins: Sequence[int]) -> np.ndarray:
+    return _hashed([f"{index} {value}" for index, value in enumerate(bins)])
 
 
 @cached_by_text
-def _terms(text: str) -> np.ndarray:
-    return np.concatenate([_words(text), _hashed(phrases(text[:_CHARACTERS])[1])])
+def _hashed_words(text: str) -> np.ndarray:
+    return _hashed(phrases(text[:_MAX_CHARACTERS])[0])
+
+
+@cached_by_text
+def _hashed_terms(text: str) -> np.ndarray:
+    """The hashes of the text's words and pairs of words."""
+    return np.concatenate([_hashed_words(text), _hashed(phrases(text[:_MAX_CHARACTERS])[1])])
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,28 +102,28 @@ class Terms:
     """The features that enough customers' conversations have."""
 
     known: np.ndarray  # sorted
-    rarities: np.ndarray
+    rarities: np.ndarray  # the inverse document frequency of each
 
     @classmethod
-    def used(cls, known: np.ndarray, uses: np.ndarray, contexts: int) -> Self:
-        """From how many of so many contexts have each."""
-        return cls(known, (1 + np.log(contexts / uses)).astype(np.float32))
+    def from_counts(cls, known: np.ndarray, counts: np.ndarray, context_count: int) -> Self:
+        """`counts` gives the number of contexts that have each term."""
+        return cls(known, (1 + np.log(context_count / counts)).astype(np.float32))
 
-    def weighted(self, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The places of the known ones among some features, and their TF-IDF within each view."""
-        places = self.known.searchsorted(found)
-        is_known = places < len(self.known)
-        is_known[is_known] = self.known[places[is_known]] == found[is_known]
-        places = places[is_known]
-        views, values = self.known[places] >> _HASH_BITS, self.rarities[places]
-        squares = np.bincount(views, values**2, len(_VIEW_WEIGHTS))
-        return places, (values * np.sqrt(_VIEW_WEIGHTS[views] / _VIEW_WEIGHTS.sum() / squares[views])).astype(
-            np.float32
-        )
+    def tf_idf(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of the known terms among a context's features, and their TF-IDF, normalised within each view."""
+        indices = self.known.searchsorted(features)
+        in_range = indices < len(self.known)
+        indices = indices[in_range]
+        indices = indices[self.known[indices] == features[in_range]]
+        views = self.known[indices] >> _HASH_BITS
+        values = self.rarities[indices]
+        squared_norms = np.bincount(views, values**2, len(_VIEW_WEIGHTS))
+        scales = np.sqrt(_VIEW_WEIGHTS[views] / _VIEW_WEIGHTS.sum() / squared_norms[views])
+        return indices, (values * scales).astype(np.float32)
 
 
 def as_vectors(projected: np.ndarray) -> np.ndarray:
-    """Each half gets the same length, so that a product is the mean of two cosines.
+    """Normalise both halves of each projected context, so that a dot product is the mean of two cosines.
 
     The first half tells what a conversation says, and the second what reply it predicts.
     """

@@ -8,9 +8,9 @@ from rejoinder.dialogues.customers import FOR_A_SENTENCE, common
 from rejoinder.text.placeholders import PLACEHOLDER, has_gap
 from rejoinder.text.sentences import ends_sentence, is_list_item, is_question, joined, sentence_key
 
-Draft = tuple[int, ...]  # its sentences
+Draft = tuple[int, ...]  # the ids of its sentences
 
-_RARE = -1
+_RARE = -1  # the id of any sentence that is not common
 _MAX_SENTENCES = 12  # of a draft that stops short of its reply's end
 _LIST_REACH = 2  # sentences ahead in which an item shows that a list goes on
 _USUAL_SEQUEL = 0.25  # the share of a question's uses in which a sentence must follow it, to be offered after it
@@ -19,63 +19,77 @@ _BLANK_COST = 0.02  # of a draft's worth, since somebody has to fill it in
 
 
 class CommonSentences:
+    """The sentences that enough customers were sent. A sentence's id is its index among the `texts`."""
+
     def __init__(self, replies: Sequence[Sequence[str]], customers: Sequence[int], known: Sequence[str] = ()) -> None:
-        """From the sentences of each reply, and the customer that it was sent to.
+        """`replies` holds the sentences of each reply, and `customers` the one that it was sent to.
 
         The `known` sentences were common in an earlier log. They come first, in their order.
         """
-        spelt = Counter(sentence for reply in replies for sentence in reply if not has_gap(sentence))
-        keys = {sentence: sentence_key(sentence) for sentence in spelt}
-        held = defaultdict[int, list[str]](list)
+        spelling_counts = Counter(sentence for reply in replies for sentence in reply if not has_gap(sentence))
+        keys = {sentence: sentence_key(sentence) for sentence in spelling_counts}
+        keys_by_customer = defaultdict[int, list[str]](list)
         for reply, customer in zip(replies, customers, strict=True):
-            held[customer] += (keys[sentence] for sentence in reply if sentence in keys)
-        shared = common(held.values(), FOR_A_SENTENCE)
-        usual = {sentence_key(sentence): sentence for sentence in known}
-        for sentence, _ in spelt.most_common():
-            if keys[sentence] in shared:
-                usual.setdefault(keys[sentence], sentence)
-        places = {key: place for place, key in enumerate(usual)}
-        self.texts = list(usual.values())  # each in its usual spelling
-        self._places = {sentence: places[key] for sentence, key in keys.items() if key in places}
+            keys_by_customer[customer].extend(keys[sentence] for sentence in reply if sentence in keys)
+        common_keys = common(keys_by_customer.values(), FOR_A_SENTENCE)
 
-        self._uses, self._early_uses, self._pairs = Counter[int](), Counter[int](), Counter[tuple[int, int]]()
-        for said in map(self._numbered, replies):
-            self._uses.update(said)
-            self._early_uses.update(said[:2])
-            self._pairs.update(pairwise(said))
+        usual_spellings = {sentence_key(sentence): sentence for sentence in known}
+        for sentence, _ in spelling_counts.most_common():
+            if keys[sentence] in common_keys:
+                usual_spellings.setdefault(keys[sentence], sentence)
+        self.texts = list(usual_spellings.values())
+        id_by_key = {key: index for index, key in enumerate(usual_spellings)}
+        self._ids = {sentence: id_by_key[key] for sentence, key in keys.items() if key in id_by_key}
+
+        self._counts = Counter[int]()
+        self._opening_counts = Counter[int]()
+        self._pair_counts = Counter[tuple[int, int]]()
+        for reply in replies:
+            ids = self._ids_of(reply)
+            self._counts.update(ids)
+            self._opening_counts.update(ids[:2])
+            self._pair_counts.update(pairwise(ids))
 
     def __contains__(self, sentence: str) -> bool:
-        return sentence in self._places
+        return sentence in self._ids
 
     def drafts(self, reply: Sequence[str]) -> list[Draft]:
-        """The beginnings of each unbroken run of common sentences.
+        """The beginnings of each unbroken run of common sentences in a reply.
 
         A log joins an agent's messages in a row. What follows a question there is mostly a later message, such as
         "Are you still there?", so a question breaks a run. No draft begins or ends in the middle of a list.
         """
-        found, run = list[Draft](), list[int]()
-        for place, sentence in enumerate(self._numbered(reply)):
-            if sentence == _RARE or (run and not self._may_follow(run[-1], sentence)):
+        drafts: list[Draft] = []
+        run: list[int] = []
+        for position, sentence in enumerate(self._ids_of(reply)):
+            if sentence == _RARE:
                 run = []
-            if sentence == _RARE or sentence in run or (place and not run and is_list_item(reply[place])):
+                continue
+            if run and not self._may_follow(run[-1], sentence):
+                run = []
+            would_begin_in_a_list = position > 0 and not run and is_list_item(reply[position])
+            if sentence in run or would_begin_in_a_list:
                 continue
             run.append(sentence)
-            rest = reply[place + 1 : place + 1 + _LIST_REACH]
-            can_stop = ends_sentence(self.texts[sentence]) and not any(map(is_list_item, rest))
-            if not rest or (can_stop and len(run) <= _MAX_SENTENCES):
-                found.append(tuple(run))
-        return list(dict.fromkeys(found))
+            following = reply[position + 1 : position + 1 + _LIST_REACH]
+            can_stop = ends_sentence(self.texts[sentence]) and not any(map(is_list_item, following))
+            if not following or (can_stop and len(run) <= _MAX_SENTENCES):
+                drafts.append(tuple(run))
+        return list(dict.fromkeys(drafts))
 
     def text(self, draft: Draft) -> str:
         return joined(self.texts[sentence] for sentence in draft)
 
     def aptness(self, draft: Draft) -> float:
-        """Up to 1. It is lower for one that begins in the middle of things, or has blanks."""
-        early = (self._early_uses[draft[0]] + 0.5) / (self._uses[draft[0]] + 0.5)
-        return float(early**_OPENING_WEIGHT * (1 - _BLANK_COST) ** len(PLACEHOLDER.findall(self.text(draft))))
+        """How well a draft stands by itself, up to 1. Beginning in the middle of things lowers it, and so do blanks."""
+        opening_share = (self._opening_counts[draft[0]] + 0.5) / (self._counts[draft[0]] + 0.5)
+        blank_count = len(PLACEHOLDER.findall(self.text(draft)))
+        return float(opening_share**_OPENING_WEIGHT * (1 - _BLANK_COST) ** blank_count)
 
-    def _numbered(self, reply: Iterable[str]) -> list[int]:
-        return [self._places.get(sentence, _RARE) for sentence in reply]
+    def _ids_of(self, reply: Iterable[str]) -> list[int]:
+        return [self._ids.get(sentence, _RARE) for sentence in reply]
 
     def _may_follow(self, first: int, second: int) -> bool:
-        return not is_question(self.texts[first]) or self._pairs[first, second] >= _USUAL_SEQUEL * self._uses[first]
+        if not is_question(self.texts[first]):
+            return True
+        return self._pair_counts[first, second] >= _USUAL_SEQUEL * self._counts[first]

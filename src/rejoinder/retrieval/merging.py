@@ -6,6 +6,8 @@ kept if it was common enough in the earlier log, or is in the further one by its
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,108 +18,123 @@ from rejoinder.retrieval.projection import vectors_under
 from rejoinder.retrieval.ragged import Ragged
 from rejoinder.text.language import UNKNOWN, language_of
 
-_TELLING_DRAFTS = 20  # the most used ones, which show a memory's language
+_LANGUAGE_DRAFTS = 20  # the most used ones, which show a memory's language
+
+_Row = TypeVar("_Row")
 
 
 def merged_phrases(earlier: Phrases, later: Phrases, replies: Sequence[str]) -> Phrases:
-    """`later` was compiled from these replies. Their uses of earlier phrases count too."""
+    """The union of two tries. `later` was compiled from the replies, whose uses of earlier phrases count too."""
     words = sorted({*earlier.words, *later.words})
-    tries = earlier, later
-    places = [_word_places(trie, words) for trie in tries]
+    earlier_ids = _merged_word_ids(earlier, words)
+    later_ids = _merged_word_ids(later, words)
     links = np.arange(len(words))
-    for length in range(1, max(len(trie.by_length) for trie in tries)):
-        parts = [trie.by_length[length] if length < len(trie.by_length) else slice(0) for trie in tries]
-        found = [_links(*each, len(words)) for each in zip(tries, parts, places, strict=True)]
-        links = np.concatenate([links, np.union1d(*found)])
-        for own_places, part, own_links in zip(places, parts, found, strict=True):
-            own_places[part] = links.searchsorted(own_links)
+    for earlier_level, later_level in zip_longest(earlier.by_length[1:], later.by_length[1:], fillvalue=slice(0, 0)):
+        earlier_links = _merged_links(earlier, earlier_level, earlier_ids, len(words))
+        later_links = _merged_links(later, later_level, later_ids, len(words))
+        links = np.concatenate([links, np.union1d(earlier_links, later_links)])
+        earlier_ids[earlier_level] = links.searchsorted(earlier_links)
+        later_ids[later_level] = links.searchsorted(later_links)
 
-    old, new = places
     suffixes = np.full(len(links), NONE, np.int32)
-    for trie, own_places in zip(tries, places, strict=True):
+    for trie, ids in ((earlier, earlier_ids), (later, later_ids)):
         longer = slice(len(trie.words), None)
-        suffixes[own_places[longer]] = own_places[trie.suffixes[longer]]
-    uses, spelt = np.zeros((2, len(links)), np.int32)
-    uses[old], spelt[old] = earlier.uses, earlier.spelt
-    is_more_used = later.uses > uses[new]
-    spelt[new[is_more_used]] = len(earlier.spellings) + later.spelt[is_more_used]
+        suffixes[ids[longer]] = ids[trie.suffixes[longer]]
+
+    # A phrase is spelled as in the trie that uses it more.
+    uses = np.zeros(len(links), np.int32)
+    uses[earlier_ids] = earlier.uses
+    spelt = np.zeros(len(links), np.int32)
+    spelt[earlier_ids] = earlier.spelt
+    is_more_used = later.uses > uses[later_ids]
+    spelt[later_ids[is_more_used]] = len(earlier.spellings) + later.spelt[is_more_used]
+
     merged = Phrases(words, earlier.spellings + later.spellings, links, suffixes, uses, spelt)
     mentioned = merged.mentions(replies).values
-    return replace(merged, uses=uses + merged.uses_in(mentioned, np.ones(len(mentioned))).astype(np.int32))
+    later_uses = merged.uses_in(mentioned, np.ones(len(mentioned))).astype(np.int32)
+    return replace(merged, uses=uses + later_uses)
 
 
-def _word_places(trie: Phrases, words: list[str]) -> np.ndarray:
-    """An entry for each phrase, of which only those of single words are filled in."""
-    numbers = {word: number for number, word in enumerate(words)}
-    places = np.zeros(len(trie.links), np.int64)
-    places[: len(trie.words)] = [numbers[word] for word in trie.words]
-    return places
+def _merged_word_ids(trie: Phrases, merged_words: list[str]) -> np.ndarray:
+    """An array for the id of each phrase in a merged trie. Only the entries of single words are filled in."""
+    word_ids = {word: index for index, word in enumerate(merged_words)}
+    ids = np.zeros(len(trie.links), np.int64)
+    ids[: len(trie.words)] = [word_ids[word] for word in trie.words]
+    return ids
 
 
-def _links(trie: Phrases, part: slice, places: np.ndarray, word_count: int) -> np.ndarray:
-    """What some phrases' links become in a larger trie, where all shorter phrases have these places."""
-    return (places[trie.links[part] // len(trie.words) - 1] + 1) * word_count + places[trie.last_words[part]]
+def _merged_links(trie: Phrases, level: slice, merged_ids: np.ndarray, word_count: int) -> np.ndarray:
+    """The links that the phrases of one length have in a merged trie, from the ids there of all shorter phrases."""
+    return (merged_ids[trie.parents(level)] + 1) * word_count + merged_ids[trie.last_words[level]]
 
 
-def merged_terms(earlier: Memory, later: Terms, found: Sequence[np.ndarray], most: int) -> Terms:
-    """`later` was compiled from the `found` features. Beyond `most`, the rarest terms are dropped."""
-    known, every = np.union1d(earlier.terms.known, later.known), np.concatenate(found)
-    uses = np.bincount(known.searchsorted(every[np.isin(every, known)]), minlength=len(known)).astype(float)
-    earlier_count = earlier.reply_count
-    uses[known.searchsorted(earlier.terms.known)] += max(earlier_count, 1) * np.exp(1 - earlier.terms.rarities)
-    kept = np.sort((-uses).argsort(kind="stable")[:most])
-    return Terms.used(known[kept], uses[kept], earlier_count + len(found))
+def merged_terms(earlier: Memory, later: Terms, context_features: Sequence[np.ndarray], max_terms: int) -> Terms:
+    """The union of a memory's terms and those of further contexts. Beyond `max_terms`, the rarest are dropped."""
+    known = np.union1d(earlier.terms.known, later.known)
+    all_features = np.concatenate(context_features)
+    known_features = all_features[np.isin(all_features, known)]
+    counts = np.bincount(known.searchsorted(known_features), minlength=len(known)).astype(float)
+    # The earlier counts are not stored, but follow from the rarities.
+    earlier_counts = max(earlier.reply_count, 1) * np.exp(1 - earlier.terms.rarities)
+    counts[known.searchsorted(earlier.terms.known)] += earlier_counts
+    kept = np.sort((-counts).argsort(kind="stable")[:max_terms])
+    return Terms.from_counts(known[kept], counts[kept], earlier.reply_count + len(context_features))
 
 
 def expressed_in(memory: Memory, phrases: Phrases, terms: Terms) -> Memory:
-    """With phrases and terms that were merged from its own."""
-    places = _word_places(memory.phrases, phrases.words)
-    for part in memory.phrases.by_length[1:]:
-        places[part] = phrases.links.searchsorted(_links(memory.phrases, part, places, len(phrases.words)))
+    """The memory, renumbered for phrases and terms that were merged from its own."""
+    ids = _merged_word_ids(memory.phrases, phrases.words)
+    for level in memory.phrases.by_length[1:]:
+        ids[level] = phrases.links.searchsorted(_merged_links(memory.phrases, level, ids, len(phrases.words)))
     _, old_rows, new_rows = np.intersect1d(memory.terms.known, terms.known, return_indices=True)
     projection = np.zeros((len(terms.known), memory.projection.shape[1]), np.float16)
     projection[new_rows] = memory.projection[old_rows]
-    return replace(
-        memory, phrases=phrases, terms=terms, projection=projection, mentions=memory.mentions.renumbered(places)
-    )
+    mentions = memory.mentions.renumbered(ids)
+    return replace(memory, phrases=phrases, terms=terms, projection=projection, mentions=mentions)
 
 
 def languages_of(memory: Memory) -> list[str]:
-    """Those of its list, but by name also where it has only one."""
+    """A memory's languages by name. One with a single language does not store the name, so its drafts must show it."""
     if memory.languages != [UNKNOWN]:
         return memory.languages
-    most_used = (-np.bincount(memory.drafts_of.values)).argsort(kind="stable")[:_TELLING_DRAFTS]
+    most_used = (-np.bincount(memory.drafts_of.values)).argsort(kind="stable")[:_LANGUAGE_DRAFTS]
     return [language_of(" ".join(map(memory.draft_text, most_used.tolist())))]
 
 
-def joined_memories(earlier: Memory, later: Memory, most_replies: int) -> Memory:
-    """The exchanges of both. `later` was fitted from `earlier`, and its sentences begin with that one's.
+def merged_memories(earlier: Memory, later: Memory, max_replies: int) -> Memory:
+    """A memory with the exchanges of both. `later` was fitted from `earlier`, and its sentences begin with that one's.
 
-    Beyond `most_replies`, a random sample of the earlier exchanges is kept.
+    Beyond `max_replies`, a random sample of the earlier exchanges is kept.
     """
-    share = max(most_replies - later.reply_count, most_replies / 2) / max(earlier.reply_count, 1)
-    kept = np.random.default_rng(0).random(len(earlier.replies)) < share
-    old_languages = earlier.languages if later.languages == [UNKNOWN] else languages_of(earlier)
-    names = np.concatenate([np.array(old_languages)[earlier.spoken[kept]], np.array(later.languages)[later.spoken]])
-    languages, spoken = np.unique(names, return_inverse=True)
+    room = max(max_replies - later.reply_count, max_replies / 2)
+    is_kept = np.random.default_rng(0).random(len(earlier.replies)) < room / max(earlier.reply_count, 1)
 
-    old_drafts, new_drafts = len(earlier.drafts), len(later.drafts)
+    earlier_languages = earlier.languages if later.languages == [UNKNOWN] else languages_of(earlier)
+    exchange_languages = np.concatenate(
+        [np.array(earlier_languages)[earlier.spoken[is_kept]], np.array(later.languages)[later.spoken]]
+    )
+    languages, language_indices = np.unique(exchange_languages, return_inverse=True)
 
-    def drafts_first(old: list[tuple[int, ...]], new: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
-        return old[:old_drafts] + new[:new_drafts] + old[old_drafts:] + new[new_drafts:]
+    earlier_draft_count = len(earlier.drafts)
+    later_draft_count = len(later.drafts)
 
-    counts = (list(map(tuple, each.ngram_counts.tolist())) for each in (earlier, later))
-    new_drafts_of = later.drafts_of.renumbered(old_drafts + np.arange(new_drafts))
+    def drafts_first(old: list[_Row], new: list[_Row]) -> list[_Row]:
+        """Join two lists with a row for each text, so that all drafts again come before all replies."""
+        drafts = old[:earlier_draft_count] + new[:later_draft_count]
+        return drafts + old[earlier_draft_count:] + new[later_draft_count:]
+
+    earlier_vectors = vectors_under(later.projection, earlier)[is_kept].astype(np.float16)
+    later_drafts_of = later.drafts_of.renumbered(earlier_draft_count + np.arange(later_draft_count))
     return replace(
         later,
         languages=languages.tolist(),
-        vectors=np.vstack([vectors_under(later.projection, earlier)[kept].astype(np.float16), later.vectors]),
-        stages=np.concatenate([earlier.stages[kept], later.stages]),
-        spoken=spoken.astype(np.int16),
-        replies=np.concatenate([earlier.replies[kept] + new_drafts, later.replies + len(earlier.mentions)]),
-        mentions=Ragged.of(drafts_first(earlier.mentions.lists(), later.mentions.lists())),
-        ngram_counts=np.array(drafts_first(*counts), np.int32),
-        drafts_of=Ragged.of(drafts_first(earlier.drafts_of.lists(), new_drafts_of.lists())),
-        drafts=Ragged.of(earlier.drafts.lists() + later.drafts.lists()),
+        vectors=np.vstack([earlier_vectors, later.vectors]),
+        stages=np.concatenate([earlier.stages[is_kept], later.stages]),
+        spoken=language_indices.astype(np.int16),
+        replies=np.concatenate([earlier.replies[is_kept] + later_draft_count, later.replies + len(earlier.mentions)]),
+        mentions=Ragged.of(drafts_first(earlier.mentions.rows(), later.mentions.rows())),
+        ngram_counts=np.array(drafts_first(earlier.ngram_counts.tolist(), later.ngram_counts.tolist()), np.int32),
+        drafts_of=Ragged.of(drafts_first(earlier.drafts_of.rows(), later_drafts_of.rows())),
+        drafts=Ragged.of(earlier.drafts.rows() + later.drafts.rows()),
         aptness=np.concatenate([earlier.aptness, later.aptness]),
     )

@@ -5,7 +5,7 @@ In the order of the log, or in any that a known seed shuffles from it, neighbour
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -14,42 +14,52 @@ from rejoinder.retrieval.memory import Memory
 from rejoinder.retrieval.ragged import Ragged
 
 
+class _Text(NamedTuple):
+    """All that a memory holds about a draft or a reply."""
+
+    mentions: tuple[int, ...]
+    ngram_counts: tuple[int, ...]
+    drafts: tuple[int, ...]
+
+
 def in_neutral_order(memory: Memory) -> Memory:
-    """Of equal entries the first is kept, and a reply or spelling that nothing uses is dropped."""
-    sentences, sentence_places = _sorted_once(memory.sentences)
-    drafts, draft_places = _sorted_once(memory.drafts.renumbered(sentence_places).lists())
-    _, first_drafts = np.unique(draft_places, return_index=True)
+    """Sort all of a memory's lists. Of equal entries the first is kept, and an unused reply or spelling is dropped."""
+    sentences, sentence_indices = _sorted_unique(memory.sentences)
+    drafts, draft_indices = _sorted_unique(memory.drafts.renumbered(sentence_indices).rows())
+    _, first_drafts = np.unique(draft_indices, return_index=True)
 
-    mentions, counts = memory.mentions.lists(), list(map(tuple, memory.ngram_counts.tolist()))
-    texts = list(zip(mentions, counts, memory.drafts_of.renumbered(draft_places).lists(), strict=True))
-    replies, reply_places = _sorted_once([texts[reply] for reply in memory.replies.tolist()])
-    mentions, counts, drafts_of = map(list, zip(*(texts[draft] for draft in first_drafts), *replies, strict=True))
+    counts = [tuple(row) for row in memory.ngram_counts.tolist()]
+    drafts_of = memory.drafts_of.renumbered(draft_indices).rows()
+    old_texts = [_Text(*fields) for fields in zip(memory.mentions.rows(), counts, drafts_of, strict=True)]
+    replies, reply_indices = _sorted_unique([old_texts[reply] for reply in memory.replies.tolist()])
+    texts = [old_texts[draft] for draft in first_drafts] + replies
 
-    used, places_among_used = np.unique(memory.phrases.spelt, return_inverse=True)
-    spellings, spelling_places = _sorted_once([memory.phrases.spellings[each] for each in used])
-    # By a hash, so that among equally similar exchanges no reply is favoured.
+    used_spellings, indices_among_used = np.unique(memory.phrases.spelt, return_inverse=True)
+    spellings, spelling_indices = _sorted_unique([memory.phrases.spellings[index] for index in used_spellings])
+
+    # The exchanges are sorted by a hash, so that among equally similar ones no reply is favoured.
     hashes = [
-        crc32(vector.tobytes() + reply.tobytes()) for vector, reply in zip(memory.vectors, reply_places, strict=True)
+        crc32(vector.tobytes() + reply.tobytes()) for vector, reply in zip(memory.vectors, reply_indices, strict=True)
     ]
-    order = np.lexsort((reply_places, np.array(hashes)))
+    order = np.lexsort((reply_indices, np.array(hashes)))
     return replace(
         memory,
         sentences=sentences,
-        phrases=replace(memory.phrases, spellings=spellings, spelt=spelling_places[places_among_used]),
+        phrases=replace(memory.phrases, spellings=spellings, spelt=spelling_indices[indices_among_used]),
         vectors=memory.vectors[order],
         stages=memory.stages[order],
         spoken=memory.spoken[order],
-        replies=len(drafts) + reply_places[order],
-        mentions=Ragged.of(mentions),
-        ngram_counts=np.array(counts, np.int32),
-        drafts_of=Ragged.of(drafts_of),
+        replies=len(drafts) + reply_indices[order],
+        mentions=Ragged.of([text.mentions for text in texts]),
+        ngram_counts=np.array([text.ngram_counts for text in texts], np.int32),
+        drafts_of=Ragged.of([text.drafts for text in texts]),
         drafts=Ragged.of(drafts),
         aptness=memory.aptness[first_drafts],
     )
 
 
-def _sorted_once(items: Sequence[Any]) -> tuple[list[Any], np.ndarray]:
-    """The different items in order, and the place of each given one among them."""
+def _sorted_unique(items: Sequence[Any]) -> tuple[list[Any], np.ndarray]:
+    """The different items in order, and the index of each given one among them."""
     ordered = sorted(set(items))
-    places = {item: place for place, item in enumerate(ordered)}
-    return ordered, np.array([places[item] for item in items], np.int32)
+    indices = {item: index for index, item in enumerate(ordered)}
+    return ordered, np.array([indices[item] for item in items], np.int32)
