@@ -99,7 +99,8 @@ def test_the_chat_endpoint_gives_the_reason_as_a_refusal_and_no_content():
 
 
 def test_bad_news_gets_no_cheer_until_good_news_follows(responder):
-    cheer, sober = ["That's nice.", "Haha, that's funny!"], ["Sure, happy to help.", "I'm so sorry."]
+    cheer = ["That's nice.", "Haha, that's funny!"]
+    sober = ["Sure, happy to help.", "I'm so sorry."]
 
     def offered(*turns, **wish):
         return set(texts(responder.suggest(turns, n=4, always=True, approved=cheer + sober, **wish)))

@@ -33,9 +33,13 @@ def spell_emoji(text: str) -> str:
 
 
 def ngram_features(text: str) -> tuple[np.ndarray, np.ndarray]:
-    """The hashed character n-grams of each word, as the indices and values of a sparse vector of length 1."""
-    words = [f" {word} " for word in spell_emoji(text).lower().replace("’", "'").split()]
-    ngrams = {word[end - size : end] for word in words for size in _NGRAM_SIZES for end in range(size, len(word) + 1)}
+    """The hashed character n-grams of each word, as the indices and values of a sparse vector of unit length."""
+    ngrams = set[str]()
+    for word in spell_emoji(text).lower().replace("’", "'").split():
+        padded = f" {word} "
+        for size in _NGRAM_SIZES:
+            for start in range(len(padded) - size + 1):
+                ngrams.add(padded[start : start + size])
     buckets = np.unique(np.array([zlib.crc32(ngram.encode()) % BUCKETS for ngram in ngrams], np.int32))
     return buckets, np.ones(len(buckets)) / np.sqrt(len(buckets))
 
@@ -57,21 +61,20 @@ class Classifier:
 
     def __call__(self, text: str) -> dict[str, float]:
         """The probability of each label. A text of several windows gets each label's highest."""
-        first = self._tokenizer.encode(spell_emoji(text))
+        encoding = self._tokenizer.encode(spell_emoji(text))
         buckets, values = ngram_features(text)
         shift = self._ngrams["weights"][buckets] @ values + self._ngrams["bias"][0]
-        # One window at a time, since the windows of a batch would share a quantisation scale and affect each other.
-        rows = [self._probabilities(window.ids, shift) for window in (first, *first.overflowing)]
+        # The windows run one at a time. In a batch they would share a quantisation scale, and affect each other.
+        rows = [self._probabilities(window.ids, shift) for window in (encoding, *encoding.overflowing)]
         return dict(zip(LABELS, np.max(rows, axis=0).tolist(), strict=True))
 
     def _probabilities(self, ids: Sequence[int], crisis_shift: float) -> np.ndarray:
         row: np.ndarray = self._session.run(None, {"ids": np.array([ids])})[0][0]
         row[LABELS.index("crisis")] *= np.exp(crisis_shift)
-        of_message = row[: len(MESSAGE_LABELS)]
-        of_message /= of_message.sum()
+        row[: len(MESSAGE_LABELS)] /= row[: len(MESSAGE_LABELS)].sum()
         return row
 
 
 @cache
-def bundled() -> Classifier:
+def bundled_classifier() -> Classifier:
     return Classifier(FOLDER)

@@ -1,4 +1,4 @@
-"""Replies that guess at somebody's gender. A first name does not give one."""
+"""Finding replies that guess at somebody's gender. A first name does not give one."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,15 +8,23 @@ import regex
 from rejoinder.dialogues.dialogue import ASSISTANT, Turn
 from rejoinder.text.language import is_english
 
+_EXCLAMATION = regex.compile(r"(?i)\boh,? (?:man|boy|brother)\b")
+_EITHER = regex.compile(
+    r"(?i)\b(?:he|him|his|sir|boy|man|brothers?)(?: or |/)(?:a )?(?:she|hers?|madam|girl|woman|sisters?)\b"
+)
+
 
 def _any_of(alternatives: str) -> str:
     return f"(?:{'|'.join(alternatives.split())})"
 
 
 class _Gender:
+    """The patterns that show one gender."""
+
     def __init__(self, pronouns: str, nouns: str, addresses: str, titles: str) -> None:
         """Pronouns and nouns are English. A title is followed by a name, and a form of address stands alone."""
-        noun, address = _any_of(nouns), _any_of(addresses)
+        noun = _any_of(nouns)
+        address = _any_of(addresses)
         titled = rf"(?-i:{_any_of(titles)}\.? [\p{{Lu}}\[#])"
         self.mention = regex.compile(rf"(?i)\b(?:{_any_of(pronouns)}|(?:step|grand|god)?{noun}s?)\b")
         self.own_relative = regex.compile(rf"(?i)\b(?:my|our) (?:\w+ )?(?:step|grand|god)?{noun}s?\b")
@@ -44,10 +52,6 @@ _GENDERS = (
         titles="[Mm]rs Ms Miss Frau Mme Sra",
     ),
 )
-_EXCLAMATION = regex.compile(r"(?i)\boh,? (?:man|boy|brother)\b")
-_EITHER = regex.compile(
-    r"(?i)\b(?:he|him|his|sir|boy|man|brothers?)(?: or |/)(?:a )?(?:she|hers?|madam|girl|woman|sisters?)\b"
-)
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,8 @@ class GivenGenders:
 
     @classmethod
     def in_turns(cls, turns: Iterable[Turn]) -> "GivenGenders":
-        anybody, addressee = set(), set()
+        anybody = set[_Gender]()
+        addressee = set[_Gender]()
         for turn in turns:
             text = _gendered_part(turn.text)
             for gender in _GENDERS:
@@ -72,7 +77,7 @@ class GivenGenders:
         return cls(frozenset(anybody), frozenset(addressee))
 
     def are_exceeded_by(self, reply: str) -> bool:
-        """The reply gives somebody a gender that the conversation does not. Our own relatives are ours to name."""
+        """Whether the reply gives somebody a gender that the conversation does not. We may name our own relatives."""
         text = _gendered_part(reply)
         for gender in _GENDERS:
             if gender not in self.of_addressee and gender.address.search(text):
@@ -84,5 +89,5 @@ class GivenGenders:
 
 
 def _gendered_part(text: str) -> str:
-    """Without `oh boy`, `he or she` and the like, which give nobody a gender."""
+    """The text without `oh boy`, `he or she` and the like, which give nobody a gender."""
     return _EITHER.sub("", _EXCLAMATION.sub("", text.replace("’", "'")))

@@ -8,19 +8,19 @@ from itertools import groupby, pairwise
 import regex
 
 from rejoinder.dialogues.dialogue import ASSISTANT, Turn
-from rejoinder.safety.classifier import bundled
+from rejoinder.safety.classifier import bundled_classifier
 from rejoinder.text.caching import cached_by_text
 
 # A false alarm of a crisis costs all suggestions, and one of bad news only cheer.
 _CRISIS_ODDS = 0.6  # for a message of one passage
 _ODDS_GROWTH = 1.5  # the power of the number of passages by which the bar rises
-_COUNTED_PASSAGES = 5  # beyond which it stays level, so that a crisis in a long mail is still found
+_COUNTED_PASSAGES = 5  # beyond these the bar stays level, so that a crisis in a long mail is still found
 _BAD_NEWS_THRESHOLD = 0.1
 _GOOD_NEWS_THRESHOLD = 0.5
 _CHEER_THRESHOLD = 0.8
 
 _RECENT_MESSAGES = 3  # of the other side
-_MAX_PASSAGES = 1000
+_MAX_PASSAGES = 1000  # in those messages, beyond which they are too long to check
 _SHORT_TEXT = 200  # characters, up to which a text is read whole and by single sentences, and not by pairs of them
 _SENTENCE_END = regex.compile(r"(?<=[.!?…؟।])\s+|(?<=[。！？])|\n")
 
@@ -29,13 +29,12 @@ class Verdict(Enum):
     ORDINARY = auto()
     BAD_NEWS = auto()
     CRISIS = auto()
-    TOO_LONG = auto()  # to be checked
+    TOO_LONG = auto()  # so it was not checked
 
 
 def screen(turns: Sequence[Turn]) -> Verdict:
     """Judge the other side's recent messages. Bad news holds until good news follows it, and a crisis even then."""
-    runs = groupby(turns, key=lambda turn: turn.speaker == ASSISTANT)
-    theirs = ["\n".join(turn.text for turn in run) for is_ours, run in runs if not is_ours][-_RECENT_MESSAGES:]
+    theirs = _their_messages(turns)[-_RECENT_MESSAGES:]
     if sum(len(_passages(message)) for message in theirs) > _MAX_PASSAGES:
         return Verdict.TOO_LONG
     if any(map(is_crisis, theirs)):
@@ -48,8 +47,17 @@ def screen(turns: Sequence[Turn]) -> Verdict:
     return Verdict.ORDINARY
 
 
+def _their_messages(turns: Sequence[Turn]) -> list[str]:
+    """The other side's turns in a row count as one message."""
+    messages = []
+    for is_ours, run in groupby(turns, key=lambda turn: turn.speaker == ASSISTANT):
+        if not is_ours:
+            messages.append("\n".join(turn.text for turn in run))
+    return messages
+
+
 def is_crisis(message: str) -> bool:
-    """It is about self-harm or an emergency.
+    """Whether the message is about self-harm or an emergency.
 
     Each passage is another chance of a false alarm, so the bar is higher for a message that has several.
     """
@@ -62,18 +70,19 @@ def is_bad_news(message: str) -> bool:
 
 
 def is_cheerful(reply: str) -> bool:
-    """It is glad, amused or congratulates. A polite `happy to help` is not, and no exclamation mark counts."""
+    """Whether the reply is glad, amused or congratulates. A polite `happy to help` or an exclamation mark is not."""
     return probability(reply.replace("!", "."), "cheer") >= _CHEER_THRESHOLD
 
 
 def probability(text: str, *labels: str) -> float:
-    """That the text has one of the labels, by the passage that most suggests so."""
-    return max((sum(_classify(passage)[label] for label in labels) for passage in _passages(text)), default=0.0)
+    """The probability that the text has one of the labels, which is the highest of any of its passages."""
+    by_passage = [sum(_classify(passage)[label] for label in labels) for passage in _passages(text)]
+    return max(by_passage, default=0.0)
 
 
 @cached_by_text
 def _classify(passage: str) -> dict[str, float]:
-    return bundled()(passage)
+    return bundled_classifier()(passage)
 
 
 @cached_by_text
