@@ -12,7 +12,7 @@ from toys import serving
 
 from rejoinder.dialogues.acts import ACTS
 from rejoinder.dialogues.dialogue import tidy
-from rejoinder.suggest import types as answers
+from rejoinder.suggest.types import NO_REPLY, UNFAMILIAR
 from rejoinder.text.placeholders import PLACEHOLDER, placeholder
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -47,16 +47,20 @@ class Desk:
         self.page = page
         self.script = scripted
         self.asked = []
-        self.draft, self.ghost = page.locator("#draft"), page.locator("#ghost")
-        self.bubbles, self.status = page.locator("#thread li"), page.get_by_role("status")
-        self.press, self.type = page.keyboard.press, page.keyboard.type
+        self.draft = page.locator("#draft")
+        self.ghost = page.locator("#ghost")
+        self.bubbles = page.locator("#thread li")
+        self.status = page.get_by_role("status")
+        self.press = page.keyboard.press
+        self.type = page.keyboard.type
         page.route("**/v1/suggest", self._answer)
 
     def _answer(self, route):
         if not self.script:
             return route.fallback()
         self.asked.append(route.request.post_data_json)
-        if (answer := self.script(self.asked[-1])) is None:
+        answer = self.script(self.asked[-1])
+        if answer is None:
             return None
         return route.fulfill(**answer) if "status" in answer else route.fulfill(json=answer)
 
@@ -94,7 +98,8 @@ def tab(server):
 
 @pytest.fixture
 def open_desk(server, tab):
-    faults, pages = [], []
+    faults = []
+    pages = []
 
     def note_error(error):
         faults.append(error)
@@ -105,7 +110,8 @@ def open_desk(server, tab):
 
     def open_desk(key=KEY, before=None, **options):
         """`before` is a script to run ahead of the page's. That, or any option, takes a browser context of its own."""
-        pages.append(page := server.browser.new_page(**options) if before or options else tab)
+        page = server.browser.new_page(**options) if before or options else tab
+        pages.append(page)
         page.on("pageerror", note_error)
         page.on("request", note_request)
         page.goto(f"{server.url}/health")
@@ -133,7 +139,8 @@ def desk(open_desk):
 
 
 def test_a_real_model_suggests_completes_varies_explains_and_counts(desk):
-    desk.script, page = None, desk.page
+    desk.script = None
+    page = desk.page
     first = desk.answering()
     page.get_by_text("Compare with beam search").click()
     expect(page.locator("#ours li")).to_have_text(first)
@@ -142,9 +149,11 @@ def test_a_real_model_suggests_completes_varies_explains_and_counts(desk):
     desk.press("Alt+2")
     expect(desk.draft).to_have_value(first[1])
     desk.button("Others").click()
-    assert (others := desk.chips()) and not {*others} & {*first}
+    others = desk.chips()
+    assert others and not {*others} & {*first}
     desk.button("More like this: 1").click()
-    assert others[0] not in desk.chips()
+    similar = desk.chips()
+    assert similar and others[0] not in similar
     desk.draft.fill("Of c")
     completed = desk.chips()[0]
     desk.press("Tab")
@@ -158,7 +167,7 @@ def test_a_real_model_suggests_completes_varies_explains_and_counts(desk):
 
 
 def test_silence_is_explained_and_only_doubt_can_be_overruled(desk):
-    desk.script = lambda body: scripted(body) if "always" in body else {"reason": answers.UNFAMILIAR, "confidence": 0}
+    desk.script = lambda body: scripted(body) if "always" in body else {"reason": UNFAMILIAR, "confidence": 0}
     desk.send("qwfp")
     expect(desk.status).to_contain_text("unlike")
     desk.button("Suggest anyway").click()
@@ -196,7 +205,8 @@ UNREACHABLE = """() => [...document.querySelectorAll("header button, #composer :
 
 def test_on_a_phone_controls_stay_large_and_in_reach_and_the_conversation_in_view(open_desk):
     desk = open_desk(viewport={"width": 390, "height": 664}, is_mobile=True, has_touch=True)
-    desk.script, page = lambda _: offering(LONG, f"Hello. {LONG}", LONG * 5), desk.page
+    desk.script = lambda _: offering(LONG, f"Hello. {LONG}", LONG * 5)
+    page = desk.page
     desk.answering("x" * 300 + " My lamp is broken." * 20)
     for number in (0, 2):
         page.locator(".take").nth(number).dispatch_event("click")
@@ -250,7 +260,8 @@ def test_a_long_paste_keeps_its_newest_part_and_says_how_much_is_read(desk):
     expect(desk.bubbles.last).to_be_in_viewport()
     assert desk.chips() and desk.asked[-1]["messages"][-1]["content"].endswith("END")
     desk.button("Start over").click()
-    desk.answering(mail := "word " * 5000 + "END")
+    mail = "word " * 5000 + "END"
+    desk.answering(mail)
     assert desk.asked[-1]["messages"] == [{"role": "user", "content": mail}]
     expect(desk.page.locator("#unread")).to_contain_text("first 20,000 characters")
 
@@ -269,7 +280,7 @@ def test_a_paste_that_cannot_be_split_now_is_kept_for_a_retry(desk):
 
 def test_tab_without_a_completion_stays_in_the_box_unless_escape_came_first(desk):
     desk.answering()
-    for desk.script in (lambda _: None, lambda _: {"reason": answers.NO_REPLY}):
+    for desk.script in (lambda _: None, lambda _: {"reason": NO_REPLY}):
         desk.draft.fill("We")
         desk.press("Tab")
         desk.type(" will")
@@ -282,7 +293,8 @@ def test_tab_without_a_completion_stays_in_the_box_unless_escape_came_first(desk
 
 def test_ghost_text_is_taken_by_the_word_or_whole_keeps_paragraphs_and_is_undone(desk):
     desk.answering()
-    desk.draft.fill(begun := "Hi  Ana,\n\nThanks")
+    begun = "Hi  Ana,\n\nThanks"
+    desk.draft.fill(begun)
     expect(desk.ghost).to_have_text(ENDING)
     desk.script = lambda _: offering(f"{tidy(begun)} and goodbye.")  # a later answer does not swap it midway
     steps = [begun, f"{begun} and", f"{begun} and have", begun + ENDING]
@@ -510,7 +522,8 @@ def test_others_never_repeats_follows_typed_text_and_is_explained(desk):
     desk.draft.fill("Well,")
     first = desk.chips()
     desk.button("Others").click()
-    assert all(text.startswith("Well,") and text not in first for text in desk.chips())
+    others = desk.chips()
+    assert others and all(text.startswith("Well,") and text not in first for text in others)
     assert desk.asked[-1]["prefix"] == "Well," and desk.ghost.text_content() == " Reply 2."
 
 

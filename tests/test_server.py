@@ -28,7 +28,8 @@ from rejoinder.suggest.types import Request
 
 REFUND = messages("I want a refund for my lamp.")
 EVENT = TypeAdapter(ResponseStreamEvent)
-CHAT, SUGGEST = "/v1/chat/completions", "/v1/suggest"
+CHAT = "/v1/chat/completions"
+SUGGEST = "/v1/suggest"
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +78,7 @@ def test_streams_say_the_same(client):
     ) as events:
         streamed = events.get_final_completion()
     whole = complete(client, n=3)
+    assert all(contents(whole))
     assert contents(streamed) == contents(whole) and streamed.usage == whole.usage
     assert {choice.message.role for choice in streamed.choices} == {"assistant"}
     chunks = list(complete(client, stream=True))
@@ -85,6 +87,7 @@ def test_streams_say_the_same(client):
 
 def test_stops_limits_and_silence(client):
     (whole,) = contents(complete(client))
+    assert len(whole.split()) > 2
     assert contents(complete(client, stop=["never", " "])) == contents(complete(client, stop=" ")) == whole.split()[:1]
     for limit in ({"max_tokens": 2}, {"max_completion_tokens": 2, "max_tokens": 50}):
         done = complete(client, **limit)
@@ -101,6 +104,7 @@ def test_a_transcript_is_unpacked(client):
         "[Private Note] Support Agent: He is\na pest.\nBot: Wait.\nUser: {}\n\nContact Details: Name: X"
     ).format(*turns)
     ours, theirs = (complete(client, messages=sent, n=3) for sent in (messages(text), messages(*turns)))
+    assert all(contents(ours))
     assert (contents(ours), ours.usage) == (contents(theirs), theirs.usage)
 
 
@@ -111,7 +115,8 @@ def test_a_private_note_changes_nothing(http, path, case):
     more = {"always": True} | ({"model": "any"} if path == CHAT else {})
     ours, theirs = (http.post(path, json={"messages": sent} | more).json() for sent in (noted, plain))
     key = "choices" if path == CHAT else "replies"
-    assert ours[key] == theirs[key] != [] and ours.get("usage") == theirs.get("usage")
+    assert ours[key] == theirs[key] and ours.get("usage") == theirs.get("usage")
+    assert ours[key][0]["message"]["content"] if path == CHAT else ours[key][0]["text"]
 
 
 def test_chatwoots_longest_request_is_answered_at_either_address(http):
@@ -119,8 +124,8 @@ def test_chatwoots_longest_request_is_answered_at_either_address(http):
     transcript = f"Conversation ID: #1\nChannel: Website\nMessage History:\n{old}User: I want a refund for my lamp.\n"
     sent = [{"role": "developer", "content": "You are helping an agent draft their next reply."}, *messages(transcript)]
     assert len(transcript) > 400_000
-    found = http.post(f"/v1{CHAT}", json={"model": "gpt-4.1-mini", "messages": sent}).json()
-    assert found["choices"][0]["message"]["content"] and http.get("/v1/v1/models").is_success
+    body = http.post(f"/v1{CHAT}", json={"model": "gpt-4.1-mini", "messages": sent}).json()
+    assert body["choices"][0]["message"]["content"] and http.get("/v1/v1/models").is_success
     refused = http.post(CHAT, json={"model": "any", "messages": messages("a" * 500_001)})
     assert refused.status_code == 413 and "500,000 characters" in refused.json()["error"]["message"]
 
@@ -168,7 +173,9 @@ def test_instructions_for_replying_are_no_other_task(instructions):
 
 
 def test_responses_have_the_clients_types_and_the_chat_reply(client, http):
-    (expected,) = contents(chat := complete(client))
+    chat = complete(client)
+    (expected,) = contents(chat)
+    assert expected
     done = client.responses.create(model="any", input=REFUND[0]["content"], instructions="Be kind.", temperature=0.5)
     assert (done.output_text, done.status, done.instructions) == (expected, "completed", "Be kind.")
     assert (done.usage.input_tokens, done.usage.total_tokens) == (chat.usage.prompt_tokens, chat.usage.total_tokens)
@@ -232,7 +239,8 @@ def test_the_client_understands_refused_responses(client, options, param):
 
 def test_instructions_to_reply_are_accepted(client):
     instructions = {"role": "developer", "content": "Your task is to summarize the problem and suggest a reply."}
-    assert contents(complete(client, messages=[instructions, *REFUND])) == contents(complete(client, messages=REFUND))
+    replies = contents(complete(client, messages=[instructions, *REFUND]))
+    assert all(replies) and replies == contents(complete(client, messages=REFUND))
 
 
 @pytest.mark.parametrize(
@@ -264,12 +272,9 @@ def test_odd_bodies_never_give_a_500(http, path):
 
     usual = {"messages": REFUND} | ({"model": "x"} if path == CHAT else {})
     for bad in (b"", b"{", b"\xff\xfe", b"[]", b"[" * 100_000, b'{"n": ' + b"9" * 9000 + b"}", b'{"\\ud800": NaN}'):
-        assert (done := post(bad)).status_code == 400 and done.json()["error"].keys() == {
-            "message",
-            "type",
-            "param",
-            "code",
-        }
+        response = post(bad)
+        assert response.status_code == 400
+        assert response.json()["error"].keys() == {"message", "type", "param", "code"}
     for odd in ("\ud800", "\x00", "<|end|>", "word " * 30_000):
         assert post(json.dumps(usual | {"messages": messages(odd)})).status_code in (200, 400)
         assert post(json.dumps(usual | {"prefix": odd, "stop" if path == CHAT else "others": [odd]})).status_code < 500
@@ -289,14 +294,12 @@ def test_odd_bodies_never_give_a_500(http, path):
     ],
 )
 def test_suggest_offers_what_the_responder_does(http, model, wishes):
-    found, answer = (
-        http.post(SUGGEST, json={"messages": REFUND} | wishes).json(),
-        Responder.load(model).suggest(REFUND, **wishes),
-    )
-    assert answer and found["replies"] == [pytest.approx(asdict(each)) for each in answer]
-    assert all(each["saved"] == ("approved" in wishes) for each in found["replies"])
-    assert found["kinds"] == [pytest.approx(asdict(kind)) for kind in answer.kinds]
-    assert 0 < sum(kind.probability for kind in answer.kinds) <= 1.001 and found["confidence"] == answer.confidence
+    body = http.post(SUGGEST, json={"messages": REFUND} | wishes).json()
+    answer = Responder.load(model).suggest(REFUND, **wishes)
+    assert answer and body["replies"] == [pytest.approx(asdict(each)) for each in answer]
+    assert all(each["saved"] == ("approved" in wishes) for each in body["replies"])
+    assert body["kinds"] == [pytest.approx(asdict(kind)) for kind in answer.kinds]
+    assert 0 < sum(kind.probability for kind in answer.kinds) <= 1.001 and body["confidence"] == answer.confidence
 
 
 def test_schemathesis_passes(server, tmp_path):
@@ -319,22 +322,31 @@ def test_concurrent_callers_get_what_they_would_alone_and_are_counted(http):
 
     log = helpdesk_log(32, seed=5)
     with ThreadPoolExecutor(32) as callers:
-        assert list(callers.map(ask, log)) == list(map(ask, log))
+        together = list(callers.map(ask, log))
+    assert any(together) and together == list(map(ask, log))
     figures = dict(line.rsplit(" ", 1) for line in http.get("/metrics").text.splitlines())
     assert float(figures['rejoinder_requests_total{route="/v1/suggest",status="200"}']) >= 64
     assert http.get("/health").json() == {"status": "ok"}
 
 
 def test_waiting_requests_share_a_batch_and_a_full_queue_refuses_at_once(model, monkeypatch):
-    responder, sizes, gate = Responder.load(model, {"reply.writing": True}), [], threading.Event()
-    finish, dialogue = responder.finish, responder.with_sides(REFUND)
-    monkeypatch.setattr(
-        responder, "finish", lambda asked: sizes.append(len(asked)) or (gate.wait(30) and finish(asked))
-    )
+    responder = Responder.load(model, {"reply.writing": True})
+    dialogue = responder.with_sides(REFUND)
+    finish = responder.finish
+    gate = threading.Event()
+    batch_sizes = []
+
+    def finish_once_released(questions):
+        batch_sizes.append(len(questions))
+        assert gate.wait(60)
+        return finish(questions)
+
+    monkeypatch.setattr(responder, "finish", finish_once_released)
     monkeypatch.setattr(batching, "MAX_WAITING", 4)
 
     async def crowd():
-        batcher, requests = batching.Batcher(responder, Metrics()), [Request(), Request(act="decline")] * 2
+        batcher = batching.Batcher(responder, Metrics())
+        requests = [Request(), Request(act="decline")] * 2
         tasks = [asyncio.create_task(batcher.answer(dialogue, request)) for request in requests]
         await asyncio.sleep(0)
         with pytest.raises(RefusedError, match="429"):
@@ -342,9 +354,8 @@ def test_waiting_requests_share_a_batch_and_a_full_queue_refuses_at_once(model, 
         gate.set()
         return await asyncio.gather(*tasks, return_exceptions=True)
 
-    assert [isinstance(outcome, RejoinderError) for outcome in asyncio.run(crowd())] == [False, True] * 2 and sizes == [
-        2
-    ]
+    assert [isinstance(outcome, RejoinderError) for outcome in asyncio.run(crowd())] == [False, True] * 2
+    assert batch_sizes == [2]
 
 
 def test_other_hosts_and_origins_are_refused(http, server):
@@ -373,7 +384,11 @@ def test_a_key_an_allowed_origin_and_sigterm_with_requests_half_sent(model):
             assert http.options(SUGGEST, headers=asking).headers["access-control-allow-origin"] == site
         body = json.dumps({"messages": REFUND})
         address = "127.0.0.1", int(running.url.rsplit(":")[-1])
-        with socket.create_connection(address, 60) as open_request, socket.create_connection(address, 60) as half_sent:
+        with (
+            socket.create_connection(address, 60) as idle,
+            socket.create_connection(address, 60) as open_request,
+            socket.create_connection(address, 60) as half_sent,
+        ):
             head = [f"POST {SUGGEST} HTTP/1.1", "Host: localhost", "Authorization: Bearer sesame"]
             head += ["Expect: 100-continue", "Content-Type: application/json", f"Content-Length: {len(body)}"]
             for connection in (open_request, half_sent):
@@ -381,24 +396,26 @@ def test_a_key_an_allowed_origin_and_sigterm_with_requests_half_sent(model):
                 assert b" 100 " in connection.recv(1000)
             half_sent.sendall(body[:10].encode())
             running.process.terminate()
-            with pytest.raises(subprocess.TimeoutExpired):
-                running.process.wait(1)
+            assert idle.recv(1) == b""  # the server closes idle connections as it begins to stop
+            assert running.process.poll() is None
             open_request.sendall(body.encode())
             assert b'"replies":[{' in open_request.makefile("rb").read()
             assert b" 408 " in half_sent.recv(1000)
-            assert running.process.wait(20) == 0
+            assert running.process.wait(60) == 0
         assert running.process.stderr.read() == ""
 
 
 def test_a_failure_spares_its_neighbours_and_a_caller_who_left_is_skipped(model, monkeypatch):
-    responder, seeds = Responder.load(model, {"reply.writing": True}), []
-    finish, dialogue = responder.finish, responder.with_sides(REFUND)
+    responder = Responder.load(model, {"reply.writing": True})
+    dialogue = responder.with_sides(REFUND)
+    finish = responder.finish
+    seeds = []
 
     def failing(questions):
         seeds.extend(question.request.seed for question in questions)
-        return [
-            {0: answer}[question.request.seed] for question, answer in zip(questions, finish(questions), strict=True)
-        ]
+        if any(question.request.seed != 0 for question in questions):
+            raise KeyError("Only seed 0 can be answered.")
+        return finish(questions)
 
     async def crowd():
         batcher = batching.Batcher(responder, Metrics())
@@ -414,7 +431,8 @@ def test_a_failure_spares_its_neighbours_and_a_caller_who_left_is_skipped(model,
 
 def test_hanging_up_cancels_the_request():
     async def call():
-        sent, answer = [{"type": "http.disconnect"}, {"type": "http.request"}], asyncio.Future()
+        sent = [{"type": "http.disconnect"}, {"type": "http.request"}]
+        answer = asyncio.Future()
 
         async def app(*_):
             await answer

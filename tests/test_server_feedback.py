@@ -14,14 +14,15 @@ from rejoinder.server.app import create_app
 from rejoinder.server.conversation_log import ConversationLog
 from rejoinder.server.guard import Access
 from rejoinder.server.service import Service
-from rejoinder.server.uptake import uptake
+from rejoinder.server.uptake import measure_uptake
 
 SHOWN = ["Hello [name], I have issued your refund. It takes five days.", "Which order is it?", "Thanks!"]
 
 
 @pytest.fixture(scope="module")
 def responder(tmp_path_factory, log):
-    rejoinder.train(log, folder := tmp_path_factory.mktemp("instant"), recipe="instant", quiet=True)
+    folder = tmp_path_factory.mktemp("instant")
+    rejoinder.train(log, folder, recipe="instant", quiet=True)
     return Responder.load(folder)
 
 
@@ -41,7 +42,8 @@ def start(responder, path):
 
 def send(http, *texts, **ids):
     body = {"messages": messages(*texts[:-1]), "shown": [], "sent": texts[-1]} | ids
-    assert (done := http.post("/v1/feedback", json=body)).status_code == 200, done.text
+    response = http.post("/v1/feedback", json=body)
+    assert response.status_code == 200, response.text
 
 
 def stored(path):
@@ -64,16 +66,17 @@ def stored(path):
     ],
 )
 def test_what_became_of_a_suggestion(sent, outcome, keystrokes):
-    found = uptake([*SHOWN, "[word]", ""], sent)
-    assert (found.outcome, found.keystrokes) == (outcome, keystrokes)
+    uptake = measure_uptake([*SHOWN, "[word]", ""], sent)
+    assert (uptake.outcome, uptake.keystrokes) == (outcome, keystrokes)
 
 
 def test_any_reply_costs_between_one_keystroke_and_its_length():
-    rng, parts = random.Random(0), ["a ", "bb ", "[name]", "{{x}}", "谢", ".", "\n", "[", "İ", "!"]
+    rng = random.Random(0)
+    parts = ["a ", "bb ", "[name]", "{{x}}", "谢", ".", "\n", "[", "İ", "!"]
     for _ in range(500):
         *shown, sent = ("".join(rng.choices(parts, k=rng.randint(1, 9))) + "z" for _ in range(3))
-        found = uptake(shown, sent)
-        assert 1 <= found.keystrokes <= found.characters and uptake([*shown, sent], sent).outcome == "taken"
+        uptake = measure_uptake(shown, sent)
+        assert 1 <= uptake.keystrokes <= uptake.characters and measure_uptake([*shown, sent], sent).outcome == "taken"
 
 
 def test_only_counts_are_kept(start, tmp_path):
@@ -100,7 +103,8 @@ def test_a_conversation_is_one_scrubbed_line_across_restarts(start, path, ids):
     turns = ["Hi, my name is Ana Kowalska.", "Hello Ana! Your e-mail?", "ana.k@example.com", "And the card?"]
     turns += ["4111 1111 1111 1111\u2028Thanks\n-- \nAna\nana.k@example.com", "Refunded."]
     for count in (2, 4, 6):
-        send(http := start(), *turns[:count], **ids)
+        http = start()
+        send(http, *turns[:count], **ids)
         send(http, "Where is my lamp?", f"It is {count} days away.")
     noted = [*messages(*turns), {"role": "assistant", "content": "She is a pest.", "private": True}]
     assert http.post("/v1/feedback", json={"messages": noted, "shown": [], "sent": "Bye."} | ids).is_success

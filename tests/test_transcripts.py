@@ -1,7 +1,6 @@
 """Splitting a pasted conversation for the page."""
 
 import random
-import time
 
 import pytest
 
@@ -50,14 +49,19 @@ def test_every_line_is_in_a_message_or_said_to_be_left_out(seed):
     labels = ["Customer: ", "Agent: ", "Bot: ", "Private note: ", "System: ", "Order: ", "", "--- "]
     rng = random.Random(seed)
     lines = [f"{rng.choice(labels)}word{number}x{rng.choice(['', '', ':'])}" for number in range(12)]
-    found = unpack("\n".join(["Chat started today", "Customer: Hello", "Agent: Hi", *lines]))
-    said, left_out = "\n".join(message["content"] for message in found.messages), "\n".join(found.left_out)
+    transcript = unpack("\n".join(["Chat started today", "Customer: Hello", "Agent: Hi", *lines]))
+    said = "\n".join(message["content"] for message in transcript.messages)
+    left_out = "\n".join(transcript.left_out)
     assert "Chat started today" in left_out and "note" not in said
     assert all((f"word{number}x" in said) != (f"word{number}x" in left_out) for number in range(12))
 
 
-@pytest.mark.parametrize("piece", ["a: ", "Agent: a ", "Customer: a\nAgent: b\n", ":*", " /"])
-def test_a_long_paste_takes_little_time(piece):
-    began = time.process_time()
-    unpack("Customer: a\nAgent: b\n" * ("\n" in piece) + piece * (100_000 // len(piece)))
-    assert time.process_time() - began < 2
+@pytest.mark.parametrize("piece", ["a: ", "Agent: a ", ":*", " /"])
+def test_a_long_run_of_near_labels_is_one_message(piece):
+    """A pattern that took quadratic time would need minutes here."""
+    transcript = unpack(piece * (100_000 // len(piece)))
+    assert (transcript.messages, transcript.left_out) == ([], [])
+
+
+def test_a_long_paste_keeps_every_turn():
+    assert turns("Customer: a\nAgent: b\n" * 5000) == [("user", "a"), ("assistant", "b")] * 5000

@@ -1,1 +1,1 @@
-"""HTTP: the OpenAI protocol, our own endpoint, and the page."""
+"""The HTTP server: OpenAI's protocols, our own endpoints, and the page."""

@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from rejoinder.dialogues.dialogue import Dialogue
@@ -19,111 +19,130 @@ from rejoinder.suggest.question import Question
 from rejoinder.suggest.responder import Responder
 from rejoinder.suggest.types import Answer, Request
 
-_MAX_TOGETHER = 6
+_MAX_BATCH_SIZE = 6
 _HEAD_START = 2.0  # seconds. A completion passes no request that has waited longer, so that none starves
-_LISTS_KEPT = 16  # of approved replies
+_CACHED_LISTS = 16  # of approved replies
 _SMOOTHING = 0.2  # the weight of the latest answer's time
 
 
-@dataclass(order=True)
-class _Waiting:
-    rank: float
-    since: float = field(compare=False)
-    dialogue: Dialogue = field(compare=False)
-    request: Request = field(compare=False)
-    answer: asyncio.Future[Answer] = field(compare=False)
+@dataclass
+class _Job:
+    """A request in the queue."""
+
+    priority: float  # the lowest goes first
+    arrived_at: float
+    dialogue: Dialogue
+    request: Request
+    answer: asyncio.Future[Answer]
 
 
 class Batcher:
     def __init__(self, responder: Responder, metrics: Metrics, patience: float = PATIENCE_SECONDS) -> None:
-        self.responder, self._metrics, self._patience = responder, metrics, patience
+        """The memory answers alone while the network would need more than `patience` seconds for the queue."""
+        self.responder = responder
+        self._metrics = metrics
+        self._patience = patience
         settings = responder.settings
-        self._can_hurry = settings.memory and responder.model.config.recipe.has_network
-        self._most_together = _MAX_TOGETHER if settings.writing or not settings.memory else 1
-        self._seconds = 0.0  # that an answer takes with the network
-        self._queue = list[_Waiting]()
-        self._open = 0
+        self._can_skip_network = settings.memory and responder.model.config.recipe.has_network
+        self._max_batch_size = _MAX_BATCH_SIZE if settings.writing or not settings.memory else 1
+        self._seconds_per_answer = 0.0  # a moving average of the answers with the network
+        self._queue: list[_Job] = []
+        self._open_count = 0  # of the requests that are queued or being answered
         self._threads = ThreadPoolExecutor(responder.workers, "rejoinder-model")
-        self._working = list[asyncio.Task[None]]()
+        self._workers: list[asyncio.Task[None]] = []
         # A list is prepared once, on a thread of its own, and only the requests that bring it wait for that.
-        preparing = ThreadPoolExecutor(1, "rejoinder-lists")
-        self._approval = lru_cache(_LISTS_KEPT)(lambda replies: preparing.submit(responder.approval, replies))
+        list_thread = ThreadPoolExecutor(1, "rejoinder-lists")
+        self._prepare_list = lru_cache(_CACHED_LISTS)(lambda replies: list_thread.submit(responder.approval, replies))
 
     @property
     def is_idle(self) -> bool:
-        return not self._open
+        return self._open_count == 0
 
     async def answer(self, dialogue: Dialogue, request: Request) -> Answer:
-        if self._open >= MAX_WAITING:
+        if self._open_count >= MAX_WAITING:
             raise RefusedError(429, f"{MAX_WAITING} requests are waiting already.", headers={"Retry-After": "1"})
-        self._open += 1
+        self._open_count += 1
         try:
             with self._metrics.waiting.track_inprogress():
                 if isinstance(request.approved, Sequence):
-                    prepared = asyncio.wrap_future(self._approval(tuple(request.approved)))
+                    prepared = asyncio.wrap_future(self._prepare_list(tuple(request.approved)))
                     request = replace(request, approved=await asyncio.shield(prepared))
                 answer = await self._enqueue(dialogue, request)
         finally:
-            self._open -= 1
-        self._metrics.silences.inc(not answer)
+            self._open_count -= 1
+        if not answer:
+            self._metrics.silences.inc()
         return answer
 
     def _enqueue(self, dialogue: Dialogue, request: Request) -> asyncio.Future[Answer]:
-        now, answer = time.monotonic(), asyncio.get_running_loop().create_future()
-        rank = now - _HEAD_START if request.prefix else now
-        self._queue.append(_Waiting(rank, now, dialogue, request, answer))
-        self._working = [task for task in self._working if not task.done()]
-        if len(self._working) < self.responder.workers:
-            self._working.append(asyncio.create_task(self._work()))
+        now = time.monotonic()
+        priority = now - _HEAD_START if request.prefix else now
+        answer = asyncio.get_running_loop().create_future()
+        self._queue.append(_Job(priority, now, dialogue, request, answer))
+        self._workers = [task for task in self._workers if not task.done()]
+        if len(self._workers) < self.responder.workers:
+            self._workers.append(asyncio.create_task(self._work()))
         return answer
 
     async def _work(self) -> None:
         while batch := self._next_batch():
-            if hurries := self._is_behind(batch):
-                for waiting in batch:
-                    waiting.request = replace(waiting.request, memory_alone=True)
-                self._metrics.memory_alone.inc(sum(waiting.request.method == "default" for waiting in batch))
+            skips_network = self._is_behind(batch)
+            if skips_network:
+                for job in batch:
+                    job.request = replace(job.request, memory_alone=True)
+                self._metrics.memory_alone.inc(sum(job.request.method == "default" for job in batch))
             self._metrics.batch.observe(len(batch))
             began = time.monotonic()
-            outcomes = await asyncio.get_running_loop().run_in_executor(self._threads, self._outcomes, batch)
-            if not hurries:
-                seconds = (time.monotonic() - began) / len(batch)
-                self._seconds += _SMOOTHING * (seconds - self._seconds) if self._seconds else seconds
-            for waiting, outcome in zip(batch, outcomes, strict=True):
-                if waiting.answer.cancelled():
+            outcomes = await asyncio.get_running_loop().run_in_executor(self._threads, self._answer_batch, batch)
+            if not skips_network:
+                self._record_time((time.monotonic() - began) / len(batch))
+            for job, outcome in zip(batch, outcomes, strict=True):
+                if job.answer.cancelled():
                     continue
                 if isinstance(outcome, Exception):
-                    waiting.answer.set_exception(outcome)
+                    job.answer.set_exception(outcome)
                 else:
-                    waiting.answer.set_result(outcome)
+                    job.answer.set_result(outcome)
 
-    def _next_batch(self) -> list[_Waiting]:
-        """Without the requests whose callers have left."""
-        self._queue = sorted(waiting for waiting in self._queue if not waiting.answer.cancelled())
-        batch, self._queue = self._queue[: self._most_together], self._queue[self._most_together :]
-        return batch
+    def _next_batch(self) -> list[_Job]:
+        """Take the most urgent jobs off the queue, and drop those whose callers have left."""
+        jobs = [job for job in self._queue if not job.answer.cancelled()]
+        jobs.sort(key=lambda job: job.priority)
+        self._queue = jobs[self._max_batch_size :]
+        return jobs[: self._max_batch_size]
 
-    def _is_behind(self, batch: list[_Waiting]) -> bool:
+    def _is_behind(self, batch: list[_Job]) -> bool:
         """Whether the network could not get through all that is waiting in time."""
-        if not self._can_hurry or not self._queue:
+        if not self._can_skip_network or not self._queue:
             return False
-        waited = time.monotonic() - min(waiting.since for waiting in (*batch, *self._queue))
-        return waited + self._seconds * (len(batch) + len(self._queue)) / self.responder.workers > self._patience
+        jobs = batch + self._queue
+        waited = time.monotonic() - min(job.arrived_at for job in jobs)
+        still_needed = self._seconds_per_answer * len(jobs) / self.responder.workers
+        return waited + still_needed > self._patience
 
-    def _outcomes(self, batch: list[_Waiting]) -> list[Answer | Exception]:
-        begun = list(map(self._begin, batch))
-        answers = iter(self._finish([each for each in begun if isinstance(each, Question)]))
-        return [next(answers) if isinstance(each, Question) else each for each in begun]
+    def _record_time(self, seconds: float) -> None:
+        if self._seconds_per_answer:
+            self._seconds_per_answer += _SMOOTHING * (seconds - self._seconds_per_answer)
+        else:
+            self._seconds_per_answer = seconds
 
-    def _begin(self, waiting: _Waiting) -> Question | Exception:
+    def _answer_batch(self, batch: list[_Job]) -> list[Answer | Exception]:
+        """An answer or an error for each job. This runs on one of the model's threads."""
+        prepared = [self._begin(job) for job in batch]
+        answers = iter(self._finish([each for each in prepared if isinstance(each, Question)]))
+        return [next(answers) if isinstance(each, Question) else each for each in prepared]
+
+    def _begin(self, job: _Job) -> Question | Exception:
         try:
-            return self.responder.begin([waiting.dialogue], waiting.request)[0]
+            return self.responder.begin([job.dialogue], job.request)[0]
         except Exception as error:
             return error
 
     def _finish(self, questions: list[Question]) -> Sequence[Answer | Exception]:
-        """A failure is left to the request that caused it."""
+        """If a batch fails, its questions are tried one by one, so that only the one that caused it gets the error."""
         try:
             return self.responder.finish(questions)
         except Exception as error:
-            return [error] if len(questions) == 1 else [self._finish([each])[0] for each in questions]
+            if len(questions) == 1:
+                return [error]
+            return [self._finish([question])[0] for question in questions]

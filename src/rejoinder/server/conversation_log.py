@@ -22,15 +22,15 @@ from rejoinder.errors import RejoinderError
 from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.privacy.pipeline import clues_of, scrub_all
 from rejoinder.privacy.scrubbing import KeepList, Scrubbed
-from rejoinder.server.uptake import fills
+from rejoinder.server.uptake import fills_template
 from rejoinder.store.files import replacing
 from rejoinder.store.folder import Model
 from rejoinder.text.words import words
 
-_MADE_UP = "anonymous-"  # begins an id that no caller gave
+_MADE_UP_PREFIX = "anonymous-"  # begins an id that no caller gave
 _RECENT_LINES = 1000  # among which a conversation without an id may go on
-_MAX_CLUES = 100_000
-_TELLING_WORDS = 12  # two customers are unlikely to write the same message of this length
+_MAX_CLUES = 100_000  # that are remembered
+_UNIQUE_MESSAGE_WORDS = 12  # two customers are unlikely to write the same message of this length
 
 
 class _Message(BaseModel):
@@ -39,6 +39,8 @@ class _Message(BaseModel):
 
 
 class _Line(BaseModel):
+    """A conversation in the file."""
+
     messages: list[_Message]
     customer_id: str
     conversation_id: str = ""
@@ -49,12 +51,15 @@ class _Line(BaseModel):
         return self.conversation_id == conversation_id and (is_theirs or bool(conversation_id))
 
     def is_continued_by(self, turns: Sequence[Turn]) -> bool:
-        """The turns are not scrubbed. With an id, a reply may also have been taken back and sent anew."""
+        """Whether these turns, which are not scrubbed, begin with this line's messages.
+
+        With a conversation's id, a reply may also have been taken back and sent anew.
+        """
         roles = (USER,) if self.conversation_id else (USER, ASSISTANT)
-        own = _text_lines(each.content for each in self.messages if each.role in roles)
+        stored = _text_lines(message.content for message in self.messages if message.role in roles)
         new = _text_lines(turn.text for turn in turns if turn.speaker in roles)
-        is_longer = len(new) >= len(own) if self.conversation_id else len(new) > len(own)
-        return is_longer and all(map(fills, own, new))
+        is_long_enough = len(new) >= len(stored) if self.conversation_id else len(new) > len(stored)
+        return is_long_enough and all(map(fills_template, stored, new))
 
 
 def _text_lines(texts: Iterable[str]) -> list[str]:
@@ -67,72 +72,86 @@ class ConversationLog:
         """Refuses a file that cannot be written, or that holds something else."""
         self.path = path.resolve()
         self._lock = FileLock(self.path.with_name(f".{self.path.name}.lock"))  # against threads and other servers
-        self._customers = dict[int, str]()  # made-up ids by the hash of a clue, which is never written down
+        self._id_by_clue: dict[int, str] = {}  # made-up ids by the hash of a clue. This is never written down
         try:
-            with self._opened() as file, self._lock:
-                if (first := file.readline()).strip():
-                    _Line.model_validate_json(first)
+            with self._open() as file, self._lock:
+                first_line = file.readline()
+                if first_line.strip():
+                    _Line.model_validate_json(first_line)
         except OSError as error:
             raise RejoinderError(f"Conversations cannot be written to {path}: {error.strerror}.") from None
         except ValidationError:
             raise RejoinderError(f"{path} holds something other than feedback. Name a new file.") from None
 
     def add(self, dialogue: Dialogue, customer_id: str, conversation_id: str, model: Model) -> None:
-        """It takes the place of the line that it continues. The file is replaced whole, so it can be read any time."""
+        """Scrub a conversation and store it, in place of the line that it continues if there is one."""
         (scrubbed,) = scrub_all([dialogue], KeepList(model.config.recipe.privacy.keep))
         clues = _clues(dialogue, scrubbed, conversation_id, model.lexicon)
         with self._lock:
-            with self._opened() as file:
+            with self._open() as file:
                 lines = [line.rstrip() for line in file if line.strip()]
             earlier = _pop_continued(lines, dialogue.turns, customer_id, conversation_id)
-            customer_id = customer_id or self._id_for(clues, earlier.customer_id if earlier else "")
+            if not customer_id:
+                customer_id = self._id_for(clues, earlier.customer_id if earlier else "")
             record = json.loads(as_line(scrubbed.dialogue, customer_id))
             if conversation_id:
                 record["conversation_id"] = conversation_id
             lines.append(json.dumps(record, ensure_ascii=False).encode())
-            with replacing(self.path) as draft:
-                draft.touch(0o600)
-                shutil.copymode(self.path, draft)
-                draft.write_bytes(b"\n".join([*dict.fromkeys(lines), b""]))
+            self._write(lines)
 
-    def _opened(self) -> BinaryIO:
+    def _write(self, lines: list[bytes]) -> None:
+        """Replace the whole file, so that it can be read at any time. Equal lines are written once."""
+        with replacing(self.path) as draft:
+            draft.touch(0o600)
+            shutil.copymode(self.path, draft)
+            draft.write_bytes(b"".join(line + b"\n" for line in dict.fromkeys(lines)))
+
+    def _open(self) -> BinaryIO:
         self.path.touch(0o600)  # it may have been moved away for training
         return self.path.open("rb+")
 
-    def _id_for(self, clues: set[int], earlier: str) -> str:
-        if earlier and not _is_made_up(earlier):
-            return earlier
-        known = sorted(self._customers[clue] for clue in clues if clue in self._customers)
-        customer_id = known[0] if known else earlier or _MADE_UP + secrets.token_hex(6)
-        self._customers |= dict.fromkeys(clues, customer_id)
-        for oldest in list(islice(self._customers, max(len(self._customers) - _MAX_CLUES, 0))):
-            del self._customers[oldest]
+    def _id_for(self, clues: set[int], earlier_id: str) -> str:
+        """An id for a customer whom the caller did not name. `earlier_id` is that of the line being continued."""
+        if earlier_id and not _is_made_up(earlier_id):
+            return earlier_id
+        known_ids = [self._id_by_clue[clue] for clue in clues if clue in self._id_by_clue]
+        if known_ids:
+            customer_id = min(known_ids)
+        elif earlier_id:
+            customer_id = earlier_id
+        else:
+            customer_id = _MADE_UP_PREFIX + secrets.token_hex(6)
+        self._id_by_clue |= dict.fromkeys(clues, customer_id)
+        excess = max(len(self._id_by_clue) - _MAX_CLUES, 0)
+        for oldest in list(islice(self._id_by_clue, excess)):
+            del self._id_by_clue[oldest]
         return customer_id
 
 
 def _is_made_up(customer_id: str) -> bool:
-    return customer_id.startswith(_MADE_UP)
+    return customer_id.startswith(_MADE_UP_PREFIX)
 
 
 def _clues(dialogue: Dialogue, scrubbed: Scrubbed, conversation_id: str, lexicon: Lexicon) -> set[int]:
     """Hashes of what only one customer would write: their details, and messages that are long or have a rare word."""
     details = clues_of(scrubbed)
-    said = (turn.text for turn in dialogue.turns if turn.speaker == USER)
-    telling = (text for text in said if len(words(text)) >= _TELLING_WORDS or lexicon.unknown(text))
-    whole = ("conversation", conversation_id or dialogue.turns)
-    return set(
-        map(hash, (whole, *map(essence, dialogue.customer_ids), *details.identities, *details.belongings, *telling))
-    )
+    clues: list[object] = [("conversation", conversation_id or dialogue.turns)]
+    clues += [*map(essence, dialogue.customer_ids), *details.identities, *details.belongings]
+    for turn in dialogue.turns:
+        if turn.speaker == USER and (len(words(turn.text)) >= _UNIQUE_MESSAGE_WORDS or lexicon.unknown(turn.text)):
+            clues.append(turn.text)
+    return {hash(clue) for clue in clues}
 
 
 def _pop_continued(lines: list[bytes], turns: Sequence[Turn], customer_id: str, conversation_id: str) -> _Line | None:
-    """Remove the latest line that this conversation goes on from, if there is one."""
-    mark = json.dumps(conversation_id, ensure_ascii=False).encode() if conversation_id else b""
-    places = (place for place in reversed(range(len(lines))) if mark in lines[place])
-    for place in islice(places, _RECENT_LINES):
+    """Remove and return the latest line that this conversation goes on from, if there is one."""
+    # Only the lines that hold the conversation's id are worth parsing. Without an id, all are.
+    encoded_id = json.dumps(conversation_id, ensure_ascii=False).encode() if conversation_id else b""
+    latest_first = (index for index in reversed(range(len(lines))) if encoded_id in lines[index])
+    for index in islice(latest_first, _RECENT_LINES):
         with suppress(ValidationError):  # a line that somebody has added by hand
-            line = _Line.model_validate_json(lines[place])
+            line = _Line.model_validate_json(lines[index])
             if line.may_be(customer_id, conversation_id) and line.is_continued_by(turns):
-                del lines[place]
+                del lines[index]
                 return line
     return None

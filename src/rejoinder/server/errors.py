@@ -1,7 +1,7 @@
-"""Every refusal has the shape that OpenAI's clients expect."""
+"""Error responses, all of which have the shape that OpenAI's clients expect."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -11,6 +11,8 @@ from starlette.exceptions import HTTPException
 
 from rejoinder.errors import RejoinderError
 from rejoinder.server.limits import MAX_CHARACTERS
+
+_ERROR_TYPES = {429: "rate_limit_error", 500: "server_error"}  # any other status is an invalid request
 
 
 class Problem(BaseModel):
@@ -24,6 +26,7 @@ class Refusal(BaseModel):
     error: Problem
 
 
+# This describes a route's refusals in the OpenAPI schema.
 REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {
         "model": Refusal,
@@ -33,6 +36,8 @@ REFUSALS: dict[int | str, dict[str, Any]] = {
 
 
 class RefusedError(HTTPException):
+    """A request is refused. `param` names the field at fault, and `code` is OpenAI's name for the cause."""
+
     def __init__(
         self,
         status: int,
@@ -42,21 +47,29 @@ class RefusedError(HTTPException):
         headers: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(status, message, headers)
-        self.param, self.code = param, code
+        self.param = param
+        self.code = code
 
 
-def within_limit(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    if sum(len(message["content"]) for message in messages) > MAX_CHARACTERS:
+def check_conversation_length(texts: Iterable[str]) -> None:
+    if sum(map(len, texts)) > MAX_CHARACTERS:
         advice = "Send only the latest turns."
         raise RefusedError(413, f"A conversation may have at most {MAX_CHARACTERS:,} characters. {advice}")
-    return messages
 
 
-def response_to(error: Exception) -> Response:
-    refused = _as_refusal(error)
-    kind = {429: "rate_limit_error", 500: "server_error"}.get(refused.status_code, "invalid_request_error")
-    problem = {"message": refused.detail, "type": kind, "param": refused.param, "code": refused.code}
-    return Response(json.dumps({"error": problem}), refused.status_code, refused.headers, "application/json")
+def handle_errors(app: FastAPI) -> None:
+    async def handle(_request: Request, error: Exception) -> Response:
+        return error_response(error)
+
+    for error_class in (HTTPException, RejoinderError, RequestValidationError, Exception):
+        app.add_exception_handler(error_class, handle)
+
+
+def error_response(error: Exception) -> Response:
+    refusal = _as_refusal(error)
+    error_type = _ERROR_TYPES.get(refusal.status_code, "invalid_request_error")
+    problem = {"message": refusal.detail, "type": error_type, "param": refusal.param, "code": refusal.code}
+    return Response(json.dumps({"error": problem}), refusal.status_code, refusal.headers, "application/json")
 
 
 def _as_refusal(error: Exception) -> RefusedError:
@@ -68,18 +81,18 @@ def _as_refusal(error: Exception) -> RefusedError:
         case RejoinderError():
             return RefusedError(400, str(error))
         case RequestValidationError():
-            first = error.errors()[0]
-            path, cause = first["loc"][1:], first["msg"].removeprefix("Value error, ")
-            if first["type"] == "json_invalid" or not (path or first["type"] == "value_error"):
-                return RefusedError(400, "The body must be a JSON object, sent as application/json.")
-            place = ".".join(map(str, path))[:200]
-            return RefusedError(400, f"{place}: {cause}" if place else cause, place or None)
+            return _invalid_body(error)
     return RefusedError(500, "The server failed to answer.")
 
 
-def handle_errors(app: FastAPI) -> None:
-    async def handle(_request: Request, error: Exception) -> Response:
-        return response_to(error)
-
-    for kind in (HTTPException, RejoinderError, RequestValidationError, Exception):
-        app.add_exception_handler(kind, handle)
+def _invalid_body(error: RequestValidationError) -> RefusedError:
+    """Only the first fault is reported."""
+    fault = error.errors()[0]
+    path = fault["loc"][1:]
+    if fault["type"] == "json_invalid" or (not path and fault["type"] != "value_error"):
+        return RefusedError(400, "The body must be a JSON object, sent as application/json.")
+    cause = fault["msg"].removeprefix("Value error, ")
+    param = ".".join(map(str, path))[:200]
+    if not param:
+        return RefusedError(400, cause)
+    return RefusedError(400, f"{param}: {cause}", param)

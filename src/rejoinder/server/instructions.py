@@ -6,7 +6,7 @@ state their task early, and go on to rules and material that can say anything, s
 
 import re
 
-_OPENING = 1000  # characters
+_OPENING_LENGTH = 1000  # characters in which the task is looked for
 _REPLYING = (
     r"(?:reply|respond|answer|(?:suggest|draft|write|compose|generate)(?:ing)? (?:\S+ ){0,3}?(?:repl|respons|answer))"
 )
@@ -23,12 +23,12 @@ _TEXT = (
     r"(?:drafts?|summary|titles?|labels?|tags?|sentiment|keywords|results?|whether"
     r"|(?<=following )\w+|(?<=this )(?:message|text)|conversation(?= and (?:select|choose|label)))"
 )
-_ORDER = (
+_LEAD_IN = (
     r"(?:^\W*|[.!?:]\s+|\b(?:task|goal|job|role|purpose)(?: now)? is to |\byou (?:will|should|must|are) "
     r"|\byou are an? (?:\w+ ){1,4}(?:that|who) )(?:please )?(?:help(?:ing)? (?:\w+ ){1,4}?)?"
 )
 _TASK = re.compile(
-    rf"{_ORDER}(?:{_REPLYING}|(?P<other>(?:{_EDITING})s?\b(?!:)|(?:{_AMBIGUOUS})s?,? (?:\S+ ){{0,4}}?{_TEXT}\b))",
+    rf"{_LEAD_IN}(?:{_REPLYING}|(?P<other>(?:{_EDITING})s?\b(?!:)|(?:{_AMBIGUOUS})s?,? (?:\S+ ){{0,4}}?{_TEXT}\b))",
     re.IGNORECASE | re.MULTILINE,
 )
 _AND_REPLYING = re.compile(
@@ -38,7 +38,7 @@ _AND_REPLYING = re.compile(
 
 def other_task(instructions: str) -> str | None:
     """The words with which English instructions ask for something other than a reply, if they do."""
-    opening = instructions[:_OPENING]
+    opening = instructions[:_OPENING_LENGTH]
     task = _TASK.search(opening)
     if not task or not task["other"] or _AND_REPLYING.match(opening, task.end()):
         return None

@@ -31,30 +31,34 @@ class Metrics:
         self.saved = gauge("keystrokes_saved_share", "The share of the replies' characters that needed no key.")
 
 
-def total(counter: Counter, **labels: str) -> float:
+def counter_total(counter: Counter, **labels: str) -> float:
+    """A counter's present value for exactly these labels."""
     (family,) = counter.collect()
-    return sum(each.value for each in family.samples if each.name.endswith("_total") and each.labels == labels)
+    return sum(sample.value for sample in family.samples if sample.name.endswith("_total") and sample.labels == labels)
 
 
-class Measured:
+class MetricsMiddleware:
+    """Counts and times every request."""
+
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self.app, self.metrics = app, metrics
+        self._app = app
+        self._metrics = metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began = time.monotonic()
 
-        def count(status: int) -> None:
+        def record(status: int) -> None:
             route = getattr(scope.get("route"), "path", "other")
-            self.metrics.requests.labels(route, status).inc()
-            self.metrics.seconds.labels(route).observe(time.monotonic() - began)
+            self._metrics.requests.labels(route, status).inc()
+            self._metrics.seconds.labels(route).observe(time.monotonic() - began)
 
-        async def counted(message: Message) -> None:
+        async def record_and_send(message: Message) -> None:
             if message["type"] == "http.response.start":
-                count(message["status"])
+                record(message["status"])
             await send(message)
 
         try:
-            await self.app(scope, receive, counted)
+            await self._app(scope, receive, record_and_send)
         except Exception:
-            count(500)  # which is sent from further out
+            record(500)  # an outer middleware sends that response
             raise

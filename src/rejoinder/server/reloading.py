@@ -16,18 +16,21 @@ from rejoinder.suggest.responder import Responder
 _POLL_SECONDS = 1.0
 _logger = logging.getLogger(__name__)
 
-_State = dict[str, tuple[int, int, int]]
+_Snapshot = dict[str, tuple[int, int, int]]  # the inode, size and time of change of each file
 
 
 class Reloader:
     def __init__(self, folder: Path, load: Callable[[], Responder]) -> None:
         """Make it before the first model is loaded, so that a change during that is not missed."""
-        self._folder, self._load = folder, load
-        self._tried = self._seen = self._state()
+        self._folder = folder
+        self._load = load
+        self._last_seen = self._snapshot()
+        self._last_tried = self._last_seen
         self._retired: Batcher | None = None
 
     @contextmanager
     def watching(self, service: Service) -> Iterator[None]:
+        """Check the folder on another thread for as long as the context lasts."""
         stop = threading.Event()
 
         def watch() -> None:
@@ -47,10 +50,14 @@ class Reloader:
         if self._retired and self._retired.is_idle:
             self._retired = None
             gc.collect()  # an engine refers to itself, and its weights would stay until the collector next ran
-        before, self._seen = self._seen, self._state()
-        if self._seen != before or self._seen == self._tried:
-            return
-        self._tried = self._seen
+        previous = self._last_seen
+        self._last_seen = self._snapshot()
+        is_at_rest = self._last_seen == previous
+        if is_at_rest and self._last_seen != self._last_tried:
+            self._last_tried = self._last_seen
+            self._reload(service)
+
+    def _reload(self, service: Service) -> None:
         try:
             if read_config(self._folder).is_provisional and service.batcher.responder.model.config.recipe.has_network:
                 _logger.info("%s is being trained. The earlier model answers until that is done.", self._folder)
@@ -60,16 +67,16 @@ class Reloader:
             service.metrics.reloads.labels("failed").inc()
             _logger.warning("The earlier model goes on answering. %s", str(error) or type(error).__name__)
             return
-        if self._state() == self._tried:  # otherwise it may have read parts of two models
+        if self._snapshot() == self._last_tried:  # otherwise it may have read parts of two models
             self._retired = service.batcher
-            service.take_up(responder)
+            service.switch_to(responder)
             service.metrics.reloads.labels("loaded").inc()
             _logger.info("Now serving the new model in %s.", self._folder)
 
-    def _state(self) -> _State:
-        state = _State()
+    def _snapshot(self) -> _Snapshot:
+        snapshot: _Snapshot = {}
         for name in set(MODEL_FILES) - {CARD}:
             with suppress(OSError):
                 status = (self._folder / name).stat()
-                state[name] = status.st_ino, status.st_size, status.st_ctime_ns
-        return state
+                snapshot[name] = (status.st_ino, status.st_size, status.st_ctime_ns)
+        return snapshot

@@ -10,7 +10,7 @@ from rejoinder.suggest.responder import Responder
 
 
 def warmed_up(responder: Responder) -> Responder:
-    """A first answer shows that the model works, and loads what is only loaded on first use."""
+    """Return the responder after a first answer, which shows that it works and loads what is loaded on first use."""
     if not responder.suggest("Hello"):
         responder.suggest("Hello", always=True)
     return responder
@@ -18,12 +18,13 @@ def warmed_up(responder: Responder) -> Responder:
 
 class Service:
     def __init__(self, responder: Responder, name: str, patience: float = PATIENCE_SECONDS) -> None:
-        self.name, self._patience = name, patience
+        self.name = name
+        self._patience = patience
         self.metrics = Metrics()
         self.stopping = asyncio.Event()
-        self.take_up(responder)
+        self.switch_to(responder)
 
-    def take_up(self, responder: Responder) -> None:
+    def switch_to(self, responder: Responder) -> None:
         """Requests that have begun keep the earlier batcher, and its model is freed when they are done."""
         self.batcher = Batcher(responder, self.metrics, self._patience)
         self.loaded_at = int(time.time())

@@ -1,4 +1,4 @@
-"""`/v1/suggest`: all that `Responder` offers."""
+"""`/v1/suggest`, which takes every option that `Responder.suggest` does."""
 
 import asyncio
 from typing import Annotated, Any, Literal
@@ -7,21 +7,28 @@ from fastapi import APIRouter
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from rejoinder.dialogues.acts import ACTS
-from rejoinder.server.errors import REFUSALS, within_limit
+from rejoinder.server.errors import REFUSALS, check_conversation_length
 from rejoinder.server.limits import MAX_APPROVED_IN_A_REQUEST, MAX_MESSAGES
 from rejoinder.server.service import Service
 from rejoinder.suggest.candidates import Method
 from rejoinder.suggest.types import LONGEST, MAX_OTHERS, MAX_REPLIES, Kind, Request, Suggestion
 
-_FILLED = {"type": "string", "minLength": 1}
-_NOT_BOTH: dict[str, Any] = {
-    "not": {"required": ["prefix", "like"], "properties": {"prefix": _FILLED, "like": _FILLED}}
+_NOT_EMPTY = {"type": "string", "minLength": 1}
+_NOT_PREFIX_AND_LIKE: dict[str, Any] = {
+    "not": {"required": ["prefix", "like"], "properties": {"prefix": _NOT_EMPTY, "like": _NOT_EMPTY}}
 }
 
+
+def _whole_float_as_int(value: object) -> object:
+    """JSON Schema counts 3.0 as an integer, and strict validation does not."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value
+
+
+ACCEPT_WHOLE_FLOATS = BeforeValidator(_whole_float_as_int)
 Text = Annotated[str, Field(max_length=LONGEST)]
-# JSON Schema counts 3.0 as an integer.
-WHOLE = BeforeValidator(lambda given: int(given) if isinstance(given, float) and given.is_integer() else given)
-Whole = Annotated[int, WHOLE]
+Integer = Annotated[int, ACCEPT_WHOLE_FLOATS]
 
 
 class Message(BaseModel):
@@ -32,11 +39,11 @@ class Message(BaseModel):
 
 
 class SuggestRequest(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid", json_schema_extra=_NOT_BOTH)
+    model_config = ConfigDict(strict=True, extra="forbid", json_schema_extra=_NOT_PREFIX_AND_LIKE)
 
     messages: list[Message] = Field(min_length=1, max_length=MAX_MESSAGES, description="The conversation so far.")
-    n: Whole = Field(default=Request.n, ge=1, le=MAX_REPLIES, description="The most replies to give.")
-    seed: Whole = Field(default=0, description="Fixes everything that is random.")
+    n: Integer = Field(default=Request.n, ge=1, le=MAX_REPLIES, description="The most replies to give.")
+    seed: Integer = Field(default=0, description="Fixes everything that is random.")
     method: Method = Field(default="default", description="The others are baselines.")
     always: bool = Field(default=False, description="Answer however unsure.")
     prefix: Text = Field(default="", description="What the agent has begun to type.")
@@ -66,8 +73,11 @@ def suggestion_routes(service: Service) -> APIRouter:
             return Suggestions(reason="there is no message to answer")
         if body.approved is not None and not any(map(str.strip, body.approved)):
             return Suggestions(reason="no reply is approved")
-        batcher = service.batcher
-        dialogue = await asyncio.to_thread(batcher.responder.with_sides, within_limit(list(map(dict, body.messages))))
-        return Suggestions(**(await batcher.answer(dialogue, request)).as_dict())
+        check_conversation_length(message.content for message in body.messages)
+        messages = [dict(message) for message in body.messages]
+        batcher = service.batcher  # a reload must not change the model halfway
+        dialogue = await asyncio.to_thread(batcher.responder.with_sides, messages)
+        answer = await batcher.answer(dialogue, request)
+        return Suggestions(**answer.as_dict())
 
     return router

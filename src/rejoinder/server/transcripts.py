@@ -11,11 +11,11 @@ from rejoinder.cleaning import pasted
 from rejoinder.cleaning.markup import plain_spaces
 from rejoinder.dialogues.dialogue import ASSISTANT, NOBODY, Dialogue, Turn, tidy
 from rejoinder.dialogues.speakers import EVERYONE, assign_roles, side_of
-from rejoinder.server.errors import REFUSALS, within_limit
+from rejoinder.server.errors import REFUSALS, check_conversation_length
 
 _LABEL_END = re.compile(r":\**(?: |$)")
 _SEPARATOR = re.compile(r" [/|] \n")  # between turns that were on one line
-_LONGEST_LABEL = 300  # characters, with its time and tags
+_MAX_LABEL_LENGTH = 300  # characters, with its time and tags
 
 
 class Paste(BaseModel):
@@ -30,38 +30,48 @@ class Transcript(BaseModel):
 
 
 def unpack(text: str) -> Transcript:
-    text = tidy(_SEPARATOR.sub("\n", pasted.unflattened(tidy(plain_spaces(text)))))
-    turns = pasted.split(Turn(NOBODY, text), (), Counter()) or _between_people(text)
+    """Split a pasted conversation into messages. A text that is a single message gives none."""
+    text = pasted.unflattened(tidy(plain_spaces(text)))
+    text = tidy(_SEPARATOR.sub("\n", text))
+    turns = pasted.split(Turn(NOBODY, text), (), Counter()) or _split_by_names(text)
     # Where no label says who the team is, the last to write is the one to be answered.
     replier = ASSISTANT if any(turn.speaker == ASSISTANT for turn in turns) else EVERYONE
     dialogue = assign_roles(Dialogue(tuple(turns)), (replier,))
     if not dialogue.turns:
         return Transcript()
     kept = {line for turn in dialogue.turns for line in tidy(turn.text).split("\n")}
-    left_out = [line for line in text.split("\n") if not _is_among(line, kept)]
+    left_out = [line for line in text.split("\n") if not _is_accounted_for(line, kept)]
     return Transcript(messages=_messages(dialogue), left_out=left_out)
 
 
-def _between_people(text: str) -> list[Turn]:
+def _split_by_names(text: str) -> list[Turn]:
     """Labels that are only names might be the fields of a form, unless somebody speaks again."""
     turns = pasted.split(Turn(pasted.TRANSCRIPT, text), (), Counter()) or []
     speakers = [speaker for speaker, _ in groupby(turn.speaker for turn in turns)]
     return turns if len(speakers) > len(set(speakers)) else []
 
 
-def _is_among(line: str, kept: set[str]) -> bool:
-    """With or without a label before it. A label on a line of its own says nothing."""
-    rests = (line[label.end() :] for label in _LABEL_END.finditer(line) if label.start() < _LONGEST_LABEL)
-    return line in kept or any(rest in kept for rest in rests) or bool(side_of(line.strip("*")))
+def _is_accounted_for(line: str, kept: set[str]) -> bool:
+    """Whether the line was kept, with or without a label before it, or is only a label and so says nothing."""
+    if line in kept:
+        return True
+    for label_end in _LABEL_END.finditer(line):
+        if label_end.start() < _MAX_LABEL_LENGTH and line[label_end.end() :] in kept:
+            return True
+    return bool(side_of(line.strip("*")))
 
 
 def _messages(dialogue: Dialogue) -> list[dict[str, str]]:
-    """With the name of a side's one speaker, which helps to fill blanks and to scrub."""
-    speakers = Counter(side for _, side in dialogue.people)
-    names = {side: {"name": name} for name, side in dialogue.people if speakers[side] == 1}
-    return [
-        {"role": turn.speaker, "content": turn.text.strip(), **names.get(turn.speaker, {})} for turn in dialogue.turns
-    ]
+    """Where a side has one speaker, its messages carry their name, which helps to fill blanks and to scrub."""
+    speaker_counts = Counter(side for _, side in dialogue.people)
+    name_by_side = {side: name for name, side in dialogue.people if speaker_counts[side] == 1}
+    messages = []
+    for turn in dialogue.turns:
+        message = {"role": turn.speaker, "content": turn.text.strip()}
+        if turn.speaker in name_by_side:
+            message["name"] = name_by_side[turn.speaker]
+        messages.append(message)
+    return messages
 
 
 def transcript_routes() -> APIRouter:
@@ -70,7 +80,7 @@ def transcript_routes() -> APIRouter:
     @router.post("/transcript", responses=REFUSALS, operation_id="transcript")
     def transcript(body: Paste) -> Transcript:
         """Splits a pasted conversation into messages, as a log's reader would."""
-        within_limit([{"content": body.text}])
+        check_conversation_length([body.text])
         return unpack(body.text)
 
     return router

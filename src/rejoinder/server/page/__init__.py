@@ -21,12 +21,12 @@ _HEADERS = {
 def page_routes() -> APIRouter:
     router = APIRouter(include_in_schema=False)
     for path, file in FILES.items():
-        router.add_api_route(path, _serving(file.read_bytes(), _MEDIA_TYPES[file.suffix]), methods=["GET", "HEAD"])
+        router.add_api_route(path, _endpoint(file.read_bytes(), _MEDIA_TYPES[file.suffix]), methods=["GET", "HEAD"])
     return router
 
 
-def _serving(content: bytes, kind: str) -> Callable[[], Awaitable[Response]]:
+def _endpoint(content: bytes, media_type: str) -> Callable[[], Awaitable[Response]]:
     async def serve() -> Response:
-        return Response(content, headers=_HEADERS, media_type=kind)
+        return Response(content, headers=_HEADERS, media_type=media_type)
 
     return serve
