@@ -93,7 +93,7 @@ def test_a_typed_special_token_is_plain_text():
 
 @pytest.mark.parametrize("old", [["old words"] * 50_000, ["old " * 500_000]])
 def test_a_long_history_keeps_its_newest_text(old):
-    ids = TOKENIZER.context(exchange(*old, "the newest").turns, most_tokens=40)
+    ids = TOKENIZER.context(exchange(*old, "the newest").turns, max_tokens=40)
     assert len(ids) == 41 and TOKENIZER.decode(ids).endswith("the newest")
 
 

@@ -63,7 +63,7 @@ def test_a_large_log_is_counted_whole_and_scrubbed_in_part_unless_all_is_asked_f
     whole = inspected("--write", tmp_path / "small")
     monkeypatch.setattr(inspection, "SAMPLED_CHARACTERS", 5000)
     monkeypatch.setattr(inspection, "TURNS_IN_MEMORY", 10)
-    monkeypatch.setattr(spool, "_FEW", 10)
+    monkeypatch.setattr(spool, "_MAX_ITEMS_IN_LIST", 10)
     assert inspected("--all") == inspected("--write", tmp_path / "large") == whole
     assert (tmp_path / "large").read_text() == (tmp_path / "small").read_text()
     sampled = inspected()

@@ -24,7 +24,7 @@ def test_blocks_and_spools_change_nothing(tmp_path, log, monkeypatch):
     )
     whole, lexicon = scrub_corpus(load_corpus([path], [], [], 0), KeepList())
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(spool, "_IN_MEMORY", 1)
+    monkeypatch.setattr(spool, "_MAX_BYTES_IN_MEMORY", 1)
     assert blocks.is_long_json_lines(text.Source.of_file(path))
     parted, its_lexicon = scrub_corpus(load_corpus([path], [], [], 0), KeepList())
     assert (parted.digest(), its_lexicon) == (whole.digest(), lexicon) and len(parted.train) > 200
@@ -65,7 +65,7 @@ def test_the_token_cache_gives_back_what_it_was_given():
 def test_a_table_with_interleaved_conversations_is_not_held_in_memory(tmp_path, monkeypatch):
     rows = (f"{row % 100},{('user', 'agent')[row // 100 % 2]},{'lamps ' * 500}{row}\n" for row in range(2000))
     (path := tmp_path / "log.csv").write_text("chat,role,text\n" + "".join(rows))
-    monkeypatch.setattr(spool, "_IN_MEMORY", 1)
+    monkeypatch.setattr(spool, "_MAX_BYTES_IN_MEMORY", 1)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
     monkeypatch.setattr(text, "MAX_BYTES", 2**20)  # which is for what must be held
     next(stream_dialogues([path]))  # what is set up on first use does not count

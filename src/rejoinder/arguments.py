@@ -8,8 +8,12 @@ PathLike = str | os.PathLike[str]
 
 
 def as_paths(given: PathLike | Sequence[PathLike] | None) -> list[Path]:
-    return [Path(given)] if isinstance(given, str | os.PathLike) else [Path(path) for path in given or ()]
+    if isinstance(given, str | os.PathLike):
+        return [Path(given)]
+    return [Path(path) for path in given or ()]
 
 
 def as_names(given: PathLike | Sequence[PathLike]) -> list[str]:
-    return [str(given)] if isinstance(given, str | os.PathLike) else [str(name) for name in given]
+    if isinstance(given, str | os.PathLike):
+        return [str(given)]
+    return [str(name) for name in given]

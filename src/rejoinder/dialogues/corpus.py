@@ -19,8 +19,11 @@ class Corpus:
         return len(self.train) + len(self.valid)
 
     def with_held_out(self, seed: int) -> "Corpus":
-        """Unless it has validation conversations of its own."""
-        return self if self.valid else Corpus(*split(self.train, seed), self.repliers)
+        """The corpus with conversations held out for validation, unless it has some already."""
+        if self.valid:
+            return self
+        train, valid = split(self.train, seed)
+        return Corpus(train, valid, self.repliers)
 
     def digest(self) -> str:
         checksum = hashlib.sha256(repr(len(self.train)).encode())

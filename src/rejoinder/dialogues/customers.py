@@ -13,44 +13,55 @@ from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.dialogues.groups import DisjointSets
 
 # How many customers must share each kind of text.
-FOR_A_WORD = FOR_A_PHRASE = FOR_A_SENTENCE = 2
-FOR_A_NOUN = FOR_A_REPLY = FOR_A_SPECIFIC = FOR_A_TERM = 3
+FOR_A_WORD = 2
+FOR_A_PHRASE = 2
+FOR_A_SENTENCE = 2
+FOR_A_NOUN = 3
+FOR_A_REPLY = 3
+FOR_A_SPECIFIC = 3
+FOR_A_TERM = 3
 FOR_A_PERSONAL_FACT = 5
 
-CROWD = 20  # a value that is seen with so many different people identifies none of them
-_FEW = 5
-_LONG_CHAT = 10  # conversations
-NATIONAL_DIGITS = 9  # the end of a phone number, which is the same with and without its country
+CROWD = 20  # A value that is seen with so many different people identifies none of them.
+NATIONAL_DIGITS = 9  # The end of a phone number is the same with and without its country code.
+_MAX_PHONE_DIGITS = 13
+_MAX_DOUBTFUL_CONVERSATIONS = 5  # A doubtful clue that is in more is the team's, or a product's.
+# A log with fewer customers than this, who have so many conversations each, is taken for a few long chats.
+_MIN_CUSTOMERS = 5
+_LONG_CHAT_CONVERSATIONS = 10
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]")
 
 _Item = TypeVar("_Item", bound=Hashable)
 
 
-def common(held: Iterable[Iterable[_Item]], fewest: int) -> dict[_Item, int]:
-    """From what each customer's conversations hold: what at least `fewest` customers share, and how many do."""
+def common(items_by_customer: Iterable[Iterable[_Item]], min_customers: int) -> dict[_Item, int]:
+    """The items that at least `min_customers` customers have, each with the number who do."""
     counts = Counter[_Item]()
-    for items in held:
+    for items in items_by_customer:
         counts.update(set(items))
-    return {item: count for item, count in counts.items() if count >= fewest}
+    return {item: count for item, count in counts.items() if count >= min_customers}
 
 
 def customers_sharing(items: np.ndarray, customers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The same count for numbered items, each given with its customer: the different ones, and how many share each."""
-    distinct, places = np.unique(items, return_inverse=True)
+    """The distinct items, and how many customers have each. `items[i]` is a number that `customers[i]` has."""
+    distinct, item_indices = np.unique(items, return_inverse=True)
     width = int(customers.max(initial=0)) + 1
-    return distinct, np.bincount(np.unique(places * width + customers) // width, minlength=len(distinct))
+    pairs = np.unique(item_indices * width + customers)
+    return distinct, np.bincount(pairs // width, minlength=len(distinct))
 
 
 def essence(value: str) -> str:
-    """Equal for two spellings of one value, such as a phone number with and without its country."""
+    """A form that is equal for two spellings of one value, such as a phone number with and without its country code."""
     plain = _NOT_ALPHANUMERIC.sub("", value.casefold())
-    return plain[-NATIONAL_DIGITS:] if plain.isdecimal() and len(plain) <= 13 else plain
+    if plain.isdecimal() and len(plain) <= _MAX_PHONE_DIGITS:
+        return plain[-NATIONAL_DIGITS:]
+    return plain
 
 
 class Clues(NamedTuple):
-    """What a conversation's text tells of its customer, as essences."""
+    """The values in a conversation's text that point to its customer, as `essence` gives them."""
 
-    identities: Collection[str] = ()  # of which a person has few: e-mail, phone, full name
+    identities: Collection[str] = ()  # values of which a person has few: e-mail address, phone number, full name
     belongings: Collection[str] = ()  # order numbers, addresses, a first name
     doubtful: Collection[str] = ()  # values that may as well be the team's, or a product's
 
@@ -61,13 +72,14 @@ class Customers:
     def __init__(self, dialogues: Sequence[Dialogue], clues: Sequence[Clues] = ()) -> None:
         self._dialogues = dialogues
         sets = DisjointSets(len(dialogues))
-        for holders in _links(dialogues, clues):
-            for index in holders[1:]:
-                sets.join(index, holders[0])
+        for linked in _linked_conversations(dialogues, clues):
+            for index in linked[1:]:
+                sets.join(index, linked[0])
         self._members = sets.groups()
         self.are_among_more = bool(dialogues) and dialogues[0].is_excerpt
         # A few long chats have too few people to compare, so each of their conversations counts for itself.
-        are_few_chats = len(self._members) < _FEW and len(dialogues) >= _LONG_CHAT * len(self._members)
+        count = len(self._members)
+        are_few_chats = count < _MIN_CUSTOMERS and len(dialogues) >= _LONG_CHAT_CONVERSATIONS * count
         self.are_people = self.are_among_more or not are_few_chats
         if not self.are_people:
             self._members = [[index] for index in range(len(dialogues))]
@@ -77,7 +89,7 @@ class Customers:
 
     @cached_property
     def numbers(self) -> list[int]:
-        """Each conversation's customer."""
+        """The number of each conversation's customer."""
         numbers = [0] * len(self._dialogues)
         for number, members in enumerate(self._members):
             for index in members:
@@ -86,34 +98,39 @@ class Customers:
 
     @cached_property
     def groups(self) -> list[list[int]]:
-        """Each customer's conversations, less copies and those that are only the beginning of another."""
-        counted = _originals(self._dialogues)
-        return [group for members in self._members if (group := [index for index in members if index in counted])]
+        """Each customer's conversations, without copies and those that are only the beginning of another."""
+        originals = _originals(self._dialogues)
+        groups = ([index for index in members if index in originals] for members in self._members)
+        return [group for group in groups if group]
 
-    def common(self, items_of: Callable[[Dialogue], Iterable[_Item]], fewest: int) -> dict[_Item, int]:
-        return common(self.holdings(items_of), fewest)
+    def common(self, items_of: Callable[[Dialogue], Iterable[_Item]], min_customers: int) -> dict[_Item, int]:
+        return common(self.holdings(items_of), min_customers)
 
     def holdings(self, items_of: Callable[[Dialogue], Iterable[_Item]]) -> Iterator[set[_Item]]:
+        """For each customer, the items of all their conversations."""
         for group in self.groups:
-            held = set[_Item]()
+            items = set[_Item]()
             for index in group:
-                held.update(items_of(self._dialogues[index]))
-            yield held
+                items.update(items_of(self._dialogues[index]))
+            yield items
 
 
-def _links(dialogues: Sequence[Dialogue], clues: Sequence[Clues]) -> Iterator[list[int]]:
-    """For each thread, id or value that tells a customer, the conversations that have it."""
-    threads = defaultdict[str, list[int]](list)
+def _linked_conversations(dialogues: Sequence[Dialogue], clues: Sequence[Clues]) -> Iterator[list[int]]:
+    """For each thread, id or clue that identifies a customer, the conversations that have it."""
+    by_thread = defaultdict[str, list[int]](list)
     by_id = defaultdict[str, list[int]](list)
     identities = []
     for index, dialogue in enumerate(dialogues):
-        identities.append(ids := tuple({essence(value) or value for value in dialogue.customer_ids}))
+        ids = tuple({essence(value) or value for value in dialogue.customer_ids})
+        identities.append(ids)
         for value in ids:
             by_id[value].append(index)
         if dialogue.thread:
-            threads[dialogue.thread].append(index)
-    yield from threads.values()
-    yield from (holders for value, holders in by_id.items() if _people(value, holders, identities) < CROWD)
+            by_thread[dialogue.thread].append(index)
+    yield from by_thread.values()
+    for value, conversations in by_id.items():
+        if _count_people(value, conversations, identities) < CROWD:
+            yield conversations
 
     by_clue = defaultdict[str, list[int]](list)
     doubts = Counter[str]()
@@ -122,22 +139,22 @@ def _links(dialogues: Sequence[Dialogue], clues: Sequence[Clues]) -> Iterator[li
         doubts.update(clue.doubtful)
         for value in {*clue.identities, *clue.belongings, *clue.doubtful}:
             by_clue[value].append(index)
-    for value, holders in by_clue.items():
-        holders += by_id.get(value, ())
-        people = _people(value, holders, identities)
-        if 2 * doubts[value] > len(holders):
-            tells = people <= 1 and len(holders) <= _FEW
+    for value, conversations in by_clue.items():
+        conversations += by_id.get(value, ())
+        people = _count_people(value, conversations, identities)
+        if 2 * doubts[value] > len(conversations):
+            identifies = people <= 1 and len(conversations) <= _MAX_DOUBTFUL_CONVERSATIONS
         else:
-            tells = people < CROWD and len(holders) <= max(len(dialogues) // 2, CROWD)
-        if tells:
-            yield holders
+            identifies = people < CROWD and len(conversations) <= max(len(dialogues) // 2, CROWD)
+        if identifies:
+            yield conversations
 
 
-def _people(value: str, holders: list[int], identities: Sequence[tuple[str, ...]]) -> int:
-    """How many of a value's holders have nothing else in common with an earlier one, up to a crowd."""
+def _count_people(value: str, conversations: list[int], identities: Sequence[tuple[str, ...]]) -> int:
+    """How many of the conversations with a value share no other identity with an earlier one, up to CROWD."""
     seen = set[str]()
     count = 0
-    for index in holders:
+    for index in conversations:
         others = set(identities[index]) - {value}
         if others and seen.isdisjoint(others):
             count += 1
@@ -148,16 +165,20 @@ def _people(value: str, holders: list[int], identities: Sequence[tuple[str, ...]
 
 
 def _originals(dialogues: Sequence[Dialogue]) -> set[int]:
-    """The same words are no copy where the export says that another customer wrote them."""
-    beginnings, wholes = array("q", [0]), array("q")
+    """The conversations that are neither a copy of an earlier one nor the beginning of a longer one.
+
+    The same words are no copy where the export says that another customer wrote them.
+    """
+    prefix_hashes = array("q", [0])
+    whole_hashes = array("q")
     for dialogue in dialogues:
         written = dialogue.original or dialogue
-        so_far = hash(written.customer_ids)
+        running_hash = hash(written.customer_ids)
         for turn in written.turns:
-            beginnings.append(so_far)
-            so_far = hash((so_far, turn.text))
-        wholes.append(so_far)
-    keys, firsts = np.unique(wholes, return_index=True)
-    begun = np.sort(beginnings)
-    is_whole = begun[begun.searchsorted(keys) % len(begun)] != keys
-    return set(firsts[is_whole].tolist())
+            prefix_hashes.append(running_hash)
+            running_hash = hash((running_hash, turn.text))
+        whole_hashes.append(running_hash)
+    distinct, first_indices = np.unique(whole_hashes, return_index=True)
+    prefixes = np.sort(prefix_hashes)
+    is_prefix = prefixes[prefixes.searchsorted(distinct) % len(prefixes)] == distinct
+    return set(first_indices[~is_prefix].tolist())

@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-# What every reader produces.
-
 USER = "user"
 ASSISTANT = "assistant"
 NOBODY = ""  # the speaker of every turn in a format that names none
@@ -24,10 +22,10 @@ class Turn:
     speaker: str
     text: str
     learn: bool = True  # False keeps a turn as context only
-    name: str = field(default="", compare=False)  # of the person, where the speaker is a role or an id
+    name: str = field(default="", compare=False)  # the person's name, where the speaker is a role or an id
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Turn, (self.speaker, self.text, self.learn, self.name)  # several times as fast to spool as the default
+        return Turn, (self.speaker, self.text, self.learn, self.name)  # several times as fast as the default
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,15 +34,15 @@ class Dialogue:
     references: tuple[str, ...] = ()  # right replies to the whole dialogue, for evaluation
     people: tuple[tuple[str, str], ...] = field(default=(), compare=False)  # participants' names, each with a side
     thread: str = field(default="", compare=False)  # the chat, ticket or customer that it shares with others
-    original: "Dialogue | None" = field(default=None, repr=False)  # before scrubbing, by which copies are told
+    original: "Dialogue | None" = field(default=None, repr=False)  # as it was before scrubbing, for finding copies
     customer_ids: tuple[str, ...] = field(default=(), compare=False)  # ids, e-mails or phones that the export gives
     speaker_ids: tuple[tuple[str, str], ...] = field(default=(), compare=False)  # each id with its speaker
-    subject: str = ""  # a ticket's, until cleaning makes it a part of the first message
-    is_excerpt: bool = field(default=False, compare=False)  # of a larger log, so its customer is one among many
+    subject: str = ""  # a ticket's subject, until cleaning makes it a part of the first message
+    is_excerpt: bool = field(default=False, compare=False)  # from a larger log, so its customer is one among many
 
     def reply_indices(self) -> list[int]:
-        """Where the turns to learn are. An opening turn answers nothing."""
-        return [index for index, turn in enumerate(self.turns) if index and turn.learn]
+        """The indices of the turns to learn. An opening turn answers nothing."""
+        return [index for index, turn in enumerate(self.turns) if index > 0 and turn.learn]
 
 
 def reply_texts(dialogues: Iterable[Dialogue]) -> Iterator[str]:
@@ -55,38 +53,49 @@ def reply_count(dialogues: Iterable[Dialogue]) -> int:
     return sum(len(dialogue.reply_indices()) for dialogue in dialogues)
 
 
+def alternating_speakers(count: int) -> list[str]:
+    """Speakers for turns that name none. They alternate, and the last is the user."""
+    return [USER if (count - index) % 2 else ASSISTANT for index in range(count)]
+
+
 def tidy(text: str) -> str:
-    """One space between words and no blank lines. Half of a surrogate pair, which JSON can hold, becomes `?`."""
+    """Leave one space between words and no blank lines. Half a surrogate pair, which JSON can hold, becomes `?`."""
     lines = (" ".join(line.split()) for line in text.encode(errors="replace").decode().splitlines())
     return "\n".join(line for line in lines if line)
 
 
-# Conversations in the native format.
-
-
 def as_lines(dialogues: Sequence[Dialogue]) -> Iterator[str]:
-    """A customer with several conversations gets a number, and so still counts once when nothing else tells them."""
+    """The conversations as lines of the native format.
+
+    A customer with several conversations gets a number, and so still counts once when nothing else identifies them.
+    """
     counts = Counter(dialogue.thread for dialogue in dialogues if dialogue.thread)
     returning = (thread for thread, count in counts.items() if count > 1)
     numbers = {thread: str(number) for number, thread in enumerate(returning, start=1)}
     return (as_line(_opened_by_user(dialogue), numbers.get(dialogue.thread)) for dialogue in dialogues)
 
 
+def as_line(dialogue: Dialogue, customer_id: str | None = None) -> str:
+    """One conversation as a line of the native format. Its turns must have speakers."""
+    messages = []
+    for turn in dialogue.turns:
+        message: dict[str, object] = {"role": turn.speaker, "content": turn.text}
+        if not turn.learn and turn.speaker != USER:
+            message["weight"] = 0
+        messages.append(message)
+    record: dict[str, object] = {"messages": messages}
+    if dialogue.references:
+        record["references"] = dialogue.references
+    if customer_id:
+        record["customer_id"] = customer_id
+    return json.dumps(record, ensure_ascii=False) + "\n"
+
+
 def _opened_by_user(dialogue: Dialogue) -> Dialogue:
-    """Where both sides are learned and so have no roles, the one that speaks first is written as the user."""
+    """Where both sides are learned and so have no roles, call the one that speaks first the user."""
     turns = dialogue.turns
     has_no_roles = any(turn.learn and turn.speaker == USER for turn in turns) and not dialogue.references
     if not has_no_roles or turns[0].speaker == USER:
         return dialogue
-    return replace(dialogue, turns=tuple(replace(t, speaker=ASSISTANT if t.speaker == USER else USER) for t in turns))
-
-
-def as_line(dialogue: Dialogue, customer_id: str | None = None) -> str:
-    """For turns that have speakers."""
-    messages = [
-        {"role": t.speaker, "content": t.text} | ({} if t.learn or t.speaker == USER else {"weight": 0})
-        for t in dialogue.turns
-    ]
-    references = {"references": dialogue.references} if dialogue.references else {}
-    customer = {"customer_id": customer_id} if customer_id else {}
-    return json.dumps({"messages": messages} | references | customer, ensure_ascii=False) + "\n"
+    swapped = tuple(replace(turn, speaker=ASSISTANT if turn.speaker == USER else USER) for turn in turns)
+    return replace(dialogue, turns=swapped)

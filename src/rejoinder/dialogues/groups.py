@@ -20,7 +20,7 @@ class DisjointSets:
         self._parents[self.root(first)] = self.root(second)
 
     def groups(self) -> list[list[int]]:
-        """In the order of their first members."""
+        """The members of each set, in the order of the sets' first members."""
         members = defaultdict(list)
         for index in range(len(self._parents)):
             members[self.root(index)].append(index)

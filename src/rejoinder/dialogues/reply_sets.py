@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rejoinder.dialogues.acts import ACTS
-from rejoinder.dialogues.dialogue import ASSISTANT, USER, Turn
+from rejoinder.dialogues.dialogue import Turn, alternating_speakers
 from rejoinder.errors import RejoinderError
 
 UNSENDABLE = "-"
@@ -41,9 +41,9 @@ def read_reply_sets(paths: Iterable[Path]) -> list[ReplySet]:
     """Lines about the same conversation are joined into one set."""
     replies = defaultdict[tuple[Turn, ...], list[ActReply]](list)
     for path in paths:
-        for found in _parse(path):
-            replies[found.turns] += found.replies
-    return [ReplySet(turns, tuple(dict.fromkeys(own))) for turns, own in replies.items()]
+        for reply_set in _parse(path):
+            replies[reply_set.turns] += reply_set.replies
+    return [ReplySet(turns, tuple(dict.fromkeys(listed))) for turns, listed in replies.items()]
 
 
 def _parse(path: Path) -> Iterator[ReplySet]:
@@ -53,9 +53,10 @@ def _parse(path: Path) -> Iterator[ReplySet]:
         conversation, _, listed = line.partition(" => ")
         replies = []
         for entry in listed.split(" | "):
-            if not (match := _REPLY.fullmatch(entry.strip())):
+            match = _REPLY.fullmatch(entry.strip())
+            if not match:
                 raise RejoinderError(f"{path}, line {number}: {entry[:60]!r} is not of the form `act: reply`.")
             replies.append(ActReply(ACTS.index(match["act"]), match["text"], match["verdict"]))
-        texts = conversation.split(" // ")
-        speakers = [USER if (len(texts) - index) % 2 else ASSISTANT for index in range(len(texts))]
-        yield ReplySet(tuple(map(Turn, speakers, map(str.strip, texts))), tuple(replies))
+        texts = [text.strip() for text in conversation.split(" // ")]
+        turns = tuple(map(Turn, alternating_speakers(len(texts)), texts))
+        yield ReplySet(turns, tuple(replies))

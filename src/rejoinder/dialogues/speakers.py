@@ -11,7 +11,17 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from rejoinder.dialogues.dialogue import ASSISTANT, AUTOMATIC, NOBODY, NOTICE, PRIVATE, USER, Dialogue, Turn
+from rejoinder.dialogues.dialogue import (
+    ASSISTANT,
+    AUTOMATIC,
+    NOBODY,
+    NOTICE,
+    PRIVATE,
+    USER,
+    Dialogue,
+    Turn,
+    alternating_speakers,
+)
 from rejoinder.errors import RejoinderError
 
 EVERYONE = "all"
@@ -31,45 +41,22 @@ _NOT_SPOKEN = {
     **dict.fromkeys(["captain::assistant", "captain_assistant", "ai agent", "ai_agent", "trigger"], AUTOMATIC),
 }
 _NAMED_BOT = re.compile(r"(?:^|[\W_])(?i:(?:chat)?bot)$|[a-z]Bot$")
-_RECURRING = 3  # conversations
+# Without roles, the repliers are the regular speakers, provided that nearly every exchange has exactly one of them.
+_MIN_REGULAR_CONVERSATIONS = 3
+_MIN_SHARE_WITH_ONE_REGULAR = 0.8
 
 
-@lru_cache(maxsize=4096)
-def _identity(speaker: str) -> str:
-    name = " ".join(unicodedata.normalize("NFKC", speaker).casefold().split())
-    return _ROLES.get(name.rstrip(".:"), name)
+class SpeakerCounts(NamedTuple):
+    """Who speaks in some conversations."""
+
+    speakers: Counter[str]  # conversations, by speaker
+    together: Counter[frozenset[str]]  # conversations, by their set of speakers
+    dropped: Counter[str]  # the messages that `assign_roles` drops, by reason
+    has_system_replies: bool
 
 
-@lru_cache(maxsize=4096)
-def pseudonym(speaker: str) -> str:
-    """What a model folder keeps in place of a name. It serves wherever the name does."""
-    name = _identity(speaker)
-    if not _is_a_person(name) or re.fullmatch(r"#[0-9a-f]{16}", name):
-        return name
-    return f"#{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:16]}"
-
-
-def side_of(speaker: str) -> str | None:
-    """If the speaker is called by a role."""
-    name = _identity(speaker)
-    return name if name in (USER, ASSISTANT) else None
-
-
-def is_spoken(turn: Turn) -> bool:
-    """Whether `assign_roles` keeps it, unless it is asked for by name."""
-    return not _part(turn.speaker, turn.name, ()).why_dropped
-
-
-def _is_a_person(name: str) -> bool:
-    return name not in (NOBODY, USER, ASSISTANT, EVERYONE) and not _why_unspoken(name)
-
-
-def _why_unspoken(name: str) -> str | None:
-    return AUTOMATIC if re.search(r"(?:^|[\W_])bot$", name) else _NOT_SPOKEN.get(name)
-
-
-class _Part(NamedTuple):
-    """What a turn's speaker and name say about it."""
+class _Author(NamedTuple):
+    """What a turn's speaker and name say about who wrote it."""
 
     speaker: str  # in the spelling by which speakers are compared
     person: str  # the name to scrub, if there is one
@@ -77,74 +64,70 @@ class _Part(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _part(speaker: str, name: str, wanted: tuple[str, ...]) -> _Part:
-    own = _identity(speaker)
-    person = name or speaker
-    known_as = pseudonym(own) if pseudonym(own) in wanted else own
-    if _NAMED_BOT.search(name) and _identity(name) not in (*wanted, own):
-        reason: str | None = AUTOMATIC  # a bot may hold an agent's role, and be told only by its name
-    elif known_as in wanted:
-        reason = None
-    else:
-        reason = _why_unspoken(own) or (AUTOMATIC if _NAMED_BOT.search(speaker) else None)
-    return _Part(known_as, person if _is_a_person(_identity(person)) else "", reason)
+def pseudonym(speaker: str) -> str:
+    """What a model folder keeps in place of a person's name. It is accepted wherever the name is."""
+    name = _canonical(speaker)
+    if not _is_a_person(name) or re.fullmatch(r"#[0-9a-f]{16}", name):
+        return name
+    return f"#{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:16]}"
 
 
-class Cast(NamedTuple):
-    """Who speaks in some conversations."""
-
-    speakers: Counter[str]  # with their conversations
-    together: Counter[frozenset[str]]  # each set of speakers, likewise
-    unspoken: Counter[str]  # the messages that `assign_roles` drops, by reason
-    has_system_replies: bool
+def side_of(speaker: str) -> str | None:
+    """USER or ASSISTANT if the speaker is called by a role, such as "customer" or "agent"."""
+    name = _canonical(speaker)
+    return name if name in (USER, ASSISTANT) else None
 
 
-def cast_of(dialogues: Iterable[Dialogue], reply_as: Sequence[str] = ()) -> Cast:
-    wanted = tuple(sorted(map(_identity, reply_as)))
+def is_spoken(turn: Turn) -> bool:
+    """Whether `assign_roles` keeps the turn even if nobody asks for its speaker by name."""
+    return not _author(turn.speaker, turn.name, ()).why_dropped
+
+
+def choose_repliers(dialogues: Iterable[Dialogue], reply_as: Sequence[str] = ()) -> tuple[str, ...]:
+    return repliers_among(count_speakers(dialogues, reply_as), reply_as)
+
+
+def count_speakers(dialogues: Iterable[Dialogue], reply_as: Sequence[str] = ()) -> SpeakerCounts:
+    wanted = tuple(sorted(map(_canonical, reply_as)))
     speakers = Counter[str]()
     together = Counter[frozenset[str]]()
-    unspoken = Counter[str]()
+    dropped = Counter[str]()
     has_system_replies = False
     for dialogue in dialogues:
         present = set()
         for index, turn in enumerate(dialogue.turns):
             if not turn.text:
                 continue
-            speaker, _, reason = _part(turn.speaker, turn.name, wanted)
+            speaker, _, reason = _author(turn.speaker, turn.name, wanted)
             if reason:
-                unspoken[reason] += 1
-                has_system_replies |= index > 0 and speaker == "system"
+                dropped[reason] += 1
+                if index > 0 and speaker == "system":
+                    has_system_replies = True
             elif speaker != NOBODY:
                 present.add(speaker)
         if present:
             speakers.update(sorted(present))
             together[frozenset(present)] += 1
-    return Cast(speakers, together, unspoken, has_system_replies)
+    return SpeakerCounts(speakers, together, dropped, has_system_replies)
 
 
-def choose_repliers(dialogues: Iterable[Dialogue], reply_as: Sequence[str] = ()) -> tuple[str, ...]:
-    return repliers_among(cast_of(dialogues, reply_as), reply_as)
-
-
-def repliers_among(cast: Cast, reply_as: Sequence[str]) -> tuple[str, ...]:
+def repliers_among(counts: SpeakerCounts, reply_as: Sequence[str]) -> tuple[str, ...]:
     """The speakers to learn from: those asked for, else the assistant, else those who recur across conversations."""
-    asked = {_identity(speaker) for speaker in reply_as}
-    seen = cast.speakers
+    wanted = {_canonical(speaker) for speaker in reply_as}
+    seen = counts.speakers
     listing = ", ".join(f"{name!r} ({count})" for name, count in seen.most_common(20)) or "none named"
-    if EVERYONE in asked or not (asked or seen):
+    if EVERYONE in wanted or not (wanted or seen):
         return (EVERYONE,)
-    if unknown := [speaker for speaker in reply_as if _identity(speaker) not in seen]:
-        raise RejoinderError(f"--reply-as: nobody is called {unknown[0]!r}. Speakers (conversations): {listing}.")
-    if asked:
-        return tuple(sorted(asked))
+    for speaker in reply_as:
+        if _canonical(speaker) not in seen:
+            raise RejoinderError(f"--reply-as: nobody is called {speaker!r}. Speakers (conversations): {listing}.")
+    if wanted:
+        return tuple(sorted(wanted))
     if ASSISTANT in seen:
         return (ASSISTANT,)
-    regulars = {name for name, count in seen.items() if count >= _RECURRING and name != USER}
-    exchanges = [present for present in cast.together.elements() if len(present) > 1]
-    with_one_regular = sum(len(present & regulars) == 1 for present in exchanges)
-    if regulars and with_one_regular >= 0.8 * len(exchanges) and not any(each <= regulars for each in exchanges):
-        return tuple(sorted(regulars))
-    if seen.keys() == {USER} and cast.has_system_replies:
+    if regulars := _regular_repliers(counts):
+        return regulars
+    if seen.keys() == {USER} and counts.has_system_replies:
         raise RejoinderError(
             "Turns by `system` are dropped as prompts. If they are the replies, pass --reply-as system."
         )
@@ -154,38 +137,91 @@ def repliers_among(cast: Cast, reply_as: Sequence[str]) -> tuple[str, ...]:
     )
 
 
+def _regular_repliers(counts: SpeakerCounts) -> tuple[str, ...]:
+    """The speakers who recur, if they look like a team that answers outsiders. Otherwise it is empty."""
+    regulars = {name for name, count in counts.speakers.items() if count >= _MIN_REGULAR_CONVERSATIONS} - {USER}
+    exchanges = [present for present in counts.together.elements() if len(present) > 1]
+    with_one_regular = sum(len(present & regulars) == 1 for present in exchanges)
+    talk_among_themselves = any(present <= regulars for present in exchanges)
+    if talk_among_themselves or with_one_regular < _MIN_SHARE_WITH_ONE_REGULAR * len(exchanges):
+        return ()
+    return tuple(sorted(regulars))
+
+
 def assign_roles(dialogue: Dialogue, repliers: Sequence[str]) -> Dialogue:
-    """Put each turn on the user's or the assistant's side, mark those to learn, and join runs by one speaker."""
+    """Put each turn on the user's or the assistant's side, mark those to learn, and join runs on one side."""
     wanted = tuple(repliers)
-    spoken = [
-        (turn, part)
-        for turn in dialogue.turns
-        if turn.text and not (part := _part(turn.speaker, turn.name, wanted)).why_dropped
-    ]
-    speakers = [part.speaker for _, part in spoken]
-    learns_both = EVERYONE in repliers or not any(speakers)
-    if not any(speakers):
-        sides = [(ASSISTANT, USER)[(len(spoken) - index) % 2] for index in range(len(spoken))]
-    elif EVERYONE in repliers:
-        sides = [USER if speaker == speakers[-1] else ASSISTANT for speaker in speakers]
-    else:
-        ours = wanted if USER in repliers else (*wanted, ASSISTANT)
-        sides = [ASSISTANT if speaker in ours else USER for speaker in speakers]
-    sided = [
+    spoken = []
+    authors = []
+    for turn in dialogue.turns:
+        author = _author(turn.speaker, turn.name, wanted)
+        if turn.text and not author.why_dropped:
+            spoken.append(turn)
+            authors.append(author)
+    speakers = [author.speaker for author in authors]
+    sides = _sides(speakers, wanted)
+    learns_both = EVERYONE in wanted or not any(speakers)
+
+    labelled = [
         (side, turn.learn and (learns_both or side == ASSISTANT), turn.text)
-        for (turn, _), side in zip(spoken, sides, strict=True)
+        for turn, side in zip(spoken, sides, strict=True)
     ]
-    runs = groupby(sided, key=itemgetter(0, 1))
+    runs = groupby(labelled, key=itemgetter(0, 1))
     turns = [Turn(side, "\n".join([text for _, _, text in run]), learn) for (side, learn), run in runs]
 
-    moved = dict(zip(speakers, sides, strict=True))
-    people = [(name, moved.get(side, side)) for name, side in dialogue.people]
-    people += [(part.person, side) for (_, part), side in zip(spoken, sides, strict=True) if part.person]
-    theirs = [key for key, speaker in dialogue.speaker_ids if not learns_both and moved.get(_identity(speaker)) == USER]
+    side_by_speaker = dict(zip(speakers, sides, strict=True))
+    people = [(name, side_by_speaker.get(side, side)) for name, side in dialogue.people]
+    people += [(author.person, side) for author, side in zip(authors, sides, strict=True) if author.person]
+    customer_ids = list(dialogue.customer_ids)
+    if not learns_both:
+        for speaker_id, speaker in dialogue.speaker_ids:
+            if side_by_speaker.get(_canonical(speaker)) == USER:
+                customer_ids.append(speaker_id)
     return replace(
         dialogue,
         turns=tuple(turns),
         people=tuple(dict.fromkeys(people)),
-        customer_ids=tuple(dict.fromkeys((*dialogue.customer_ids, *theirs))),
+        customer_ids=tuple(dict.fromkeys(customer_ids)),
         speaker_ids=(),
     )
+
+
+def _sides(speakers: list[str], repliers: tuple[str, ...]) -> list[str]:
+    """The side of each turn, given its speaker. Where everyone is learned, the last speaker is the user."""
+    if not any(speakers):
+        return alternating_speakers(len(speakers))
+    if EVERYONE in repliers:
+        return [USER if speaker == speakers[-1] else ASSISTANT for speaker in speakers]
+    assistants = repliers if USER in repliers else (*repliers, ASSISTANT)
+    return [ASSISTANT if speaker in assistants else USER for speaker in speakers]
+
+
+@lru_cache(maxsize=4096)
+def _author(speaker: str, name: str, wanted: tuple[str, ...]) -> _Author:
+    """`wanted` lists the speakers that were asked for, by name or pseudonym. They are kept even if they are bots."""
+    canonical = _canonical(speaker)
+    known_as = pseudonym(canonical) if pseudonym(canonical) in wanted else canonical
+    reason: str | None = None
+    if _NAMED_BOT.search(name) and _canonical(name) not in (*wanted, canonical):
+        reason = AUTOMATIC  # A bot may hold an agent's role, so that only its name gives it away.
+    elif known_as not in wanted:
+        reason = _why_unspoken(canonical)
+        if reason is None and _NAMED_BOT.search(speaker):
+            reason = AUTOMATIC
+    person = name or speaker
+    return _Author(known_as, person if _is_a_person(_canonical(person)) else "", reason)
+
+
+@lru_cache(maxsize=4096)
+def _canonical(speaker: str) -> str:
+    """The spelling by which speakers are compared. Any word for a role becomes USER or ASSISTANT."""
+    name = " ".join(unicodedata.normalize("NFKC", speaker).casefold().split())
+    return _ROLES.get(name.rstrip(".:"), name)
+
+
+def _is_a_person(name: str) -> bool:
+    return name not in (NOBODY, USER, ASSISTANT, EVERYONE) and not _why_unspoken(name)
+
+
+def _why_unspoken(name: str) -> str | None:
+    return AUTOMATIC if re.search(r"(?:^|[\W_])bot$", name) else _NOT_SPOKEN.get(name)

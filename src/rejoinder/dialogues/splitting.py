@@ -18,12 +18,13 @@ from rejoinder.text.words import ngrams, words
 _HELD_OUT_SHARE = 0.1
 _MAX_HELD_OUT = 300
 _PHRASE_WORDS = 3
-_HASHES, _BAND = 96, 3
+_HASHES = 96
+_HASHES_PER_BAND = 3
 # Shares of common phrases that make two conversations copies. A templated log needs the stricter ones to split at all.
 _COPY_THRESHOLDS = (0.5, 0.8, 1.0)
-_RECURRING = 3  # conversations that make a reply a topic
-_MIN_KEPT = 0.25  # the share of them that training keeps
-_PARTICULAR = re.compile(r" (?:[A-Z]\S*|[^\s\d@]*[\d@]\S*)")
+_MIN_TOPIC_USES = 3  # A reply that is in so many conversations is a topic.
+_MIN_KEPT_SHARE = 0.25  # the share of a topic's conversations that training keeps
+_NAME_OR_FIGURE = re.compile(r" (?:[A-Z]\S*|[^\s\d@]*[\d@]\S*)")
 
 
 def split(dialogues: Sequence[Dialogue], seed: int) -> tuple[Sequence[Dialogue], Sequence[Dialogue]]:
@@ -33,70 +34,84 @@ def split(dialogues: Sequence[Dialogue], seed: int) -> tuple[Sequence[Dialogue],
     """
     if len(dialogues) < 2:
         raise RejoinderError("Training needs at least two conversations with a reply to learn, or a --valid file.")
-    wanted = min(max(1, round(_HELD_OUT_SHARE * len(dialogues))), _MAX_HELD_OUT)
+    held_out = _choose_held_out(dialogues, seed)
+    train = Spool(dialogue for index, dialogue in enumerate(dialogues) if index not in held_out)
+    valid = [dialogues[index] for index in sorted(held_out)]
+    return train, valid
+
+
+def _choose_held_out(dialogues: Sequence[Dialogue], seed: int) -> set[int]:
+    """Try ever stricter definitions of a copy until half the target can be held out. The last resort is random."""
+    target = min(max(1, round(_HELD_OUT_SHARE * len(dialogues))), _MAX_HELD_OUT)
+    limit = min(2 * target, len(dialogues) // 2)
     signatures = minhashes(dialogues)
     replies = [_reply_keys(dialogue) for dialogue in dialogues]
-    most = min(2 * wanted, len(dialogues) // 2)
     for threshold in _COPY_THRESHOLDS:
         groups = near_copies(signatures, threshold)
         random.Random(seed).shuffle(groups)
-        held_out = _hold_out(groups, replies, wanted, most, _RECURRING)
-        if 2 * len(held_out) < wanted:  # the log may just hold everything three times
-            held_out = _hold_out(groups, replies, wanted, most, _RECURRING + 1)
-        if 2 * len(held_out) >= wanted:
-            break
-    else:
-        drawn = random.Random(seed).sample(range(len(dialogues)), wanted)
-        held_out = _hold_out([[index] for index in drawn], replies, wanted, most, _RECURRING) or {drawn[0]}
-    return Spool(d for i, d in enumerate(dialogues) if i not in held_out), [dialogues[i] for i in sorted(held_out)]
+        # The second try is for a log that just holds everything three times.
+        for min_topic_uses in (_MIN_TOPIC_USES, _MIN_TOPIC_USES + 1):
+            held_out = _hold_out(groups, replies, target, limit, min_topic_uses)
+            if 2 * len(held_out) >= target:
+                return held_out
+    drawn = random.Random(seed).sample(range(len(dialogues)), target)
+    return _hold_out([[index] for index in drawn], replies, target, limit, _MIN_TOPIC_USES) or {drawn[0]}
 
 
 def _reply_keys(dialogue: Dialogue) -> tuple[int, ...]:
-    """Equal for replies that differ only in names, figures and addresses."""
-    return tuple({hash(_PARTICULAR.sub("", text)) for text in reply_texts([dialogue])})
+    """Hashes of the replies, which are equal for those that differ only in names, figures and addresses."""
+    return tuple({hash(_NAME_OR_FIGURE.sub("", text)) for text in reply_texts([dialogue])})
 
 
 def _hold_out(
-    groups: list[list[int]], replies: list[tuple[int, ...]], wanted: int, most: int, recurring: int
+    groups: list[list[int]], replies: list[tuple[int, ...]], target: int, limit: int, min_topic_uses: int
 ) -> set[int]:
-    """The first groups that fit, passing over any without which training would lose a topic."""
+    """The members of the first groups that fit within `limit`, passing over any that training needs for a topic."""
     uses = Counter(chain.from_iterable(replies))
-    left = uses.copy()
+    remaining = uses.copy()
     held_out = set[int]()
     for group in groups:
-        if len(held_out) >= wanted:
+        if len(held_out) >= target:
             break
-        if len(held_out) + len(group) > most:
+        if len(held_out) + len(group) > limit:
             continue
         taken = Counter(key for index in group for key in replies[index])
-        starves_a_reply = any(uses[k] >= recurring and left[k] - n < _MIN_KEPT * uses[k] for k, n in taken.items())
-        is_a_topic = len(group) > _RECURRING and all(any(left[k] == taken[k] for k in replies[i]) for i in group)
-        if not starves_a_reply and not is_a_topic:
+        starves_a_topic = any(
+            uses[key] >= min_topic_uses and remaining[key] - count < _MIN_KEPT_SHARE * uses[key]
+            for key, count in taken.items()
+        )
+        # A large group is a topic of its own if each member has a reply that would be left nowhere else.
+        is_a_topic = len(group) > _MIN_TOPIC_USES and all(
+            any(remaining[key] == taken[key] for key in replies[index]) for index in group
+        )
+        if not starves_a_topic and not is_a_topic:
             held_out.update(group)
-            left.subtract(taken)
+            remaining.subtract(taken)
     return held_out
 
 
 def minhashes(dialogues: Sequence[Dialogue]) -> np.ndarray:
-    """MinHash: two rows agree in about the share of phrases that their conversations have in common."""
+    """MinHash signatures: two rows agree in about the share of phrases that their conversations have in common."""
     scales, shifts = np.random.default_rng(0).integers(2**64, size=(2, _HASHES, 1), dtype=np.uint64)
-    rows = np.empty((len(dialogues), _HASHES), np.uint32)
+    signatures = np.empty((len(dialogues), _HASHES), np.uint32)
     for index, dialogue in enumerate(dialogues):
-        run = words(" ".join(turn.text for turn in dialogue.turns))
-        phrases = ngrams(run, _PHRASE_WORDS) or [" ".join(run)]
+        all_words = words(" ".join(turn.text for turn in dialogue.turns))
+        phrases = ngrams(all_words, _PHRASE_WORDS) or [" ".join(all_words)]
         hashes = np.array([crc32(phrase.encode()) for phrase in phrases], dtype=np.uint64)
-        rows[index] = (scales * hashes + shifts).min(axis=1)  # the lower half of the bits tells them apart
-    return rows
+        signatures[index] = (scales * hashes + shifts).min(axis=1)  # The lower 32 bits suffice to tell minima apart.
+    return signatures
 
 
 def near_copies(signatures: np.ndarray, threshold: float) -> list[list[int]]:
     """Connected groups of similar rows. Only rows that share a band are compared, which keeps the time linear."""
     sets = DisjointSets(len(signatures))
-    mixers = np.random.default_rng(0).integers(2**64, size=_HASHES, dtype=np.uint64)
-    for columns in [*(slice(start, start + _BAND) for start in range(0, _HASHES, _BAND)), slice(None)]:
-        keys = np.einsum("rh,h->r", signatures[:, columns], mixers[columns])
-        _, firsts, buckets = np.unique(keys, return_index=True, return_inverse=True)
-        partners = firsts[buckets]
+    multipliers = np.random.default_rng(0).integers(2**64, size=_HASHES, dtype=np.uint64)
+    bands = [slice(start, start + _HASHES_PER_BAND) for start in range(0, _HASHES, _HASHES_PER_BAND)]
+    bands.append(slice(None))  # Exact copies always meet in this one.
+    for band in bands:
+        keys = np.einsum("rh,h->r", signatures[:, band], multipliers[band])
+        _, first_rows, buckets = np.unique(keys, return_index=True, return_inverse=True)
+        partners = first_rows[buckets]  # Each row is compared with the first of its bucket.
         for index in np.flatnonzero(partners != np.arange(len(partners))).tolist():
             partner = int(partners[index])
             if sets.root(index) == sets.root(partner):

@@ -10,8 +10,9 @@ from typing import TypeVar, overload
 
 import numpy as np
 
-_IN_MEMORY = 2**23  # bytes
-_FEW = 20_000
+_MAX_BYTES_IN_MEMORY = 2**23
+_MAX_ITEMS_IN_LIST = 20_000
+
 _Item = TypeVar("_Item")
 
 
@@ -19,7 +20,8 @@ class Spool(Sequence[_Item]):
     """A list that moves to disk once it is large. Reading an item gives a copy."""
 
     def __init__(self, items: Iterable[_Item] = ()) -> None:
-        self._file, self._ends = SpooledTemporaryFile(_IN_MEMORY), array("q", [0])  # noqa: SIM115
+        self._file = SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY)  # noqa: SIM115
+        self._offsets = array("q", [0])  # Item i is pickled between offsets i and i + 1.
         self._was_read = False
         weakref.finalize(self, self._file.close)
         for item in items:
@@ -27,12 +29,13 @@ class Spool(Sequence[_Item]):
 
     def append(self, item: _Item) -> None:
         if self._was_read:
-            self._file.seek(self._ends[-1])
+            self._file.seek(self._offsets[-1])
             self._was_read = False
-        self._ends.append(self._ends[-1] + self._file.write(pickle.dumps(item)))
+        size = self._file.write(pickle.dumps(item))
+        self._offsets.append(self._offsets[-1] + size)
 
     def __len__(self) -> int:
-        return len(self._ends) - 1
+        return len(self._offsets) - 1
 
     def __iter__(self) -> Iterator[_Item]:
         return (self[index] for index in range(len(self)))
@@ -44,24 +47,28 @@ class Spool(Sequence[_Item]):
     def __getitem__(self, index: slice) -> list[_Item]: ...
 
     def __getitem__(self, index: int | slice) -> _Item | list[_Item]:
-        if isinstance(chosen := range(len(self._ends) - 1)[index], range):
-            return [self[place] for place in chosen]
+        position = range(len(self._offsets) - 1)[index]  # This resolves slices and negative indices, and checks bounds.
+        if isinstance(position, range):
+            return [self[each] for each in position]
+        start = self._offsets[position]
         self._was_read = True
-        self._file.seek(self._ends[chosen])
-        return pickle.loads(self._file.read(self._ends[chosen + 1] - self._ends[chosen]))
+        self._file.seek(start)
+        return pickle.loads(self._file.read(self._offsets[position + 1] - start))
 
 
 def held(items: Iterable[_Item]) -> Sequence[_Item]:
-    """A few in a list, which is faster, and many in a spool."""
+    """The items in a list if they are few, since that is faster, and otherwise in a spool."""
     rest = iter(items)
-    first = list(islice(rest, _FEW))
-    return first if len(first) < _FEW else Spool(chain(first, rest))
+    first = list(islice(rest, _MAX_ITEMS_IN_LIST))
+    return first if len(first) < _MAX_ITEMS_IN_LIST else Spool(chain(first, rest))
 
 
-def mapped(rows: Iterable[Sequence[int] | np.ndarray], kind: type) -> np.ndarray:
+def mapped(rows: Iterable[Sequence[int] | np.ndarray], dtype: type) -> np.ndarray:
     """All the rows' numbers, one after another, in a memory-mapped file."""
     with TemporaryFile() as file:
         for row in rows:
-            file.write(np.asarray(row, kind).tobytes())
+            file.write(np.asarray(row, dtype).tobytes())
         file.flush()
-        return np.asarray(np.memmap(file, kind, "r")) if file.tell() else np.zeros(0, kind)
+        if file.tell() == 0:  # An empty file cannot be mapped.
+            return np.zeros(0, dtype)
+        return np.asarray(np.memmap(file, dtype, "r"))

@@ -7,7 +7,7 @@ Message = dict[str, str]
 _PRODUCTS = ["kettle", "lamp", "backpack", "keyboard", "jacket", "blender", "tent", "monitor", "chair", "camera"]
 _OPENINGS = ["", "", "Hi. ", "Hello! ", "Good morning. ", "Hi there, quick one. ", "Sorry to bother you. "]
 _CLOSINGS = ["", "", " Can you help?", " Thanks.", " Please advise."]
-_STANCE_SHARES = (0.7, 0.2, 0.1)
+_STANCE_WEIGHTS = (0.7, 0.2, 0.1)  # how often the agent accepts, declines and asks back
 # For each topic: ways to ask, then ways to accept, to decline and to ask back.
 _TOPICS = [
     (
@@ -52,19 +52,7 @@ _SEQUELS = [
     (["Let me check.", "One moment, let me look."], ["Take your time.", "Sure, I will wait.", "Do you need a hand?"]),
 ]
 
-
-def helpdesk_log(conversations: int, seed: int) -> list[list[Message]]:
-    rng, log = random.Random(seed), []
-    for _ in range(conversations):
-        requests, *answers = rng.choice(_TOPICS)
-        stance = rng.choices(range(len(answers)), _STANCE_SHARES)[0]
-        request = rng.choice(_OPENINGS) + rng.choice(requests).format(rng.choice(_PRODUCTS)) + rng.choice(_CLOSINGS)
-        texts = [request, *(rng.choice(options) for options in (answers[stance], *_SEQUELS[stance]))]
-        log.append([{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(texts)])
-    return log
-
-
-# Worded as no request in the log is.
+# Conversations for the demo to answer. No request in the log is worded as these are.
 UNSEEN = [
     ["Hello, could I get my money back for the tent?"],
     ["Good morning, my chair has still not arrived."],
@@ -72,3 +60,21 @@ UNSEEN = [
     ["I no longer want the lamp, please cancel my order."],
     ["Can I get a refund for my camera?", "I'm sorry, this order is too old for a refund.", "That is a shame."],
 ]
+
+
+def helpdesk_log(conversations: int, seed: int) -> list[list[Message]]:
+    rng = random.Random(seed)
+    return [_conversation(rng) for _ in range(conversations)]
+
+
+def _conversation(rng: random.Random) -> list[Message]:
+    requests, *answers = rng.choice(_TOPICS)
+    stance = rng.choices(range(len(answers)), _STANCE_WEIGHTS)[0]
+    reactions, last_words = _SEQUELS[stance]
+    request = rng.choice(_OPENINGS) + rng.choice(requests).format(rng.choice(_PRODUCTS)) + rng.choice(_CLOSINGS)
+    return [
+        {"role": "user", "content": request},
+        {"role": "assistant", "content": rng.choice(answers[stance])},
+        {"role": "user", "content": rng.choice(reactions)},
+        {"role": "assistant", "content": rng.choice(last_words)},
+    ]

@@ -9,7 +9,7 @@ from typing import Any
 
 from rejoinder.dialogues.customers import FOR_A_REPLY, Customers, essence
 from rejoinder.dialogues.dialogue import ASSISTANT, Dialogue, reply_texts
-from rejoinder.dialogues.speakers import EVERYONE, assign_roles, cast_of, repliers_among
+from rejoinder.dialogues.speakers import EVERYONE, assign_roles, count_speakers, repliers_among
 from rejoinder.dialogues.spool import Spool, held
 from rejoinder.errors import RejoinderError
 from rejoinder.privacy.lexicon import Lexicon, units
@@ -58,7 +58,7 @@ def inspect(
     track = intake.track
     read = held(track(stream_dialogues(paths, intake), "Reading conversations", None))
     doubt = ""
-    cast = cast_of(read, reply_as)
+    cast = count_speakers(read, reply_as)
     try:
         repliers = repliers_among(cast, reply_as)
     except RejoinderError as error:
@@ -87,7 +87,7 @@ def inspect(
         speakers=dict(cast.speakers.most_common(_MAX_LISTED)),
         repliers=[] if doubt else list(repliers),
         replies=replies,
-        dropped=dict(intake.dropped + cast.unspoken + idle),
+        dropped=dict(intake.dropped + cast.dropped + idle),
         scrubbed_conversations=len(clean),
         scrubbed=dict(counts.most_common()),
         rare_share=_rare_share(scrubbed, lexicon, kept),

@@ -1,4 +1,7 @@
-"""Which language a text is in."""
+"""Which language a text is in.
+
+A log in several languages is answered in the customer's, and English word lists apply only to English text.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,40 +12,12 @@ from rejoinder.text.caching import cached_by_text
 from rejoinder.text.placeholders import PLACEHOLDER
 from rejoinder.text.words import words
 
-# Which language a text is in, so that a log in several is answered in the customer's.
-
 UNKNOWN = ""
-_CHARACTERS = 500
-_CONFIDENT = 0.6
-_MIN_SHARE, _FEWEST = 0.01, 3  # of a log's conversations, for a language to count as one of its own
-
-
-@cache
-def _identifier() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-
-
-@cached_by_text
-def language_of(text: str) -> str:
-    """Its ISO 639 code, or UNKNOWN if it says too little."""
-    language, confidence = _identifier().classify(PLACEHOLDER.sub("", text[:_CHARACTERS]))
-    return str(language) if confidence >= _CONFIDENT else UNKNOWN
-
-
-def languages_of_a_log(conversations: Sequence[str], known: Sequence[str] = ()) -> list[str]:
-    """For the replies of each conversation, as one text. All are UNKNOWN unless the log has several languages.
-
-    The `known` ones are those of earlier logs.
-    """
-    found = list(map(language_of, conversations))
-    least = max(_MIN_SHARE * len(found), _FEWEST)
-    usual = {language for language, count in Counter(found).items() if count >= least}.union(known) - {UNKNOWN}
-    return [language if language in usual and len(usual) > 1 else UNKNOWN for language in found]
-
-
-# Whether English word lists apply to a text. French `retard` and Spanish `he` are not the English words.
+_MAX_CHARACTERS = 500
+_MIN_CONFIDENCE = 0.6
+# A language is one of a log's own if it has this share of the conversations, and this many.
+_MIN_SHARE = 0.01
+_MIN_CONVERSATIONS = 3
 
 _ENGLISH = frozenset(
     """the and you your you're i i'm i'll it it's is are that that's this to of for with have has had be can not don't
@@ -59,10 +34,41 @@ _FOREIGN = frozenset(
 _FOREIGN_ENDINGS = ("ado", "ido")  # of the participles that follow Spanish `he`
 
 
+@cached_by_text
+def language_of(text: str) -> str:
+    """The text's ISO 639 code, or UNKNOWN if it says too little."""
+    language, confidence = _identifier().classify(PLACEHOLDER.sub("", text[:_MAX_CHARACTERS]))
+    return str(language) if confidence >= _MIN_CONFIDENCE else UNKNOWN
+
+
+def languages_of_a_log(conversations: Sequence[str], known: Sequence[str] = ()) -> list[str]:
+    """The language of each conversation, given its replies as one text. All are UNKNOWN unless the log has several.
+
+    `known` lists the languages of earlier logs.
+    """
+    languages = [language_of(conversation) for conversation in conversations]
+    min_count = max(_MIN_SHARE * len(languages), _MIN_CONVERSATIONS)
+    usual = {language for language, count in Counter(languages).items() if count >= min_count}
+    usual = usual.union(known) - {UNKNOWN}
+    return [language if language in usual and len(usual) > 1 else UNKNOWN for language in languages]
+
+
 def is_english(text: str) -> bool:
-    """It has no more foreign words than common English ones. A text too short to tell counts as English."""
-    run = words(text)
+    """Whether English word lists apply: French `retard` and Spanish `he` are not the English words.
+
+    They do unless the text has more foreign words than common English ones, so a text too short to tell is English.
+    """
+    text_words = words(text)
+    english = sum(word in _ENGLISH for word in text_words)
     foreign = sum(
-        word in _FOREIGN or word.endswith(_FOREIGN_ENDINGS) or (word.isalpha() and not word.isascii()) for word in run
+        word in _FOREIGN or word.endswith(_FOREIGN_ENDINGS) or (word.isalpha() and not word.isascii())
+        for word in text_words
     )
-    return sum(word in _ENGLISH for word in run) >= foreign
+    return english >= foreign
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

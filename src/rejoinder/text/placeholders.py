@@ -2,12 +2,23 @@
 
 import re
 
-NAME, EMAIL, PHONE, CARD = "name", "email", "phone", "card"
-NUMBER, KEY, ADDRESS, LINK = "number", "key", "address", "link"
-# These three stand for whatever is too rare to be learned: capitalised words, figures, and any other word.
-NOUN, AMOUNT, WORD = "noun", "amount", "word"
+NAME = "name"
+EMAIL = "email"
+PHONE = "phone"
+CARD = "card"
+NUMBER = "number"
+KEY = "key"
+ADDRESS = "address"
+LINK = "link"
+PRICE = "price"
+DATE = "date"
+TIME = "time"
 PERSONAL = "personal"  # a fact about someone's health, family or the like
-PRICE, DATE, TIME = "price", "date", "time"
+
+# These three stand for whatever is too rare to be learned.
+NOUN = "noun"  # a capitalised word
+AMOUNT = "amount"  # a figure
+WORD = "word"  # any other word
 
 _KINDS = NAME, EMAIL, PHONE, CARD, NUMBER, KEY, ADDRESS, LINK, NOUN, AMOUNT, WORD, PERSONAL, PRICE, DATE, TIME
 _SHOWN_AS = {NOUN: NAME, AMOUNT: NUMBER, PERSONAL: WORD}
@@ -19,10 +30,10 @@ def placeholder(kind: str, theirs: bool = False) -> str:
 
 
 def has_gap(text: str) -> bool:
-    """It lacks words that no agent could guess, and so is no use as a reply."""
+    """Whether the text lacks words that no agent could guess, and so is no use as a reply."""
     return f"{WORD}]" in text or f"{PERSONAL}]" in text
 
 
 def blank(kind: str) -> str:
-    """As an agent sees it."""
+    """The placeholder that an agent is shown for a value of this kind."""
     return placeholder(_SHOWN_AS.get(kind, kind))

@@ -21,7 +21,9 @@ _ABBREVIATION = r"(?<![\w'’])(?:\p{L}|Mrs?|Ms|Dr|St|Nr|vs|approx|incl|bzw|ca|S
 _SENTENCE_BREAK = regex.compile(rf"(?<={_STOP})(?<!{_ABBREVIATION}) |(?<=[。！？]) ?|\n", regex.MULTILINE)
 _SENTENCE_END = regex.compile(rf"(?:{_STOP}|\p{{Extended_Pictographic}}\p{{M}}*)(?<!{_ABBREVIATION})$", regex.MULTILINE)
 _LIST_ITEM = regex.compile(r"\s*(?:\d{1,2}[.)]|[-*•]) ")
-_OPENING_SHARE = 0.4  # of a capitalised word's uses that must open a sentence, for it to open one wherever it stands
+# A capitalised word opens a sentence wherever it stands if it does so in this share of its uses, and this often.
+_MIN_OPENING_SHARE = 0.4
+_MIN_OPENINGS = 2
 
 
 class Piece(NamedTuple):
@@ -33,7 +35,7 @@ class Piece(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Equal for spellings of one word."""
+        """The word in a form that is equal for all its spellings."""
         return self.word.lower().replace("’", "'")
 
     def __str__(self) -> str:
@@ -41,23 +43,25 @@ class Piece(NamedTuple):
 
 
 def pieces(text: str) -> list[Piece]:
-    found, position = [], 0
+    result = []
+    position = 0
     for match in _WORD.finditer(text):
         gap = text[position : match.start()]
         space = max(gap.rfind(" "), gap.rfind("\n"))
-        if not position:
-            found.append(Piece("", " " + gap, match[0]))
+        if position == 0:
+            result.append(Piece("", " " + gap, match[0]))
         elif space < 0:
-            found.append(Piece(gap, "", match[0]))
+            result.append(Piece(gap, "", match[0]))
         else:
-            found.append(Piece(gap[:space], gap[space:], match[0]))
+            result.append(Piece(gap[:space], gap[space:], match[0]))
         position = match.end()
-    return [*found, Piece(text[position:], "", "")]
+    result.append(Piece(text[position:], "", ""))
+    return result
 
 
 @cached_by_text
 def sentence_key(sentence: str) -> str:
-    """Equal for sentences that differ only in case and punctuation. A question stays apart from a statement."""
+    """A key that ignores case and punctuation, but keeps a question apart from a statement."""
     words = " ".join(piece.key for piece in pieces(sentence)[:-1])
     return words + "?" if is_question(sentence) else words
 
@@ -66,16 +70,31 @@ def is_question(sentence: str) -> bool:
     return sentence.endswith(("?", "？", "؟"))
 
 
+def is_list_item(sentence: str) -> bool:
+    return bool(_LIST_ITEM.match(sentence))
+
+
 def ends_sentence(text: str) -> bool:
-    found = _SENTENCE_END.search(text, pos=max(len(text) - 8, 0))
-    return found is not None and found.end() == len(text)
+    match = _SENTENCE_END.search(text, pos=max(len(text) - 8, 0))
+    return match is not None and match.end() == len(text)
 
 
 def whole_sentences(text: str) -> str:
-    """Of a text that was cut off: as far as its last sentence's end, which may be nothing."""
+    """The text up to the end of its last whole sentence. It is empty if there is none."""
     if ends_sentence(text):
         return text
-    return text[: max((match.start() for match in _SENTENCE_BREAK.finditer(text)), default=0)]
+    end = max((match.start() for match in _SENTENCE_BREAK.finditer(text)), default=0)
+    return text[:end]
+
+
+def joined(parts: Iterable[str]) -> str:
+    """Sentences as one text. A sentence without a full stop ends its line."""
+    text = ""
+    for sentence in parts:
+        if text and not sentence.startswith("\n") and not text.endswith(("。", "！", "？")):
+            text += " " if ends_sentence(text) else "\n"
+        text += sentence
+    return text.lstrip()
 
 
 @dataclass(frozen=True)
@@ -87,47 +106,46 @@ class Boundaries:
 
     @classmethod
     def learn(cls, texts: Iterable[str]) -> Self:
-        opening, inside, closers = Counter[str](), Counter[str](), set[str]()
+        opening_counts = Counter[str]()
+        inner_counts = Counter[str]()
+        closers = set[str]()
         for text in texts:
             for sentence in _SENTENCE_BREAK.split(text):
                 words = [word.rstrip(",.!?") for word in sentence.split()]
-                opening.update(words[:1])
-                inside.update(words[1:])
-                closers.update(word for word in words[-1:] if not word.endswith(":"))
-        usual = (word for word, count in opening.items() if count >= max(_OPENING_SHARE * (count + inside[word]), 2))
-        return cls({word for word in usual if word[:1].isupper() and word[1:2].islower()}, closers)
+                if not words:
+                    continue
+                opening_counts[words[0]] += 1
+                inner_counts.update(words[1:])
+                if not words[-1].endswith(":"):
+                    closers.add(words[-1])
+        openers = set[str]()
+        for word, count in opening_counts.items():
+            is_capitalised = word[:1].isupper() and word[1:2].islower()
+            if is_capitalised and count >= max(_MIN_OPENING_SHARE * (count + inner_counts[word]), _MIN_OPENINGS):
+                openers.add(word)
+        return cls(openers, closers)
 
     def sentences(self, text: str) -> list[str]:
-        """One that begins a further line keeps its line break."""
-        found = list[str]()
-        for number, line in enumerate(text.split("\n")):
-            own = [
-                each for part in _SENTENCE_BREAK.split(line) for each in self._unpunctuated(part) if _WORD.search(each)
+        """The text's sentences. One that begins a further line keeps its line break."""
+        sentences: list[str] = []
+        for line in text.split("\n"):
+            in_line = [
+                sentence
+                for part in _SENTENCE_BREAK.split(line)
+                for sentence in self._split_unpunctuated(part)
+                if _WORD.search(sentence)
             ]
-            if own and number and found:
-                own[0] = "\n" + own[0]
-            found += own
-        return found
+            if in_line and sentences:
+                in_line[0] = "\n" + in_line[0]
+            sentences += in_line
+        return sentences
 
-    def _unpunctuated(self, text: str) -> Iterator[str]:
-        words = list[str]()
+    def _split_unpunctuated(self, text: str) -> Iterator[str]:
+        """Split wherever an opener follows a closer."""
+        words: list[str] = []
         for word in text.split():
             if words and words[-1] in self.closers and word.rstrip(",.!?") in self.openers:
                 yield " ".join(words)
                 words = []
             words.append(word)
         yield " ".join(words)
-
-
-def is_list_item(sentence: str) -> bool:
-    return bool(_LIST_ITEM.match(sentence))
-
-
-def joined(parts: Iterable[str]) -> str:
-    """Sentences as one text. A line also ends after one without a full stop."""
-    text = ""
-    for sentence in parts:
-        if text and not sentence.startswith("\n") and not text.endswith(("。", "！", "？")):
-            text += " " if ends_sentence(text) else "\n"
-        text += sentence
-    return text.lstrip()

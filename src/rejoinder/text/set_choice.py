@@ -8,14 +8,14 @@ import numpy as np
 from rejoinder.text.caching import cached_by_text
 from rejoinder.text.words import NGRAM_WEIGHTS, phrases
 
-_ROWS_AT_ONCE = 64  # which bounds the memory that long, similar texts take
+_ROWS_AT_ONCE = 64  # This bounds the memory that long, similar texts take.
 
 
 class Ngrams(NamedTuple):
-    """A text's different runs of one, two and three words."""
+    """A text's distinct unigrams, bigrams and trigrams."""
 
-    members: tuple[np.ndarray, ...]  # as numbers. Those that no other text can have may be left out
-    counts: Sequence[int]
+    members: tuple[np.ndarray, ...]  # Their ids, for each size. Those that no other text can have may be left out.
+    counts: Sequence[int]  # How many there are of each size, with those left out.
 
 
 def greedy_cover(
@@ -31,40 +31,48 @@ def greedy_cover(
     once nothing is left to cover. `accepts` is asked about a candidate only when its turn comes. `fits` scale each
     candidate's gains.
 
-    A second wording of a likely reply often adds more than another kind of reply does. So with `variety`, a gain is
-    weighed by its share of the candidate's whole worth, to that power. Without, gains never rise.
+    A second wording of a likely reply often adds more than another kind of reply does. So candidates are ranked by
+    `gain * novelty ** variety`, where novelty is the share of a candidate's weighted overlap that is not yet covered.
+    Without `variety`, gains never rise.
     """
-    covered, taken = np.zeros(len(weights)), np.zeros(len(overlaps), dtype=bool)
-    worth = np.einsum("ct,t->c", overlaps, weights)
-    appeal = gains = fits * worth
+    covered = np.zeros(len(weights))
+    taken = np.zeros(len(overlaps), dtype=bool)
+    totals = np.einsum("ct,t->c", overlaps, weights)
+    gains = fits * totals
+    priorities = gains
     for _ in range(len(overlaps)):
-        best = int(np.where(taken, -np.inf, appeal).argmax())
+        best = int(np.where(taken, -np.inf, priorities).argmax())
         taken[best] = True
-        if accepts is None or accepts(best):
-            yield best, float(gains[best])
-            covered = np.maximum(covered, overlaps[best])
-            added = np.einsum("ct,t->c", np.maximum(overlaps - covered, 0), weights)
-            gains = fits * added
-            appeal = gains * (added / np.maximum(worth, 1e-12)) ** variety
+        if accepts is not None and not accepts(best):
+            continue
+        yield best, float(gains[best])
+        covered = np.maximum(covered, overlaps[best])
+        uncovered = np.einsum("ct,t->c", np.maximum(overlaps - covered, 0), weights)
+        gains = fits * uncovered
+        novelty = uncovered / np.maximum(totals, 1e-12)
+        priorities = gains * novelty**variety
 
 
 def largest(values: np.ndarray, count: int) -> np.ndarray:
-    """The indices of the largest values, largest first, and of equal ones the earliest."""
-    least = np.partition(values, -count)[-count] if len(values) > count else -np.inf
-    kept = np.flatnonzero(values >= least)
+    """The indices of the `count` largest values, largest first. Ties go to the earlier index."""
+    threshold = np.partition(values, -count)[-count] if len(values) > count else -np.inf
+    kept = np.flatnonzero(values >= threshold)
     return kept[np.argsort(-values[kept], kind="stable")[:count]]
 
 
 def overlap_matrix(texts: Sequence[str], others: Sequence[str]) -> np.ndarray:
-    """`overlap` for every pair, with a row for each of `texts`."""
+    """The `words.overlap` of every pair, with a row for each of `texts` and a column for each of `others`."""
     return ngram_overlaps(list(map(_hashed_ngrams, texts)), list(map(_hashed_ngrams, others)))
 
 
-def ngram_overlaps(ours: Sequence[Ngrams], theirs: Sequence[Ngrams]) -> np.ndarray:
-    overlaps = np.zeros((len(ours), len(theirs)))
-    for size, weight in enumerate(NGRAM_WEIGHTS if overlaps.size else ()):
-        counts = np.add.outer([each.counts[size] for each in ours], [each.counts[size] for each in theirs])
-        shared = _shared_counts([each.members[size] for each in ours], [each.members[size] for each in theirs])
+def ngram_overlaps(rows: Sequence[Ngrams], columns: Sequence[Ngrams]) -> np.ndarray:
+    """The same matrix for texts whose n-grams are numbered already."""
+    overlaps = np.zeros((len(rows), len(columns)))
+    if overlaps.size == 0:
+        return overlaps
+    for size, weight in enumerate(NGRAM_WEIGHTS):
+        counts = np.add.outer([row.counts[size] for row in rows], [column.counts[size] for column in columns])
+        shared = _intersection_sizes([row.members[size] for row in rows], [column.members[size] for column in columns])
         overlaps += weight * 2 * shared / np.maximum(counts, 1)
     return overlaps
 
@@ -75,24 +83,26 @@ def _hashed_ngrams(text: str) -> Ngrams:
     return Ngrams(members, list(map(len, members)))
 
 
-def _shared_counts(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> np.ndarray:
+def _intersection_sizes(row_sets: Sequence[np.ndarray], column_sets: Sequence[np.ndarray]) -> np.ndarray:
     """The size of the intersection of every pair of sets, by a sorted join."""
-    their_members, columns = _sorted_members(theirs)
+    width = len(column_sets)
+    column_members, columns = _sorted_members(column_sets)
     blocks = []
-    for offset in range(0, len(ours), _ROWS_AT_ONCE):
-        block = ours[offset : offset + _ROWS_AT_ONCE]
-        members, rows = _sorted_members(block)
-        starts = np.searchsorted(their_members, members, side="left")
-        hits = np.searchsorted(their_members, members, side="right") - starts
-        # Every member's range of places among theirs, laid end to end.
-        places = np.arange(hits.sum()) + np.repeat(starts - (hits.cumsum() - hits), hits)
-        cells = np.repeat(rows * len(theirs), hits) + columns[places]
-        blocks.append(np.bincount(cells, minlength=len(block) * len(theirs)).reshape(len(block), len(theirs)))
+    for offset in range(0, len(row_sets), _ROWS_AT_ONCE):
+        block = row_sets[offset : offset + _ROWS_AT_ONCE]
+        row_members, rows = _sorted_members(block)
+        starts = np.searchsorted(column_members, row_members, side="left")
+        hits = np.searchsorted(column_members, row_members, side="right") - starts
+        # Each row member matches a range of `column_members`. These are all the ranges, laid end to end.
+        positions = np.arange(hits.sum()) + np.repeat(starts - (hits.cumsum() - hits), hits)
+        cells = np.repeat(rows * width, hits) + columns[positions]
+        blocks.append(np.bincount(cells, minlength=len(block) * width).reshape(len(block), width))
     return np.concatenate(blocks)
 
 
 def _sorted_members(sets: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The members of all the sets in order, and the index of the set that each is from."""
     members = np.concatenate(sets)
+    set_indices = np.repeat(np.arange(len(sets)), list(map(len, sets)))
     order = members.argsort()
-    return members[order], np.repeat(np.arange(len(sets)), list(map(len, sets)))[order]
+    return members[order], set_indices[order]

@@ -34,17 +34,20 @@ _MAX_CHARACTERS = 2000
 
 
 def substance(message: str) -> str:
-    """Its beginning, without the sentences that are small talk. Empty if it has no others."""
+    """The beginning of a message without its small talk. It is empty if the message has nothing else."""
     return " ".join(telling_sentences(message))
 
 
 def telling_sentences(message: str) -> list[str]:
+    """The sentences at the beginning of a message that are not small talk."""
     sentences = _SENTENCE_END.split(_CODE.sub("", message[:_MAX_CHARACTERS]))
     return [sentence for sentence in sentences if not _is_small_talk(sentence)]
 
 
 def _is_small_talk(sentence: str) -> bool:
-    rest, values = _VALUE.subn(" ", sentence)
-    small = _IN_SMALL_QUESTIONS if "?" in sentence else _SMALL_WORDS
-    telling = {word for word in words(rest) if word[0].isalpha()} - small
-    return telling <= _LABELS if values else not telling
+    rest, value_count = _VALUE.subn(" ", sentence)
+    small_words = _IN_SMALL_QUESTIONS if "?" in sentence else _SMALL_WORDS
+    other_words = {word for word in words(rest) if word[0].isalpha()} - small_words
+    if value_count:  # as in "My order number is 12345"
+        return other_words <= _LABELS
+    return not other_words

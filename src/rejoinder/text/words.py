@@ -25,28 +25,32 @@ def words(text: str) -> list[str]:
     return _WORD.findall(detokenise(text.lower()))
 
 
-def ngrams(run: list[str], size: int) -> list[str]:
-    return [" ".join(run[start : start + size]) for start in range(len(run) - size + 1)]
+def ngrams(tokens: list[str], size: int) -> list[str]:
+    return [" ".join(tokens[start : start + size]) for start in range(len(tokens) - size + 1)]
 
 
 @cached_by_text
 def phrases(text: str) -> tuple[frozenset[str], ...]:
-    """The distinct runs of one, two and three words."""
-    run = words(text)
-    return tuple(frozenset(ngrams(run, size)) for size in (1, 2, 3))
+    """The text's distinct unigrams, bigrams and trigrams."""
+    text_words = words(text)
+    return tuple(frozenset(ngrams(text_words, size)) for size in (1, 2, 3))
 
 
 def overlap(first: str, second: str) -> float:
     """Weighted ROUGE (Towle and Zhou 2023): F1 of distinct 1-, 2- and 3-grams, weighted 1/6, 1/3 and 1/2."""
     total = 0.0
-    for weight, ours, theirs in zip(NGRAM_WEIGHTS, phrases(first), phrases(second), strict=True):
-        if not (shared := len(ours & theirs)):
-            break  # and so no longer run is shared either
-        total += weight * 2 * shared / (len(ours) + len(theirs))
+    for weight, first_ngrams, second_ngrams in zip(NGRAM_WEIGHTS, phrases(first), phrases(second), strict=True):
+        shared = len(first_ngrams & second_ngrams)
+        if shared == 0:
+            break  # No longer n-gram can be shared either.
+        total += weight * 2 * shared / (len(first_ngrams) + len(second_ngrams))
     return total
 
 
 def likeness(first: str, second: str) -> float:
-    """Overlap rescaled so that equal texts score 1 even when too short to have a trigram."""
-    ceiling = sum(NGRAM_WEIGHTS[: max(sum(map(bool, phrases(text))) for text in (first, second))])
+    """The overlap, rescaled so that equal texts score 1 even when they are too short to have a trigram."""
+    ceiling = 0.0
+    for weight, first_ngrams, second_ngrams in zip(NGRAM_WEIGHTS, phrases(first), phrases(second), strict=True):
+        if first_ngrams or second_ngrams:
+            ceiling += weight
     return overlap(first, second) / ceiling if ceiling else 0.0
