@@ -7,12 +7,13 @@ from pathlib import Path
 from rejoinder.cleaning import clean
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.errors import RejoinderError
-from rejoinder.readers import chatlog, dailydialog, mail, parlai, records, subtitles, table, whatsapp
+from rejoinder.readers import records, tables
 from rejoinder.readers.containers import sources
+from rejoinder.readers.formats import chatlog, dailydialog, mail, parlai, subtitles, whatsapp
 from rejoinder.readers.intake import Intake
 from rejoinder.readers.text import Source, UnknownFormatError
 
-_READERS = (whatsapp, parlai, subtitles, table, dailydialog, chatlog)
+_READERS = (whatsapp, parlai, subtitles, tables, dailydialog, chatlog)
 
 
 def read_dialogues(paths: Sequence[Path], intake: Intake | None = None) -> list[Dialogue]:
@@ -85,10 +86,10 @@ class _Reading:
         head = source.head()
         if records.recognises(head):
             return self._records.parse(source.text(), path)
-        for reader in (table,) if table.opens_with_header(head, intake) else _READERS:
+        for reader in (tables,) if tables.opens_with_header(head, intake) else _READERS:
             if reader.recognises(head, intake):
                 intake.files[str(path)] = reader.NAME
-                return table.parse(source, intake) if reader is table else reader.parse(source.text(), path, intake)
+                return tables.parse(source, intake) if reader is tables else reader.parse(source.text(), path, intake)
         raise UnknownFormatError(
             f"{path}, line 1: not a known format. If it is a table, name its columns: --column conversation=NAME "
             "--column speaker=NAME --column text=NAME, or --column context=NAME --column reply=NAME, "

@@ -10,22 +10,22 @@ from typing import Any
 
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.errors import RejoinderError
-from rejoinder.readers import (
+from rejoinder.readers import messages
+from rejoinder.readers.formats import (
     alpaca,
     discord,
     google,
     helpscout,
     intercom,
-    messages,
     messenger,
     telegram,
     transcripts,
     zendesk,
 )
-from rejoinder.readers.chatwoot import Chatwoot
-from rejoinder.readers.freshdesk import Freshdesk
+from rejoinder.readers.formats.chatwoot import Chatwoot
+from rejoinder.readers.formats.freshdesk import Freshdesk
+from rejoinder.readers.formats.slack import Slack
 from rejoinder.readers.intake import Intake
-from rejoinder.readers.slack import Slack
 from rejoinder.readers.text import UnknownFormatError, numbered_lines
 from rejoinder.readers.threads import WRONG_SHAPE, Gatherer, OddRecordError, skip_odd, wrong_shape
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from rejoinder.dialogues.customers import NATIONAL_DIGITS
-from rejoinder.readers.columns import Columns
 from rejoinder.readers.grid import plain
+from rejoinder.readers.tables.columns import Columns
 
 # Parts of column names, without case, spaces or punctuation.
 _CUSTOMER = (

@@ -14,8 +14,10 @@ from rejoinder.dialogues.dialogue import ASSISTANT, AUTOMATIC, PRIVATE, USER, Di
 from rejoinder.dialogues.speakers import is_spoken, side_of
 from rejoinder.dialogues.spool import Spool
 from rejoinder.readers import grid
-from rejoinder.readers.chains import Chains
-from rejoinder.readers.columns import (
+from rejoinder.readers.flags import truth
+from rejoinder.readers.intake import Intake
+from rejoinder.readers.tables.chains import Chains
+from rejoinder.readers.tables.columns import (
     DIRECTIONS,
     LINKED,
     LONGEST_NAME,
@@ -26,10 +28,8 @@ from rejoinder.readers.columns import (
     find_columns,
     find_header,
 )
-from rejoinder.readers.flags import truth
-from rejoinder.readers.identities import Identities, key
-from rejoinder.readers.intake import Intake
-from rejoinder.readers.marks import Marks
+from rejoinder.readers.tables.identities import Identities, key
+from rejoinder.readers.tables.marks import Marks
 from rejoinder.readers.text import Source
 from rejoinder.readers.timeline import Message, Timeline
 from rejoinder.readers.times import is_only_a_clock

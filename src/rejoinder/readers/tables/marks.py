@@ -8,11 +8,11 @@ from operator import itemgetter
 
 from rejoinder.cleaning.notes import is_note_speaker, names_a_note
 from rejoinder.dialogues.dialogue import PRIVATE
-from rejoinder.readers.columns import MESSAGES, Columns
 from rejoinder.readers.flags import why_dropped
 from rejoinder.readers.grid import plain
-from rejoinder.readers.identities import Identities
 from rejoinder.readers.intake import Intake
+from rejoinder.readers.tables.columns import MESSAGES, Columns
+from rejoinder.readers.tables.identities import Identities
 
 _LABEL = re.compile(r"\D{4,30}")  # a cell that could say "note"
 _REMEMBERED = 4096
