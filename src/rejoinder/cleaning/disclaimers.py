@@ -1,11 +1,12 @@
 """Legal footers and the warnings of mail gateways, told by how they open and by their wording."""
 
 import re
+from itertools import islice
 
-_SHORTEST = 25  # characters
-_LONGEST_BANNER = 400
+_MIN_CHARACTERS = 25
+_MAX_BANNER_CHARACTERS = 400
 _MAIL = r"(?:e-?mail|message|communication|transmission|nachricht|courriel|mensaje|correo|messaggio|mensagem|bericht)"
-# Every telling kind of wording below holds one of the first, and every stock line one of either.
+# Every strong kind of wording below holds one of `_CUES`. Every stock line holds one of those or of `_STOCK_CUES`.
 _CUES = "confiden vertr riservat privileg geschützt intended richtige author necessarily originated external".split()
 _STOCK_CUES = ("disclaimer", "legal", "print", "viruses", "www.av", "registered in", "extern", "aka.ms", "geadress")
 _THIS_MAIL = rf"(?:this|dieser?|ce|cet|este|esta|questo|questa|dit|deze|le présent|il presente) (?:electronic )?{_MAIL}"
@@ -19,14 +20,15 @@ _OPENING = re.compile(
     r"|de informatie (?:in|verzonden))",
     re.I | re.M,
 )
-# Kinds of legal wording. A disclaimer has two, and one of them is among the first five, which a reply seldom has.
-_TELLING_KINDS = 5
-_KINDS = (
+# Kinds of legal wording. A disclaimer has at least two, of which one is strong: a reply seldom has those.
+_STRONG_KINDS = (
     "confiden|vertraulich|riservat|vertrouwelijk",
     "privileged|rechtlich geschützt",
     "intended (?:only|solely|recipient|exclusively|for the)|richtige[rn]? (?:adressat|empfänger)",
     "those of the author|necessarily re",
     "originated (?:from )?outside|external sender",
+)
+_WEAK_KINDS = (
     "addressee|adressat|empfänger|destinat|geadresseerde",
     "in error|by mistake|irrtümlich|par erreur|por error|per errore|por engano|abusievelijk",
     "(?:notify|contact|inform) the sender|absender|expéditeur|remitente|mittente|remetente|afzender",
@@ -35,7 +37,8 @@ _KINDS = (
     "liabilit|viruses|views|opinions",
     "not click (?:on )?(?:any )?links|open attachments",
 )
-_LEGAL = re.compile("|".join("(" + kind.replace(" ", r"\s") + ")" for kind in _KINDS), re.I)
+# Each kind is a group, and the strong ones come first.
+_LEGAL = re.compile("|".join("(" + kind.replace(" ", r"\s") + ")" for kind in _STRONG_KINDS + _WEAK_KINDS), re.I)
 _STOCK_LINE = re.compile(
     r"\W{0,5}(?:(?:confidentiality|legal) (?:notice|note|statement)|disclaimer"
     r"|(?:p )?(?:please )?(?:consider the environment|think) before (?:you )?print.{0,40}"
@@ -56,12 +59,12 @@ _BANNER = re.compile(
     r"(?=.*(?:\blinks?\b|liens|enlaces))(?=.*(?:sender|expéditeur|remitente|mittente|afzender)).*"
     r"|.{0,200}aka\.ms/LearnAboutSenderIdentification\W{0,4}"
 )
-_SENTENCE = re.compile(r"(?<=[.!?])(?=\s)")
+_SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?=\s)")
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|[Ii]ch|[Mm]eine?|[Jj]e)\b")
 
 
 def may_hold(text: str) -> bool:
-    if len(text) < _SHORTEST:
+    if len(text) < _MIN_CHARACTERS:
         return False
     lowered = text.lower()
     for cue in _CUES:  # noqa: SIM110 (twice as fast as `any`, and every message passes here)
@@ -73,46 +76,61 @@ def may_hold(text: str) -> bool:
 def without_disclaimers(text: str) -> str:
     if not may_hold(text) and not any(cue in text.lower() for cue in _STOCK_CUES):
         return text
-    opening, *others = re.split(r"\n\s*\n", text.strip("\n"))
-    if others and len(opening) <= _LONGEST_BANNER and _BANNER.fullmatch(opening) and not is_personal(opening):
-        opening, *others = others
-    paragraphs = [_without_one(opening), *(rest for rest in map(_without_one, others) if not _is_legal(rest))]
-    lines = "\n\n".join(paragraphs).split("\n")
-    first = next((index for index, line in enumerate(lines) if line.strip()), 0)  # it may be all that is said
+    paragraphs = re.split(r"\n\s*\n", text.strip("\n"))
+    if len(paragraphs) > 1 and _is_gateway_banner(paragraphs[0]):
+        del paragraphs[0]
+    opening, *others = map(_without_disclaimer, paragraphs)
+    kept = [opening, *(paragraph for paragraph in others if not _is_legal_paragraph(paragraph))]
+    lines = "\n\n".join(kept).split("\n")
+    # The first line with text always stays, since it may be all that is said.
+    first = next((index for index, line in enumerate(lines) if line.strip()), 0)
     return "\n".join(
         line for index, line in enumerate(lines) if index <= first or not _STOCK_LINE.fullmatch(line.strip())
     )
 
 
 def is_personal(text: str) -> bool:
-    """It asks something, or says "I", as no footer does."""
+    """Whether the text asks something or says "I", as no footer does."""
     return "?" in text.replace("/?", "") or _FIRST_PERSON.search(text) is not None
 
 
-def _is_legal(paragraph: str) -> bool:
-    """However it opens, it has a legal heading, or says in legal wording whom this mail is for."""
+def _is_gateway_banner(paragraph: str) -> bool:
+    if len(paragraph) > _MAX_BANNER_CHARACTERS:
+        return False
+    return _BANNER.fullmatch(paragraph) is not None and not is_personal(paragraph)
+
+
+def _legal_kinds(text: str) -> set[int]:
+    """The kinds of legal wording in a text, numbered from 1."""
+    return {match.lastindex or 0 for match in _LEGAL.finditer(text)}
+
+
+def _is_legal_paragraph(paragraph: str) -> bool:
+    """Whether a paragraph has a legal heading, or says in legal wording whom this mail is for, however it opens."""
     if is_personal(paragraph):
         return False
     if _LEGAL_HEADING.match(paragraph):
         return True
-    kinds = {match.lastindex for match in _LEGAL.finditer(paragraph)}
-    return len(kinds) > 2 and bool(_FOR_ITS_ADDRESSEE.search(paragraph) and re.search(_THIS_MAIL, paragraph, re.I))
+    if len(_legal_kinds(paragraph)) <= 2:
+        return False
+    return bool(_FOR_ITS_ADDRESSEE.search(paragraph) and re.search(_THIS_MAIL, paragraph, re.I))
 
 
-def _without_one(paragraph: str) -> str:
-    """It runs from its opening words to the end of the line that has the last legal wording."""
-    for opening in list(_OPENING.finditer(paragraph))[:3]:
-        sentences = _SENTENCE.split(paragraph[opening.start() :])
+def _without_disclaimer(paragraph: str) -> str:
+    """A disclaimer runs from its opening words to the end of the line that has the last legal wording."""
+    for opening in islice(_OPENING.finditer(paragraph), 3):
+        sentences = _SENTENCE_BREAK.split(paragraph[opening.start() :])
         if is_personal(sentences[0]) or not _LEGAL.search(" ".join(sentences[:2])):
             continue
         legal = [index for index, text in enumerate(sentences) if _LEGAL.search(text) and not is_personal(text)]
-        kinds = {match.lastindex or 0 for index in legal for match in _LEGAL.finditer(sentences[index])}
-        if len(kinds) < 2 or min(kinds) > _TELLING_KINDS:
+        kinds = {kind for index in legal for kind in _legal_kinds(sentences[index])}
+        if len(kinds) < 2 or min(kinds) > len(_STRONG_KINDS):
             continue
-        is_banner = re.search(r"(?i)outside|external", sentences[0]) is not None  # the message follows it
-        kept = [text for text in sentences[: legal[-1]] if is_personal(text)]
-        has_ended = is_banner
-        for text in sentences[legal[-1] + 1 :]:
+        last_legal = legal[-1]
+        kept = [text for text in sentences[:last_legal] if is_personal(text)]
+        # The message follows a gateway's warning at once.
+        has_ended = re.search(r"(?i)outside|external", sentences[0]) is not None
+        for text in sentences[last_legal + 1 :]:
             has_ended = has_ended or text.startswith("\n") or is_personal(text)
             if has_ended:
                 kept.append(text)

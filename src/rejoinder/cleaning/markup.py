@@ -33,17 +33,42 @@ def may_hold(text: str) -> bool:
 
 
 def plain_spaces(text: str) -> str:
-    """Mail programs and clocks put spaces that do not break into the lines that are looked for."""
+    """Replace non-breaking spaces, which mail programs and clocks put into the lines that cleaning looks for."""
     return text.replace("\xa0", " ").replace("\u202f", " ")
 
 
+def toggles_code_block(line: str) -> bool:
+    """Whether a line opens or closes a fenced block of code."""
+    return line.count("```") % 2 == 1
+
+
 def without_markup(text: str) -> str:
-    """Quotes and signatures get the marks that they have in plain mail."""
+    """A message without its HTML tags and entities, unless it is about them."""
     if not may_hold(text):
         return text
     if _is_html(text):
-        return from_html(text, keep_lines=not (_is_document(text) and _LAYOUT.search(text)))
-    return text if _is_about_code(text) else _ENTITY.sub(lambda match: html.unescape(f"&{match[1]};"), text)
+        tags_break_lines = _is_document(text) and _LAYOUT.search(text) is not None
+        return from_html(text, keep_lines=not tags_break_lines)
+    if _is_about_code(text):
+        return text
+    return _ENTITY.sub(lambda match: html.unescape(f"&{match[1]};"), text)
+
+
+def from_html(document: str, keep_lines: bool = False) -> str:
+    """The text that a reader would see. Quotes and signatures get the marks that they have in plain mail."""
+    from lxml import etree  # Most logs hold no HTML.
+
+    # An address in angle brackets would pass for a tag.
+    escaped = re.sub(r"<(?=[\w.+-]{1,64}@|https?:)", "&lt;", document.replace("\0", ""))
+    parser = etree.HTMLParser(target=_TextWriter(keep_lines), encoding="utf-8", huge_tree=True)
+    text = str(etree.fromstring(f"<html>{escaped}".encode(errors="replace"), parser))
+    if _is_html(text):  # The writer typed these tags. A second cleaning would remove them unless they are code.
+        return _TYPED_TAGS.sub(_as_code, text)
+    return text
+
+
+def _as_code(match: re.Match[str]) -> str:
+    return match[0] if match[0].startswith("`") else f"`{match[0]}`"
 
 
 def _is_html(text: str) -> bool:
@@ -59,91 +84,76 @@ def _is_document(text: str) -> bool:
 
 
 def _is_about_code(text: str) -> bool:
-    """It has backticks, names the language, or leads up to a block as "Why does this fail: <div>a</div>" does."""
+    """Whether the text has backticks, names the language, or leads up to a block, as in "Why: <div>a</div>"."""
     return bool("`" in text or _SPEAKS_OF_HTML.search(_TAG.sub("", text)) or _SHOWN.search(text.partition(">")[0]))
 
 
-def from_html(document: str, keep_lines: bool = False) -> str:
-    from lxml import etree  # most logs hold no HTML
-
-    writer = _Writer(keep_lines)
-    # An address in angle brackets would pass for a tag.
-    escaped = re.sub(r"<(?=[\w.+-]{1,64}@|https?:)", "&lt;", document.replace("\0", ""))
-    parser = etree.HTMLParser(target=writer, encoding="utf-8", huge_tree=True)
-    text = str(etree.fromstring(f"<html>{escaped}".encode(errors="replace"), parser))
-    # Tags that the writer typed are marked as code, or a second cleaning would take them for markup.
-    return (
-        _TYPED_TAGS.sub(lambda match: match[0] if match[0][0] == "`" else f"`{match[0]}`", text)
-        if _is_html(text)
-        else text
-    )
-
-
-class _Writer:
+class _TextWriter:
     """Takes lxml's parsing events, and writes the text that a reader would see."""
 
     def __init__(self, keep_lines: bool) -> None:
         self.keep_lines = keep_lines
         self.pieces: list[str] = []
-        self.owed = 0  # line breaks before the next text
+        self.pending_breaks = 0  # line breaks that are written once more text follows
         self.depth = 0
-        self.hidden_at = 0  # the depth of the element whose content is left out
-        self.open = {"blockquote": 0, "pre": 0}
+        self.hidden_depth = 0  # the depth of the element whose content is being left out, or 0
+        self.open_counts = {"blockquote": 0, "pre": 0}
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         self.depth += 1
-        if self.hidden_at:
+        if self.hidden_depth:
             return
         self._break_at(tag)
         labels = " ".join(attributes.get(key, "") for key in ("class", "id", "type")).lower()
         if tag in _UNSEEN or _HIDDEN.search(attributes.get("style", "")):
-            self.hidden_at = self.depth
-        elif tag == "blockquote" and (_HISTORY.search(labels) or not self._leads_on()):
+            self.hidden_depth = self.depth
+        elif tag == "blockquote" and (_HISTORY.search(labels) or not self._introduces_a_quote()):
             self._write_line(">")
-            self.hidden_at = self.depth
+            self.hidden_depth = self.depth
         elif "signature" in labels and "prefix" not in labels:
             self._write_line("-- ")
         elif tag == "br":
-            self.owed += 1
-        elif tag in self.open:
-            self.open[tag] += 1
+            self.pending_breaks += 1
+        elif tag in self.open_counts:
+            self.open_counts[tag] += 1
 
     def end(self, tag: str) -> None:
-        if not self.hidden_at:
+        if not self.hidden_depth:
             self._break_at(tag)
-            if self.open.get(tag):
-                self.open[tag] -= 1
-        elif self.hidden_at == self.depth:
-            self.hidden_at = 0
+            if self.open_counts.get(tag):
+                self.open_counts[tag] -= 1
+        elif self.hidden_depth == self.depth:
+            self.hidden_depth = 0
         self.depth -= 1
 
     def data(self, text: str) -> None:
-        if self.hidden_at:
+        if self.hidden_depth:
             return
-        if not (self.open["pre"] or self.keep_lines):
+        if not (self.open_counts["pre"] or self.keep_lines):
             text = re.sub(r"\s+", " ", text)
-        if self.owed and not text.strip():
-            return
-        if self.owed:
-            self.pieces.append("\n" * self.owed + ("> " if self.open["blockquote"] else ""))
-            self.owed = 0
+        if self.pending_breaks:
+            if not text.strip():
+                return
+            quote_mark = "> " if self.open_counts["blockquote"] else ""
+            self.pieces.append("\n" * self.pending_breaks + quote_mark)
+            self.pending_breaks = 0
         self.pieces.append(text)
 
     def close(self) -> str:
         return "".join(self.pieces)
 
-    def _leads_on(self) -> bool:
-        """As "The error says:" does, to a quote that is a part of the message."""
+    def _introduces_a_quote(self) -> bool:
+        """Whether the text so far ends as "The error says:" does, so that a quote after it belongs to the message."""
         return "".join(self.pieces[-3:]).rstrip().endswith(":")
 
     def _write_line(self, line: str) -> None:
         self.pieces.append(f"\n{line}")
-        self.owed = 1
+        self.pending_breaks = 1
 
     def _break_at(self, tag: str) -> None:
         if tag in _PARAGRAPHS:
-            self.owed = 2
+            self.pending_breaks = 2
         elif tag in _LINES:
-            self.owed = max(self.owed, 1)
+            self.pending_breaks = max(self.pending_breaks, 1)
         elif tag in ("td", "th"):
             self.data(" ")

@@ -45,9 +45,9 @@ _NOTICE = re.compile(
 _CAME_OR_WENT = re.compile(
     r"(?!I |We )(?:[A-Z\d]\S* ){1,4}(?:has )?(?:joined|left) the (?:chat|conversation|channel)\.?"
 )
-_ANY = re.compile(rf"(?i:{_MEDIA_LINE})|{_NOTICE.pattern}|{_REACTION.pattern}")
+_ANY_NOTICE = re.compile(rf"(?i:{_MEDIA_LINE})|{_NOTICE.pattern}|{_REACTION.pattern}")
 _NOTE_LABEL = re.compile(r"^[ *#]{0,4}(?:[\[(]([\w -]{7,30})[\])]|([\w -]{10,30}?)\*{0,2}(?::| [-–] ))", re.M)
-# Where it opens a message, one word is enough. Zendesk's agents write "#note" in a mail.
+# One word is enough to mark a note where it opens the message. Zendesk's agents write "#note" in a mail.
 _NOTE_OPENING = re.compile(
     r"(?i)#(?:note|private|internal)\s|\[(?:note|intern[eoa]?)\]|intern(?:al)?:|(?-i:INTERN(?:AL)?) [-–] "
 )
@@ -62,36 +62,31 @@ def may_hold(line: str) -> bool:
         return True
     if line[-1] == ")" or "ed the c" in line or "left the c" in line:
         return True
-    return _ANY.fullmatch(line) is not None
+    return _ANY_NOTICE.fullmatch(line) is not None
 
 
 def without_reasoning(text: str) -> str:
-    """A model's thoughts and tool calls, which logs keep in tags."""
+    """Remove a model's thoughts and tool calls, which logs keep in tags."""
     if "<" not in text:
         return text
     text = text.rpartition(_CHANNEL_MARK)[2].removesuffix("<|return|>")
-    thoughts, closed, answer = text.partition("</think>")
-    if closed and "<think>" not in thoughts and not thoughts.endswith((" ", "`")):  # the template opened it
+    thoughts, closing_tag, answer = text.partition("</think>")
+    # A chat template may have opened the tag, so that the log has only its end.
+    if closing_tag and "<think>" not in thoughts and not thoughts.endswith((" ", "`")):
         text = answer
 
-    def kept(match: re.Match[str]) -> str:
-        is_cut_off = match[2] == "" and not text[: match.start()].strip()
-        return "" if match[2] or is_cut_off else match[0]
+    def replacement(match: re.Match[str]) -> str:
+        if match[1] is None:  # This is code in backticks.
+            return match[0]
+        is_closed = match[2] != ""
+        # An open tag counts only at the very start. There the log was cut off, and elsewhere it is just mentioned.
+        return "" if is_closed or not text[: match.start()].strip() else match[0]
 
-    return _MACHINE_PART.sub(kept, text)
-
-
-def _is_reaction(text: str, earlier: Sequence[str]) -> bool:
-    """A phone sends it as words that quote a message. `Loved "Dune"` quotes a title instead."""
-    if not (reaction := _REACTION.fullmatch(text)):
-        return False
-    quoted = (reaction["quoted"] or "").strip()
-    is_a_title = quoted.istitle() and quoted[-1].isalnum() and '"' in text
-    return not is_a_title or quoted in earlier
+    return _MACHINE_PART.sub(replacement, text)
 
 
 def without_notices(text: str, earlier: Sequence[str]) -> tuple[str, str | None]:
-    """Also gives the reason, if something was removed."""
+    """What is left of the text, and the reason if something was removed. `earlier` are the messages before it."""
     whole = text.strip()
     if _NOTICE.fullmatch(whole) or _CAME_OR_WENT.fullmatch(whole) or _is_reaction(whole, earlier):
         return "", NOTICE
@@ -99,10 +94,24 @@ def without_notices(text: str, earlier: Sequence[str]) -> tuple[str, str | None]
         return "", PRIVATE
     reason = None
     for label in _NOTE_LABEL.finditer(text):
-        if is_note_tag(label[1]) if label[1] else names_a_note(label[2]):
+        in_brackets, before_colon = label.groups()
+        is_a_note = is_note_tag(in_brackets) if in_brackets else names_a_note(before_colon)
+        if is_a_note:
             text = text[: label.start()]
             reason = PRIVATE
             break
     lines = text.split("\n")
     kept = [line for line in lines if not _MEDIA.fullmatch(line.strip()) and not _ATTACHED.search(line.strip())]
-    return "\n".join(kept), reason or (MEDIA if len(kept) < len(lines) else None)
+    if reason is None and len(kept) < len(lines):
+        reason = MEDIA
+    return "\n".join(kept), reason
+
+
+def _is_reaction(text: str, earlier: Sequence[str]) -> bool:
+    """A phone sends a reaction as words that quote a message. `Loved "Dune"` quotes a title instead."""
+    reaction = _REACTION.fullmatch(text)
+    if not reaction:
+        return False
+    quoted = (reaction["quoted"] or "").strip()
+    is_a_title = quoted.istitle() and quoted[-1].isalnum() and '"' in text
+    return not is_a_title or quoted in earlier

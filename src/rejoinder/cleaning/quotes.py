@@ -1,6 +1,6 @@
 """Quoted history in mail. quotequail and mail-parser-reply know the lines with which mail programs introduce it.
 
-Both would cut a message at such a line. Here it is only a witness, so that answers below and between quotes are kept.
+Both would cut a message at such a line. Here it is only evidence, so that answers below and between quotes are kept.
 """
 
 import re
@@ -10,10 +10,12 @@ from functools import cache
 import quotequail
 from mailparser_reply.constants import MAIL_LANGUAGES
 
-_LONGEST_HEADER = 250  # characters. The libraries' patterns are slow on long lines
-_COMPARED = 5000  # characters of each earlier message
-_WRAPPED = 40  # characters of a line that is long enough to have been wrapped
-_QUOTED_BLOCK = 3  # lines that make a closing block a quote, though nothing introduces it
+from rejoinder.cleaning.markup import toggles_code_block
+
+_MAX_HEADER_CHARACTERS = 250  # The libraries' patterns are slow on long lines.
+_MAX_COMPARED_CHARACTERS = 5000  # of each earlier message
+_MIN_WRAPPED_CHARACTERS = 40  # A shorter line cannot have been wrapped.
+_MIN_UNINTRODUCED_LINES = 3  # A closing block of so many marked lines is a quote, though nothing introduces it.
 _DATED = re.compile(r"\d[:.h]\d\d\b|\w@\w|\b(?:19|20)\d\d\b|\d[/.]\d\d?[/.]\d")
 _STAMPED = re.compile(r"\d[:h]\d\d\b|\w@\w|\b(?:19|20)\d\d,|\d[/.]\d\d?[/.]\d+,")
 _WROTE = re.compile(
@@ -42,6 +44,7 @@ _FIELDS = {
     *"inviato data aan verzonden do wysłano komu odesláno til till sendt skickat dato кому отправлено дата".split(),
     *("enviado el", "enviada em", "收件人", "发送时间", "宛先", "送信日時"),
 }
+# An introduction that has lost the line break before it.
 _RUN_IN = re.compile(
     r"(?<=\S) (On (?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|[A-Z][a-z]{2,8} \d|\d)[^\n]{0,40}?\d:\d\d[^\n]{1,120}? wrote:"
     r"|-{3,} ?Original Message ?-{3,}) *(?:>(?= ))?"
@@ -57,38 +60,44 @@ def own_passages(text: str, earlier: Sequence[str]) -> list[str]:
     if not (">" in text or ":" in text or "：" in text or "--" in text or "above this line" in text):
         return [text]
     lines = _RUN_IN.sub(r"\n\1\n", text).split("\n")
-    said = _bare(" ".join(message[:_COMPARED] for message in earlier))
+    history = _unmarked(" ".join(message[:_MAX_COMPARED_CHARACTERS] for message in earlier))
     passages: list[list[str]] = [[]]
-    is_mail = in_code = has_words = has_read_on = False
+    is_mail = False  # Once an introduction has been seen, every marked line is a quote.
+    in_code = False
+    has_words = False
+    has_entered_history = False
     index = 0
     while index < len(lines):
         line = lines[index].strip()
-        in_code ^= line.count("```") % 2 == 1
+        if toggles_code_block(line):
+            in_code = not in_code
         if not line or in_code:
             passages[-1].append(lines[index])
             index += 1
         elif line[0] == ">":
-            stop = _end_of_quote(lines, index)
-            if is_mail or _is_quote(lines, index, stop, said):
+            stop = _end_of_marked_lines(lines, index)
+            if is_mail or _is_quote(lines, index, stop, history):
                 passages.append([])
             else:
                 passages[-1] += lines[index:stop]
                 has_words = True
             index = stop
-        elif _carries_on_quote(lines, index, said):
+        elif _continues_quote(lines, index, history):
             index += 1
-        elif length := _introduction(lines, index, said):
+        elif length := _introduction_length(lines, index, history):
             index += length
             is_mail = True
-            if not _next_line(lines, index).startswith(">"):  # all the rest is history, with no marks
-                points_below = not has_read_on and _POINTS_BELOW.search("\n".join(passages[-1]))
-                if has_words and not points_below:
-                    break
-                # What is new in it is a forwarded request, or answers written into it.
-                lines[index:] = _news(lines[index:], said)
-                said = ""
-                has_words = False
-                has_read_on = True
+            if _next_line(lines, index).startswith(">"):
+                continue
+            # All the rest is history without marks. It is read only if the writer says nothing else, or points to it.
+            points_below = not has_entered_history and _POINTS_BELOW.search("\n".join(passages[-1]))
+            if has_words and not points_below:
+                break
+            # What is new in it is a forwarded request, or answers written into it.
+            lines[index:] = _new_lines(lines[index:], history)
+            history = ""
+            has_words = False
+            has_entered_history = True
         else:
             passages[-1].append(lines[index])
             has_words = has_words or not _RULE.fullmatch(line)
@@ -98,105 +107,124 @@ def own_passages(text: str, earlier: Sequence[str]) -> list[str]:
     return ["\n".join(passage) for passage in passages]
 
 
-def _bare(text: str) -> str:
+def _unmarked(text: str) -> str:
+    """The text on one line and without quote marks, which is how it is compared with earlier messages."""
     return " ".join(text.replace(">", " ").split())
 
 
-def _news(lines: list[str], said: str) -> list[str]:
-    return [line for line in lines if not line.strip() or _bare(line) not in said] if said else lines
+def _new_lines(lines: list[str], history: str) -> list[str]:
+    if not history:
+        return lines
+    return [line for line in lines if not line.strip() or _unmarked(line) not in history]
 
 
 def _next_line(lines: list[str], index: int) -> str:
+    """The first line with text from `index` on, if one is near."""
     return next((line.strip() for line in lines[index : index + 5] if line.strip()), "")
 
 
-def _end_of_quote(lines: list[str], index: int) -> int:
+def _end_of_marked_lines(lines: list[str], index: int) -> int:
     while index < len(lines) and lines[index].lstrip().startswith(">"):
         index += 1
     return index
 
 
-def _carries_on_quote(lines: list[str], index: int, said: str) -> bool:
+def _continues_quote(lines: list[str], index: int, history: str) -> bool:
     """A quoted line that was wrapped on its way has no mark on its second part."""
-    is_below_one = index > 0 and lines[index - 1].startswith(">") and len(_bare(lines[index - 1])) >= _WRAPPED
-    return is_below_one and _bare(f"{lines[index - 1]} {lines[index]}") in said
+    above = lines[index - 1] if index > 0 else ""
+    if not above.startswith(">") or len(_unmarked(above)) < _MIN_WRAPPED_CHARACTERS:
+        return False
+    return _unmarked(f"{above} {lines[index]}") in history
 
 
-def _is_quote(lines: list[str], start: int, stop: int, said: str) -> bool:
-    """Unlike "> 5 items", a prompt or a program's output."""
+def _is_quote(lines: list[str], start: int, stop: int, history: str) -> bool:
+    """Whether some marked lines are a quote, and not "> 5 items", a prompt or a program's output."""
     inner = [line.lstrip("> \t") for line in lines[start:stop]]
-    words = _bare(" ".join(inner))
-    if not words:
+    text = _unmarked(" ".join(inner))
+    if not text:
         return len(lines) > 1
-    if len(words) >= 10 and words[:100] in said:
+    if len(text) >= 10 and text[:100] in history:
         return True
-    if any(_introduction(inner, index) for index in range(len(inner))):
+    if any(_introduction_length(inner, index) for index in range(len(inner))):
         return True
-    above = next((line.strip() for line in reversed(lines[max(start - 3, 0) : start]) if line.strip()), ":")
+    above = [line.strip() for line in lines[max(start - 3, 0) : start] if line.strip()]
+    follows_own_words = bool(above) and not above[-1].endswith(":")
     is_prose = sum(line.rstrip().endswith((".", ",", "?", "!")) for line in inner) >= 2
-    return len(inner) >= _QUOTED_BLOCK and is_prose and not above.endswith(":") and not _next_line(lines, stop)
+    is_last = not _next_line(lines, stop)
+    return len(inner) >= _MIN_UNINTRODUCED_LINES and is_prose and follows_own_words and is_last
 
 
-def _introduction(lines: list[str], index: int, said: str = "") -> int:
-    """How many lines from here on introduce an earlier mail. 0 if they do not."""
+def _introduction_length(lines: list[str], index: int, history: str = "") -> int:
+    """How many lines from `index` on introduce an earlier mail. It is 0 if they do not."""
     line = lines[index].strip()
-    if len(line) > _LONGEST_HEADER or not line:
+    if not line or len(line) > _MAX_HEADER_CHARACTERS:
         return 0
     is_ruled = (line.startswith("--") and line.strip("- ")) or "above this line" in line
-    if is_ruled and (_CUT_HERE.fullmatch(line) or _is_known(line)):
+    if is_ruled and (_CUT_HERE.fullmatch(line) or _is_known_introduction(line)):
         return 1
-    if fields := _header_block(lines, index):
-        return fields
-    for length in (1, 2):  # it may be wrapped
-        written = " ".join(part.strip() for part in lines[index : index + length])
-        if not written.endswith((":", "：")) or len(written) > _LONGEST_HEADER:
+    return _header_block_length(lines, index) or _attribution_length(lines, index, history)
+
+
+def _attribution_length(lines: list[str], index: int, history: str) -> int:
+    """The number of lines in an "On Monday, Ana wrote:", which may be wrapped. It is 0 if there is none."""
+    for length in (1, 2):
+        text = " ".join(line.strip() for line in lines[index : index + length])
+        if not text.endswith((":", "：")) or len(text) > _MAX_HEADER_CHARACTERS:
             continue
         below = _next_line(lines, index + length)
-        is_marked = below.startswith(">") or (len(below) >= 10 and _bare(below) in said)
-        if _is_known(written) and (
-            is_marked or _STAMPED.search(written) or _header_block_follows(lines, index + length)
+        quote_follows = below.startswith(">") or (len(below) >= 10 and _unmarked(below) in history)
+        if _is_known_introduction(text) and (
+            quote_follows or _STAMPED.search(text) or _header_block_follows(lines, index + length)
         ):
-            return length if length == 1 or not _is_known(lines[index + 1].strip()) else 0
-        # In any language, a line that names a time or an address and leads to a quote.
-        if length == 1 and is_marked and (_WROTE.search(written) or len(_DATED.findall(written)) >= 2):
+            if length == 2 and _is_known_introduction(lines[index + 1].strip()):
+                return 0  # The second line is whole by itself, so the first is the writer's.
+            return length
+        # In any language, a line will do that names a time or an address and leads to a quote.
+        if length == 1 and quote_follows and (_WROTE.search(text) or len(_DATED.findall(text)) >= 2):
             return 1
     return 0
 
 
-def _is_known(line: str) -> bool:
-    return len(quotequail.quote(line)) > 1 or any(pattern.match(line) for pattern in _attributions())
+def _is_known_introduction(line: str) -> bool:
+    return len(quotequail.quote(line)) > 1 or any(pattern.match(line) for pattern in _other_attributions())
 
 
 def _header_block_follows(lines: list[str], index: int) -> bool:
-    return any(_header_block(lines, start) for start in range(index, min(index + 3, len(lines))))
+    return any(_header_block_length(lines, start) for start in range(index, min(index + 3, len(lines))))
 
 
-def _header_block(lines: list[str], index: int) -> int:
-    """Outlook's From, Sent, To and Subject. A journey has a From, a To and a Date too, but no address or subject."""
+def _header_block_length(lines: list[str], index: int) -> int:
+    """The number of lines in a block such as Outlook's From, Sent, To and Subject. It is 0 if there is none.
+
+    A journey has a From, a To and a Date too, but no address or subject.
+    """
     if _field_name(lines[index]) not in _SENDER_FIELDS:
         return 0
     names = set()
     length = 0
     for offset, line in enumerate(lines[index : index + 12]):
-        if (name := _field_name(line)) in _FIELDS:
+        name = _field_name(line)
+        if name in _FIELDS:
             names.add(name)
             length = offset + 1
-        elif offset > length:  # one line may be blank, or carry on the field above
+        elif offset > length:  # One line may be blank, or carry on the field above.
             break
     has_address = "@" in lines[index]
     has_subject = not names.isdisjoint(_SUBJECT_FIELDS)
     is_dated = any(_STAMPED.search(line.replace("@", "")) for line in lines[index : index + length])
     is_sent = "sent" in names or (has_subject and len(names) > 2)
-    return length if len(names) >= 2 and [has_address, has_subject, is_dated, is_sent].count(True) >= 2 else 0
+    signs_of_mail = [has_address, has_subject, is_dated, is_sent].count(True)
+    return length if len(names) >= 2 and signs_of_mail >= 2 else 0
 
 
 def _field_name(line: str) -> str:
-    return match[1].casefold() if (match := _FIELD.match(line)) else ""
+    match = _FIELD.match(line)
+    return match[1].casefold() if match else ""
 
 
 @cache
-def _attributions() -> list[re.Pattern[str]]:
-    """Those of the languages that quotequail lacks."""
+def _other_attributions() -> list[re.Pattern[str]]:
+    """mail-parser-reply's patterns for the languages that quotequail lacks."""
     return [
         re.compile(MAIL_LANGUAGES[code]["wrote_header"], re.I)
         for code in ("cs", "da", "fr", "it", "ja", "ko", "pl", "zh")
