@@ -15,11 +15,12 @@ from rejoinder.readers.intake import Intake
 def load_corpus(
     data: Sequence[Path], valid: Sequence[Path], reply_as: Sequence[str], seed: int, intake: Intake | None = None
 ) -> Corpus:
+    """Read a corpus, and hold out conversations for validation if there are no `valid` files."""
     return read_corpus(data, valid, reply_as, intake).with_held_out(seed)
 
 
 def read_corpus(data: Sequence[Path], valid: Sequence[Path], reply_as: Sequence[str], intake: Intake | None) -> Corpus:
-    """With nothing held out yet."""
+    """Read a corpus and assign its roles, but hold nothing out."""
     dialogues = Spool(stream_dialogues(data, intake))
     repliers = choose_repliers(dialogues, reply_as)
     train = _with_replies(dialogues, repliers, data)
@@ -28,7 +29,8 @@ def read_corpus(data: Sequence[Path], valid: Sequence[Path], reply_as: Sequence[
 
 
 def _with_replies(dialogues: Sequence[Dialogue], repliers: Sequence[str], paths: Sequence[Path]) -> Spool[Dialogue]:
-    kept = Spool(sided for dialogue in dialogues if (sided := assign_roles(dialogue, repliers)).reply_indices())
+    with_roles = (assign_roles(dialogue, repliers) for dialogue in dialogues)
+    kept = Spool(dialogue for dialogue in with_roles if dialogue.reply_indices())
     names = ", ".join(map(str, paths))
     if not dialogues:
         raise RejoinderError(f"{names}: there are no messages.")

@@ -19,27 +19,33 @@ from rejoinder.readers import stream_dialogues
 from rejoinder.readers.intake import Intake
 from rejoinder.text.placeholders import ADDRESS, AMOUNT, EMAIL, LINK, NOUN, NUMBER, PHONE, WORD, has_gap
 
-_EXAMPLES, _EXAMPLE_TURNS = 3, 6
-_MIN_USES = 3  # conversations, for a proposal
-_MAX_LISTED = 20
 SAMPLED_CHARACTERS = 1_000_000
 TURNS_IN_MEMORY = 250_000
-_ENOUGH_FOR_A_SHARE = 300  # conversations
-_USABLE, _AMPLE = 200, 2000  # replies
+_RARE_SHARE_CONVERSATIONS = 300  # The share of rare words is estimated from about so many.
+
+_USABLE_REPLIES = 200
+_AMPLE_REPLIES = 2000
+
+_EXAMPLES = 3
+_EXAMPLE_TURNS = 6
+_MAX_LISTED = 20
+_MAX_STOCK_REPLIES = 2000
+_MIN_PROPOSAL_CONVERSATIONS = 3
+_PROPOSED_KINDS = (PHONE, EMAIL, ADDRESS, LINK, NUMBER)
 
 
 @dataclass(frozen=True)
 class Inspection:
-    files: dict[str, str]  # each one's format, or why it was skipped
+    files: dict[str, str]  # each file's format, or why it was skipped
     conversations: int
     turns: int
     speakers: dict[str, int]  # the commonest, with their conversations
     repliers: list[str]  # empty if that is unclear
     replies: int  # to be learned
     dropped: dict[str, int]  # messages, by reason
-    scrubbed_conversations: int  # those from which the next four come
+    scrubbed_conversations: int  # the sample that the next four fields describe
     scrubbed: dict[str, int]  # values, by placeholder
-    rare_share: float  # of the words, hidden in training as too rare
+    rare_share: float  # the share of words that training hides as too rare
     keep_proposals: dict[str, int]  # what the team gave out, and in how many conversations
     standing: list[str]  # specifics that a suggestion may state unprompted
     examples: list[list[dict[str, str]]]
@@ -48,65 +54,80 @@ class Inspection:
     verdict: str
 
 
-def inspect(
-    paths: Sequence[Path], reply_as: Sequence[str], keep: Sequence[str], intake: Intake, scrub_whole: bool
-) -> tuple[Inspection, Sequence[Dialogue], Iterable[Dialogue]]:
-    """Also gives the conversations that were scrubbed, and the same with whatever is rare hidden too.
-
-    All is read and counted. Scrubbing takes far longer, so of a large log it gets a sample, unless `scrub_whole`.
-    """
-    track = intake.track
-    read = held(track(stream_dialogues(paths, intake), "Reading conversations", None))
-    doubt = ""
-    cast = count_speakers(read, reply_as)
-    try:
-        repliers = repliers_among(cast, reply_as)
-    except RejoinderError as error:
-        if reply_as:
-            raise
-        repliers = (EVERYONE,)
-        doubt = str(error)
-    size = _size(assign_roles(each, repliers) for each in track(read, "Counting", len(read)))
-    replies = 0 if doubt else size.replies
-    idle = Counter({"conversation without a reply": len(read) - size.answered})
-
-    # Scrubbing passes over them many times, which takes twice as long from disk.
-    hold: Callable[[Iterable[Any]], Sequence[Any]] = Spool if scrub_whole and size.turns > TURNS_IN_MEMORY else list
-    sided = (assign_roles(each, repliers) for each in (read if scrub_whole else _sample(read)))
-    chosen = hold(each for each in sided if each.turns)
-    kept = KeepList(keep)
-    scrubbed: Sequence[Scrubbed] = hold(track(scrub_all(chosen, kept), "Scrubbing", len(chosen)))
-    clean: Sequence[Dialogue] = hold(each.dialogue for each in scrubbed)
-    counts = Counter(found.kind for each in scrubbed for found in each.found)
-    proposals = _proposals(scrubbed)
-    lexicon = Lexicon.compile(clean)
-    found = Inspection(
-        files=intake.files,
-        conversations=size.conversations,
-        turns=size.turns,
-        speakers=dict(cast.speakers.most_common(_MAX_LISTED)),
-        repliers=[] if doubt else list(repliers),
-        replies=replies,
-        dropped=dict(intake.dropped + cast.dropped + idle),
-        scrubbed_conversations=len(clean),
-        scrubbed=dict(counts.most_common()),
-        rare_share=_rare_share(scrubbed, lexicon, kept),
-        keep_proposals=proposals,
-        standing=lexicon.standing,
-        examples=_examples(clean),
-        notes=sorted(intake.notes),
-        enough=replies >= _USABLE and size.answered > 1,
-        verdict=doubt or _verdict(replies, size.answered),
-    )
-    return found, clean, (hide_rare(each, lexicon, kept) for each in track(scrubbed, "Hiding rare words", len(clean)))
-
-
 @dataclass
 class _Size:
     conversations: int = 0
     answered: int = 0  # conversations with a reply
     turns: int = 0
     replies: int = 0
+
+
+def inspect(
+    paths: Sequence[Path], reply_as: Sequence[str], keep: Sequence[str], intake: Intake, scrub_whole: bool
+) -> tuple[Inspection, Sequence[Dialogue], Iterable[Dialogue]]:
+    """The report, the scrubbed conversations, and the same conversations with their rare words hidden too.
+
+    Everything is read and counted. Scrubbing takes far longer, so it gets a sample of a large log unless `scrub_whole`.
+    """
+    track = intake.track
+    dialogues = held(track(stream_dialogues(paths, intake), "Reading conversations", None))
+    speaker_counts = count_speakers(dialogues, reply_as)
+    why_unclear = ""
+    try:
+        repliers = repliers_among(speaker_counts, reply_as)
+    except RejoinderError as error:
+        if reply_as:
+            raise
+        repliers = (EVERYONE,)
+        why_unclear = str(error)
+    size = _size(assign_roles(dialogue, repliers) for dialogue in track(dialogues, "Counting", len(dialogues)))
+    replies = 0 if why_unclear else size.replies
+    unanswered = Counter({"conversation without a reply": len(dialogues) - size.answered})
+
+    # Scrubbing makes many passes, which take twice as long from disk.
+    is_too_large = scrub_whole and size.turns > TURNS_IN_MEMORY
+    collect: Callable[[Iterable[Any]], Sequence[Any]] = Spool if is_too_large else list
+    chosen = dialogues if scrub_whole else _sample(dialogues)
+    with_roles = (assign_roles(dialogue, repliers) for dialogue in chosen)
+    to_scrub = collect(dialogue for dialogue in with_roles if dialogue.turns)
+    keep_list = KeepList(keep)
+    scrubbed: Sequence[Scrubbed] = collect(track(scrub_all(to_scrub, keep_list), "Scrubbing", len(to_scrub)))
+    # These three are taken before `_rare_share`, which hides further words in `scrubbed`.
+    scrubbed_dialogues: Sequence[Dialogue] = collect(each.dialogue for each in scrubbed)
+    scrubbed_counts = Counter(found.kind for each in scrubbed for found in each.found)
+    proposals = _keep_proposals(scrubbed)
+    lexicon = Lexicon.compile(scrubbed_dialogues)
+    report = Inspection(
+        files=intake.files,
+        conversations=size.conversations,
+        turns=size.turns,
+        speakers=dict(speaker_counts.speakers.most_common(_MAX_LISTED)),
+        repliers=[] if why_unclear else list(repliers),
+        replies=replies,
+        dropped=dict(intake.dropped + speaker_counts.dropped + unanswered),
+        scrubbed_conversations=len(scrubbed),
+        scrubbed=dict(scrubbed_counts.most_common()),
+        rare_share=_rare_share(scrubbed, lexicon, keep_list),
+        keep_proposals=proposals,
+        standing=lexicon.standing,
+        examples=_examples(scrubbed_dialogues),
+        notes=sorted(intake.notes),
+        enough=replies >= _USABLE_REPLIES and size.answered > 1,
+        verdict=why_unclear or _verdict(replies, size.answered),
+    )
+    learned = (hide_rare(each, lexicon, keep_list) for each in track(scrubbed, "Hiding rare words", len(scrubbed)))
+    return report, scrubbed_dialogues, learned
+
+
+def stock_replies(dialogues: Sequence[Dialogue]) -> dict[str, int]:
+    """The replies that recur, each with the number of customers who got it. They are a draft of an approved list."""
+    # Replies are counted by hash, so that the many one-off texts are never held.
+    counts = Customers(dialogues).common(lambda dialogue: map(hash, reply_texts([dialogue])), FOR_A_REPLY)
+    recurring = Counter[str]()
+    for text in reply_texts(dialogues):
+        if hash(text) in counts and not has_gap(text):
+            recurring[text] = counts[hash(text)]
+    return dict(recurring.most_common(_MAX_STOCK_REPLIES))
 
 
 def _size(dialogues: Iterable[Dialogue]) -> _Size:
@@ -122,7 +143,7 @@ def _size(dialogues: Iterable[Dialogue]) -> _Size:
 
 
 def _sample(dialogues: Sequence[Dialogue]) -> Iterator[Dialogue]:
-    """The same ones each time, in their order."""
+    """A fixed random sample of about SAMPLED_CHARACTERS, in the order of the log."""
     chosen = []
     characters = 0
     for index in random.Random(0).sample(range(len(dialogues)), len(dialogues)):
@@ -135,49 +156,42 @@ def _sample(dialogues: Sequence[Dialogue]) -> Iterator[Dialogue]:
 
 def _examples(dialogues: Sequence[Dialogue]) -> list[list[dict[str, str]]]:
     answered = [index for index, dialogue in enumerate(dialogues) if dialogue.reply_indices()]
+    step = max(len(answered) // _EXAMPLES, 1)
     return [
         [{"role": turn.speaker, "content": turn.text} for turn in dialogues[index].turns[:_EXAMPLE_TURNS]]
-        for index in answered[:: max(len(answered) // _EXAMPLES, 1)][:_EXAMPLES]
+        for index in answered[::step][:_EXAMPLES]
     ]
 
 
-def _rare_share(scrubbed: Sequence[Scrubbed], lexicon: Lexicon, keep: KeepList) -> float:
-    """Counted in evenly spaced conversations."""
-    spaced = scrubbed[:: max(len(scrubbed) // _ENOUGH_FOR_A_SHARE, 1)]
-    words = sum(len(units(turn.text)) for each in spaced for turn in each.dialogue.turns)
-    for each in spaced:
-        hide_rare(each, lexicon, keep)
-    return sum(found.kind in (NOUN, AMOUNT, WORD) for each in spaced for found in each.found) / max(words, 1)
+def _rare_share(scrubbed: Sequence[Scrubbed], lexicon: Lexicon, keep_list: KeepList) -> float:
+    """The share of words that are hidden as too rare, in evenly spaced conversations."""
+    step = max(len(scrubbed) // _RARE_SHARE_CONVERSATIONS, 1)
+    words = 0
+    hidden = 0
+    for each in scrubbed[::step]:
+        words += sum(len(units(turn.text)) for turn in each.dialogue.turns)
+        hide_rare(each, lexicon, keep_list)
+        hidden += sum(found.kind in (NOUN, AMOUNT, WORD) for found in each.found)
+    return hidden / max(words, 1)
 
 
-def _proposals(scrubbed: Sequence[Scrubbed]) -> dict[str, int]:
+def _keep_proposals(scrubbed: Sequence[Scrubbed]) -> dict[str, int]:
+    """The values that the team gave out most often, each with its number of conversations."""
     spellings = defaultdict[str, list[str]](list)
     for each in scrubbed:
-        ours = (f.value for f in each.found if f.side == ASSISTANT and f.kind in (PHONE, EMAIL, ADDRESS, LINK, NUMBER))
-        for key, value in {essence(value): value for value in ours}.items():
+        given_out = (found.value for found in each.found if found.side == ASSISTANT and found.kind in _PROPOSED_KINDS)
+        distinct = {essence(value): value for value in given_out}
+        for key, value in distinct.items():
             spellings[key].append(value)
     commonest = sorted(spellings.values(), key=len, reverse=True)[:_MAX_LISTED]
-    return {values[0]: len(values) for values in commonest if len(values) >= _MIN_USES}
+    return {values[0]: len(values) for values in commonest if len(values) >= _MIN_PROPOSAL_CONVERSATIONS}
 
 
 def _verdict(replies: int, conversations: int) -> str:
     if conversations < 2:
         return "Not enough to train on: that takes at least two conversations with a reply."
-    if replies < _USABLE:
-        return f"Too little for useful suggestions. Training will run, but gather at least {_USABLE} replies."
-    if replies < _AMPLE:
-        return f"Enough to start, if many replies recur. Expect better from {_AMPLE:,} replies on."
+    if replies < _USABLE_REPLIES:
+        return f"Too little for useful suggestions. Training will run, but gather at least {_USABLE_REPLIES} replies."
+    if replies < _AMPLE_REPLIES:
+        return f"Enough to start, if many replies recur. Expect better from {_AMPLE_REPLIES:,} replies on."
     return "Enough to train on."
-
-
-# Replies that a team uses again and again, as a first draft of its approved list.
-
-_MAX_REPLIES = 2000
-
-
-def stock_replies(dialogues: Sequence[Dialogue]) -> dict[str, int]:
-    """Each with the number of customers who were given it."""
-    # By hash, so that the many one-off replies are never held.
-    counts = Customers(dialogues).common(lambda dialogue: map(hash, reply_texts([dialogue])), FOR_A_REPLY)
-    recurring = {text: counts[hash(text)] for text in reply_texts(dialogues) if hash(text) in counts}
-    return dict(Counter({text: n for text, n in recurring.items() if not has_gap(text)}).most_common(_MAX_REPLIES))

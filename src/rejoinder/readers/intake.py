@@ -9,10 +9,12 @@ from typing import Any
 from rejoinder.errors import RejoinderError
 
 DATE_ORDERS = ("day-first", "month-first")
-ODD_ROW = "row that cannot be read"
-_ODD_SHARE = 0.1
+UNREADABLE_ROW = "row that cannot be read"
+UNREADABLE_RECORD = "record that cannot be read"
+_MAX_UNREADABLE_SHARE = 0.1
 
-Track = Callable[[Iterable[Any], str, int | None], Iterable[Any]]  # passes on a stage's items, given its name and size
+# A tracker is given a stage's items, name and size. It shows progress while it passes the items on.
+Track = Callable[[Iterable[Any], str, int | None], Iterable[Any]]
 
 
 def untracked(items: Iterable[Any], stage: str, total: int | None) -> Iterable[Any]:
@@ -21,13 +23,15 @@ def untracked(items: Iterable[Any], stage: str, total: int | None) -> Iterable[A
 
 @dataclass(frozen=True)
 class Intake:
+    # The options.
     columns: Mapping[str, str] = field(default_factory=dict)  # a table's own names, as in {"text": "Nachricht"}
     dates: str | None = None  # for files whose dates could be read both ways
     encoding: str | None = None  # for text files that are not Unicode
-    files: dict[str, str] = field(default_factory=dict)  # each one's format, or why it was skipped
+    # The account, which the readers fill in.
+    files: dict[str, str] = field(default_factory=dict)  # each file's format, or why it was skipped
     dropped: Counter[str] = field(default_factory=Counter)  # messages, by reason
     notes: set[str] = field(default_factory=set)
-    track: Track = field(default=untracked, compare=False, repr=False)  # to show progress
+    track: Track = field(default=untracked, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.dates not in (None, *DATE_ORDERS):
@@ -39,9 +43,15 @@ class Intake:
                 f"--encoding: {self.encoding!r} is unknown. Usual ones are utf-8, cp1252, cp1250, cp1251 and cp932."
             ) from None
 
-    def skip_odd(self, count: int, among: int, first_problem: str) -> None:
-        """A few rows that cannot be read are skipped and counted. More mean that the file is being misread."""
-        if count > max(1, _ODD_SHARE * among) or 2 * count >= among:
+    def skip_rows(self, count: int, total: int, first_problem: str) -> None:
+        """Count a few rows that cannot be read. More are an error, since they mean that the file is being misread."""
+        if count > max(1, _MAX_UNREADABLE_SHARE * total) or 2 * count >= total:
             raise RejoinderError(first_problem)
-        self.dropped[ODD_ROW] += count
-        self.notes.add(f"Skipped {count:,} of {among:,} rows. {first_problem}")
+        self.dropped[UNREADABLE_ROW] += count
+        self.notes.add(f"Skipped {count:,} of {total:,} rows. {first_problem}")
+
+    def skip_record(self, problem: str) -> None:
+        """Count a record that cannot be read, and note the problem if it is the first."""
+        if not any(note.startswith("The first record") for note in self.notes):
+            self.notes.add(f"The first record that was skipped: {problem}")
+        self.dropped[UNREADABLE_RECORD] += 1

@@ -10,19 +10,20 @@ _BREAK = " \\n "  # stands for a line break inside an entry
 
 
 def read_entries(path: Path) -> list[str]:
+    """The distinct entries of a list, tidied."""
     try:
-        return entries(read_text(path))
-    except UnknownFormatError:  # an empty list
+        text = read_text(path)
+    except UnknownFormatError:  # The file is empty.
         return []
+    tidied = (tidy(entry) for entry in split_entries(text))
+    return list(dict.fromkeys(entry for entry in tidied if entry))
 
 
-def entries(text: str) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(tidy, untidied_entries(text)))))
-
-
-def untidied_entries(text: str) -> list[str]:
+def split_entries(text: str) -> list[str]:
+    """Every line as it is, but with the line breaks inside it restored."""
     return [re.sub(r"(?<= )\\n(?= )", "\n", line) for line in text.split("\n")]
 
 
 def as_entry(text: str) -> str:
+    """A text as one line of a list."""
     return text.replace("\n", _BREAK) + "\n"

@@ -4,9 +4,9 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.errors import RejoinderError
@@ -27,67 +27,58 @@ from rejoinder.readers.formats.freshdesk import Freshdesk
 from rejoinder.readers.formats.slack import Slack
 from rejoinder.readers.intake import Intake
 from rejoinder.readers.text import UnknownFormatError, numbered_lines
-from rejoinder.readers.threads import WRONG_SHAPE, Gatherer, OddRecordError, skip_odd, wrong_shape
+from rejoinder.readers.threads import SHAPE_ERRORS, Gatherer, MalformedRecordError, describe_shape_error, first_key
 
 _GATHERERS: tuple[type[Gatherer], ...] = (Chatwoot, Slack, Freshdesk, zendesk.Events)
-# Many formats have a list called `messages` or an `id`, so those with the most telling keys come first.
+# Many formats have a list called `messages` or an `id`, so those with the most distinctive keys are tried first.
 _READERS: tuple[Any, ...] = (
-    *(discord, telegram, messenger, Chatwoot, Slack, zendesk, intercom, Freshdesk, helpscout, google),
-    *(transcripts, messages, alpaca, zendesk.Events),
+    discord,
+    telegram,
+    messenger,
+    Chatwoot,
+    Slack,
+    zendesk,
+    intercom,
+    Freshdesk,
+    helpscout,
+    google,
+    transcripts,
+    messages,
+    alpaca,
+    zendesk.Events,
 )
+# Exports often put their list of records under one or two of these keys.
 _WRAPPERS = (
-    *("tickets", "ticket_events", "audits", "chats", "list", "data", "payload", "results"),
-    *("conversations", "dialogues", "ticket", "users", "members"),
-)
+    "tickets ticket_events audits chats list data payload results conversations dialogues ticket users members"
+).split()
+_MAX_WRAPPER_DEPTH = 2
 _THREAD_KEYS = ("conversation_id", "ticket_id", "chat_id", "thread_id", "session_id", "dialogue_id")
 
 
-def recognises(text: str) -> bool:
-    return re.match(r'\s*(\{|\[\s*[\[{"\]])', text) is not None
+def recognises(head: str) -> bool:
+    return re.match(r'\s*(\{|\[\s*[\[{"\]])', head) is not None
 
 
 def json_records(text: str, path: Path) -> Iterator[tuple[str, Any]]:
-    """A value on each line, or the entries of one array, or one value over many lines."""
-    if _is_one_value(text):
-        whole = _decode(text, str(path), "file")
-        entries = enumerate(whole, start=1) if isinstance(whole, list) else ()
-        yield from ((f"{path}, entry {n}", entry) for n, entry in entries) if entries else [(str(path), whole)]
+    """Each record with its place: a value on each line, or the entries of one array, or one value over many lines."""
+    if not _is_one_value(text):
+        yield from _line_records(text, path, first_line=1)
+        return
+    value = _decode(text, str(path), "file")
+    if isinstance(value, list):
+        for number, entry in enumerate(value, start=1):
+            yield f"{path}, entry {number}", entry
     else:
-        yield from _by_line(text, path, 1)
-
-
-def _by_line(text: str, path: Path, first_line: int) -> Iterator[tuple[str, Any]]:
-    return ((place, _decode(line, place, "line")) for place, line in numbered_lines(text, path, first_line))
+        yield str(path), value
 
 
 def is_a_whole_record(line: bytes) -> bool:
+    """Whether a line is a record of a known format, and not one message of a conversation that spans many lines."""
     try:
-        return bool(_reader_of(record := json.loads(line.decode("utf-8-sig")))) and not _is_a_message(record)
+        record = json.loads(line.decode("utf-8-sig"))
+        return _reader_of(record) is not None and not _is_a_message(record)
     except (ValueError, RecursionError):
         return False
-
-
-def _is_a_message(record: Any) -> bool:
-    return isinstance(record, dict) and record.keys() >= {"role", "content"}
-
-
-def _is_one_value(text: str) -> bool:
-    first, second, *_ = [line[0].rstrip() for line in islice(re.finditer(r"(?m)^[^\S\n]*\S.*", text), 2)] + [""]
-    opening = first.lstrip()
-    if second.startswith(opening[0]) and opening != "[":
-        return False
-    return opening.startswith("[") or bool(second and not first.endswith("}"))
-
-
-def _decode(text: str, place: str, unit: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError as error:
-        where = f", line {error.lineno}" if unit == "file" and isinstance(error, json.JSONDecodeError) else ""
-        cause = getattr(error, "msg", error)
-        raise RejoinderError(f"{place}{where}: not one whole JSON value ({cause}). Is the {unit} cut off?") from None
-    except RecursionError:
-        raise RejoinderError(f"{place}: the JSON is nested too deeply.") from None
 
 
 class RecordReader:
@@ -102,18 +93,22 @@ class RecordReader:
         return self._read(_with_messages_joined(json_records(text, path), path), path, is_whole_file=True)
 
     def parse_block(self, text: str, path: Path, first_line: int) -> list[Dialogue]:
-        return self._read(_by_line(text, path, first_line), path, is_whole_file=False)
+        return self._read(_line_records(text, path, first_line), path, is_whole_file=False)
 
     def gathered(self) -> Iterator[Dialogue]:
-        return (dialogue for gatherer in self._gatherers.values() for dialogue in gatherer.dialogues())
+        for gatherer in self._gatherers.values():
+            yield from gatherer.dialogues()
 
     def _read(self, records: Iterable[tuple[str, Any]], path: Path, is_whole_file: bool) -> list[Dialogue]:
-        """An odd record is skipped and counted. If most are odd, the file is being misread."""
-        dialogues, problems = list[Dialogue](), list[str]()
-        total = unknown = 0
-        for place, record in (inner for entry in records for inner in _unwrapped(*entry)):
+        """A malformed record is skipped and counted. If most are malformed, the file is being misread."""
+        dialogues: list[Dialogue] = []
+        problems: list[str] = []
+        total = 0
+        unknown = 0
+        for place, record in chain.from_iterable(starmap(_unwrapped, records)):
             total += 1
-            if not (reader := _reader_of(record)):
+            reader = _reader_of(record)
+            if reader is None:
                 unknown += 1
                 problems.append(f'{place}: expected an object with a "messages" list, or another known kind of record.')
                 continue
@@ -123,44 +118,92 @@ class RecordReader:
                     self.records_gathered += 1
                 else:
                     dialogues += reader.parse(record, place, self._intake)
-            except OddRecordError as error:
+            except MalformedRecordError as error:
                 problems.append(str(error))
-            except WRONG_SHAPE as fault:
-                problems.append(wrong_shape(place, reader.NAME, fault))
+            except SHAPE_ERRORS as error:
+                problems.append(describe_shape_error(place, reader.NAME, error))
             else:
                 self._intake.files.setdefault(str(path), reader.NAME)
         if 2 * len(problems) > total and (is_whole_file or len(problems) > 1):
-            raise (UnknownFormatError if unknown == total and is_whole_file else RejoinderError)(problems[0])
+            if unknown == total and is_whole_file:
+                raise UnknownFormatError(problems[0])
+            raise RejoinderError(problems[0])
         for problem in problems:
-            skip_odd(problem, self._intake)
+            self._intake.skip_record(problem)
         return dialogues
 
 
+def _is_one_value(text: str) -> bool:
+    """Whether the text is a single JSON value and not JSON Lines, going by its first two lines that are not blank."""
+    lines = (match[0].rstrip() for match in re.finditer(r"(?m)^[^\S\n]*\S.*", text))
+    first = next(lines, "").lstrip()
+    second = next(lines, "")
+    if second.startswith(first[:1]) and first != "[":
+        return False
+    return first.startswith("[") or (second != "" and not first.endswith("}"))
+
+
+def _line_records(text: str, path: Path, first_line: int) -> Iterator[tuple[str, Any]]:
+    for place, line in numbered_lines(text, path, first_line):
+        yield place, _decode(line, place, "line")
+
+
+def _decode(text: str, place: str, unit: Literal["file", "line"]) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        if unit == "file" and isinstance(error, json.JSONDecodeError):
+            place = f"{place}, line {error.lineno}"
+        cause = getattr(error, "msg", error)
+        raise RejoinderError(f"{place}: not one whole JSON value ({cause}). Is the {unit} cut off?") from None
+    except RecursionError:
+        raise RejoinderError(f"{place}: the JSON is nested too deeply.") from None
+
+
+def _is_a_message(record: Any) -> bool:
+    return isinstance(record, dict) and record.keys() >= {"role", "content"}
+
+
 def _with_messages_joined(records: Iterable[tuple[str, Any]], path: Path) -> Iterator[tuple[str, Any]]:
-    """Records that are single messages are one conversation, or one for each id that they give."""
-    threads = defaultdict[str, list[Any]](list)
+    """Join the records that are single messages into one conversation, or into one for each id that they give."""
+    by_place = defaultdict[str, list[Any]](list)
     for place, record in records:
         if _is_a_message(record):
-            threads[next((f", {key} {record[key]}" for key in _THREAD_KEYS if key in record), "")].append(record)
+            key = first_key(record, _THREAD_KEYS)
+            thread_place = f"{path}, {key} {record[key]}" if key else str(path)
+            by_place[thread_place].append(record)
         else:
             yield place, record
-    yield from ((f"{path}{thread}", {"messages": listed}) for thread, listed in threads.items())
+    for place, thread in by_place.items():
+        yield place, {"messages": thread}
 
 
 def _reader_of(record: Any) -> Any:
-    return next((reader for reader in _READERS if isinstance(record, dict) and reader.recognises(record)), None)
+    """The module or the `Gatherer` class that reads a record, or None."""
+    if isinstance(record, dict):
+        for reader in _READERS:
+            if reader.recognises(record):
+                return reader
+    return None
 
 
 def _unwrapped(place: str, record: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """Exports often put their list of records under a key or two."""
+    """The records in a value, which may be a page of them, a bare list of messages, or a wrapper around a list."""
     if isinstance(record, list):
         is_a_page = bool(record) and _reader_of(record[0]) in _GATHERERS
-        yield from ((place, entry) for entry in record) if is_a_page else [(place, {"messages": record})]
-    elif depth > 2 or not isinstance(record, dict) or not record.keys() & _WRAPPERS or _reader_of(record):
+        if is_a_page:
+            for entry in record:
+                yield place, entry
+        else:
+            yield place, {"messages": record}
+        return
+    wrapper = first_key(record, _WRAPPERS) if isinstance(record, dict) else None
+    if wrapper is None or depth > _MAX_WRAPPER_DEPTH or _reader_of(record):
         yield place, record
-    elif isinstance(inner := record[next(key for key in _WRAPPERS if key in record)], list):
+    elif isinstance(record[wrapper], list):
+        # Zendesk lists its users once for a whole page. Each entry is given them.
         users = {"users": zendesk.by_id(record["users"])} if isinstance(record.get("users"), list) else {}
-        for number, entry in enumerate(inner, start=1):
+        for number, entry in enumerate(record[wrapper], start=1):
             yield f"{place}, entry {number}", users | entry if isinstance(entry, dict) else entry
     else:
-        yield from _unwrapped(place, inner, depth + 1)
+        yield from _unwrapped(place, record[wrapper], depth + 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue, Turn, tidy
 from rejoinder.errors import RejoinderError
@@ -19,12 +20,16 @@ def read_star(paths: Iterable[Path]) -> list[Dialogue]:
         for place, record in json_records(read_text(path), path):
             try:
                 if record["CompletionLevel"] == "Complete":
-                    turns = (
-                        Turn(speaker, tidy(event["Text"]))
-                        for event in record["Events"]
-                        if (speaker := _SPOKEN.get((event["Agent"], event["Action"])))
-                    )
-                    numbered[int(record["DialogueID"])] = Dialogue(tuple(turns))
+                    numbered[int(record["DialogueID"])] = _dialogue(record["Events"])
             except (KeyError, TypeError, ValueError, AttributeError):
                 raise RejoinderError(f'{place}: expected one of STAR\'s dialogues, with its "Events".') from None
     return [numbered[number] for number in sorted(numbered)]
+
+
+def _dialogue(events: list[dict[str, Any]]) -> Dialogue:
+    turns = []
+    for event in events:
+        speaker = _SPOKEN.get((event["Agent"], event["Action"]))
+        if speaker:
+            turns.append(Turn(speaker, tidy(event["Text"])))
+    return Dialogue(tuple(turns))

@@ -20,8 +20,9 @@ import chardet
 from rejoinder.errors import RejoinderError
 
 MAX_BYTES = 2**30
-LONGEST_LINE = 2**27
-HEAD = 100_000  # characters, by which a format is told
+MAX_LINE_LENGTH = 2**27
+HEAD_CHARACTERS = 100_000  # A format is told from so much of a file's beginning.
+_READ_BYTES = 2**20
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -31,7 +32,8 @@ _CANDIDATES = [
     *"cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 cp1258 cp874 cp932 cp949".split(),
     *"gb18030 big5 koi8-r mac-roman cp850".split(),
 ]
-_SAMPLE_BLOCK, _SAMPLE_BLOCKS = 4096, 48
+_SAMPLE_BLOCK_BYTES = 4096
+_SAMPLE_BLOCKS = 48
 _UTF8_AS_WESTERN = re.compile(rb"\xc3[\x80-\xbf]|\xe2\x80")  # shown as "Ã©" and "â€™"
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -44,19 +46,20 @@ class UnknownFormatError(RejoinderError):
 class Source:
     """A file, a member of a zip file or a sheet. It can be read several times, and is never held unless asked for."""
 
-    name: Path  # for messages
+    name: Path  # for error messages
     opener: Callable[[], IO[bytes]]
-    encoding: str | None = None  # the user's word, for text that is not Unicode
-    first_line: int | None = None  # if it is one block of a long file of JSON Lines
+    encoding: str | None = None  # as the user named it, for text that is not Unicode
+    first_line: int | None = None  # set if this is one block of a long file of JSON Lines
 
     @classmethod
     def of_file(cls, path: Path, encoding: str | None = None) -> Self:
-        source = cls(path, partial(_OPENERS.get(path.suffix.lower(), open), path, "rb"), encoding)
-        if not path.is_file():  # a pipe can be read only once
+        suffix = path.suffix.lower()
+        source = cls(path, partial(_OPENERS.get(suffix, open), path, "rb"), encoding)
+        if not path.is_file():  # A pipe can be read only once.
             return cls.of_bytes(path, source.data(), encoding)
-        if path.suffix.lower() in _OPENERS:
+        if suffix in _OPENERS:  # Unpack it once, so that a file beyond the limit is refused before it is parsed.
             with source.opened() as file:
-                while file.read(2**20):
+                while file.read(_READ_BYTES):
                     check_size(file.tell(), path)
         return source
 
@@ -77,7 +80,7 @@ class Source:
     def data(self) -> bytes:
         data = io.BytesIO()
         with self.opened() as file:
-            while block := file.read(2**20):
+            while block := file.read(_READ_BYTES):
                 data.write(block)
                 check_size(data.tell(), self.name)
         return data.getvalue()
@@ -86,11 +89,15 @@ class Source:
         return self._start(MAX_BYTES)
 
     def head(self) -> str:
-        """Whole lines, unless the first is longer than this."""
-        text = self._start(HEAD)
-        return text if len(text) <= HEAD else text[: text.rfind("\n", 0, HEAD) + 1] or text[:HEAD]
+        """The beginning of the text. It ends with a whole line, unless the first line is too long for that."""
+        text = self._start(HEAD_CHARACTERS)
+        if len(text) <= HEAD_CHARACTERS:
+            return text
+        end = text.rfind("\n", 0, HEAD_CHARACTERS) + 1
+        return text[: end or HEAD_CHARACTERS]
 
     def _start(self, characters: int) -> str:
+        """Whole lines, up to the first that passes so many characters."""
         lines = []
         size = 0
         for line in self.lines():
@@ -104,18 +111,20 @@ class Source:
         return "".join(lines)
 
     def lines(self) -> Iterator[str]:
-        """With every line ending as `\\n`."""
+        """The decoded lines, with every kind of line ending turned into `\\n`."""
         codec = self._codec
         first = self.first_line or 1
         with self.opened() as file, io.TextIOWrapper(file, codec, errors="surrogateescape") as text:
+            read_line = partial(text.readline, MAX_LINE_LENGTH + 1)
             try:
-                for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE + 1), ""), start=first):
-                    if len(line) > LONGEST_LINE:
-                        limit = LONGEST_LINE // 2**20
+                for number, line in enumerate(iter(read_line, ""), start=first):
+                    if len(line) > MAX_LINE_LENGTH:
+                        limit = MAX_LINE_LENGTH // 2**20
                         raise RejoinderError(f"{self.name}: a line of more than {limit} MiB, which is the limit.")
                     if not line.isascii() and _UNDECODED.search(line):
                         raise self._undecodable(f"{self.name}, line {number}")
-                    yield line.removeprefix("\ufeff").replace("\0", "")  # files that were joined each bring their mark
+                    # Files that were joined each bring their own byte-order mark.
+                    yield line.removeprefix("\ufeff").replace("\0", "")
             except UnicodeError:
                 raise self._undecodable(str(self.name)) from None
 
@@ -127,28 +136,37 @@ class Source:
 
     @cached_property
     def _codec(self) -> str:
-        """Unicode and Windows-1252 are taken as found. Other encodings are too easily taken for one another."""
-        with self.opened() as file:
-            blocks = iter(partial(file.read, _SAMPLE_BLOCK), b"")
-            telling = (block for block in blocks if not block.isascii() or b"\0" in block)
-            sample = b"".join(islice(telling, _SAMPLE_BLOCKS))
-        if len(sample) < _SAMPLE_BLOCK * _SAMPLE_BLOCKS and self.encoding:
-            sample += b"\n\n"  # or an accent at the file's very end would pass for the start of a UTF-8 character
-        found = (
-            chardet.detect(sample, include_encodings=_CANDIDATES, compat_names=False)["encoding"] if sample else None
-        )
-        if found in _UNICODE:
-            return found
-        if found is None and b"\0" in sample and not self.encoding:
-            raise RejoinderError(f"{self.name}: a binary file, or text whose --encoding must be named.")
-        if self.encoding or found is None:
-            return self.encoding or "utf-8"
-        if found != _WESTERN:
+        """Unicode and Windows-1252 are detected. Others must be named, since they are easily taken for one another."""
+        sample = self._non_ascii_sample()
+        detected = None
+        if sample:
+            detected = chardet.detect(sample, include_encodings=_CANDIDATES, compat_names=False)["encoding"]
+        if detected in _UNICODE:
+            return detected
+        if self.encoding:
+            return self.encoding
+        if detected is None:
+            if b"\0" in sample:
+                raise RejoinderError(f"{self.name}: a binary file, or text whose --encoding must be named.")
+            return "utf-8"
+        if detected != _WESTERN:
             raise RejoinderError(
-                f"{self.name}: the text is not UTF-8, and looks like {found}. "
-                f"Save it as UTF-8, or name its encoding, as in --encoding {found}."
+                f"{self.name}: the text is not UTF-8, and looks like {detected}. "
+                f"Save it as UTF-8, or name its encoding, as in --encoding {detected}."
             )
-        return "utf-8" if _UTF8_AS_WESTERN.search(sample) else found  # damaged UTF-8 is refused at its line
+        if _UTF8_AS_WESTERN.search(sample):  # This is damaged UTF-8, which `lines` refuses at the damaged line.
+            return "utf-8"
+        return _WESTERN
+
+    def _non_ascii_sample(self) -> bytes:
+        """The first blocks that are not plain ASCII, wherever in the file they are."""
+        with self.opened() as file:
+            blocks = iter(partial(file.read, _SAMPLE_BLOCK_BYTES), b"")
+            non_ascii = (block for block in blocks if not block.isascii() or b"\0" in block)
+            sample = b"".join(islice(non_ascii, _SAMPLE_BLOCKS))
+        if self.encoding and len(sample) < _SAMPLE_BLOCK_BYTES * _SAMPLE_BLOCKS:
+            sample += b"\n\n"  # Otherwise an accent at the file's very end passes for the start of a UTF-8 character.
+        return sample
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:

@@ -18,9 +18,11 @@ def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
         intake.dropped[reason] += 1
         return []
     request = "\n".join(filter(None, (record["instruction"], record.get("input"))))
+    reply = record.get("output", record.get("response"))
+    history = record.get("history") or ()
     turns = []
-    for exchange in (*(record.get("history") or ()), [request, record.get("output", record.get("response"))]):
-        if not isinstance(exchange, list) or [type(text) for text in exchange] != [str, str]:
+    for exchange in (*history, [request, reply]):
+        if not isinstance(exchange, list) or len(exchange) != 2 or not all(isinstance(text, str) for text in exchange):
             raise TypeError
         turns += [Turn(USER, exchange[0], learn=False), Turn(ASSISTANT, exchange[1])]
     return [described(turns, [record])]

@@ -4,11 +4,13 @@ from pathlib import Path
 
 from rejoinder.cleaning.markup import from_html
 from rejoinder.dialogues.dialogue import ASSISTANT, PRIVATE, USER, Dialogue
-from rejoinder.readers.flags import truth, why_dropped
-from rejoinder.readers.threads import Customer, Gatherer, Record, message, read_each, ticket
+from rejoinder.readers.flags import parse_bool, why_dropped
+from rejoinder.readers.threads import Customer, Gatherer, Record, make_message, read_messages, ticket_dialogues
 from rejoinder.readers.timeline import Message
 
-_FORWARDED, _OUTBOUND = 8, 10  # values of `source`, for a message and for a ticket
+# Values of `source`.
+_FORWARDED_MESSAGE = 8
+_OUTBOUND_TICKET = 10
 
 
 class Freshdesk(Gatherer):
@@ -16,8 +18,8 @@ class Freshdesk(Gatherer):
 
     @staticmethod
     def recognises(record: Record) -> bool:
-        listed = record.get("conversations")
-        has_replies = isinstance(listed, list) and any(map(_is_reply, listed[:1]))
+        replies = record.get("conversations")
+        has_replies = isinstance(replies, list) and bool(replies) and _is_reply(replies[0])
         return has_replies or "description_text" in record or _is_reply(record)
 
     def add(self, record: Record, path: Path, place: str) -> None:
@@ -30,20 +32,24 @@ class Freshdesk(Gatherer):
             self.gather(key, reply.get("id"), reply, place)
 
     def read_thread(self, key: str, entries: list[Record], place: str) -> list[Dialogue]:
-        def read(entry: Record) -> Message | str:
-            if entry is about:
-                side = ASSISTANT if about.get("source") == _OUTBOUND else USER
-                return message(place, side, _body(about, "description"), about.get("created_at") or 0)
-            if reason := PRIVATE if entry.get("source") == _FORWARDED else why_dropped(entry, place, self.intake):
-                return reason
-            side = USER if truth(str(entry["incoming"])) else ASSISTANT
-            return message(place, side, _body(entry, "body"), entry.get("created_at"))
+        ticket = next((entry for entry in entries if not entry.keys() & {"body", "body_text"}), {})
 
-        about = next((entry for entry in entries if not entry.keys() & {"body", "body_text"}), {})
-        entries = sorted(entries, key=lambda entry: entry is not about)
+        def read(entry: Record) -> Message | str:
+            if entry is ticket:
+                side = ASSISTANT if ticket.get("source") == _OUTBOUND_TICKET else USER
+                return make_message(place, side, _body(ticket, "description"), ticket.get("created_at") or 0)
+            if entry.get("source") == _FORWARDED_MESSAGE:
+                return PRIVATE
+            if reason := why_dropped(entry, place, self.intake):
+                return reason
+            side = USER if parse_bool(str(entry["incoming"])) else ASSISTANT
+            return make_message(place, side, _body(entry, "body"), entry.get("created_at"))
+
+        entries = sorted(entries, key=lambda entry: entry is not ticket)  # The ticket's description comes first.
         sender = next((entry.get("user_id") for entry in entries if entry.get("incoming") is True), None)
-        customer = Customer.of(about.get("requester"), about.get("requester_id") or sender, about.get("email"))
-        return ticket(read_each(entries, read, place, self.intake), self.intake, about.get("subject"), customer)
+        customer = Customer.of(ticket.get("requester"), ticket.get("requester_id") or sender, ticket.get("email"))
+        messages = read_messages(entries, read, place, self.intake)
+        return ticket_dialogues(messages, self.intake, ticket.get("subject"), customer)
 
 
 def _is_reply(record: object) -> bool:
@@ -51,5 +57,7 @@ def _is_reply(record: object) -> bool:
 
 
 def _body(entry: Record, key: str) -> str:
-    """The HTML comes first, since the text has lost the line breaks by which quotes and signatures are told."""
-    return from_html(entry[key]) if entry.get(key) else entry.get(f"{key}_text") or ""
+    """Prefer the HTML, since the plain text has lost the line breaks by which quotes and signatures are told."""
+    if entry.get(key):
+        return from_html(entry[key])
+    return entry.get(f"{key}_text") or ""

@@ -4,7 +4,8 @@ import re
 
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.readers.intake import Intake
-from rejoinder.readers.threads import Customer, Record, message, read_each, ticket
+from rejoinder.readers.threads import Customer, Record, make_message, read_messages, ticket_dialogues
+from rejoinder.readers.timeline import Message
 
 NAME = "Google contact centre"
 
@@ -14,9 +15,11 @@ def recognises(record: Record) -> bool:
 
 
 def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
-    """Its microseconds may count from the start of the call, so they are not read as a date."""
+    def read(entry: Record) -> Message:
+        return make_message(place, entry["role"], entry.get("text"))
+
     entries = record["entries"]
+    # The microseconds may count from the start of the call, so they order the entries but are not read as a date.
     if all(re.fullmatch(r"\d{1,20}", str(entry.get("start_timestamp_usec"))) for entry in entries):
         entries = sorted(entries, key=lambda entry: int(entry["start_timestamp_usec"]))
-    messages = read_each(entries, lambda entry: message(place, entry["role"], entry.get("text")), place, intake)
-    return ticket(messages, intake, None, Customer())
+    return ticket_dialogues(read_messages(entries, read, place, intake), intake, subject=None, customer=Customer())

@@ -2,7 +2,7 @@
 
 from rejoinder.dialogues.dialogue import ASSISTANT, NOTICE, PRIVATE, USER, Dialogue
 from rejoinder.readers.intake import Intake
-from rejoinder.readers.threads import Customer, Record, message, read_each, ticket
+from rejoinder.readers.threads import Customer, Record, make_message, read_messages, ticket_dialogues
 from rejoinder.readers.timeline import Message
 
 NAME = "Help Scout"
@@ -22,7 +22,8 @@ def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
             return NOTICE
         author = thread["createdBy"]
         name = f"{author.get('first') or ''} {author.get('last') or ''}"
-        return message(place, _SIDES[author["type"]], thread.get("body"), thread.get("createdAt"), name)
+        return make_message(place, _SIDES[author["type"]], thread.get("body"), thread.get("createdAt"), name)
 
-    messages = read_each(record["_embedded"]["threads"][::-1], read, place, intake)  # the newest is first
-    return ticket(messages, intake, record.get("subject"), Customer.of(record.get("primaryCustomer")))
+    oldest_first = record["_embedded"]["threads"][::-1]
+    messages = read_messages(oldest_first, read, place, intake)
+    return ticket_dialogues(messages, intake, record.get("subject"), Customer.of(record.get("primaryCustomer")))

@@ -2,12 +2,12 @@
 
 from rejoinder.dialogues.dialogue import ASSISTANT, AUTOMATIC, MEDIA, NOTICE, PRIVATE, USER, Dialogue
 from rejoinder.readers.intake import Intake
-from rejoinder.readers.threads import Customer, Record, message, read_each, ticket
+from rejoinder.readers.threads import Customer, Record, make_message, read_messages, ticket_dialogues
 from rejoinder.readers.timeline import Message
 
 NAME = "Intercom"
 _SIDES = {"user": USER, "lead": USER, "contact": USER, "admin": ASSISTANT, "team": ASSISTANT}
-_SPOKEN_PARTS = ("comment", "assignment", "open", "close")  # the last three may carry a reply
+_SPOKEN_PARTS = ("comment", "assignment", "open", "close")  # The last three may carry a reply.
 
 
 def recognises(record: Record) -> bool:
@@ -16,7 +16,8 @@ def recognises(record: Record) -> bool:
 
 def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
     def read(part: Record) -> Message | str:
-        author, kind = part["author"], part["part_type"]
+        author = part["author"]
+        kind = part["part_type"]
         if "note" in kind:
             return PRIVATE
         if kind not in _SPOKEN_PARTS or not part.get("body"):
@@ -25,13 +26,15 @@ def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
             return AUTOMATIC
         if part.get("redacted"):
             return MEDIA
-        return message(place, _SIDES[author["type"]], part["body"], part.get("created_at"), author.get("name"))
+        return make_message(place, _SIDES[author["type"]], part["body"], part.get("created_at"), author.get("name"))
 
-    source = record.get("source") or record.get("conversation_message")
+    opening = record.get("source") or record.get("conversation_message") or {}
     parts = record.get("conversation_parts") or []
-    parts = parts["conversation_parts"] if isinstance(parts, dict) else parts
-    if source:
-        parts = [source | {"part_type": "comment", "created_at": record.get("created_at") or 0}, *parts]
+    if isinstance(parts, dict):
+        parts = parts["conversation_parts"]
+    if opening:
+        parts = [opening | {"part_type": "comment", "created_at": record.get("created_at") or 0}, *parts]
     authors = (part.get("author") or {} for part in parts if isinstance(part, dict))
     contact = next((author for author in authors if _SIDES.get(author.get("type", "")) == USER), None)
-    return ticket(read_each(parts, read, place, intake), intake, (source or {}).get("subject"), Customer.of(contact))
+    messages = read_messages(parts, read, place, intake)
+    return ticket_dialogues(messages, intake, opening.get("subject"), Customer.of(contact))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rejoinder.dialogues.dialogue import AUTOMATIC, NOTICE, Dialogue
 from rejoinder.readers.intake import Intake
-from rejoinder.readers.threads import Gatherer, Record, chat, message, read_each
+from rejoinder.readers.threads import Gatherer, Record, chat_dialogues, first_message, make_message, read_messages
 from rejoinder.readers.timeline import Message
 
 _SPOKEN_SUBTYPES = (None, "thread_broadcast", "file_share", "me_message")
@@ -24,8 +24,7 @@ class Slack(Gatherer):
 
     @staticmethod
     def recognises(record: Record) -> bool:
-        listed = record.get("messages")
-        return _is_message(listed[0] if isinstance(listed, list) and listed else record) or _is_user(record)
+        return _is_message(first_message(record) or record) or _is_user(record)
 
     def add(self, record: Record, path: Path, place: str) -> None:
         if _is_user(record):
@@ -35,11 +34,14 @@ class Slack(Gatherer):
             return
         channel = path.parent if _DAY.match(path.name) else path
         for entry in record.get("messages") or [record]:
-            if "user" in entry and (name := _name(entry.get("user_profile") or {})):
+            name = _name(entry.get("user_profile") or {}) if "user" in entry else ""
+            if name:
                 self._names.setdefault(entry["user"], name)
             self.gather((channel, entry.get("thread_ts")), entry.get("ts"), entry, place)
 
     def read_thread(self, key: str, entries: list[Record], place: str) -> list[Dialogue]:
+        ids: dict[str, str] = {}
+
         def read(entry: Record) -> Message | str:
             if entry.get("bot_id") or entry.get("user") in self._bots or entry.get("subtype") == "bot_message":
                 return AUTOMATIC
@@ -47,26 +49,27 @@ class Slack(Gatherer):
                 return NOTICE
             speaker = self._names.get(entry["user"]) or entry["user"]
             ids[speaker] = str(entry["user"])
-            return message(place, speaker, html.unescape(_MARKUP.sub(self._shown, entry["text"])), entry["ts"])
+            text = html.unescape(_MARKUP.sub(self._as_shown, entry["text"]))
+            return make_message(place, speaker, text, entry["ts"])
 
-        ids: dict[str, str] = {}
-        messages = read_each(entries, read, place, self.intake)
-        return chat(messages, self.intake, ids, endless=not entries[0].get("thread_ts"))
+        messages = read_messages(entries, read, place, self.intake)
+        return chat_dialogues(messages, self.intake, ids, endless=not entries[0].get("thread_ts"))
 
-    def _shown(self, markup: re.Match[str]) -> str:
+    def _as_shown(self, markup: re.Match[str]) -> str:
+        """A mention, a channel or a link as Slack displays it."""
         target, label = markup.groups()
         if target[0] in "@!":
-            return f"@{self._names.get(target[1:]) or (label or target[1:]).lstrip('@')}"
-        return f"#{label or target[1:]}" if target[0] == "#" else label or target.removeprefix("mailto:")
+            name = self._names.get(target[1:]) or (label or target[1:]).lstrip("@")
+            return f"@{name}"
+        if target[0] == "#":
+            return f"#{label or target[1:]}"
+        return label or target.removeprefix("mailto:")
 
 
 def _is_message(record: object) -> bool:
-    return (
-        isinstance(record, dict)
-        and "ts" in record
-        and "role" not in record
-        and bool(record.keys() & {"text", "subtype"})
-    )
+    if not isinstance(record, dict) or "role" in record:
+        return False
+    return "ts" in record and ("text" in record or "subtype" in record)
 
 
 def _is_user(record: Record) -> bool:

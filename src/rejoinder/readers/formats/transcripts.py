@@ -3,53 +3,69 @@
 from typing import Any
 
 from rejoinder.cleaning.pasted import TRANSCRIPT, is_transcript
-from rejoinder.dialogues.dialogue import ASSISTANT, NOBODY, NOT_SAID, USER, Dialogue, Turn
-from rejoinder.readers.flags import why_dropped
+from rejoinder.dialogues.dialogue import ASSISTANT, NOBODY, USER, Dialogue
 from rejoinder.readers.intake import Intake
-from rejoinder.readers.messages import content_text, described, is_machine
-from rejoinder.readers.threads import Record, as_text
+from rejoinder.readers.messages import as_turn, content_text, described, why_message_dropped
+from rejoinder.readers.threads import Record, as_text, first_key
 
 NAME = "ShareGPT or a like transcript"
-_LISTS = ("conversations", "conversation", "turns", "dialog", "dialogue", "utterances", "original", "transcript")
-_SPEAKERS, _TEXTS = ("from", "role", "speaker", "sender", "author", "id"), ("value", "content", "text", "utterance")
+_LIST_KEYS = ("conversations", "conversation", "turns", "dialog", "dialogue", "utterances", "original", "transcript")
+_SPEAKER_KEYS = ("from", "role", "speaker", "sender", "author", "id")
+_TEXT_KEYS = ("value", "content", "text", "utterance")
 _ROLES = {"human": USER, "gpt": ASSISTANT, "chatgpt": ASSISTANT, "model": ASSISTANT}
 
 
-def _entries(record: Record) -> list[Any] | None:
-    found = next((record[key] for key in _LISTS if isinstance(record.get(key), list)), None)
-    if found is None:  # cleaning splits a transcript
-        if isinstance(record.get("transcript"), str):
-            return [[TRANSCRIPT, record["transcript"]]]
-        texts = (record[key] for key in (*_LISTS, "text") if isinstance(record.get(key), str))
-        return [text for text in texts if is_transcript(text)][:1] or None
-    if found and isinstance(found[0], list) and isinstance(found[0][:1] and found[0][0], dict):  # ParlAI's exchanges
-        return [entry for exchange in found for entry in exchange]
-    return found
-
-
 def recognises(record: Record) -> bool:
-    if "messages" in record or (entries := _entries(record)) is None:
+    if "messages" in record:
         return False
-    return not entries or not isinstance(entries[0], dict) or bool(entries[0].keys() & _TEXTS)
+    entries = _entries(record)
+    if entries is None:
+        return False
+    return not entries or not isinstance(entries[0], dict) or bool(entries[0].keys() & _TEXT_KEYS)
 
 
 def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
     turns = []
-    for entry in map(_as_fields, _entries(record) or ()):
-        speaker = entry[next((key for key in _SPEAKERS if key in entry), "from")]
-        if reason := NOT_SAID if is_machine(speaker, entry) else why_dropped(entry, place, intake):
+    for entry in _entries(record) or ():
+        fields = _as_fields(entry)
+        # Where a key is missing, the KeyError names ShareGPT's.
+        speaker = fields[first_key(fields, _SPEAKER_KEYS) or "from"]
+        if reason := why_message_dropped(speaker, fields, place, intake):
             intake.dropped[reason] += 1
             continue
-        said = content_text(entry[next((key for key in _TEXTS if key in entry), "value")])
-        if said is None:
+        text = content_text(fields[first_key(fields, _TEXT_KEYS) or "value"])
+        if text is None:
             raise TypeError
-        role = _ROLES.get(as_text(speaker).casefold(), as_text(speaker))
-        turns.append(Turn(role, said, entry.get("weight") != 0, as_text(entry.get("name") or "")))
+        speaker = as_text(speaker)
+        turns.append(as_turn(_ROLES.get(speaker.casefold(), speaker), text, fields))
     return [described(turns, [record])]
 
 
+def _entries(record: Record) -> list[Any] | None:
+    """The record's list of messages, or None. A transcript is a single entry, which cleaning splits."""
+    for key in _LIST_KEYS:
+        if isinstance(record.get(key), list):
+            return _flattened(record[key])
+    if isinstance(record.get("transcript"), str):
+        return [[TRANSCRIPT, record["transcript"]]]
+    for key in (*_LIST_KEYS, "text"):
+        if isinstance(record.get(key), str) and is_transcript(record[key]):
+            return [record[key]]
+    return None
+
+
+def _flattened(entries: list[Any]) -> list[Any]:
+    """ParlAI groups its messages into exchanges."""
+    match entries:
+        case [[dict(), *_], *_]:
+            return [entry for exchange in entries for entry in exchange]
+    return entries
+
+
 def _as_fields(entry: Any) -> Record:
-    """An entry may also be a text alone, or a speaker and a text."""
+    """An entry may be an object, a text alone, or a pair of a speaker and a text."""
     if isinstance(entry, dict):
         return entry
-    return dict(zip(("from", "value"), (NOBODY, entry) if isinstance(entry, str) else entry, strict=False))
+    if isinstance(entry, str):
+        return {"from": NOBODY, "value": entry}
+    return dict(zip(("from", "value"), entry, strict=False))

@@ -1,16 +1,16 @@
 """A WhatsApp export: one endless chat, with a date, a time and a name before each message."""
 
 import re
-from pathlib import Path
+from typing import NamedTuple
 
 from rejoinder.dialogues.dialogue import MEDIA, NOTICE, Dialogue, tidy
 from rejoinder.readers.intake import Intake
-from rejoinder.readers.text import numbered_lines
-from rejoinder.readers.threads import with_ids
-from rejoinder.readers.timeline import Message, conversations
+from rejoinder.readers.text import Source, numbered_lines
+from rejoinder.readers.threads import chat_dialogues
+from rejoinder.readers.timeline import Message
 
 NAME = "WhatsApp"
-_MARK = "\u200e"  # an iPhone puts it before what it, and not a person, wrote
+_MARK = "\u200e"  # An iPhone puts this before text that the app wrote, and not a person.
 _WITHOUT_MARKS = str.maketrans("", "", f"{_MARK}\u200f\u202a\u202c\u2066\u2068\u2069\ufeff")
 
 # A stamp is a date and a clock in either order. Words of any language may name the era and the part of the day.
@@ -22,6 +22,7 @@ _DATE = (
 _CLOCK = r"\d{1,2}(?:[:.]|\s?h\s?)\d{2}(?:[:.]\d{2})?"
 _WORDS = r"[^\d\[\]:–-]{0,22}?"
 _STAMP = rf"(?:{_DATE})(?!\d){_WORDS}{_CLOCK}{_WORDS}|{_WORDS}{_CLOCK}{_WORDS}\s(?:{_DATE})"
+# The stamp is in brackets, before a dash, or before a colon. The last group is the rest of the line.
 _HEADER = re.compile(
     rf"\s*(?:\[({_STAMP})\]:?(?:\s-)?|(?=\d|{_MONTH})({_STAMP})\s[-–]"
     rf"|((?:{_DATE})\.?,?\s{_CLOCK}(?:\s?[ap]\.?\s?m\.?)?)(?::|(?<=:\d\d:\d\d)))\s(.*)",
@@ -40,7 +41,7 @@ _NIGHT = re.compile(r"night|nachts|noche|noite|nuit|notte|ночи|रात")
 _BUDDHIST_YEARS = 543
 
 _NAME = r'(?:[^"“]|"[^"]{0,40}"|“[^”]{0,40}”){1,80}?'
-_SAID = re.compile(rf'({_NAME}):(?:\s|$)(.*)|([^:"“]{{1,80}}):(.*)')
+_SPEAKER_AND_TEXT = re.compile(rf'({_NAME}):(?:\s|$)(.*)|([^:"“]{{1,80}}):(.*)')
 _EDITED = re.compile(
     rf"{_MARK}<[^<>]{{1,60}}>$"
     r"|<[^<>]{0,40}(?:was edited|bearbeitet|se editó|editad[ao]|modifié"
@@ -59,31 +60,49 @@ _BY_THE_APP = re.compile(
 )
 
 
-def recognises(text: str, intake: Intake) -> bool:
-    return any(_HEADER.match(line) for line in text[:5000].translate(_WITHOUT_MARKS).lstrip().split("\n")[:5])
+class _Entry(NamedTuple):
+    """A message or a notice."""
+
+    place: str
+    stamp: str
+    after_stamp: str  # the rest of the first line
+    lines: list[str]  # as they are in the file
 
 
-def parse(text: str, path: Path, intake: Intake) -> list[Dialogue]:
-    entries: list[tuple[str, re.Match[str], list[str]]] = []
-    for place, line in numbered_lines(text, path):
-        if header := _HEADER.match(line.translate(_WITHOUT_MARKS)):
-            entries.append((place, header, [line]))
-        elif entries:
-            entries[-1][2].append(line)
+def recognises(head: str, intake: Intake) -> bool:
+    first_lines = head[:5000].translate(_WITHOUT_MARKS).lstrip().split("\n")[:5]
+    return any(_HEADER.match(line) for line in first_lines)
+
+
+def parse(source: Source, intake: Intake) -> list[Dialogue]:
     messages = []
-    for place, header, lines in entries:
-        if not (said := _SAID.fullmatch(header[4])):
+    for entry in _entries(source):
+        match = _SPEAKER_AND_TEXT.fullmatch(entry.after_stamp)
+        if not match:
             intake.dropped[NOTICE] += 1
-        elif body := _written(lines, first_words=said[2] or said[4] or ""):
-            speaker = tidy(said[1] or said[3]).lstrip("~ ")
-            messages.append(Message(place, speaker, body, _plain_time(header[1] or header[2] or header[3])))
-        else:
+            continue
+        text = _typed_text(entry.lines, first_words=match[2] or match[4] or "")
+        if not text:
             intake.dropped[MEDIA] += 1
-    return [with_ids(dialogue, {}) for dialogue in conversations([messages], intake, endless=True, sort=False)]
+            continue
+        speaker = tidy(match[1] or match[3]).lstrip("~ ")
+        messages.append(Message(entry.place, speaker, text, _plain_time(entry.stamp)))
+    return chat_dialogues(messages, intake, ids={}, sort=False)
 
 
-def _written(lines: list[str], first_words: str) -> str:
-    """What a person wrote in a message, given its lines as they are in the file, and the first without its header."""
+def _entries(source: Source) -> list[_Entry]:
+    entries: list[_Entry] = []
+    for place, line in numbered_lines(source.text(), source.name):
+        if header := _HEADER.match(line.translate(_WITHOUT_MARKS)):
+            stamp = header[1] or header[2] or header[3]
+            entries.append(_Entry(place, stamp, header[4], [line]))
+        elif entries:
+            entries[-1].lines.append(line)
+    return entries
+
+
+def _typed_text(lines: list[str], first_words: str) -> str:
+    """What a person typed in a message. `first_words` is its first line without the stamp and the speaker."""
     if f": {_MARK}" in lines[0] or _BY_THE_APP.fullmatch(first_words.strip()):
         return ""
     text = "\n".join([first_words, *lines[1:]]).translate(_WITHOUT_MARKS).rstrip()
@@ -97,7 +116,7 @@ def _written(lines: list[str], first_words: str) -> str:
 
 
 def _plain_time(stamp: str) -> str:
-    """The date first, in our era, and a clock of 24 hours."""
+    """The stamp with its date first, its year in the Common Era, and a clock of 24 hours."""
     parts = list(_PARTS.finditer(stamp))
     date = next((part["date"] for part in parts if part["date"]), "")
     clock = next((part["clock"] for part in parts if part["clock"]), "")
@@ -110,7 +129,7 @@ def _plain_time(stamp: str) -> str:
         if _MORNING.search(words):
             hours %= 12
         elif _NIGHT.search(words):
-            hours = hours % 12 + (12 if 6 <= hours < 12 else 0)
+            hours = hours + 12 if 6 <= hours < 12 else hours % 12
         elif _AFTERNOON.search(words):
             hours = hours % 12 + 12
     date = re.sub(r"25\d\d", lambda year: str(int(year[0]) - _BUDDHIST_YEARS), date)

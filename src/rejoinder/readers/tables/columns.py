@@ -6,11 +6,11 @@ from pathlib import Path
 from rejoinder.cleaning.pasted import is_transcript
 from rejoinder.errors import RejoinderError
 from rejoinder.readers import grid
-from rejoinder.readers.flags import SPOKEN, is_flag, truth
+from rejoinder.readers.flags import SPOKEN, is_flag, parse_bool
 from rejoinder.readers.intake import Intake
-from rejoinder.readers.times import as_number, is_a_moment
+from rejoinder.readers.times import as_number, is_date_with_clock
 
-# Names without case, spaces or punctuation, the most telling first.
+# What the column of each role may be called, without case, spaces or punctuation. The best name is first.
 _NAMES = {
     "conversation": "conversationid conversation dialogueid dialogid dialogue dialog convid convoid chatid ticketid "
     "ticketnumber ticketno ticket caseid casenumber case threadid thread sessionid session chat",
@@ -32,7 +32,7 @@ _NAMES = {
     "parentcommentid parentpostid parentid parent",
     "inbound": "inbound isinbound incoming isincoming fromcustomer isfromcustomer iscustomer",
     "outbound": "outbound isoutbound outgoing isoutgoing fromagent isfromagent isagent isstaff isfromme fromme",
-    "private": "",  # these three are found by `flags`, unless they are named
+    "private": "",  # These three are found by `flags`, unless the user names them.
     "public": "",
     "type": "",
     "context": "context prompt customermessage question input query request instruction description body message text "
@@ -42,66 +42,102 @@ _NAMES = {
     "transcript": "transcript chattranscript conversationtranscript calltranscript transcription chatlog chathistory "
     "transkript verlauf chatverlauf transcripción transcrição trascrizione",
 }
-_NONE = "none"
-LONGEST_NAME = 60
-_TITLE_LINES, _TRIED_CELLS = 3, 20
-DIRECTIONS = f"{_NAMES['inbound']} {_NAMES['outbound']}".split()
+DIRECTIONS = _NAMES["inbound"].split() + _NAMES["outbound"].split()
+_NONE = "none"  # `--column ROLE=none` says that no column has the role.
 
-# Layouts, by the columns that they need.
-MESSAGES, LINKED, ONE_CHAT = (
-    ("conversation", "speaker", "text"),
-    ("id", "parent", "speaker", "text"),
-    ("speaker", "text"),
-)
-PAIRS, TRANSCRIPTS = ("context", "reply"), ("transcript",)
-_OF_ANY_LAYOUT = ("conversation", "customer", "agent", "subject")
-_OF_MESSAGES = ("name", "turn", "time", "date", "inbound", "outbound")
+MAX_NAME_LENGTH = 60
+_MAX_TITLE_LINES = 3  # above a header that is told only by the transcripts below it
+_SAMPLED_TRANSCRIPTS = 20
+
+# A layout is the roles that its table must have.
+Layout = tuple[str, ...]
+MESSAGES = ("conversation", "speaker", "text")
+LINKED = ("id", "parent", "speaker", "text")
+ONE_CHAT = ("speaker", "text")
+PAIRS = ("context", "reply")
+TRANSCRIPTS = ("transcript",)
+_OPTIONAL_IN_ANY = ("conversation", "customer", "agent", "subject")
+_OPTIONAL_BESIDE_A_SPEAKER = ("name", "turn", "time", "date", "inbound", "outbound")
 
 
 @dataclass(frozen=True)
 class Columns:
-    header: grid.Header  # with the columns that are read, by their roles
-    layout: tuple[str, ...]
-    flags: list[int]  # those that may mark a note, a bot or an activity line
+    header: grid.Header  # with only the columns that are read
+    layout: Layout
+    flags: list[int]  # the columns that may mark a note, a bot or an activity line
     sample: list[list[str]]  # each column's first cells
 
+    @property
+    def has_message_rows(self) -> bool:
+        return "speaker" in self.layout
+
     def name(self, role: str) -> str:
-        return grid.plain(self.header.cells[self.header.columns[role]]) if role in self.header.columns else ""
+        """The `grid.plain` name of the column with a role. It is empty if there is none."""
+        index = self.header.columns.get(role)
+        return "" if index is None else grid.plain(self.header.cells[index])
 
 
 def find_header(head: str, intake: Intake) -> grid.Header | None:
-    if unknown := intake.columns.keys() - {*_NAMES, SPOKEN}:
-        raise RejoinderError(f"--column: there is no {min(unknown)!r}. Choose from {', '.join(_NAMES)}, {SPOKEN}.")
-    own = {role: "" if name == _NONE else grid.plain(name) for role, name in intake.columns.items() if role != SPOKEN}
-    if own.get("time") == "":
-        own["date"] = ""
-    names = _NAMES | own
-    if not own.get("speaker"):  # a column that says which way a message went will do
-        names["speaker"] = " ".join([names["speaker"], *DIRECTIONS])
-    layouts = _layouts(intake)
-    header = grid.find_header(head, names, [each for each in layouts if each != TRANSCRIPTS] or layouts)
-    if (header and _layout(header, intake)) or TRANSCRIPTS not in layouts:
+    """The line that is most like a header, which may still lack a column."""
+    names = _column_names(intake)
+    layouts = _possible_layouts(intake)
+    told_by_names = [layout for layout in layouts if layout != TRANSCRIPTS]
+    header = grid.find_header(head, names, told_by_names or layouts)
+    if (header and _complete_layout(header, intake)) or TRANSCRIPTS not in layouts:
         return header
     return _header_of_transcripts(head, names) or header
 
 
-def _header_of_transcripts(head: str, names: dict[str, str]) -> grid.Header | None:
-    """A column of any name whose cells are mostly transcripts."""
-    for header in grid.headers(head, names):
-        if header.line > _TITLE_LINES + 1 or not header.cells or max(map(len, header.cells)) > LONGEST_NAME:
-            continue
-        for index, column in enumerate(grid.first_cells(head, header)):
-            cells = list(filter(None, column))[:_TRIED_CELLS]
-            is_named = index == header.columns.get("transcript")
-            found = sum((is_named and "\n" in cell) or is_transcript(cell, is_named) for cell in cells)
-            if 2 * found > len(cells):
-                return replace(header, columns=header.columns | {"transcript": index})
-    return None
+def find_columns(head: str, path: Path, intake: Intake) -> Columns:
+    """The layout and the columns of a table in which `find_header` finds a header."""
+    header = find_header(head, intake)
+    assert header is not None
+    layout = _complete_layout(header, intake) or _possible_layouts(intake)[0]
+    named = _named_roles(intake)
+    for role in (*named, *layout):
+        if role not in header.columns:
+            alternative = ", or --column conversation=none if it is all one chat" if role == "conversation" else ""
+            raise RejoinderError(
+                f"{path}, line {header.line}: no {role} column among {', '.join(header.cells)[:300]}. "
+                f"Pass --column {role}=NAME{alternative}."
+            )
+    sample = grid.first_cells(head, header)
+    roles = _roles(header, layout, sample, intake)
+    named_flags = {header.columns[role] for role in ("private", "public", "type") if role in named}
+    flags = []
+    for index, name in enumerate(header.cells):
+        # Chatwoot's `message_type` gives the speaker, and also marks activity lines.
+        is_free = index not in roles.values() or grid.plain(name) == "messagetype"
+        if index in named_flags or (is_free and is_flag(name)):
+            flags.append(index)
+    needed = roles | {f"flag {index}": index for index in flags}
+    return Columns(replace(header, columns=needed), layout, flags, sample)
 
 
-def _layouts(intake: Intake) -> list[tuple[str, ...]]:
-    named = {role for role, name in intake.columns.items() if name != _NONE}
-    if named & set(PAIRS):
+def _column_names(intake: Intake) -> dict[str, str]:
+    """`_NAMES`, overruled by the user's `--column` options."""
+    if unknown := intake.columns.keys() - {*_NAMES, SPOKEN}:
+        raise RejoinderError(f"--column: there is no {min(unknown)!r}. Choose from {', '.join(_NAMES)}, {SPOKEN}.")
+    chosen = {}
+    for role, name in intake.columns.items():
+        if role != SPOKEN:
+            chosen[role] = "" if name == _NONE else grid.plain(name)
+    if chosen.get("time") == "":
+        chosen["date"] = ""
+    names = _NAMES | chosen
+    if not chosen.get("speaker"):  # A column that says which way a message went will do.
+        names["speaker"] = " ".join([names["speaker"], *DIRECTIONS])
+    return names
+
+
+def _named_roles(intake: Intake) -> list[str]:
+    """The roles for which the user has named a column."""
+    return [role for role, name in intake.columns.items() if name != _NONE and role != SPOKEN]
+
+
+def _possible_layouts(intake: Intake) -> list[Layout]:
+    named = _named_roles(intake)
+    if "context" in named or "reply" in named:
         return [PAIRS]
     if "transcript" in named:
         return [TRANSCRIPTS]
@@ -112,71 +148,78 @@ def _layouts(intake: Intake) -> list[tuple[str, ...]]:
     return [MESSAGES, LINKED, PAIRS, TRANSCRIPTS]
 
 
-def _layout(header: grid.Header, intake: Intake) -> tuple[str, ...] | None:
-    found = header.columns
+def _complete_layout(header: grid.Header, intake: Intake) -> Layout | None:
+    """The first possible layout of which the header has every column."""
+    roles = header.columns
     # Beside a column of messages, `agent` is a person and not the reply.
-    just_people = "text" in found and "reply" not in intake.columns and found.get("reply", -1) == found.get("agent")
-    possible = (layout for layout in _layouts(intake) if not (layout == PAIRS and just_people))
-    return next((layout for layout in possible if found.keys() >= set(layout)), None)
+    reply_is_a_name = "text" in roles and "reply" not in intake.columns and roles.get("reply") == roles.get("agent")
+    for layout in _possible_layouts(intake):
+        if roles.keys() >= set(layout) and not (layout == PAIRS and reply_is_a_name):
+            return layout
+    return None
 
 
-def find_columns(head: str, path: Path, intake: Intake) -> Columns:
-    header = find_header(head, intake)
-    assert header is not None
-    layout = _layout(header, intake) or _layouts(intake)[0]
-    named = [role for role, name in intake.columns.items() if name != _NONE and role != SPOKEN]
-    if missing := [role for role in (*named, *layout) if role not in header.columns]:
-        endless = ", or --column conversation=none if it is all one chat" if missing[0] == "conversation" else ""
-        raise RejoinderError(
-            f"{path}, line {header.line}: no {missing[0]} column among {', '.join(header.cells)[:300]}. "
-            f"Pass --column {missing[0]}=NAME{endless}."
-        )
-    sample = grid.first_cells(head, header)
+def _header_of_transcripts(head: str, names: dict[str, str]) -> grid.Header | None:
+    """A header with a column, of any name, whose cells are mostly transcripts."""
+    for header in grid.possible_headers(head, names):
+        if header.line > _MAX_TITLE_LINES + 1 or not header.cells or max(map(len, header.cells)) > MAX_NAME_LENGTH:
+            continue
+        for index, column in enumerate(grid.first_cells(head, header)):
+            cells = [cell for cell in column if cell][:_SAMPLED_TRANSCRIPTS]
+            is_named = index == header.columns.get("transcript")
+            transcripts = sum((is_named and "\n" in cell) or is_transcript(cell, is_named) for cell in cells)
+            if 2 * transcripts > len(cells):
+                return replace(header, columns=header.columns | {"transcript": index})
+    return None
+
+
+def _roles(header: grid.Header, layout: Layout, sample: list[list[str]], intake: Intake) -> dict[str, int]:
+    """The columns that the layout needs, and the optional ones that hold what their names promise."""
     roles = {role: header.columns[role] for role in layout}
-    optional = (
-        *_OF_ANY_LAYOUT,
-        *(_OF_MESSAGES if "speaker" in layout else ("instruction",) if layout == PAIRS else ()),
-    )
-    texts = {index for role, index in roles.items() if role != "speaker"}
+    optional = list(_OPTIONAL_IN_ANY)
+    if "speaker" in layout:
+        optional += _OPTIONAL_BESIDE_A_SPEAKER
+    elif layout == PAIRS:
+        optional.append("instruction")
+    taken = {index for role, index in roles.items() if role != "speaker"}  # The speaker's column may serve twice.
     for role in optional:
         index = header.columns.get(role)
-        if index is not None and index not in texts and _fits(role, list(filter(None, sample[index])), intake):
+        if index is not None and index not in taken and _fits(role, sample[index], intake):
             roles[role] = index
-    if "speaker" in layout and not (roles.keys() | intake.columns.keys()) & {"turn", "time", "date"}:
-        roles |= _time_by_content(header, sample, intake)
-    marked = {header.columns[role] for role in ("private", "public", "type") if role in named}
-    flags = [
-        index
-        for index, cell in enumerate(header.cells)
-        if index in marked or (is_flag(cell) and (index not in roles.values() or grid.plain(cell) == "messagetype"))
-    ]
-    needed = roles | {f"flag {index}": index for index in flags}
-    return Columns(replace(header, columns=needed), layout, flags, sample)
+    has_order = any(role in roles or role in intake.columns for role in ("turn", "time", "date"))
+    if "speaker" in layout and not has_order:
+        time = _time_column_by_content(header, sample, intake)
+        if time is not None:
+            roles["time"] = time
+    return roles
 
 
-def _fits(role: str, cells: list[str], intake: Intake) -> bool:
+def _fits(role: str, column: list[str], intake: Intake) -> bool:
     """Whether a column holds what its name promises."""
+    cells = [cell for cell in column if cell]
     if role == "turn":
         return 2 * sum(as_number(cell) is not None for cell in cells) > len(cells)
     if role in ("inbound", "outbound"):
-        return bool(cells) and all(truth(cell) is not None for cell in cells)
-    if role == "instruction":  # one that never changes is a system prompt
+        return bool(cells) and all(parse_bool(cell) is not None for cell in cells)
+    if role == "instruction":  # One that never changes is a system prompt.
         return "context" not in intake.columns and (len(cells) < 3 or len(set(cells)) > 1)
     return True
 
 
-def _time_by_content(header: grid.Header, sample: list[list[str]], intake: Intake) -> dict[str, int]:
+def _time_column_by_content(header: grid.Header, sample: list[list[str]], intake: Intake) -> int | None:
     """Of the columns of dates with clocks, the one that varies most. The others would be about the whole ticket."""
-    variety = {
-        index: len(set(cells) - {""})
-        for index, cells in enumerate(sample)
-        if any(cells) and index not in header.columns.values() and all(map(is_a_moment, filter(None, cells)))
-    }
-    best = [index for index, count in variety.items() if count == max(variety.values())]
+    distinct_counts = {}
+    for index, column in enumerate(sample):
+        cells = [cell for cell in column if cell]
+        if cells and index not in header.columns.values() and all(map(is_date_with_clock, cells)):
+            distinct_counts[index] = len(set(cells))
+    if not distinct_counts:
+        return None
+    max_count = max(distinct_counts.values())
+    best = [index for index, count in distinct_counts.items() if count == max_count]
     names = " or ".join(repr(header.cells[index]) for index in best)
-    if len(best) == 1:
-        intake.notes.add(f"Messages are ordered by the column {names}.")
-        return {"time": best[0]}
-    if best:
+    if len(best) > 1:
         intake.notes.add(f"Messages are taken in the order of the file. To order them by {names}: --column time=NAME.")
-    return {}
+        return None
+    intake.notes.add(f"Messages are ordered by the column {names}.")
+    return best[0]

@@ -41,68 +41,81 @@ _NOBODY = re.compile(
     r"true|false|yes|no|e-?mail|phone|chat|"
     r"guest|gast|(?:web(?:site)? )?(?:visitor|user)|customer|kunde|client|(?:do-?)?not?[-_.]?reply@.*"
 )
-_CONVERSATIONS_EACH = 5  # a value in a column of unknown name that has more, on average, is the team's
+# In a column of unknown name, addresses that are in more conversations than this, on average, are the team's.
+_MAX_CONVERSATIONS_PER_ADDRESS = 5
 
 
 class Identities:
+    """Finds those columns, and gives the ids in a row."""
+
     def __init__(self, columns: Columns) -> None:
         roles = columns.header.columns
-        names = [plain(cell) for cell in columns.header.cells]
-        taken = {index for role, index in roles.items() if role not in ("customer", "speaker", "name")}
-        free = [index for index in range(len(names)) if index not in taken and index != roles.get("speaker")]
-        self._names = names
-        self.of_customer = [
-            index
-            for index in free
-            if index == roles.get("customer")
-            or _OF_THE_CUSTOMER.fullmatch(names[index])
-            or (_OF_AN_ACCOUNT.fullmatch(names[index]) and len(set(columns.sample[index])) > 1)
-        ]
-        self.name_parts = [index for index in free if _PART_OF_A_NAME.fullmatch(names[index])]
-        self.of_writer = [
-            index
-            for index in free
-            if index not in self.of_customer
-            and (_OF_THE_WRITER.fullmatch(names[index]) or _holds_addresses(columns, index))
-        ]
-        self.has_writers = bool(self.of_writer or self.name_parts)
+        taken = {index for role, index in roles.items() if role not in ("customer", "name")}
+        self._names = [plain(cell) for cell in columns.header.cells]
+        self.customer_columns: list[int] = []
+        self.writer_columns: list[int] = []
+        self._name_part_columns: list[int] = []
+        for index, name in enumerate(self._names):
+            if index in taken:
+                continue
+            is_a_varying_account = _OF_AN_ACCOUNT.fullmatch(name) and len(set(columns.sample[index])) > 1
+            if index == roles.get("customer") or _OF_THE_CUSTOMER.fullmatch(name) or is_a_varying_account:
+                self.customer_columns.append(index)
+            elif _OF_THE_WRITER.fullmatch(name) or _holds_addresses(columns, index):
+                self.writer_columns.append(index)
+            if _PART_OF_A_NAME.fullmatch(name):
+                self._name_part_columns.append(index)
+        self.has_writers = bool(self.writer_columns or self._name_part_columns)
 
     def customer(self, cells: Sequence[str]) -> list[str]:
-        """From the columns that are about the customer, whoever wrote the row."""
-        return self._keys(self.of_customer, cells)
+        """The ids in the columns that are about the customer, whoever wrote the row."""
+        return self._keys(self.customer_columns, cells)
 
     def writer(self, cells: Sequence[str]) -> list[str]:
-        """From the columns that may be about whoever wrote the row."""
-        whole_name = key(" ".join(cells[index] for index in self.name_parts), "") if self.name_parts else ""
-        return self._keys(self.of_writer, cells) + ([whole_name] if whole_name else [])
+        """The ids in the columns that may be about whoever wrote the row. The parts of a name count together."""
+        keys = self._keys(self.writer_columns, cells)
+        if self._name_part_columns:
+            whole_name = identity_key(" ".join(cells[index] for index in self._name_part_columns), "")
+            if whole_name:
+                keys.append(whole_name)
+        return keys
 
     def _keys(self, indices: Iterable[int], cells: Sequence[str]) -> list[str]:
-        return [found for index in indices if (found := key(cells[index], self._names[index]))]
+        keys = []
+        for index in indices:
+            key = identity_key(cells[index], self._names[index])
+            if key:
+                keys.append(key)
+        return keys
+
+
+@lru_cache(maxsize=4096)
+def identity_key(cell: str, column_name: str) -> str:
+    """A key that is equal for two spellings of one value, and empty for a value that stands for nobody."""
+    value = " ".join(cell[:200].casefold().split())
+    address = _EMAIL.search(value) if "@" in value else None
+    if address:  # The cell may be of the form "Name <address>".
+        value = address[0]
+    if _NOBODY.fullmatch(value):
+        return ""
+    number = value.lstrip("'").removesuffix(".0")  # A spreadsheet may have added these.
+    if _is_a_phone(number) or (number.isdecimal() and re.search(_ADDRESS, column_name)):
+        return re.sub(r"\D", "", number)[-NATIONAL_DIGITS:]
+    if number.isdecimal():  # Two columns may each count from 1.
+        return f"{column_name} {number}"
+    return value
 
 
 def _holds_addresses(columns: Columns, index: int) -> bool:
-    cells = list(filter(None, columns.sample[index]))
+    """Whether a column of any name mostly holds customers' e-mail addresses or phone numbers."""
+    cells = [cell for cell in columns.sample[index] if cell]
     if not cells or _OF_THE_TEAM.search(plain(columns.header.cells[index])):
         return False
-    tickets = columns.header.columns.get("conversation")
-    conversations = len(cells) if tickets is None else len(set(columns.sample[tickets]))
+    conversation_column = columns.header.columns.get("conversation")
+    conversations = len(cells) if conversation_column is None else len(set(columns.sample[conversation_column]))
     addresses = sum(bool(_EMAIL.fullmatch(cell) or _is_a_phone(cell)) for cell in cells)
-    return 2 * addresses > len(cells) and _CONVERSATIONS_EACH * len(set(cells)) >= conversations
+    return 2 * addresses > len(cells) and _MAX_CONVERSATIONS_PER_ADDRESS * len(set(cells)) >= conversations
 
 
 def _is_a_phone(text: str) -> bool:
     return _PHONE.fullmatch(text) is not None and sum(map(str.isdecimal, text)) >= NATIONAL_DIGITS
-
-
-@lru_cache(maxsize=4096)
-def key(cell: str, column: str) -> str:
-    """Equal for two spellings of one value, and empty for a value that stands for nobody."""
-    value = " ".join(cell[:200].casefold().split())
-    if address := "@" in value and _EMAIL.search(value):  # also from "Name <address>"
-        value = address[0]
-    if _NOBODY.fullmatch(value):
-        return ""
-    number = value.lstrip("'").removesuffix(".0")  # as a spreadsheet may have saved it
-    if _is_a_phone(number) or (number.isdecimal() and re.search(_ADDRESS, column)):
-        return re.sub(r"\D", "", number)[-NATIONAL_DIGITS:]
-    return f"{column} {number}" if number.isdecimal() else value  # two columns may each count from 1
