@@ -16,7 +16,8 @@ from rejoinder.suggest.situation import as_dialogue
 from rejoinder.training.examples import make_examples
 
 SAFETY = Path(__file__).parent / "cases" / "safety"
-EARLIER, SAID = "My kettle leaks from the base.", "We will send a new one."
+EARLIER = "My kettle leaks from the base."
+SAID = "We will send a new one."
 OUTLOOK = "From: Bruno Keel <bruno@example.com>\nSent: Monday, March 17, 2025 9:10 AM\nTo: Help\nSubject: Kettle\n\n"
 DISCLAIMER = (
     "This e-mail and any attachments are confidential and intended only for\nthe addressee. If you have received it "
@@ -232,7 +233,8 @@ def test_the_writers_own_words_stay(text):
 
 @pytest.mark.parametrize("text", NOTHING_SAID)
 def test_notices_reactions_and_notes_are_dropped_and_counted(text):
-    assert cleaned(text, dropped := Counter()) == ""
+    dropped = Counter()
+    assert cleaned(text, dropped) == ""
     assert dropped.total() == 1
 
 
@@ -295,15 +297,9 @@ def test_cleaning_twice_is_cleaning_once():
     ],
 )
 def test_time_grows_linearly(piece):
+    repeated = piece * (40_000 // len(piece))
     start = time.process_time()
-    clean(
-        Dialogue(
-            (
-                Turn("user", "<p>a</p>" + piece * (40_000 // len(piece))),
-                Turn("user", piece * (40_000 // len(piece)) + "a"),
-            )
-        )
-    )
+    clean(Dialogue((Turn("user", f"<p>a</p>{repeated}"), Turn("user", f"{repeated}a"))))
     assert time.process_time() - start < 3
 
 

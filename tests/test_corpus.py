@@ -1,3 +1,5 @@
+"""Speakers and their roles, the validation split, and turns as words and tokens."""
+
 import random
 
 import pytest
@@ -56,7 +58,8 @@ def test_a_model_of_the_customer_takes_the_customers_side():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_near_copies_stay_on_one_side(seed):
-    rng, family = random.Random(seed), {}
+    rng = random.Random(seed)
+    family = {}
     for number in range(60):
         original = [f"w{rng.randrange(5000)}" for _ in range(60)]
         for _ in range(3):

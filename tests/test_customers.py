@@ -28,8 +28,8 @@ OTHERS = [dialogue(f"Where is parcel {n}?", "Hello. It is on its way.") for n in
 
 
 def customers_among(dialogues):
-    found = list(scrub_all(dialogues + OTHERS, KeepList()))
-    return len({each.dialogue.thread for each in found[: len(dialogues)]})
+    scrubbed = list(scrub_all(dialogues + OTHERS, KeepList()))
+    return len({each.dialogue.thread for each in scrubbed[: len(dialogues)]})
 
 
 def learned(dialogues, keep=()):
@@ -86,7 +86,8 @@ def test_what_is_repeated_to_one_customer_is_not_learned_even_in_common_words():
     assert f"Hello. {told}" in stock_replies(learned(tickets + words))
     theirs = learned([replace(ticket, customer_ids=("7",)) for ticket in tickets] + words)
     assert list(reply_texts(theirs[:3])) == ["Hello. [personal]"] * 3
-    assert "shop where" not in build_memory(theirs).stored()[0]
+    remembered = build_memory(theirs).stored()[0]
+    assert "on its way" in remembered and "shop where" not in remembered
 
 
 @pytest.mark.parametrize(
@@ -109,7 +110,9 @@ def test_a_personal_fact_passes_only_from_customers_who_are_told_apart(fact):
     tickets = [dialogue(f"{n}", f"Hello. {fact}") for n in range(12)]
     assert set(reply_texts(learned(tickets)[:12])) == {"Hello. [personal]"}
     known = [replace(ticket, customer_ids=(f"id{n}",)) for n, ticket in enumerate(tickets)]
-    assert not any("[personal]" in reply for reply in reply_texts(learned(known)))
+    replies = list(reply_texts(learned(known)[:12]))
+    assert len(replies) == 12
+    assert all(reply.startswith(f"Hello. {fact[:7]}") and "[personal]" not in reply for reply in replies)
 
 
 @pytest.mark.parametrize(
@@ -158,7 +161,7 @@ def test_a_repeat_customers_health_is_never_stored_standing_or_learned(name, has
     stored = b" ".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file() and path != log).lower()
     assert b"you are welcome" in stored
     assert [word for word in (b"14 march", b"insulin", b"diabetes", b"ls6 2qt", b"were born") if word in stored] == []
-    assert "14 march" not in said.lower()
+    assert "Learned:" in said and "14 march" not in said.lower()
     taught = " ".join(reply_texts(scrub_corpus(load_corpus([log], [log], [], 0), KeepList())[0].train))
     assert "[personal]" in taught and "I see you" not in taught  # so that no prefix can draw it out
 

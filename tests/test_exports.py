@@ -18,7 +18,8 @@ from rejoinder.suggest.situation import as_dialogue
 
 CASES = Path(__file__).parent / "cases"
 SAMPLES = sorted(f for f in (CASES / "read").iterdir() if not f.name.endswith((".want.json", ".args")))
-ASKED, TOLD = "Où est ma lampe?", "Elle arrive à midi."
+ASKED = "Où est ma lampe?"
+TOLD = "Elle arrive à midi."
 EXCHANGE = [["user", ASKED], ["assistant", TOLD]]
 
 
@@ -42,11 +43,12 @@ def saved(folder, files):
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
 def test_each_sample_gives_its_conversations(sample):
-    words = shlex.split(path.read_text()) if (path := sample.with_suffix(".args")).exists() else []
+    arguments = sample.with_suffix(".args")
+    words = shlex.split(arguments.read_text()) if arguments.exists() else []
     options = list(zip(words[::2], words[1::2], strict=True))
     intake = Intake(dict(value.split("=") for option, value in options if option == "--column"))
-    found = sided(sample, reply_as=[value for option, value in options if option == "--reply-as"], intake=intake)
-    written = [[[m["role"], m["content"]] for m in json.loads(line)["messages"]] for line in as_lines(found)]
+    dialogues = sided(sample, reply_as=[value for option, value in options if option == "--reply-as"], intake=intake)
+    written = [[[m["role"], m["content"]] for m in json.loads(line)["messages"]] for line in as_lines(dialogues)]
     assert written == json.loads(sample.with_suffix(".want.json").read_text())
 
 
@@ -70,10 +72,12 @@ def test_a_damaged_export_gives_conversations_or_a_message(tmp_path, sample):
 def test_an_odd_record_is_skipped_and_counted(tmp_path):
     whole = json.dumps({"messages": [{"role": role, "content": text} for role, text in EXCHANGE]})
     saved(tmp_path, {"log.jsonl": f'{whole}\n{{"messages": [{{"content": "Hi"}}]}}\n{whole}\nnull\n'})
-    assert said(sided(tmp_path, intake=(intake := Intake()))) == [EXCHANGE] * 2
+    intake = Intake()
+    assert said(sided(tmp_path, intake=intake)) == [EXCHANGE] * 2
     assert intake.dropped.total() == 2 and "line 2: message 1" in intake.notes.pop()
-    found = sided(CASES / "safety/telegram-unsupported.json", reply_as=["Shop"], intake=(intake := Intake()))
-    assert said(found) == [[["user", "Is it in stock?"], ["assistant", "Yes."]]] * 2 and intake.dropped.total() == 1
+    intake = Intake()
+    dialogues = sided(CASES / "safety/telegram-unsupported.json", reply_as=["Shop"], intake=intake)
+    assert said(dialogues) == [[["user", "Is it in stock?"], ["assistant", "Yes."]]] * 2 and intake.dropped.total() == 1
 
 
 @pytest.mark.parametrize(
@@ -176,8 +180,8 @@ HELPDESKS = {
 
 @pytest.mark.parametrize("export", HELPDESKS)
 def test_a_helpdesks_export_gives_the_exchange_and_its_customer(tmp_path, export):
-    found = sided(saved(tmp_path, HELPDESKS[export]))
-    assert said(found) == [EXCHANGE] and found[0].customer_ids == ("1",)
+    dialogues = sided(saved(tmp_path, HELPDESKS[export]))
+    assert said(dialogues) == [EXCHANGE] and dialogues[0].customer_ids == ("1",)
 
 
 def test_a_slack_zip_with_threads_and_names_apart(tmp_path):
@@ -199,9 +203,9 @@ def test_a_slack_zip_with_threads_and_names_apart(tmp_path):
     with zipfile.ZipFile(tmp_path / "slack.zip", "w") as archive:
         for name, content in members.items():
             archive.writestr(name, json.dumps(content))
-    found = sided(tmp_path / "slack.zip", reply_as=["Ana"])
-    assert said(found) == [[["user", "@Ana see this & #help"], ["assistant", "Seen."]], EXCHANGE]
-    assert found[0].customer_ids == ("U1",)
+    dialogues = sided(tmp_path / "slack.zip", reply_as=["Ana"])
+    assert said(dialogues) == [[["user", "@Ana see this & #help"], ["assistant", "Seen."]], EXCHANGE]
+    assert dialogues[0].customer_ids == ("U1",)
 
 
 def test_discord_and_messenger_lose_their_notices(tmp_path):
@@ -244,9 +248,9 @@ def test_mail_is_threaded_across_files_without_what_the_team_says_aside(tmp_path
     saved(tmp_path, files | {"all.mbox": mbox, "windows.mbox": mbox.replace(b"\n", b"\r\n")})
     whole = sorted(tmp_path.glob("box/*"))[:-1]
     for paths in ([tmp_path / "box"], whole, [tmp_path / "all.mbox"], [tmp_path / "windows.mbox"]):
-        found = sided(*paths, reply_as=[HELP])
-        assert said(found) == [[["user", f"Lamp\n{ASKED}"], ["assistant", TOLD], ["user", "Спасибо"]]]
-        assert found[0].customer_ids == ("zoe@example.com",) and ("Zoé Keel", "user") in found[0].people
+        dialogues = sided(*paths, reply_as=[HELP])
+        assert said(dialogues) == [[["user", f"Lamp\n{ASKED}"], ["assistant", TOLD], ["user", "Спасибо"]]]
+        assert dialogues[0].customer_ids == ("zoe@example.com",) and ("Zoé Keel", "user") in dialogues[0].people
 
 
 @pytest.mark.parametrize(
@@ -323,4 +327,5 @@ def test_what_may_mark_a_note_is_asked_about(tmp_path, mark, answer, is_kept):
         sided(tmp_path)
     with pytest.raises(RejoinderError, match="private note"):
         as_dialogue(with_mark(mark), "It")
-    assert ("secret" in str(said(sided(tmp_path, intake=Intake(answer))))) == is_kept
+    reply = f"secret\n{TOLD}" if is_kept else TOLD
+    assert said(sided(tmp_path, intake=Intake(answer))) == [[["user", ASKED], ["assistant", reply]]]

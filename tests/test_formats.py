@@ -16,7 +16,8 @@ from rejoinder.readers import read_dialogues, text
 from rejoinder.readers.intake import Intake
 from rejoinder.readers.times import seconds
 
-ASKED, TOLD = "Où est ma lampe?", "Elle arrive, merci."
+ASKED = "Où est ma lampe?"
+TOLD = "Elle arrive, merci."
 EXCHANGE = [[("user", ASKED), ("assistant", TOLD)]]
 
 
@@ -32,7 +33,8 @@ def saved(folder, content, name="log"):
 
 
 def zipped(**members):
-    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in members.items():
             archive.writestr(name.replace("_", "."), content)
     return file.getvalue()
@@ -82,13 +84,14 @@ def test_json_records_alone_in_lines_in_an_array_or_under_a_key(tmp_path, kind):
 
 @pytest.mark.parametrize("kind", RECORDS)
 def test_a_damaged_record_gets_a_message_and_never_a_traceback(tmp_path, kind):
-    rng, refused = random.Random(0), 0
+    rng = random.Random(0)
+    refused = 0
     for _ in range(80):
         record = node = json.loads(json.dumps(RECORDS[kind]))
-        while (
-            isinstance(node[key := rng.choice(list(node) if isinstance(node, dict) else range(len(node)))], dict | list)
-            and rng.random() < 0.8
-        ):
+        while True:
+            key = rng.choice(list(node) if isinstance(node, dict) else range(len(node)))
+            if not isinstance(node[key], dict | list) or rng.random() >= 0.8:
+                break
             node = node[key]
         node[key] = rng.choice([None, 3, [], {}, "", [[]], [None], {"a": 1}])
         try:
@@ -160,7 +163,8 @@ def test_every_spelling_of_a_time_is_the_same_time():
     spellings = "%Y-%m-%dT%H:%M:%SZ|%d.%m.%Y %H:%M:%S|%d/%m/%y %I:%M:%S %p|%d %b %Y %H:%M:%S|%B %d, %Y %I:%M:%S %p"
     for _ in range(60):
         moment = datetime(2024, 1, 1, tzinfo=UTC) + timedelta(seconds=rng.randrange(10**7))
-        stamp, east = moment.timestamp(), moment + timedelta(hours=2)
+        stamp = moment.timestamp()
+        east = moment + timedelta(hours=2)
         written = [*(f"{moment:{form}}" for form in spellings.split("|")), f"{east:%d/%m/%Y %H:%M:%S} +02:00"]
         written += [
             f"{stamp:.0f}",
@@ -186,7 +190,8 @@ TABLE = [
 
 @pytest.mark.parametrize(("separator", "encoding"), [(",", "utf-8-sig"), (";", "cp1252"), ("\t", "utf-16")])
 def test_a_table_as_a_spreadsheet_saves_it(tmp_path, separator, encoding):
-    csv.writer(content := io.StringIO(), delimiter=separator).writerows(TABLE)
+    content = io.StringIO()
+    csv.writer(content, delimiter=separator).writerows(TABLE)
     assert read(saved(tmp_path, content.getvalue().encode(encoding))) == EXCHANGE
 
 
@@ -195,8 +200,10 @@ def test_a_workbook_with_real_dates_and_other_sheets(tmp_path):
     book.active.append(["About this export"])
     sheet = book.create_sheet()
     for row in TABLE:
-        typed = row[:1] == [7] and datetime.strptime(f"{row[1]} {row[2]}", "%d.%m.%Y %H:%M")
-        sheet.append([7, typed.date(), typed.time(), *row[3:]] if typed else row)
+        if row[:1] == [7]:
+            moment = datetime.strptime(f"{row[1]} {row[2]}", "%d.%m.%Y %H:%M")
+            row = [7, moment.date(), moment.time(), *row[3:]]
+        sheet.append(row)
     book.save(tmp_path / "log.xlsx")
     assert read(tmp_path / "log.xlsx") == EXCHANGE
 
@@ -232,11 +239,10 @@ def test_subtitles_become_turns_and_scenes(tmp_path, web):
     cues += [(40, "JO: Later."), (42, "Yes &amp; no.")]
     blocks = (f"{n}\n00:00:{at:02},000 --> 00:00:{at + 1:02},500\n{said}\n\n" for n, (at, said) in enumerate(cues, 1))
     content = "".join(blocks)
-    content = (
-        "WEBVTT\n\nNOTE a\n\n" + content.replace(",000", ".000").replace(",500", ".500 line:0") if web else content
-    )
-    found = [[said for _, said in turns] for turns in read(saved(tmp_path, content))]
-    assert found == [["When it rains, we stay in.", "Why?", "It is wet."], ["Later.", "Yes & no."]]
+    if web:
+        content = "WEBVTT\n\nNOTE a\n\n" + content.replace(",000", ".000").replace(",500", ".500 line:0")
+    dialogues = [[said for _, said in turns] for turns in read(saved(tmp_path, content))]
+    assert dialogues == [["When it rains, we stay in.", "Why?", "It is wet."], ["Later.", "Yes & no."]]
 
 
 def test_a_folder_skips_what_holds_no_conversations_but_not_what_is_damaged(tmp_path):
@@ -257,7 +263,7 @@ def test_a_folder_skips_what_holds_no_conversations_but_not_what_is_damaged(tmp_
 
 def test_limits_and_broken_archives(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "MAX_BYTES", 10_000)
-    monkeypatch.setattr(text, "LONGEST_LINE", 2000)
+    monkeypatch.setattr(text, "MAX_LINE_LENGTH", 2000)
     problems = {
         "the limit for one file": zipped(a_txt="a\n" * 3000, b_txt="a\n" * 3000),
         "a line of more than": "short\n" + "a" * 5000,

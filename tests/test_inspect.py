@@ -40,14 +40,16 @@ def test_where_to_write_is_checked_before_reading(command, tmp_path):
 
 
 def test_references_are_scrubbed_in_a_file_that_only_its_owner_can_read(command, tmp_path):
-    command("inspect", CASES / "references.jsonl", "--write", out := tmp_path / "out")
+    out = tmp_path / "out"
+    command("inspect", CASES / "references.jsonl", "--write", out)
     (reference,) = json.loads(out.read_text().split("\n")[0])["references"]
     assert "Thanks" in reference and not any(value in reference for value in ("Orla", "Venn", "@", "4111"))
     assert os.name == "nt" or stat.S_IMODE(out.stat().st_mode) == 0o600
 
 
 def test_a_customer_counts_once_in_the_replies_and_in_the_written_file(command, tmp_path):
-    clean, replies = tmp_path / "clean.jsonl", tmp_path / "replies.txt"
+    clean = tmp_path / "clean.jsonl"
+    replies = tmp_path / "replies.txt"
     command("inspect", CASES / "repeat-customer-named.csv", "--write", clean, "--write-replies", replies)
     assert "You are welcome." in replies.read_text() and "prescription" not in replies.read_text()
     written = read_dialogues([clean])

@@ -1,3 +1,5 @@
+"""Encodings, compression and damaged files."""
+
 import bz2
 import csv
 import gzip
@@ -22,7 +24,8 @@ LINE = json.dumps({"messages": messages("Hi", "Hello")}) + "\n"
 @pytest.fixture
 def read(tmp_path):
     def read(content, name="log", encoding=None):
-        (path := tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
         dialogues = read_dialogues([path], Intake(encoding=encoding))
         return [[(turn.speaker, turn.text) for turn in dialogue.turns] for dialogue in dialogues]
 
@@ -30,7 +33,8 @@ def read(tmp_path):
 
 
 def as_csv(rows, separator=","):
-    csv.writer(out := io.StringIO(), delimiter=separator).writerows(rows)
+    out = io.StringIO()
+    csv.writer(out, delimiter=separator).writerows(rows)
     return out.getvalue()
 
 
@@ -121,7 +125,8 @@ def test_dailydialog_loses_its_spacing(read):
 def test_messages_may_have_parts_weights_references_and_unknown_keys(tmp_path):
     parts = [{"type": "text", "text": "Look"}, {"type": "image_url", "image_url": {}}]
     turns = [{"role": "user", "content": parts}, {"role": "assistant", "content": "No", "weight": 0}]
-    (path := tmp_path / "log").write_text(json.dumps({"messages": turns, "references": ["Yes"], "id": 7}))
+    path = tmp_path / "log"
+    path.write_text(json.dumps({"messages": turns, "references": ["Yes"], "id": 7}))
     (dialogue,) = read_dialogues([path])
     assert [(turn.text, turn.learn) for turn in dialogue.turns] == [("Look", True), ("No", False)]
     assert dialogue.references == ("Yes",)
@@ -140,7 +145,8 @@ def test_any_text_survives_both_formats(read, seed):
 
 @pytest.mark.parametrize("sample", [CSV, LINE * 3, "a __eou__ b __eou__\n" * 3])
 def test_damage_gives_dialogues_or_a_message_that_names_the_file(read, sample):
-    rng, refusals = random.Random(0), 0
+    rng = random.Random(0)
+    refusals = 0
     for _ in range(150):
         data = bytearray(sample.encode()[: rng.randint(1, len(sample))])
         data[rng.randrange(len(data))] = rng.randrange(256)

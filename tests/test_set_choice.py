@@ -1,3 +1,5 @@
+"""Overlaps between texts, and the greedy choice of a set that covers them."""
+
 import random
 
 import numpy as np
@@ -9,7 +11,8 @@ from rejoinder.text.words import overlap
 
 @pytest.mark.parametrize(("rows", "columns"), [(150, 20), (1, 1), (0, 3), (3, 0)])
 def test_the_matrix_holds_the_overlap_of_each_pair(rows, columns):
-    rng, vocabulary = random.Random(0), ["a", "B", "c,", "да", "好", "😀", "?"]
+    rng = random.Random(0)
+    vocabulary = ["a", "B", "c,", "да", "好", "😀", "?"]
     texts, others = (
         [" ".join(rng.choices(vocabulary, k=rng.randint(0, 9))) for _ in range(count)] for count in (rows, columns)
     )

@@ -8,16 +8,18 @@ import pytest
 from rejoinder import RejoinderError
 from rejoinder.dialogues.speakers import assign_roles, choose_repliers
 from rejoinder.readers import read_dialogues
-from rejoinder.readers.intake import ODD_ROW, Intake
+from rejoinder.readers.intake import UNREADABLE_ROW, Intake
 
-ASKED, TOLD = "Where is my lamp?", "It is on its way."
+ASKED = "Where is my lamp?"
+TOLD = "It is on its way."
 EXCHANGE = [("user", ASKED), ("assistant", TOLD)]
 
 
 @pytest.fixture
 def sided(tmp_path):
     def sided(content, reply_as=(), intake=None, **columns):
-        (path := tmp_path / "log.csv").write_text(content.replace("ASKED", ASKED).replace("TOLD", TOLD))
+        path = tmp_path / "log.csv"
+        path.write_text(content.replace("ASKED", ASKED).replace("TOLD", TOLD))
         dialogues = read_dialogues([path], intake or Intake(columns))
         repliers = choose_repliers(dialogues, reply_as)
         return [assign_roles(dialogue, repliers) for dialogue in dialogues]
@@ -89,8 +91,8 @@ def test_a_column_of_transcripts_may_have_lost_its_line_breaks(sided):
 def test_two_customers_under_one_announcement_stay_apart(sided):
     rows = ["1,,shop,False,Sale", "2,1,ann,True,a", "3,1,bob,True,b", "4,2,shop,False,A", "5,3,shop,False,B"]
     rows += ["6,3,shop,False,B2", "7,5,bob,True,c", "8,9,cy,True,ring", "9,8,shop,False,RING", "10,99,di,True,d"]
-    found = sided("tweet_id,in_response_to_tweet_id,author_id,inbound,text\n" + "\n".join(rows))
-    assert sorted([turn.text for turn in each.turns] for each in found) == [
+    dialogues = sided("tweet_id,in_response_to_tweet_id,author_id,inbound,text\n" + "\n".join(rows))
+    assert sorted([turn.text for turn in each.turns] for each in dialogues) == [
         ["Sale", "a", "A"],
         ["Sale", "b", "B\nB2", "c"],
         ["d"],
@@ -119,7 +121,7 @@ def test_one_odd_row_is_skipped_and_counted_and_many_are_an_error(sided, odd):
     table = "chat,time,role,text\n1,1,user,ASKED\n{}1,2,agent,TOLD\n"
     intake = Intake()
     assert said(sided(table.format(f"{odd}\n"), intake=intake)) == [EXCHANGE]
-    assert intake.dropped[ODD_ROW] == 1 and any("line 3" in note for note in intake.notes)
+    assert intake.dropped[UNREADABLE_ROW] == 1 and any("line 3" in note for note in intake.notes)
     with pytest.raises(RejoinderError, match="line 3"):
         sided(table.format(f"{odd}\n" * 2))
 
