@@ -20,7 +20,7 @@ _MAX_LINE_CHARACTERS = 100  # of a sign-off or a "Sent from" line
 
 def _library_pattern(key: str) -> str:
     """mail-parser-reply's patterns of one kind, in all its languages, as alternatives."""
-    patterns = []
+    patterns: list[str] = []
     for language in MAIL_LANGUAGES.values():
         entry = language.get(key) or []
         patterns += entry.split("|") if isinstance(entry, str) else entry
