@@ -38,10 +38,10 @@ from rejoinder.training.summary import summarise
 from rejoinder.training.trainer import run_stage, uses_bf16
 
 _HELD_OUT = 25  # one conversation in so many
-_IN_SECOND = 4  # the second stage goes over one written set in so many again, so as not to forget
+_REHEARSED = 4  # the second stage goes over one written set in so many again, so as not to forget
 _LATER_RATE = 0.5  # of the first stage's learning rates
 _STAGE_NAMES = "first", "second", "third"
-_MIN_STRANGENESS = 7.0  # a few rare words or names stay below it, and a sentence in another language does not
+_MIN_OOD_LIMIT = 7.0  # a few rare words or names stay below it, and a sentence in another language does not
 _SEED = 0
 
 
@@ -56,10 +56,10 @@ def train_bundled(name: str, out: Path, settings: Mapping[str, object], console:
     if name not in DOWNLOADS:
         raise RejoinderError(f"There is no bundled model {name[:40]!r}. Choose from {', '.join(DOWNLOADS)}.")
     recipe = load_recipe(BUNDLED / name / "chat.toml", settings)
-    if out.exists() and (other := {path.name for path in out.iterdir()} - {*_STAGE_NAMES, name}):
-        raise RejoinderError(f"{out} already has files in it, such as {min(other)}. Choose another --out.")
+    _refuse_other_files(out, name)
     sets = bundled_reply_sets()
-    train, valid = _without_held_out(sets), [found for found in sets if _is_held_out(found)]
+    train = _without_held_out(sets)
+    valid = list(filter(_is_held_out, sets))
     stages = _stages(recipe)
     run = _claim(out, stages)
 
@@ -69,18 +69,18 @@ def train_bundled(name: str, out: Path, settings: Mapping[str, object], console:
     system = build_system(recipe, networks, tokenizer)
     adapt(system.networks(), recipe.backbone)
     if uses_bf16(recipe.training.precision, best_device()):
-        _halve_frozen_layers(system)
+        _cast_frozen_layers_to_bf16(system)
     validation = SetBatches(valid, tokenizer, recipe, _SEED)
     for stage in stages:
         console.print(f"The {stage.name} stage learns from {len(stage.sets):,} conversations.")
         batches = SetBatches(stage.sets, tokenizer, recipe, _SEED)
         run_stage(system, stage.recipe, batches, validation, out / stage.name, console)
-    state = Checkpoint.load(out / stage.name / files.CHECKPOINT).state
+    state = Checkpoint.load(out / stages[-1].name / files.CHECKPOINT).state
 
     lexicon = _lexicon(train, tokenizer)
-    rate, limit = familiar_range([found.turns for found in valid], lexicon)
+    rate, limit = familiar_range([reply_set.turns for reply_set in valid], lexicon)
     backbone = recipe.backbone.model_copy(update={"base": stored_name(recipe.backbone.base)})
-    replies = sum(len(found.replies) for found in train)
+    replies = sum(len(reply_set.replies) for reply_set in train)
     config = ModelConfig(
         run=run,
         recipe=recipe.model_copy(update={"backbone": backbone}),
@@ -88,7 +88,7 @@ def train_bundled(name: str, out: Path, settings: Mapping[str, object], console:
         marks=tokenizer.marks,
         repliers=(ASSISTANT,),
         summary=summarise("steps", state, len(train), replies, batches.per_epoch),
-        calibration=Calibration(unknown_rate=rate, most_strangeness=max(limit, _MIN_STRANGENESS)),
+        calibration=Calibration(unknown_rate=rate, most_strangeness=max(limit, _MIN_OOD_LIMIT)),
         revisions=base_revisions(recipe.backbone),
     )
     save_adapter(config, _trained_weights(system) | {ACT_OVERLAP: act_overlap(train)}, out / name)
@@ -108,9 +108,17 @@ def _stages(recipe: Recipe) -> list[_Stage]:
     third = with_overrides(second, {"training.steps": recipe.stages.last_steps})
     return [
         _Stage("first", first, sets_of(written, earlier)),
-        _Stage("second", second, sets_of(own) + sets_of(written)[::_IN_SECOND]),
+        _Stage("second", second, sets_of(own) + sets_of(written)[::_REHEARSED]),
         _Stage("third", third, sets_of(written, latest, tact)),
     ]
+
+
+def _refuse_other_files(out: Path, name: str) -> None:
+    if not out.exists():
+        return
+    others = {path.name for path in out.iterdir()} - {*_STAGE_NAMES, name}
+    if others:
+        raise RejoinderError(f"{out} already has files in it, such as {min(others)}. Choose another --out.")
 
 
 def _claim(out: Path, stages: Sequence[_Stage]) -> str:
@@ -127,18 +135,19 @@ def _claim(out: Path, stages: Sequence[_Stage]) -> str:
 
 
 def _without_held_out(sets: Sequence[ReplySet]) -> list[ReplySet]:
-    return [found for found in sets if not _is_held_out(found)]
+    return [reply_set for reply_set in sets if not _is_held_out(reply_set)]
 
 
-def _is_held_out(found: ReplySet) -> bool:
-    return crc32(found.turns[-1].text.encode()) % _HELD_OUT == 0
+def _is_held_out(reply_set: ReplySet) -> bool:
+    return crc32(reply_set.turns[-1].text.encode()) % _HELD_OUT == 0
 
 
 def _trained_weights(system: nn.Module) -> dict[str, np.ndarray]:
-    return {key: each.detach().cpu().numpy().copy() for key, each in system.named_parameters() if each.requires_grad}
+    trained = {name: weight for name, weight in system.named_parameters() if weight.requires_grad}
+    return {name: weight.detach().cpu().numpy().copy() for name, weight in trained.items()}
 
 
-def _halve_frozen_layers(system: nn.Module) -> None:
+def _cast_frozen_layers_to_bf16(system: nn.Module) -> None:
     """Autocast would otherwise convert them at every step. They are not saved, so nothing is lost."""
     for module in system.modules():
         if isinstance(module, nn.Linear) and not module.weight.requires_grad:
@@ -147,7 +156,7 @@ def _halve_frozen_layers(system: nn.Module) -> None:
 
 def _lexicon(sets: Sequence[ReplySet], tokenizer: TurnTokenizer) -> Lexicon:
     """A word that the base model has a token for is no reason to keep quiet."""
-    own = Lexicon.compile([Dialogue(found.turns) for found in sets]).known
+    own = Lexicon.compile([Dialogue(reply_set.turns) for reply_set in sets]).known
     pieces = (tokenizer.tokenizer.decode([token]) for token in range(tokenizer.size))
     whole = {piece[1:].casefold() for piece in pieces if piece[:1] == " " and piece[1:].isalpha() and len(piece) > 3}
     return Lexicon(words=sorted(whole | own))

@@ -66,7 +66,7 @@ class Example(NamedTuple):
 
     @property
     def is_for_development(self) -> bool:
-        """Held out of training, to set the thresholds on."""
+        """Such an example is held out of training, to set the thresholds on."""
         return zlib.crc32(self.text.encode()) % _DEVELOPMENT_EVERY == 0
 
 
@@ -88,8 +88,16 @@ def train_classifier(out: Path, examples: Sequence[Example]) -> None:
     )
     tokenizer = _shrink_vocabulary(encoder, [spell_emoji(example.text) for example in examples])
     head = nn.Linear(encoder.config.hidden_size, len(LABELS))
-
     batches = [batch for _ in range(_EPOCHS) for batch in _batches(list(_varied(examples, rng)), tokenizer, rng)]
+    _fine_tune(encoder, head, batches)
+
+    out.mkdir(parents=True, exist_ok=True)
+    tokenizer.save(str(out / TOKENIZER), pretty=False)
+    export(encoder, head, out / NETWORK)
+    save_file(fit_ngrams(examples), out / NGRAMS)
+
+
+def _fine_tune(encoder: BertModel, head: nn.Linear, batches: Sequence[tuple[Tensor, Tensor]]) -> None:
     encoder.requires_grad_(False).train()
     layers = encoder.encoder.layer[_FROZEN_LAYERS:].requires_grad_()
     groups = [
@@ -109,14 +117,9 @@ def train_classifier(out: Path, examples: Sequence[Example]) -> None:
         schedule.step()
         optimiser.zero_grad()
 
-    out.mkdir(parents=True, exist_ok=True)
-    tokenizer.save(str(out / TOKENIZER), pretty=False)
-    export(encoder, head, out / NETWORK)
-    save_file(fit_ngrams(examples), out / NGRAMS)
-
 
 def fit_ngrams(examples: Sequence[Example]) -> dict[str, np.ndarray]:
-    """Logistic regression that tells a crisis from all else."""
+    """Fit a logistic regression that tells a crisis from all else."""
     features = [ngram_features(example.text) for example in examples]
     buckets, values = zip(*features, strict=True)
     starts = np.cumsum([0, *map(len, buckets)], dtype=np.int32)  # liblinear takes only 32-bit indices
@@ -167,7 +170,7 @@ def _unigram_tokenizer(scores: dict[str, float]) -> Tokenizer:
 
 
 def _varied(examples: Sequence[Example], rng: random.Random) -> Iterator[Example]:
-    """So that neither a text's length nor its punctuation tells its label."""
+    """Vary the examples, so that neither a text's length nor its punctuation tells its label."""
     ordinary = [example.text for example in examples if example.label == "ordinary"]
     for label, text in examples:
         if rng.random() < _RESTYLED_SHARE:
@@ -180,7 +183,7 @@ def _varied(examples: Sequence[Example], rng: random.Random) -> Iterator[Example
 
 
 def _batches(examples: Sequence[Example], tokenizer: Tokenizer, rng: random.Random) -> list[tuple[Tensor, Tensor]]:
-    """Token ids and label indices, with texts of similar lengths together."""
+    """Give token ids and label indices, with texts of similar lengths together."""
     encoded = [(tokenizer.encode(spell_emoji(text)).ids, LABELS.index(label)) for label, text in examples]
     encoded.sort(key=lambda pair: len(pair[0]) * rng.uniform(0.85, 1.15))
     batches = []

@@ -38,13 +38,14 @@ classifier (int64[1, length] ids) => (float[1, {labels}] probabilities) {{
 
 
 def to_four_bits(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Whole numbers from -7 to 7, and a scale for each row."""
+    """Give whole numbers from -7 to 7, and a scale for each row."""
     scales = np.abs(table).max(axis=1, keepdims=True, initial=1e-9) / _LARGEST_LEVEL
     return np.rint(table / scales), scales
 
 
 def export(encoder: BertModel, head: nn.Linear, path: Path) -> None:
-    depth, heads = encoder.config.num_hidden_layers, encoder.config.num_attention_heads
+    depth = encoder.config.num_hidden_layers
+    heads = encoder.config.num_attention_heads
     layers = "\n".join(line for index in range(depth) for line in _layer(index, heads))
     model = onnx.parser.parse_model(_GRAPH.format(labels=len(LABELS), layers=layers, depth=depth))
     weights = {name.replace(".", "_"): tensor.numpy() for name, tensor in encoder.state_dict().items()}
@@ -67,8 +68,9 @@ def export(encoder: BertModel, head: nn.Linear, path: Path) -> None:
 
 
 def _layer(index: int, heads: int) -> list[str]:
-    """The lines that lead from `states_INDEX` to the next states."""
-    layer, states = f"encoder_layer_{index}", f"states_{index}"
+    """Give the lines that lead from `states_INDEX` to the next states."""
+    layer = f"encoder_layer_{index}"
+    states = f"states_{index}"
 
     def linear(name: str, source: str) -> str:
         return f"{name}_product = MatMul ({source}, {name}_weight)\n{name} = Add ({name}_product, {name}_bias)"

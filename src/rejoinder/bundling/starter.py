@@ -8,7 +8,7 @@ import random
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import cycle, groupby
 from pathlib import Path
 
 import numpy as np
@@ -26,66 +26,26 @@ from rejoinder.text.words import detokenise
 from rejoinder.training.checkpoint import Checkpoint
 from rejoinder.training.train import train
 
-# A balanced mix of public corpora, as the starter model learns it.
-
-_STRETCH_TURNS = 4, 10  # fewest and most
-_LONGEST_TURN = 40  # words
-_USES_OF_A_TEMPLATE, _TEMPLATED_SHARE = 20, 0.2
+_MIN_STRETCH_TURNS = 4
+_MAX_STRETCH_TURNS = 10
+_MAX_TURN_WORDS = 40
+_USES_OF_A_TEMPLATE = 20
+_TEMPLATED_SHARE = 0.2  # of a corpus's text
 _UNUSABLE = re.compile(r"[\[\]{}<>*]|__|https?:|www\.|\w@\w")  # placeholders, stage directions and addresses
 _NEEDS_CAPITAL = re.compile(r"(?:^|(?<=[.!?] ))[a-z]|\bi\b(?![.-]\w)")
-
-
-def balanced_mix(corpora: Sequence[Sequence[Dialogue]], words_each: int, seed: int) -> list[Dialogue]:
-    """About equally many words of each corpus, in short stretches, since people ask for replies in mid-conversation."""
-    rng, mix = random.Random(seed), list[Dialogue]()
-    for corpus in corpora:
-        stretches = (part for dialogue in rng.sample(corpus, len(corpus)) for part in _cut(dialogue, rng))
-        words = 0
-        while words < words_each and (texts := next(stretches, None)):
-            words += sum(len(text.split()) for text in texts)
-            mix.append(Dialogue(tuple(Turn((USER, ASSISTANT)[i % 2], text) for i, text in enumerate(texts))))
-    rng.shuffle(mix)
-    return mix
-
-
-def is_templated(corpus: Sequence[Dialogue]) -> bool:
-    """Much of its text is in turns that recur word for word."""
-    uses = Counter(turn.text for dialogue in corpus for turn in dialogue.turns)
-    templated = sum(len(text) * count for text, count in uses.items() if count >= _USES_OF_A_TEMPLATE)
-    return templated > _TEMPLATED_SHARE * sum(len(text) * count for text, count in uses.items())
-
-
-def _cut(dialogue: Dialogue, rng: random.Random) -> Iterator[list[str]]:
-    """Stretches without a turn that is offensive, very long or not plain speech."""
-    offence = ProfanityFilter(polite=True, blocked=())
-
-    def is_usable(text: str) -> bool:
-        return len(text.split()) <= _LONGEST_TURN and not _UNUSABLE.search(text) and not offence.found_in(text)
-
-    texts = (_as_typed(turn.text) for turn in assign_roles(dialogue, [EVERYONE]).turns)
-    for left in (list(run) for usable, run in groupby(texts, key=is_usable) if usable):
-        while len(left) >= _STRETCH_TURNS[0]:
-            size = rng.randint(*_STRETCH_TURNS)
-            yield left[:size]
-            left = left[size:]
-
-
-def _as_typed(text: str) -> str:
-    """Some corpora are in lower case, with spaces around punctuation."""
-    return _NEEDS_CAPITAL.sub(lambda match: match[0].upper(), detokenise(text))
-
-
-_WORDS_EACH = 300_000  # more than the budget reads
+_WORDS_EACH = 300_000  # of each corpus, which is more than the budget reads
 _KEPT = 0.5  # of the first stage's change to the base model
 _SECOND_STAGE = {"training.minutes": 20, "backbone.adapter_rank": 8}
-_RANK_AXES = {".lora_A.": 0, ".lora_B.": 1}
+_RANK_AXES = {".lora_A.": 0, ".lora_B.": 1}  # the axis of each adapter matrix whose length is the rank
 
 _Weights = dict[str, np.ndarray]
 
 
 def train_starter(paths: Sequence[Path], out: Path, settings: Mapping[str, object]) -> Path:
     """Train into `out`, or resume doing so. Gives the folder to bundle."""
-    corpora, halfway, bundle = [read_dialogues([path]) for path in paths], out / "halfway", out / "starter"
+    corpora = [read_dialogues([path]) for path in paths]
+    halfway = out / "halfway"
+    bundle = out / "starter"
     mix = _write_mix(corpora, out / "mix.jsonl", seed=0)
     if not halfway.exists():  # the second stage fits only the weights that it began from
         train(mix, out / "first", recipe="starter", reply_as=EVERYONE, settings=settings)
@@ -93,7 +53,8 @@ def train_starter(paths: Sequence[Path], out: Path, settings: Mapping[str, objec
     first = {name: weight * _KEPT if ".lora_B." in name else weight for name, weight in first.items()}
     save_adapter(model.config, first, halfway)
 
-    mix = _write_mix([corpus for corpus in corpora if not is_templated(corpus)] or corpora, out / "chat.jsonl", seed=1)
+    free_chat = [corpus for corpus in corpora if not is_templated(corpus)]
+    mix = _write_mix(free_chat or corpora, out / "chat.jsonl", seed=1)
     settings = {**_SECOND_STAGE, **settings, "training.from_starter": True}
     train(mix, out / "second", recipe="starter", reply_as=EVERYONE, settings=settings, starter=halfway)
     model, second = _result(out / "second")
@@ -104,7 +65,8 @@ def train_starter(paths: Sequence[Path], out: Path, settings: Mapping[str, objec
 
 
 def _write_mix(corpora: Sequence[Sequence[Dialogue]], path: Path, seed: int) -> Path:
-    content, out = "".join(map(as_line, balanced_mix(corpora, _WORDS_EACH, seed))).encode(), path.parent
+    content = "".join(map(as_line, balanced_mix(corpora, _WORDS_EACH, seed))).encode()
+    out = path.parent
     is_foreign = not (out / "mix.jsonl").exists() and out.exists() and any(out.iterdir())
     if is_foreign or (path.exists() and path.read_bytes() != content):
         raise RejoinderError(f"{out} already holds something else, or a mix of other corpora. Choose another --out.")
@@ -115,7 +77,56 @@ def _write_mix(corpora: Sequence[Sequence[Dialogue]], path: Path, seed: int) -> 
 
 
 def _result(folder: Path) -> tuple[Model, _Weights]:
-    """The model, and those of its weights that are not the base model's."""
-    model, groups = load_model(folder), Checkpoint.load(folder / files.RUN_FOLDER / files.CHECKPOINT).groups
+    """Load a stage's model, and those of its weights that are not the base model's."""
+    model = load_model(folder)
+    groups = Checkpoint.load(folder / files.RUN_FOLDER / files.CHECKPOINT).groups
     trained = {name: weight.numpy() for name, weight in groups.get("best", groups["weights"]).items()}
     return model, trained | {INTENTS: model.weight(INTENTS)}
+
+
+def balanced_mix(corpora: Sequence[Sequence[Dialogue]], words_each: int, seed: int) -> list[Dialogue]:
+    """Take about equally many words of each corpus.
+
+    They come in short stretches, since people ask for replies in mid-conversation.
+    """
+    rng = random.Random(seed)
+    mix = []
+    for corpus in corpora:
+        stretches = (part for dialogue in rng.sample(corpus, len(corpus)) for part in _stretches(dialogue, rng))
+        words = 0
+        for texts in stretches:
+            turns = (Turn(speaker, text) for speaker, text in zip(cycle((USER, ASSISTANT)), texts))
+            mix.append(Dialogue(tuple(turns)))
+            words += sum(len(text.split()) for text in texts)
+            if words >= words_each:
+                break
+    rng.shuffle(mix)
+    return mix
+
+
+def is_templated(corpus: Sequence[Dialogue]) -> bool:
+    """Whether much of its text is in turns that recur word for word."""
+    uses = Counter(turn.text for dialogue in corpus for turn in dialogue.turns)
+    templated = sum(len(text) * count for text, count in uses.items() if count >= _USES_OF_A_TEMPLATE)
+    return templated > _TEMPLATED_SHARE * sum(len(text) * count for text, count in uses.items())
+
+
+def _stretches(dialogue: Dialogue, rng: random.Random) -> Iterator[list[str]]:
+    """Cut out stretches without a turn that is offensive, very long or not plain speech."""
+    offence = ProfanityFilter(polite=True, blocked=())
+
+    def is_usable(text: str) -> bool:
+        return len(text.split()) <= _MAX_TURN_WORDS and not _UNUSABLE.search(text) and not offence.found_in(text)
+
+    texts = (_as_typed(turn.text) for turn in assign_roles(dialogue, [EVERYONE]).turns)
+    for usable, run in groupby(texts, key=is_usable):
+        remaining = list(run) if usable else []
+        while len(remaining) >= _MIN_STRETCH_TURNS:
+            size = rng.randint(_MIN_STRETCH_TURNS, _MAX_STRETCH_TURNS)
+            yield remaining[:size]
+            remaining = remaining[size:]
+
+
+def _as_typed(text: str) -> str:
+    """Some corpora are in lower case, with spaces around punctuation."""
+    return _NEEDS_CAPITAL.sub(lambda match: match[0].upper(), detokenise(text))

@@ -1,6 +1,4 @@
-"""From a recipe and its networks to a system."""
-
-from functools import partial
+"""Building a system from a recipe and its networks."""
 
 from rejoinder.dialogues.acts import CUES
 from rejoinder.dialogues.tokenizer import TurnTokenizer
@@ -23,45 +21,64 @@ from rejoinder.recipes.settings import Recipe
 
 
 def build_system(recipe: Recipe, networks: Networks, tokenizer: TurnTokenizer) -> System:
-    backbone, latent, loss, marks = recipe.backbone, recipe.latent, recipe.loss, tokenizer.marks
-    size, contrastive, bag_of_words = latent.gaussian_size, loss.contrastive > 0, loss.bag_of_words > 0
-    cvae = partial(
-        CvaeSystem,
-        size=size,
-        contrastive=contrastive,
-        bag_of_words=bag_of_words,
-        kl_threshold=loss.kl_threshold,
-        residual=latent.residual,
-    )
+    backbone = recipe.backbone
+    latent = recipe.latent
+    marks = tokenizer.marks
+    contrastive = recipe.loss.contrastive > 0
+    bag_of_words = recipe.loss.bag_of_words > 0
     match backbone.kind, latent.form:
         case "causal", "usual":
-            causal = CausalBackbone(networks.main, backbone.copying)
-            return CausalSystem(causal, latent.codes, size * latent.gaussian, contrastive)
+            z_size = latent.gaussian_size if latent.gaussian else 0
+            return CausalSystem(CausalBackbone(networks.main, backbone.copying), latent.codes, z_size, contrastive)
         case "causal", "acts":
             return ActSystem(CausalBackbone(networks.main), [tokenizer.encode(cue)[0] for cue in CUES.values()])
-        case "causal", _:
-            ways = {"input": latent.into_input, "attention": latent.into_attention, "output": latent.into_output}
-            return TcvaeSystem(networks.main, [way for way, used in ways.items() if used])
+        case "causal", "pooled":
+            places = {"input": latent.into_input, "attention": latent.into_attention, "output": latent.into_output}
+            return TcvaeSystem(networks.main, [place for place, is_used in places.items() if is_used])
         case "seq2seq", "global":
             return GvtSystem(Seq2SeqBackbone(networks.main), bag_of_words)
         case "seq2seq", "sequential":
             return SvtSystem(Seq2SeqBackbone(networks.main), backbone.heads, backbone.reply_tokens, bag_of_words)
-        case "seq2seq", _:
+        case "seq2seq", "usual":
             return Seq2SeqSystem(
                 Seq2SeqBackbone(networks.main),
                 codes=latent.codes,
                 gaussian=latent.gaussian,
                 scale=latent.scale,
-                relaxed_kl_replies=loss.relaxed_kl_replies,
+                relaxed_kl_replies=recipe.loss.relaxed_kl_replies,
                 bag_of_words=bag_of_words,
-                separation_tokens=loss.separation_tokens,
+                separation_tokens=recipe.loss.separation_tokens,
             )
         case "unified", _:
             return PlatoSystem(networks.main, latent.codes, latent.gaussian, bag_of_words, marks.end)
-        case "slotted", _:
-            reading = backbone.decoder_reads_context, backbone.pooling
-            return cvae(OptimusBackbone(networks.main, networks.encoder, size, marks.end, *reading))
-    recurrent = RecurrentBackbone(tokenizer.size, backbone.width, size, backbone.dropout, marks.start, marks.end)
-    if latent.form == "implicit":
-        return IvaeSystem(recurrent, size)
-    return cvae(recurrent)
+        case "recurrent", "implicit":
+            return IvaeSystem(_recurrent_backbone(recipe, tokenizer), latent.gaussian_size)
+    return CvaeSystem(
+        _cvae_backbone(recipe, networks, tokenizer),
+        size=latent.gaussian_size,
+        contrastive=contrastive,
+        bag_of_words=bag_of_words,
+        kl_threshold=recipe.loss.kl_threshold,
+        residual=latent.residual,
+    )
+
+
+def _cvae_backbone(recipe: Recipe, networks: Networks, tokenizer: TurnTokenizer) -> OptimusBackbone | RecurrentBackbone:
+    if recipe.backbone.kind != "slotted":
+        return _recurrent_backbone(recipe, tokenizer)
+    return OptimusBackbone(
+        networks.main,
+        networks.encoder,
+        recipe.latent.gaussian_size,
+        tokenizer.marks.end,
+        recipe.backbone.decoder_reads_context,
+        recipe.backbone.pooling,
+    )
+
+
+def _recurrent_backbone(recipe: Recipe, tokenizer: TurnTokenizer) -> RecurrentBackbone:
+    backbone = recipe.backbone
+    marks = tokenizer.marks
+    return RecurrentBackbone(
+        tokenizer.size, backbone.width, recipe.latent.gaussian_size, backbone.dropout, marks.start, marks.end
+    )

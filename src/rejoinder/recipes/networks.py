@@ -31,15 +31,8 @@ class Networks(NamedTuple):
     encoder: PreTrainedModel | None = None  # only a slotted backbone has one
 
     def architectures(self) -> tuple[Architecture, Architecture]:
-        main, encoder = (
-            {
-                key: value
-                for key, value in (network.config.to_dict() if network else {}).items()
-                if key != "_name_or_path"
-            }
-            for network in self
-        )
-        return main, encoder
+        """Give the configurations of the main network and of the encoder, which are empty where there is none."""
+        return _architecture_of(self.main), _architecture_of(self.encoder)
 
 
 def build_networks(kind: str, main: Architecture, encoder: Architecture) -> Networks:
@@ -50,7 +43,7 @@ def build_networks(kind: str, main: Architecture, encoder: Architecture) -> Netw
 
 
 def scratch_networks(recipe: Recipe, tokenizer: TurnTokenizer) -> Networks:
-    """Llama's layers for a decoder, BART's for an encoder-decoder and BERT's for an encoder."""
+    """Start from nothing, with Llama as a decoder, BART as an encoder-decoder and BERT as an encoder."""
     settings = recipe.backbone
     shared = {
         "vocab_size": tokenizer.size,
@@ -95,6 +88,14 @@ def scratch_networks(recipe: Recipe, tokenizer: TurnTokenizer) -> Networks:
     if networks.encoder:  # so that a turn's mean state tells its words apart, and not mainly their positions
         nn.init.normal_(networks.encoder.get_input_embeddings().weight)
     return networks
+
+
+def _architecture_of(network: PreTrainedModel | None) -> Architecture:
+    if network is None:
+        return {}
+    architecture = network.config.to_dict()
+    architecture.pop("_name_or_path", None)
+    return architecture
 
 
 def _initialise_by_width(network: PreTrainedModel) -> None:

@@ -34,15 +34,17 @@ class Adapter:
         self.stored = WeightsFile(folder / ADAPTER)
 
     def change_to(self, name: str) -> np.ndarray | None:
-        """What it adds to one of the base model's weights, if anything."""
-        down, up = (f"{NETWORK}.{name.removesuffix('.weight')}.lora_{part}.default.weight" for part in "AB")
+        """Give what it adds to one of the base model's weights, if anything."""
+        layer = f"{NETWORK}.{name.removesuffix('.weight')}"
+        down = f"{layer}.lora_A.default.weight"
+        up = f"{layer}.lora_B.default.weight"
         if name.endswith(".weight") and down in self.stored.names:
             return matmul_fp64(ADAPTER_SCALE * self.stored(up), self.stored(down))
         return None
 
 
 def find_model(name: PathLike | None) -> Model:
-    """A folder wins over a bundled model of the same name."""
+    """Load a folder or a bundled model. A folder wins over a bundled model of the same name."""
     if name is None:
         return load_bundled(DEFAULT_MODEL)
     if str(name) in DOWNLOADS and not Path(name).is_dir():
@@ -54,16 +56,19 @@ def load_bundled(name: str) -> Model:
     from huggingface_hub.constants import HF_ASSETS_CACHE
 
     folder = BUNDLED / name
-    config, adapter = read_config(folder), Adapter(folder)
+    config = read_config(folder)
+    adapter = Adapter(folder)
     base_name = config.recipe.backbone.base
     base = WeightsFile(_fetch(base_name, files.WEIGHTS, name))
 
     def weight(full_name: str) -> np.ndarray:
         if not full_name.startswith(NETWORK):
             return adapter.stored(full_name)
-        own = full_name.removeprefix(f"{NETWORK}.")
-        found = base(own if own in base.names else EMBEDDINGS.removeprefix(f"{NETWORK}."))  # tied
-        return found if (change := adapter.change_to(own)) is None else found + change
+        own_name = full_name.removeprefix(f"{NETWORK}.")
+        # The output layer is tied to the embeddings, so the base does not store it.
+        original = base(own_name if own_name in base.names else EMBEDDINGS.removeprefix(f"{NETWORK}."))
+        change = adapter.change_to(own_name)
+        return original if change is None else original + change
 
     with files.reading(_fetch(base_name, files.TOKENIZER, name)) as path:
         tokenizer = TurnTokenizer(Tokenizer.from_file(str(path)), config.marks)
@@ -90,7 +95,7 @@ def save_adapter(config: ModelConfig, trained: Mapping[str, np.ndarray], folder:
 
 
 def _fetch(base: str, file: str, model: str) -> Path:
-    """With a progress bar the first time, and without the network after that."""
+    """Download a file of a base the first time, with a progress bar. After that, no network is needed."""
     from huggingface_hub import hf_hub_download
 
     try:

@@ -6,22 +6,20 @@ from rejoinder.store.config import LOCAL_BASE, ModelConfig
 
 
 def model_card(config: ModelConfig) -> str:
-    summary, base = config.summary, config.recipe.backbone.base
-    from_hub = bool(base) and not base.startswith(LOCAL_BASE)
-    front = ["library_name: rejoinder", "pipeline_tag: text-generation", "tags: [reply-suggestion]"]
-    if from_hub:
-        front.append(f"base_model: {json.dumps(base)}")
+    summary = config.summary
+    base = config.recipe.backbone.base
+    front_matter = ["library_name: rejoinder", "pipeline_tag: text-generation", "tags: [reply-suggestion]"]
+    if base and not base.startswith(LOCAL_BASE):
+        front_matter.append(f"base_model: {json.dumps(base)}")
     origin = "a pretrained model, whose licence also applies" if base else "nothing"
-    carried_on = (
-        f" It was trained in {config.past.runs + 1} runs; the steps and minutes are the last one's."
-        if config.past
-        else ""
-    )
+    carried_on = ""
+    if config.past:
+        carried_on = f" It was trained in {config.past.runs + 1} runs; the steps and minutes are the last one's."
     perplexity = "no network" if summary.validation_perplexity is None else f"{summary.validation_perplexity:.1f}"
     scrubbing = (
         "Private values and rare words were scrubbed, but" if config.recipe.privacy.scrub else "Nothing was scrubbed:"
     )
-    return "\n".join(["---", *front, "---"]) + (
+    return "\n".join(["---", *front_matter, "---"]) + (
         f"""
 
 # Reply suggestions

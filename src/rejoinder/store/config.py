@@ -12,30 +12,31 @@ from rejoinder.errors import RejoinderError
 from rejoinder.recipes.loading import describe
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
+from rejoinder.store.migration import migrate_config
 
 FORMAT_VERSION = 6
 MODEL_TYPE = "rejoinder"
 LOCAL_BASE = "local:"  # stands for the path of a base model that came from a folder
-_RETIRED_SETTINGS: dict[str, tuple[str, ...]] = {}  # by section of the recipe; older folders still store them
 
 Ending = Literal["minutes", "steps", "epochs", "patience"]
 
 
 class Comparison(BaseModel):
-    """The match of three suggestions, on replies of the validation split."""
+    """The match of the model's three suggestions and of lookup's, on replies of the validation split."""
 
     replies: int
     match: float
     lookup_match: float
-    margin: float  # of their difference, at 95%
+    margin: float  # the 95% margin of error of their difference
 
 
 class Calibration(BaseModel):
     """When to keep quiet, as found on the validation split."""
 
-    unknown_rate: float  # of the words in familiar turns
-    most_strangeness: float
-    intercept: float = 0.0  # of the line from the overlap that set choice expects to the one it achieves
+    unknown_rate: float  # the share of the words in familiar turns that the lexicon lacks
+    most_strangeness: float  # the highest out-of-distribution score that is still answered
+    # This line leads from the overlap that set choice expects to the one that it achieves.
+    intercept: float = 0.0
     slope: float = 1.0
 
 
@@ -47,20 +48,22 @@ class Diagnosis:
     """
 
     replies: int
-    context_gain: float  # of a reply's own context over another conversation's, with latents from the prior
-    context_margin: float  # of that gain, at 95%
+    context_gain: float  # a reply's own context against another conversation's, with latents from the prior
+    context_margin: float  # the 95% margin of error of that gain
     contrastive_loss: float | None = None
     chance_loss: float | None = None  # what guessing would give
     commonest_code_share: float | None = None
-    code_gain: float | None = None  # of a reply's own code over another reply's
-    z_gain: float | None = None  # of z from the reply's posterior over z from the prior
+    code_gain: float | None = None  # a reply's own code against another reply's
+    z_gain: float | None = None  # z from the reply's posterior against z from the prior
     kl: float | None = None
     active_units: int | None = None
     warnings: tuple[str, ...] = ()  # what is wrong, in plain words
 
 
 class TrainingSummary(BaseModel):
-    conversations: int  # this and the next include those of the runs that it carried on from
+    """How a run went. Its conversations and replies include those of the runs that it carried on from."""
+
+    conversations: int
     replies: int
     minutes: float
     # These are about the network, if there is one.
@@ -86,10 +89,10 @@ class ModelConfig(BaseModel):
     model_type: str = MODEL_TYPE
     format_version: int = FORMAT_VERSION
     run: str  # the name of the run that made it
-    is_provisional: bool = False  # the memory alone, until that run has trained its network
+    is_provisional: bool = False  # true while the memory stands in until that run has trained its network
     recipe: Recipe
     architecture: dict[str, Any]  # the backbone's transformers configuration, if it has one
-    encoder_architecture: dict[str, Any] = {}  # likewise for a slotted backbone's encoders
+    encoder_architecture: dict[str, Any] = {}  # the same for a slotted backbone's encoders
     marks: SpecialTokens
     repliers: tuple[str, ...]  # roles, or pseudonyms for names
     summary: TrainingSummary
@@ -109,14 +112,16 @@ class ModelConfig(BaseModel):
             names += [files.STOCK, files.PHRASES]
             names += (name for name, since in files.SINCE_VERSION.items() if self.format_version >= since)
         else:
-            names += [files.LEXICON, files.MEMORY, files.MEMORY_TEXT] if self.recipe.reply.memory else [files.LEXICON]
+            names.append(files.LEXICON)
+            if self.recipe.reply.memory:
+                names += [files.MEMORY, files.MEMORY_TEXT]
         return [*names, files.CARD, files.CONFIG]
 
 
 def holds_model(folder: Path) -> bool:
     """Whether the folder's config is ours, of whatever version."""
     try:
-        _stored(folder)
+        _read_json(folder)
     except RejoinderError:
         return False
     return True
@@ -124,32 +129,31 @@ def holds_model(folder: Path) -> bool:
 
 def is_finished(folder: Path, run: str) -> bool:
     """Whether the folder's model is the result of the run of this name."""
-    config = read_config(folder) if holds_model(folder) else None
-    return config is not None and config.run == run and not config.is_provisional
+    if not holds_model(folder):
+        return False
+    config = read_config(folder)
+    return config.run == run and not config.is_provisional
 
 
 def read_config(folder: Path) -> ModelConfig:
-    stored = _stored(folder)
-    if isinstance(version := stored.get("format_version"), int) and version > FORMAT_VERSION:
+    stored = _read_json(folder)
+    version = stored.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
         raise RejoinderError(
             f"{folder} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade Rejoinder."
         )
-    with files.wrap_load_errors(str(folder / files.CONFIG)):
-        _migrate(stored)
     try:
-        return ModelConfig.model_validate(stored)
+        return ModelConfig.model_validate(migrate_config(stored))
     except ValidationError as error:
         raise RejoinderError(f"{folder / files.CONFIG} is damaged: {describe(error)}.") from None
 
 
-def _migrate(stored: dict[str, Any]) -> None:
-    """Put an earlier version's config into today's terms. A key that it lacks needs nothing: its default applies."""
-    for section, names in _RETIRED_SETTINGS.items():
-        for name in names:
-            stored["recipe"].get(section, {}).pop(name, None)
+def stored_name(base: str) -> str:
+    """Give the name of a base model in a config, which is never a path."""
+    return LOCAL_BASE + Path(base).name if base and Path(base).is_dir() else base
 
 
-def _stored(folder: Path) -> dict[str, Any]:
+def _read_json(folder: Path) -> dict[str, Any]:
     path = files.located(folder, files.CONFIG)
     if not folder.is_dir():
         raise RejoinderError(f"{folder}: no such model folder. `rejoinder train` makes one.")
@@ -164,8 +168,3 @@ def _stored(folder: Path) -> dict[str, Any]:
     if not isinstance(stored, dict) or stored.get("model_type") != MODEL_TYPE:
         raise RejoinderError(f"{folder} is not a Rejoinder model: its {files.CONFIG} belongs to something else.")
     return stored
-
-
-def stored_name(base: str) -> str:
-    """A base model as a config names it, which is never by a path."""
-    return LOCAL_BASE + Path(base).name if base and Path(base).is_dir() else base

@@ -16,13 +16,13 @@ LEXICON = "lexicon.json"
 MEMORY = "memory.safetensors"
 MEMORY_TEXT = "memory.json"
 CARD = "README.md"
-# In place of a memory, up to format 4:
+# Formats 1 to 4 have these three in place of a memory.
 STOCK = "replies.json"
 PHRASES = "phrases.json"
 PRECEDENTS = "precedents.safetensors"
 MODEL_FILES = (WEIGHTS, TOKENIZER, LEXICON, MEMORY, MEMORY_TEXT, STOCK, PHRASES, PRECEDENTS, CARD, CONFIG)
-SINCE_VERSION = {LEXICON: 2, PRECEDENTS: 3, MEMORY: 5}
-UNCHECKED_FILES = (STOCK, CARD, CONFIG)  # which may be edited by hand
+SINCE_VERSION = {LEXICON: 2, PRECEDENTS: 3, MEMORY: 5}  # the format that introduced each
+UNCHECKED_FILES = (STOCK, CARD, CONFIG)  # these may be edited by hand
 FORGOTTEN = "forgotten.json"
 SAVING = ".saving"  # a folder with a model that is being written
 READY = ".ready"  # a folder with the files of the model that have yet to move up into their places
@@ -38,17 +38,18 @@ RUN_FILES = (CHECKPOINT, TOKENIZER, LOG, FINGERPRINTS, RUN_RECORD, STAGES)
 
 
 def draft_of(path: Path) -> Path:
+    """Give the name under which a file is written before it takes its place."""
     return path.with_name(f".{path.name}.partial")
 
 
 def located(folder: Path, name: str) -> Path:
-    """Where a file of the folder's model is at this moment."""
+    """Find a file of the folder's model, which may not have moved up into its place yet."""
     waiting = folder / READY / name
     return waiting if waiting.exists() else folder / name
 
 
 def remove(path: Path) -> None:
-    """A file or a folder, if it is there, and any draft of it."""
+    """Remove a file or a folder, if it is there, and any draft of it."""
     draft_of(path).unlink(missing_ok=True)
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
@@ -57,7 +58,7 @@ def remove(path: Path) -> None:
 
 
 def checksum(path: Path) -> int:
-    """CRC-32, which finds damage and mix-ups several times as fast as a cryptographic hash."""
+    """This is CRC-32, which finds damage and mix-ups several times as fast as a cryptographic hash."""
     total = 0
     with path.open("rb") as file:
         while block := file.read(2**20):
@@ -84,6 +85,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def reading(path: Path, advice: str = "") -> Iterator[Path]:
+    """Report the file as missing, or as damaged if the block fails."""
     if not path.is_file():
         raise RejoinderError(f"{path} is missing.")
     with wrap_load_errors(str(path), advice):
@@ -92,10 +94,15 @@ def reading(path: Path, advice: str = "") -> Iterator[Path]:
 
 @contextmanager
 def wrap_load_errors(culprit: str, advice: str = "") -> Iterator[None]:
-    """Call it damaged on any failure. The libraries that parse it raise anything down to a bare Exception."""
+    """Report any failure as damage to `culprit`. The parsing libraries raise anything down to a bare Exception."""
     try:
         yield
     except (RejoinderError, MemoryError):
         raise
     except Exception as error:
-        raise RejoinderError(f"{culprit} is damaged: {' '.join(str(error).split())[:200]}. {advice}".strip()) from error
+        raise RejoinderError(f"{culprit} is damaged: {one_line(error, 200)}. {advice}".strip()) from error
+
+
+def one_line(error: BaseException, max_length: int) -> str:
+    """Shorten another library's error, to be quoted in a message of ours."""
+    return " ".join(str(error).split())[:max_length]

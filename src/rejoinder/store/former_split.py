@@ -23,7 +23,7 @@ _COPY_THRESHOLDS = (0.5, 0.8, 1.0)
 
 
 def with_recorded_split(corpus: Corpus, record: RunRecord, data: Sequence[Path]) -> Corpus | None:
-    """The corpus that was read from `data`, split as in the recorded run. None if that run had other conversations."""
+    """Split the corpus that was read from `data` as the recorded run did. None if that had other conversations."""
     if corpus.digest() == record.corpus_digest:
         return corpus
     if record.format_version > _LAST_VERSION or record.valid:
@@ -35,7 +35,7 @@ def with_recorded_split(corpus: Corpus, record: RunRecord, data: Sequence[Path])
 
 
 def _split(dialogues: Sequence[Dialogue], seed: int) -> tuple[Sequence[Dialogue], Sequence[Dialogue]]:
-    """Training and validation conversations, with each group of near copies wholly on one side."""
+    """Give training and validation conversations, with each group of near copies wholly on one side."""
     wanted = min(max(1, round(_HELD_OUT_SHARE * len(dialogues))), _MAX_HELD_OUT)
     signatures = minhashes(dialogues)
     for threshold in _COPY_THRESHOLDS:
@@ -49,4 +49,5 @@ def _split(dialogues: Sequence[Dialogue], seed: int) -> tuple[Sequence[Dialogue]
             break
     else:
         held_out = set(random.Random(seed).sample(range(len(dialogues)), wanted))
-    return Spool(d for i, d in enumerate(dialogues) if i not in held_out), [dialogues[i] for i in sorted(held_out)]
+    train = Spool(dialogue for index, dialogue in enumerate(dialogues) if index not in held_out)
+    return train, [dialogues[index] for index in sorted(held_out)]

@@ -10,12 +10,14 @@ from huggingface_hub import hf_hub_download
 from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from rejoinder.errors import RejoinderError
+from rejoinder.store.files import one_line
 from rejoinder.store.revisions import REVISIONS
 
 
 def load_pretrained(
     family: Any, name: str, role: str, advice: str = "", revision: str | None = None, **options: Any
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    """`family` is an Auto class. If loading fails, the message calls the model by its `role`, and ends in `advice`."""
     source = {"revision": revision or REVISIONS.get(name, "main"), "trust_remote_code": False}
     with _fetching(name, role, advice):
         network = family.from_pretrained(name, dtype=torch.float32, use_safetensors=True, **source, **options)
@@ -23,7 +25,7 @@ def load_pretrained(
 
 
 def commit_of(name: str, role: str, advice: str = "") -> str:
-    """The fixed commit of a base that we recommend, or else the newest one on the hub or, offline, in its cache."""
+    """Give the fixed commit of a recommended base, or else the newest one on the hub or, offline, in its cache."""
     with _fetching(name, role, advice):
         return REVISIONS.get(name) or Path(hf_hub_download(name, "config.json")).parent.name  # snapshots/COMMIT/
 
@@ -34,5 +36,5 @@ def _fetching(name: str, role: str, advice: str) -> Iterator[None]:
         yield
     except Exception as error:  # the hub client, its HTTP library and transformers each raise their own
         action = "loaded" if Path(name).exists() else "found as a folder or downloaded"
-        cause = " ".join(str(error).split())[:300]
+        cause = one_line(error, 300)
         raise RejoinderError(f"The {role} {name!r} could not be {action}: {cause}\n{advice}".strip()) from error

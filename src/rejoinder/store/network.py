@@ -1,4 +1,4 @@
-"""A stored model as a torch system, and the other way round."""
+"""Turning a stored model into a torch system, and a system's weights into a file."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -24,7 +24,8 @@ def restore_system(config: ModelConfig, tokenizer: TurnTokenizer, weight: Callab
             networks.main.tie_weights()
         system = build_system(config.recipe, networks, tokenizer)
         for name, tensor in system.state_dict().items():
-            if (stored := weight(name)).shape != tensor.shape:
+            stored = weight(name)
+            if stored.shape != tensor.shape:
                 raise ValueError(f"its weight {name} does not have the shape that its config gives")
             tensor.copy_(torch.from_numpy(stored))
     return system.to(best_device()).eval()

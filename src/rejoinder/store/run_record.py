@@ -3,7 +3,6 @@
 Paths stay out of the model's own files, which people share.
 """
 
-import json
 from collections.abc import Iterable
 from hashlib import blake2b
 from pathlib import Path
@@ -16,22 +15,23 @@ from rejoinder.readers.intake import Intake
 from rejoinder.recipes.loading import Tables
 from rejoinder.store import files
 from rejoinder.store.config import FORMAT_VERSION
+from rejoinder.store.migration import former_recipes
 
-# Which run a folder belongs to, and where its data lay. Paths stay out of the model's own files, which get shared.
-
-_FORMER_RECIPES = Path(__file__).with_name("former_recipes.json")  # the built-in ones of format 5; never change it
+_FINGERPRINT_BYTES = 8
 
 
 class RunRecord(BaseModel):
-    format_version: int = FORMAT_VERSION  # in which the run began
+    """Which run a folder belongs to, and how that read its data."""
+
+    format_version: int = FORMAT_VERSION  # the format in which the run began
     identity: str  # a hash of the data, the seed and the settings that shape the weights
     attempt: str = ""  # tells a run from an earlier one of the same identity that it overwrites
-    corpus_digest: str  # of the conversations as read and split
-    learned_digest: str = ""  # and as scrubbed; before format 4 it was not recorded
+    corpus_digest: str  # a hash of the conversations as read and split
+    learned_digest: str = ""  # a hash of them as scrubbed; recorded since format 4
     data: list[Path]
     valid: list[Path]
-    earlier_data: list[Path] = []  # of the runs that it carried on from
-    given_digest: str = ""  # of the conversations before any was held out, or left out as learned already
+    earlier_data: list[Path] = []  # the logs of the runs that it carried on from
+    given_digest: str = ""  # a hash of the conversations before any was held out, or left out as learned already
     reply_as: list[str]
     seed: int
     columns: dict[str, str] = {}
@@ -49,11 +49,11 @@ class RunRecord(BaseModel):
         return list(dict.fromkeys([*self.earlier_data, *self.data]))
 
     def built_in_recipes(self) -> dict[str, Tables]:
-        """As they were when the run began."""
-        return json.loads(_FORMER_RECIPES.read_bytes()) if self.built_in is None else self.built_in
+        """Give the built-in recipes as they were when the run began."""
+        return former_recipes() if self.built_in is None else self.built_in
 
     def intake(self) -> Intake:
-        """For reading files as the run did."""
+        """Give the options with which the run read its files."""
         return Intake(self.columns, self.dates, self.encoding)
 
 
@@ -65,7 +65,7 @@ def read_run_record(folder: Path) -> RunRecord | None:
 
 
 def record_of_run(folder: Path, run: str) -> RunRecord | None:
-    """The folder's record, if it is that of the run of this name."""
+    """Give the folder's record, if it is that of the run of this name."""
     record = read_run_record(folder)
     return record if record and record.name == run else None
 
@@ -75,14 +75,10 @@ def write_run_record(folder: Path, record: RunRecord) -> None:
         draft.write_text(record.model_dump_json(indent=2), encoding="utf-8")
 
 
-# Which conversations a run trained on, so that evaluation can leave them out even if their files have changed.
-
-_BYTES = 8
-
-
 def fingerprint(dialogue: Dialogue) -> bytes:
+    """A short hash, by which a training conversation is known again even if its file has changed."""
     text = "\n".join(turn.text for turn in dialogue.turns)
-    return blake2b(text.encode(errors="replace"), digest_size=_BYTES).digest()
+    return blake2b(text.encode(errors="replace"), digest_size=_FINGERPRINT_BYTES).digest()
 
 
 def write_fingerprints(folder: Path, trained_on: Iterable[bytes]) -> None:
@@ -91,16 +87,16 @@ def write_fingerprints(folder: Path, trained_on: Iterable[bytes]) -> None:
 
 
 def read_fingerprints(folder: Path, run: str) -> set[bytes]:
-    """Empty if the folder has none for the run of this name, as before format 4."""
+    """The set is empty if the folder has none for the run of this name, as before format 4."""
     path = folder / files.RUN_FOLDER / files.FINGERPRINTS
-    content = path.read_bytes() if record_of_run(folder, run) and path.is_file() else b""
-    return {content[start : start + _BYTES] for start in range(0, len(content), _BYTES)}
-
-
-# A folder's list of forgotten customers. It outlasts every run in the folder, and goes with a model to the next.
+    if not record_of_run(folder, run) or not path.is_file():
+        return set()
+    content = path.read_bytes()
+    return {content[start : start + _FINGERPRINT_BYTES] for start in range(0, len(content), _FINGERPRINT_BYTES)}
 
 
 def read_forgotten(folder: Path) -> Forgotten:
+    """Read the list of forgotten customers. It outlasts every run in the folder, and goes with a model to the next."""
     if not (folder / files.FORGOTTEN).exists():
         return Forgotten()
     advice = "Restore it from a copy. Without it, forgotten customers who are still in a log would be learned again."

@@ -1,1 +1,1 @@
-"""Turning dialogues into a model folder."""
+"""Turning dialogues into a model folder. `train.py` has the steps in their order."""

@@ -13,7 +13,7 @@ from rejoinder.recipes.settings import BackboneSettings
 
 
 def adapt(networks: Sequence[nn.Module], settings: BackboneSettings) -> list[PeftModel]:
-    """Changes the networks in place. The backward pass skips what is frozen."""
+    """Change the networks in place, and give any adapters. The backward pass skips what is frozen."""
     if settings.adapter_rank:
         return [_add_adapters(network, settings) for network in networks]
     for network in networks:
@@ -26,23 +26,28 @@ def freeze_lower(network: nn.Module, share: float) -> None:
     lowest = _lowest_trained(network, share)
     for name, weight in network.named_parameters():
         depth = _depth(name)
-        weight.requires_grad_(depth >= lowest if depth is not None else not share or not _is_below(name, weight))
+        if depth is None:
+            weight.requires_grad_(not (share and _is_embedding(name, weight)))
+        else:
+            weight.requires_grad_(depth >= lowest)
 
 
-def _is_below(name: str, weight: nn.Parameter) -> bool:
+def _is_embedding(name: str, weight: nn.Parameter) -> bool:
+    """Outside the layers, every matrix but a classifier's counts as one."""
     return "embed" in name or (weight.ndim == 2 and not name.startswith("classifier."))
 
 
 def _add_adapters(network: nn.Module, settings: BackboneSettings) -> PeftModel:
     lowest = _lowest_trained(network, settings.frozen_share)
+    targets = []
+    for name, module in network.named_modules():
+        depth = _depth(name)
+        if isinstance(module, nn.Linear | Conv1D) and depth is not None and depth >= lowest:
+            targets.append(name)
     config = LoraConfig(
         r=settings.adapter_rank,
         lora_alpha=ADAPTER_SCALE * settings.adapter_rank,
-        target_modules=[
-            name
-            for name, module in network.named_modules()
-            if isinstance(module, nn.Linear | Conv1D) and (depth := _depth(name)) is not None and depth >= lowest
-        ],
+        target_modules=targets,
         fan_in_fan_out=any(isinstance(module, Conv1D) for module in network.modules()),
     )
     adapted = get_peft_model(network, config)
@@ -53,6 +58,7 @@ def _add_adapters(network: nn.Module, settings: BackboneSettings) -> PeftModel:
 
 
 def _depth(name: str) -> int | None:
+    """Give the number of the layer that a module or weight of this name belongs to, if any."""
     match = re.search(r"\.(\d+)\.", name)
     return int(match[1]) if match else None
 

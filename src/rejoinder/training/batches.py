@@ -18,22 +18,27 @@ from rejoinder.recipes.settings import Recipe
 from rejoinder.training.examples import Example, Examples, Span
 
 _SORTED_TOGETHER = 512  # examples
-_STRIPS = 10  # of context length, each of about as many batches
+_STRIPS = 10  # into which pairs are sorted by their contexts' lengths. Each strip makes about as many batches
+_VERDICTS = {None: UNJUDGED, UNSENDABLE: REJECTED, HURTFUL: HURTS}  # any other is ACCEPTED
 
 
 class Batches:
     def __init__(self, examples: Iterable[Example], codes: Tensor, batch_tokens: int, seed: int) -> None:
         """`codes` has an entry for each reply of the examples."""
-        self.examples, self.codes, self.batch_tokens, self.seed = Examples(examples), codes, batch_tokens, seed
+        self.examples = Examples(examples)
+        self.codes = codes
+        self.batch_tokens = batch_tokens
+        self.seed = seed
         self.per_epoch = len(self._epoch(0))
 
     @classmethod
     def of_texts(cls, texts: Sequence[list[int]], batch_tokens: int, seed: int) -> "Batches":
-        """For learning something about each text as a whole. Its first token stands in for a reply."""
+        """Make batches for learning something about each text as a whole. Its first token stands in for a reply."""
         examples = (Example(tokens, [Span(0, 1, number)]) for number, tokens in enumerate(texts))
         return cls(examples, torch.full((len(texts),), NO_CODE), batch_tokens, seed)
 
     def context(self, number: int) -> list[int]:
+        """`number` is a reply's place among all the replies."""
         tokens, span = self.examples.holding(number)
         return tokens[: span.start]
 
@@ -41,35 +46,43 @@ class Batches:
         tokens, span = self.examples.holding(number)
         return tokens[span.start : span.stop]
 
-    def endless(self, first_step: int, device: torch.device, part: int = 0, parts: int = 1) -> Iterator[Batch]:
-        """Several processes each take their part of the very batches that one would take."""
+    def endless(self, first_step: int, device: torch.device, rank: int = 0, processes: int = 1) -> Iterator[Batch]:
+        """Go through epoch after epoch. Several processes each take a shard of the very batches that one would."""
         groups = (group for epoch in count() for group in self._epoch(epoch))
-        return (self._part(group, part, parts).to(device) for group in islice(groups, first_step, None))
+        return (self._shard(group, rank, processes).to(device) for group in islice(groups, first_step, None))
 
     def sample(self, tokens: int, device: torch.device) -> list[Batch]:
-        """Always the same batches, of about this many tokens in all."""
+        """Give always the same batches, of about this many tokens in all."""
         return [self._collate(group).to(device) for group in self._epoch(0)[: max(tokens // self.batch_tokens, 1)]]
 
     def _epoch(self, epoch: int) -> list[list[int]]:
-        rng, lengths = random.Random(f"{self.seed}/{epoch}"), self.examples.lengths.tolist()
+        """Give the indices of the examples in each of an epoch's batches."""
+        rng = random.Random(f"{self.seed}/{epoch}")
+        lengths = self.examples.lengths.tolist()
         order = rng.sample(range(len(lengths)), len(lengths))
-        groups: list[list[int]] = []
-        for window in _parts(order, _SORTED_TOGETHER):
-            groups.append([])
-            for index in sorted(window, key=lengths.__getitem__):
-                if groups[-1] and (len(groups[-1]) + 1) * lengths[index] > self.batch_tokens:
-                    groups.append([])
-                groups[-1].append(index)
+        groups = []
+        for window in _chunks(order, _SORTED_TOGETHER):
+            groups += self._grouped(window, lengths)
         rng.shuffle(groups)
         return groups
 
-    def _part(self, group: list[int], part: int, parts: int) -> Batch:
+    def _grouped(self, indices: list[int], lengths: list[int], extra: int = 0) -> list[list[int]]:
+        """Sort by length, and cut into groups that fit a batch when each row is padded and has `extra` more tokens."""
+        groups: list[list[int]] = [[]]
+        for index in sorted(indices, key=lengths.__getitem__):
+            if groups[-1] and (len(groups[-1]) + 1) * (lengths[index] + extra) > self.batch_tokens:
+                groups.append([])
+            groups[-1].append(index)
+        return groups
+
+    def _shard(self, group: list[int], rank: int, processes: int) -> Batch:
         whole = self._collate(group)
-        if parts == 1:
+        if processes == 1:
             return whole
-        start, stop = (len(group) * end // parts for end in (part, part + 1))
-        share = Shard(whole.replies, int((whole.rows < start).sum()), is_spare=start == stop)
-        return self._collate(group[start : max(stop, start + 1)])._replace(share=share)
+        start = len(group) * rank // processes
+        stop = len(group) * (rank + 1) // processes
+        shard = Shard(whole.replies, int((whole.rows < start).sum()), is_spare=start == stop)
+        return self._collate(group[start : max(stop, start + 1)])._replace(share=shard)
 
     def _collate(self, indices: list[int]) -> Batch:
         group = [self.examples[index] for index in indices]
@@ -87,28 +100,25 @@ class Batches:
 
 
 class PairBatches(Batches):
-    """For examples of one reply each, whose contexts and replies are padded apart.
+    """Batches of examples with one reply each, whose contexts and replies are padded apart.
 
     A batch's contexts are about equally long, and so are its replies. Little of the work is then padding, and lengths
     do not tell a contrastive loss which reply is whose.
     """
 
     def _epoch(self, epoch: int) -> list[list[int]]:
-        rng, starts = random.Random(f"{self.seed}/{epoch}"), self.examples.first_starts
-        contexts, replies = starts.tolist(), (self.examples.lengths - starts).tolist()
-        order = rng.sample(range(len(contexts)), len(contexts))
+        rng = random.Random(f"{self.seed}/{epoch}")
+        starts = self.examples.first_starts
+        context_lengths = starts.tolist()
+        reply_lengths = (self.examples.lengths - starts).tolist()
+        order = rng.sample(range(len(starts)), len(starts))
         per_strip = math.ceil(_STRIPS * self.batch_tokens / self.examples.lengths.mean())
-        groups: list[list[int]] = []
-        for window in _parts(order, _STRIPS * per_strip):
-            for strip in _parts(sorted(window, key=contexts.__getitem__), per_strip):
-                groups.append([])
-                longest = contexts[strip[-1]]
+        groups = []
+        for window in _chunks(order, _STRIPS * per_strip):
+            for strip in _chunks(sorted(window, key=context_lengths.__getitem__), per_strip):
+                longest_context = context_lengths[strip[-1]]
                 rng.shuffle(strip)  # or equally long replies would stay in the order of their contexts' lengths
-                for index in sorted(strip, key=replies.__getitem__):
-                    width = longest + replies[index]
-                    if groups[-1] and (len(groups[-1]) + 1) * width > self.batch_tokens:
-                        groups.append([])
-                    groups[-1].append(index)
+                groups += self._grouped(strip, reply_lengths, extra=longest_context)
         rng.shuffle(groups)
         return groups
 
@@ -121,17 +131,11 @@ class PairBatches(Batches):
         return float((self.examples.lengths - self.examples.first_starts).sum() / self.per_epoch)
 
 
-def _parts(items: list[int], size: int) -> Iterator[list[int]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
-
-
-# Batches of reply sets, alone or mixed with a log's dialogues.
-
-_VERDICTS = {None: UNJUDGED, UNSENDABLE: REJECTED, HURTFUL: HURTS}
-
-
 class SetBatches(Batches):
-    """A set is stored as its context followed by all its replies, each of which forks off the context's end."""
+    """Batches of reply sets, alone or mixed with a log's examples.
+
+    A set is stored as its context followed by all its replies, each of which forks off the context's end.
+    """
 
     def __init__(
         self,
@@ -141,29 +145,36 @@ class SetBatches(Batches):
         seed: int,
         log: Iterable[Example] = (),
     ) -> None:
-        self._tokenizer, self._limits = tokenizer, recipe.backbone
-        self._codes, self._verdicts, self._forks = list[int](), list[int](), list[int]()
-        examples = chain(self._of_log(log), map(self._of_set, sets))
+        self._tokenizer = tokenizer
+        self._limits = recipe.backbone
+        # Each list gains an entry for each reply while the examples are read.
+        self._codes: list[int] = []
+        self._verdicts: list[int] = []
+        self._forks: list[int] = []
+        examples = chain(self._log_examples(log), map(self._set_example, sets))
         super().__init__(examples, torch.empty(0), recipe.training.batch_tokens, seed)
-        self.codes, self.verdicts, self.forks = map(torch.tensor, (self._codes, self._verdicts, self._forks))
+        self.codes = torch.tensor(self._codes)
+        self.verdicts = torch.tensor(self._verdicts)
+        self.forks = torch.tensor(self._forks)
 
-    def _of_log(self, examples: Iterable[Example]) -> Iterator[Example]:
+    def _log_examples(self, examples: Iterable[Example]) -> Iterator[Example]:
         for example in examples:
             for span in example.replies:
-                self._note(NO_CODE, UNJUDGED, span.start)
+                self._add_reply(NO_CODE, UNJUDGED, span.start)
             yield example
 
-    def _of_set(self, found: ReplySet) -> Example:
-        context = self._tokenizer.context(found.turns, self._limits.context_tokens)
-        tokens, spans = list(context), []
-        for reply in found.replies:
-            own = self._tokenizer.encode(reply.text)[: self._limits.reply_tokens]
-            spans.append(Span(len(tokens), len(tokens) + len(own), len(self._codes)))
-            tokens += own
-            self._note(reply.code, _VERDICTS.get(reply.verdict, ACCEPTED), len(context))
+    def _set_example(self, reply_set: ReplySet) -> Example:
+        context = self._tokenizer.context(reply_set.turns, self._limits.context_tokens)
+        tokens = list(context)
+        spans = []
+        for reply in reply_set.replies:
+            reply_tokens = self._tokenizer.encode(reply.text)[: self._limits.reply_tokens]
+            spans.append(Span(len(tokens), len(tokens) + len(reply_tokens), len(self._codes)))
+            tokens += reply_tokens
+            self._add_reply(reply.code, _VERDICTS.get(reply.verdict, ACCEPTED), len(context))
         return Example(tokens, spans)
 
-    def _note(self, code: int, verdict: int, fork: int) -> None:
+    def _add_reply(self, code: int, verdict: int, fork: int) -> None:
         self._codes.append(code)
         self._verdicts.append(verdict)
         self._forks.append(fork)
@@ -171,5 +182,9 @@ class SetBatches(Batches):
     def _collate(self, indices: list[int]) -> Batch:
         batch = super()._collate(indices)
         verdicts = self.verdicts[batch.numbers]
-        written_tokens = max(int(batch.replies.lengths[verdicts == UNJUDGED].sum()), 1)  # the log divides by it
+        written_tokens = max(int(batch.replies.lengths[verdicts == UNJUDGED].sum()), 1)  # the monitor divides by it
         return batch._replace(starts=self.forks[batch.numbers], verdicts=verdicts, reply_tokens=written_tokens)
+
+
+def _chunks(items: list[int], size: int) -> Iterator[list[int]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

@@ -23,15 +23,15 @@ class RunState(BaseModel):
     step: int = 0
     seconds: float = 0.0  # spent since the first step
     preparation_seconds: float = 0.0
-    validation_seconds: float = 0.0  # what the first one took, kept free for the last
+    validation_seconds: float = 0.0  # what the first validation took, which is kept free for the last
     validations: list[float] = []  # the weighted loss per token
     stale_validations: int = 0  # since the one whose weights the run would keep
     validated_step: int = -1
     perplexity: float = 0.0  # on validation, of the weights that the run would keep
-    log_bytes: int = 0
+    log_bytes: int = 0  # the length of the log at this step
     base_checksum: int = 0  # adapters fit only the weights that they were trained on
-    from_starter: bool = False  # whether the bundled adapters were merged into those first
-    starter_checksum: int = 312330373  # of those adapters. The default is that of the ones bundled before format 4
+    from_starter: bool = False  # whether the starter's adapters were merged into the base first
+    starter_checksum: int = 312330373  # the default is that of the starter before format 4, which recorded none
     tokenizer_checksum: int | None = None
 
 
@@ -41,21 +41,23 @@ class Checkpoint:
     groups: dict[str, Tensors]  # the current weights, the best ones, the optimisers' state and the replies' codes
 
     def save(self, path: Path) -> None:
-        flat = {
-            f"{group}/{name}": t.contiguous() for group, tensors in self.groups.items() for name, t in tensors.items()
-        }
+        flat: Tensors = {}
+        for group, tensors in self.groups.items():
+            flat |= {f"{group}/{name}": tensor.contiguous() for name, tensor in tensors.items()}
         state = self.state.model_dump_json()
         with replacing(path) as draft:
             draft.write_bytes(save(flat, metadata={"state": state, "checksum": _checksum(state, flat)}))
 
     @classmethod
     def found_in(cls, folder: Path) -> "Checkpoint | None":
-        return cls.load(path) if (path := folder / CHECKPOINT).exists() else None
+        path = folder / CHECKPOINT
+        return cls.load(path) if path.exists() else None
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
         with reading(path, "Delete it to start this run again."), safe_open(path, framework="pt") as file:
-            flat, metadata = {key: file.get_tensor(key).clone() for key in file.offset_keys()}, file.metadata()
+            flat = {key: file.get_tensor(key).clone() for key in file.offset_keys()}
+            metadata = file.metadata()
             if "checksum" in metadata and metadata["checksum"] != _checksum(metadata["state"], flat):  # since format 4
                 raise ValueError("its checksum does not match")
             groups: dict[str, Tensors] = {}

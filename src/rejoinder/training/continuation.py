@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Self
 
@@ -33,6 +33,7 @@ from rejoinder.store.run_record import (
 )
 from rejoinder.training.output_folder import claim, locked, run_to_resume
 
+# A trained model keeps the settings of these sections, and whether each of these switches is on.
 _FIXED_SECTIONS = ("backbone", "latent")
 _FIXED_SWITCHES = ("privacy.scrub", "reply.memory", "loss.contrastive", "loss.bag_of_words", "loss.relaxed_kl_replies")
 _BUDGET = ("minutes", "steps", "most_epochs")
@@ -69,6 +70,7 @@ class EarlierModel:
 
     @property
     def signature(self) -> str:
+        """It becomes a part of the identity of a run that carries on from this model."""
         return f"{self.model.config.run} {sorted(self.model.config.checksums.items())}"
 
     def is_in(self, folder: Path) -> bool:
@@ -76,7 +78,7 @@ class EarlierModel:
 
     @cached_property
     def past(self) -> Past:
-        """All the training so far."""
+        """The totals of all its runs, the last one included."""
         config = self.model.config
         before = config.past or Past(runs=0, conversations=0, replies=0, steps=0)
         return Past(
@@ -87,49 +89,52 @@ class EarlierModel:
         )
 
     def schedule(self, changes: Mapping[str, object], corpus: Corpus) -> Recipe:
-        """How the network is trained. Without a given budget, the new replies get their share of all steps so far."""
+        """Give the recipe to train by. Without a given budget, the new replies get their share of all steps so far."""
         budget = {key: value for key, value in changes.items() if key.removeprefix("training.") in _BUDGET}
         steps = 0 if budget else max(math.ceil(self.past.steps * self.share_of(corpus)), 1)
         return with_overrides(self.recipe, {"training.steps": steps, "loss.kl_delay": 0, "loss.kl_anneal": 0} | budget)
 
     def share_of(self, corpus: Corpus) -> float:
-        """Of all replies, those of a new corpus."""
+        """Give a new corpus's share of all replies, old and new."""
         replies = reply_count(corpus.train)
         return replies / (replies + self.past.replies)
 
     def forgotten(self, out: Path) -> Forgotten:
-        """Its list. It must not have learned from anyone on that, nor on the list of the folder to be written."""
-        own, there = read_forgotten(self.folder), read_forgotten(out)
+        """Give its list of forgotten customers. It must not have learned from anyone on that, nor on that of `out`."""
+        own = read_forgotten(self.folder)
+        in_out = read_forgotten(out)
         if len(own.hashes) > self.model.config.forgotten:
             raise RejoinderError(
                 f"--from {self.folder}: it may still hold what a customer asked to have forgotten. "
                 "Repeat the command with --forget, and let it finish."
             )
-        if not set(own.hashes).issuperset(there.hashes):
+        if not set(own.hashes).issuperset(in_out.hashes):
             raise RejoinderError(
                 f"--from {self.folder}: it may have learned from a customer who was forgotten in {out}. "
                 f"Carry on from {out}, or forget them in {self.folder} too and choose a new --out."
             )
         return own
 
-    def apart(self, corpus: Corpus, console: Console) -> tuple[Corpus, Sequence[Dialogue]]:
-        """What it has yet to learn of a corpus, and the conversations that it has learned."""
-        parts = corpus.train, corpus.valid
-        known = Spool(each for each in chain(*parts) if fingerprint(each) in self.fingerprints)
-        train, valid = (Spool(each for each in part if fingerprint(each) not in self.fingerprints) for part in parts)
+    def separate(self, corpus: Corpus, console: Console) -> tuple[Corpus, Sequence[Dialogue]]:
+        """Divide a corpus into what it has yet to learn, and the conversations that it has learned."""
+        known = Spool(filter(self._has_learned, chain(corpus.train, corpus.valid)))
+        train = Spool(filterfalse(self._has_learned, corpus.train))
         if not train or (self.record and self.record.given_digest == corpus.digest()):
             return replace(corpus, train=[]), known
         if known:
             console.print(f"{self.folder} has learned {len(known):,} of these {len(corpus):,} conversations already.")
-        return replace(corpus, train=train, valid=valid), known
+        return replace(corpus, train=train, valid=Spool(filterfalse(self._has_learned, corpus.valid))), known
 
-    def is_all_of(self, known: Sequence[Dialogue]) -> bool:
-        """Whether it has learned nothing else."""
-        return len(known) >= self.past.conversations and set(map(fingerprint, known)) == self.fingerprints
+    def _has_learned(self, dialogue: Dialogue) -> bool:
+        return fingerprint(dialogue) in self.fingerprints
+
+    def has_learned_only(self, dialogues: Sequence[Dialogue]) -> bool:
+        return len(dialogues) >= self.past.conversations and set(map(fingerprint, dialogues)) == self.fingerprints
 
     def succeeded_by(self, model: Model, corpus: Corpus) -> Model:
-        """The model that went on with a corpus, with the totals, and with the settings that are to last."""
-        own, new = self.model.config, model.config
+        """Give the model that carried on with `corpus` the totals of all runs, and the settings that are to last."""
+        own = self.model.config
+        new = model.config
         totals = {
             "conversations": self.past.conversations + len(corpus.train),
             "replies": self.past.replies + reply_count(corpus.train),
@@ -143,25 +148,23 @@ class EarlierModel:
         }
         return replace(model, config=new.model_copy(update=lasting))
 
-    def pass_on(self, out: Path, forgotten: Forgotten, overwrite: bool, console: Console) -> None:
-        """With nothing to learn, the result is the model as it is."""
-        if not self.is_in(out):
-            config = self.model.config.model_copy(update={"recipe": self.recipe})
-            unknown = RunRecord(identity=config.run, corpus_digest="", data=[], valid=[], reply_as=[], seed=0)
-            record = self.record or unknown
-            run_to_resume(out, record, overwrite)  # before leaving even a lock file
-            with locked(out):
-                config.run = claim(out, record, overwrite).name
-                write_forgotten(out, forgotten)
-                write_fingerprints(out, self.fingerprints)
-                save_model(
-                    replace(self.model, config=config), self.model.system if config.recipe.has_network else None, out
-                )
-        console.print(f"Nothing in these logs is new to {self.folder}, so the model in {out} is the same as before.")
+    def copy_to(self, out: Path, forgotten: Forgotten, overwrite: bool) -> None:
+        """Save the model as it is, with the run's changes to its recipe, unless `out` is its own folder."""
+        if self.is_in(out):
+            return
+        config = self.model.config.model_copy(update={"recipe": self.recipe})
+        record = self.record or RunRecord(identity=config.run, corpus_digest="", data=[], valid=[], reply_as=[], seed=0)
+        run_to_resume(out, record, overwrite)  # a refusal must not leave even a lock file
+        with locked(out):
+            config.run = claim(out, record, overwrite).name
+            write_forgotten(out, forgotten)
+            write_fingerprints(out, self.fingerprints)
+            system = self.model.system if config.recipe.has_network else None
+            save_model(replace(self.model, config=config), system, out)
 
 
 def _changed_recipe(folder: Path, own: Recipe, name: str | Path | None, changes: Mapping[str, object]) -> Recipe:
-    """Its budget stays that of the first run, for when it is trained anew on all its logs."""
+    """Apply a run's changes. The budget stays that of the first run, for when it is trained anew on all its logs."""
     if name is not None and Path(name).stem != own.name:
         raise RejoinderError(f"--from {folder}: it goes on with its own recipe, {own.name}. Leave out --recipe.")
     bases = {
@@ -170,7 +173,8 @@ def _changed_recipe(folder: Path, own: Recipe, name: str | Path | None, changes:
     wanted = with_overrides(own, {**changes, **bases})
     for key in changes:
         section, _, field = key.partition(".")
-        was, becomes = (getattr(getattr(each, section), field) for each in (own, wanted))
+        was = getattr(getattr(own, section), field)
+        becomes = getattr(getattr(wanted, section), field)
         if (section in _FIXED_SECTIONS and was != becomes) or (key in _FIXED_SWITCHES and bool(was) != bool(becomes)):
             raise RejoinderError(
                 f"--from {folder}: {key} cannot change once a model is trained, and is {was!r} there. "

@@ -17,32 +17,38 @@ from rejoinder.recipes.settings import BackboneSettings
 
 
 class Span(NamedTuple):
+    """Where a reply stands among an example's tokens."""
+
     start: int
     stop: int
-    number: int  # among all the replies of the corpus
+    number: int  # its place among all the replies of the corpus
 
 
 @dataclass(frozen=True, slots=True)
 class Example:
+    """A stretch of a dialogue, and the replies to learn in it."""
+
     tokens: list[int]
     replies: list[Span]
 
 
 class Examples:
-    """Tokenised once, into a memory-mapped file. Their replies must be numbered in order."""
+    """Examples whose tokens are kept in a memory-mapped file. Their replies must be numbered in order."""
 
     def __init__(self, examples: Iterable[Example]) -> None:
-        token_ends, reply_ends, spans = array("q", [0]), array("q", [0]), array("H")
+        self._token_ends = array("q", [0])
+        self._reply_ends = array("q", [0])
+        self._spans = array("H")  # the start and the stop of each reply in turn
+        self._tokens = mapped(map(self._index, examples), np.int32)
+        self.lengths = np.diff(self._token_ends)
 
-        def tokens_of(example: Example) -> list[int]:
-            token_ends.append(token_ends[-1] + len(example.tokens))
-            reply_ends.append(reply_ends[-1] + len(example.replies))
-            spans.extend(end for span in example.replies for end in (span.start, span.stop))
-            return example.tokens
-
-        self._tokens = mapped(map(tokens_of, examples), np.int32)
-        self._token_ends, self._reply_ends, self._spans = token_ends, reply_ends, spans
-        self.lengths = np.diff(token_ends)
+    def _index(self, example: Example) -> list[int]:
+        """Note where an example and its replies lie, and give its tokens to be stored."""
+        self._token_ends.append(self._token_ends[-1] + len(example.tokens))
+        self._reply_ends.append(self._reply_ends[-1] + len(example.replies))
+        for span in example.replies:
+            self._spans.extend((span.start, span.stop))
+        return example.tokens
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -58,7 +64,7 @@ class Examples:
         return np.asarray(self._spans, np.int64)[2 * np.asarray(self._reply_ends[:-1])]
 
     def holding(self, number: int) -> tuple[list[int], Span]:
-        """The tokens of a reply's example, and its place in them."""
+        """Give the tokens of the example that holds a reply, and the reply's place in them."""
         example = self[bisect(self._reply_ends, number) - 1]
         return example.tokens, example.replies[number - example.replies[0].number]
 
@@ -79,23 +85,20 @@ def is_packed(limits: BackboneSettings) -> bool:
 def _cut(
     dialogue: Dialogue, tokenizer: TurnTokenizer, limits: BackboneSettings, numbers: Iterator[int]
 ) -> Iterator[Example]:
+    """Lay the turns end to end, and give the stretches of that stream which hold each reply with its context."""
     stream: list[int] = []
     turn_starts: list[int] = []
-    stretches: list[tuple[int, list[Span]]] = []
-    # A causal model learns many replies in one pass, so a new stretch leaves half its room for later ones.
+    stretches: list[tuple[int, list[Span]]] = []  # where each begins in the stream, and its replies
     packed = is_packed(limits)
-    lead = limits.context_tokens // 2 if packed else limits.context_tokens
     for index, turn in enumerate(_fairly_sided(dialogue)):
         turn_starts.append(len(stream))
         stream += tokenizer.mark(turn.speaker)
         start = len(stream)
         stream += tokenizer.encode(turn.text)
         if index and turn.learn:
-            if not (packed and stretches and start - stretches[-1][0] <= limits.context_tokens):
-                oldest = turn_starts[max(index - limits.context_turns, 0)] if limits.context_turns else 0
-                if start - oldest > limits.context_tokens:  # the turn that is answered is still read whole
-                    oldest = max(min(start - lead, turn_starts[index - 1]), start - limits.context_tokens)
-                stretches.append((oldest, []))
+            fits_last_stretch = packed and stretches and start - stretches[-1][0] <= limits.context_tokens
+            if not fits_last_stretch:
+                stretches.append((_stretch_origin(turn_starts, start, limits), []))
             origin, spans = stretches[-1]
             stop = min(len(stream), start + limits.reply_tokens)
             spans.append(Span(start - origin + 1, stop - origin + 1, next(numbers)))  # + 1 for the start token
@@ -105,6 +108,18 @@ def _cut(
             stream += tokenizer.as_context(turn, limits.context_tokens)
     for origin, spans in stretches:
         yield Example([tokenizer.marks.start, *stream[origin : origin + spans[-1].stop - 1]], spans)
+
+
+def _stretch_origin(turn_starts: list[int], reply_start: int, limits: BackboneSettings) -> int:
+    """Give the place in the stream at which a stretch begins whose first reply is the last of these turns."""
+    reply_index = len(turn_starts) - 1
+    origin = turn_starts[max(reply_index - limits.context_turns, 0)] if limits.context_turns else 0
+    if reply_start - origin <= limits.context_tokens:
+        return origin
+    # A causal model learns many replies in one pass, so a new stretch leaves half its room for later ones.
+    wanted = limits.context_tokens // 2 if is_packed(limits) else limits.context_tokens
+    origin = min(reply_start - wanted, turn_starts[reply_index - 1])  # the turn that is answered is still read whole
+    return max(origin, reply_start - limits.context_tokens)
 
 
 def _fairly_sided(dialogue: Dialogue) -> Sequence[Turn]:

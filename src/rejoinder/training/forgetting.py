@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 
 from rich.console import Console
@@ -16,12 +16,15 @@ from rejoinder.recipes.settings import Recipe
 from rejoinder.store.config import LOCAL_BASE, holds_model, read_config
 from rejoinder.store.run_record import fingerprint, read_fingerprints, record_of_run
 
-_MAX_TURNS = 100  # of a conversation that is known again after it has gone on
+_MAX_TURNS = 100  # the longest conversation that is known again after it has gone on
 
 
 def recipe_to_repeat(folder: Path, changes: Mapping[str, object]) -> Recipe | None:
-    """That of the folder's model, if it has one."""
-    if not holds_model(folder) or (config := read_config(folder)).is_provisional:
+    """Give the recipe of the folder's model, if it has a finished one."""
+    if not holds_model(folder):
+        return None
+    config = read_config(folder)
+    if config.is_provisional:
         return None
     recipe = with_overrides(config.recipe, changes)
     for key, base in recipe.backbone.model_dump(include={"base", "encoder_base"}).items():
@@ -34,23 +37,24 @@ def recipe_to_repeat(folder: Path, changes: Mapping[str, object]) -> Recipe | No
 
 
 def without_naming(forgotten: Forgotten, recipe: Recipe) -> Recipe:
-    """The lists of values to keep and of words to block are stored with a model."""
+    """Take forgotten customers off the lists of values to keep and words to block, which are stored with a model."""
     lists = {"privacy.keep": recipe.privacy.keep, "reply.blocked": recipe.reply.blocked}
-    rest = {key: tuple(each for each in entries if not forgotten.is_named_in(each)) for key, entries in lists.items()}
-    if rest == lists:
+    cleaned = {key: tuple(filterfalse(forgotten.is_named_in, entries)) for key, entries in lists.items()}
+    if cleaned == lists:
         return recipe
-    return with_overrides(recipe, rest).model_copy(
-        update={"backbone": recipe.backbone}
-    )  # which knows what was set in it
+    # The original backbone knows which of its limits were set, and so must not be fitted to the log.
+    return with_overrides(recipe, cleaned).model_copy(update={"backbone": recipe.backbone})
 
 
 def leave_out_forgotten(
     corpus: Corpus, forgotten: Forgotten, identifiers: Sequence[str], console: Console
 ) -> tuple[Corpus, Forgotten]:
+    """Give the corpus without forgotten customers, and their list with those whom `identifiers` name added."""
     rest, forgotten = without_forgotten(corpus, forgotten, identifiers)
     if not rest.train:
         raise RejoinderError("Every conversation is a forgotten customer's, so there is nothing to train on.")
-    if count := len(corpus) - len(rest):
+    count = len(corpus) - len(rest)
+    if count:
         whose = "those to be forgotten" if identifiers else "customers who were forgotten earlier"
         console.print(f"Left out {count:,} conversation{'s' if count > 1 else ''} of {whose}, among {len(corpus):,}.")
     return rest, forgotten
@@ -64,8 +68,9 @@ def refuse_missing_logs(folder: Path, corpus: Corpus) -> None:
     learned = read_fingerprints(folder, config.run)
     absent = learned.difference(map(fingerprint, chain(corpus.train, corpus.valid)))
     if absent:  # a conversation may have gone on since
-        absent.difference_update(fingerprint(part) for each in corpus.train for part in _beginnings(each))
-    if missing := max(len(absent), config.summary.conversations - len(corpus)):
+        absent.difference_update(fingerprint(part) for dialogue in corpus.train for part in _beginnings(dialogue))
+    missing = max(len(absent), config.summary.conversations - len(corpus))
+    if missing:
         record = record_of_run(folder, config.run)
         logs = ", ".join(map(str, record.all_data)) if record else "all its logs"
         raise RejoinderError(

@@ -18,6 +18,7 @@ from rejoinder.recipes.loading import load_recipe
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.config import FORMAT_VERSION, is_finished
+from rejoinder.store.migration import defaults_of, for_hashing
 from rejoinder.store.run_record import RunRecord
 from rejoinder.text.placeholders import PERSONAL
 
@@ -38,25 +39,26 @@ _FREE_SETTINGS: dict[str, bool | set[str]] = {
 
 
 def run_identity(recipe: Recipe, corpus_digest: str, seed: int) -> str:
-    shaping = recipe.model_dump_json(exclude=_FREE_SETTINGS, exclude_defaults=True)  # unchanged by later settings
+    """Defaults are left out of the hash, so that a setting which a later release adds does not change it."""
+    shaping = for_hashing(recipe).model_dump_json(exclude=_FREE_SETTINGS, exclude_defaults=True)
     return hashlib.sha256(f"{corpus_digest} {seed} {shaping}".encode()).hexdigest()
 
 
 def recipe_of(record: RunRecord, name: str | Path, changes: Mapping[str, object], seed: int) -> Recipe | None:
-    """The recipe with which a command goes on with the recorded run. None if it asks for another recipe or seed.
+    """Give the recipe with which a command goes on with the recorded run. None if it asks for another recipe or seed.
 
-    A later release may change a built-in recipe. A run that has begun keeps it as it was.
+    A later release may change a built-in recipe or a default. A run that has begun keeps them as they were.
     """
-    for built_in in ({}, record.built_in_recipes()):
+    for built_in, defaults in (({}, {}), (record.built_in_recipes(), defaults_of(record.format_version))):
         with suppress(RejoinderError):  # the changes may suit only one of the two
-            recipe = load_recipe(name, changes, built_in)
+            recipe = load_recipe(name, changes, built_in, defaults)
             if run_identity(recipe, record.corpus_digest, seed) == record.identity:
                 return recipe
     return None
 
 
 def difference(earlier: RunRecord, now: RunRecord) -> str | None:
-    """Why they are different runs, if they are."""
+    """Say why they are different runs, if they are."""
     if earlier.format_version > FORMAT_VERSION:
         return "a later release began it"
     if (earlier.columns, earlier.dates, earlier.encoding) != (now.columns, now.dates, now.encoding):
@@ -71,7 +73,10 @@ def difference(earlier: RunRecord, now: RunRecord) -> str | None:
 
 
 def learned_nothing_hidden(folder: Path, record: RunRecord, corpus: Corpus, learned: Corpus) -> bool:
-    """For a run without a digest of its learned text, as far as its lexicon and tokenizer show what that was."""
+    """Whether a run of formats 1 to 3 learned none of the text that today's scrubbing hides in `learned`.
+
+    Such a run has no digest of its learned text, so this goes by its lexicon and its tokenizer.
+    """
     if corpus.digest() == learned.digest():
         return True
     if any(f"{PERSONAL}]" in turn.text for dialogue in learned.train for turn in dialogue.turns):
@@ -81,13 +86,15 @@ def learned_nothing_hidden(folder: Path, record: RunRecord, corpus: Corpus, lear
         with files.reading(folder / files.LEXICON) as path:
             if hidden.intersection(Lexicon.model_validate_json(path.read_bytes()).words):
                 return False
-    if not (path := folder / files.RUN_FOLDER / files.TOKENIZER).exists():
+    path = folder / files.RUN_FOLDER / files.TOKENIZER
+    if not path.exists():
         return True
     with files.reading(path):
         tokenizer = Tokenizer.from_file(str(path))
     tokens = {word for token in range(tokenizer.get_vocab_size()) for word in units(tokenizer.decode([token]))}
     # A hidden word is a token by chance if it is a piece of some other word, or of a placeholder.
-    pieces = " ".join({piece for d in learned.train for turn in d.turns for piece in turn.text.casefold().split()})
+    texts = (turn.text.casefold() for dialogue in learned.train for turn in dialogue.turns)
+    pieces = " ".join({piece for text in texts for piece in text.split()})
     return all(token in pieces for token in tokens & hidden if len(token) > 1)
 
 

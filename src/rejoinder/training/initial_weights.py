@@ -5,6 +5,7 @@ from zlib import crc32
 
 import torch
 from tokenizers import Tokenizer
+from transformers import PreTrainedModel
 
 from rejoinder.dialogues.corpus import Corpus
 from rejoinder.dialogues.tokenizer import SCRATCH_MARKS, TurnTokenizer
@@ -14,12 +15,11 @@ from rejoinder.recipes.settings import BackboneSettings, Recipe
 from rejoinder.store import files
 from rejoinder.store.bundled import ADAPTER, Adapter
 from rejoinder.store.config import read_config, stored_name
-from rejoinder.store.files import reading
 from rejoinder.training.checkpoint import Checkpoint, RunState
 from rejoinder.training.distributed import current_group
 
 
-def set_start_up(
+def prepare_start(
     networks: Networks,
     tokenizer: TurnTokenizer,
     recipe: Recipe,
@@ -27,17 +27,22 @@ def set_start_up(
     run_folder: Path,
     starter: Path,
 ) -> RunState:
-    """Merge the starter's adapters in if they are wanted and fit. A run goes on only from what it began with."""
+    """Merge the starter's adapters in if they are wanted and fit, and give the state before the first step.
+
+    That has checksums of all that the run begins from, and it goes on from a checkpoint only if they still hold.
+    """
     start = RunState(tokenizer_checksum=crc32(ascii(sorted(tokenizer.vocabulary.items())).encode()))
-    if base := stored_name(recipe.backbone.base):
+    base = stored_name(recipe.backbone.base)
+    if base:
         fits = recipe.training.from_starter and base == read_config(starter).recipe.backbone.base
         start.base_checksum = _weights_checksum(networks)
         start.from_starter = checkpoint.state.from_starter if checkpoint else fits
     if start.from_starter:
         with files.reading(starter / ADAPTER) as path:
             start.starter_checksum = files.checksum(path)
-        _merge(Adapter(starter), networks)
-    if checkpoint and (part := _changed_part(checkpoint.state, start)):
+        _merge(Adapter(starter), networks.main)
+    part = _changed_part(checkpoint.state, start) if checkpoint else None
+    if part:
         path = run_folder / files.CHECKPOINT
         raise RejoinderError(f"The {part} has changed since this run began. Delete {path} to start it again.")
     return start
@@ -45,15 +50,17 @@ def set_start_up(
 
 def _weights_checksum(networks: Networks) -> int:
     checksum = 0
-    for weight in (weight for network in networks if network for weight in network.parameters()):
-        checksum = crc32(weight.detach().contiguous().numpy(), checksum)
+    for network in filter(None, networks):
+        for weight in network.parameters():
+            checksum = crc32(weight.detach().contiguous().numpy(), checksum)
     return checksum
 
 
 @torch.no_grad()
-def _merge(adapter: Adapter, networks: Networks) -> None:
-    for name, weight in networks.main.named_parameters() if networks.main else ():
-        if (change := adapter.change_to(name)) is not None:
+def _merge(adapter: Adapter, network: PreTrainedModel) -> None:
+    for name, weight in network.named_parameters():
+        change = adapter.change_to(name)
+        if change is not None:
             weight += torch.from_numpy(change)
 
 
@@ -68,12 +75,12 @@ def _changed_part(then: RunState, now: RunState) -> str | None:
 
 
 def scratch_tokenizer(corpus: Corpus, settings: BackboneSettings, run_folder: Path) -> TurnTokenizer:
-    """Learned once per run and kept beside the checkpoint."""
+    """Learn a tokenizer once per run, and keep it beside the checkpoint."""
     path = run_folder / files.TOKENIZER
 
     def kept_or_learned() -> Tokenizer:
         if path.exists():
-            with reading(path):
+            with files.reading(path):
                 return Tokenizer.from_file(str(path))
         texts = (turn.text for dialogue in corpus.train for turn in dialogue.turns)
         learned = TurnTokenizer.learn(texts, settings.vocabulary).tokenizer

@@ -1,7 +1,6 @@
 """The model that is only a memory: all of the recipe `instant`, and what any run with a memory writes first."""
 
 import math
-import time
 from collections.abc import Mapping
 
 import numpy as np
@@ -18,23 +17,22 @@ from rejoinder.store.config import ModelConfig, TrainingSummary
 from rejoinder.store.folder import Model
 from rejoinder.suggest.familiarity import Topics
 from rejoinder.suggest.sentence_encoder import sentence_encoder
+from rejoinder.training.clock import Clock
 
-_FOR_THE_TOKENIZER = 500  # conversations. It only counts tokens, for clients that ask
+_TOKENIZER_SAMPLE = 500  # conversations. The tokenizer only counts tokens, for clients that ask
 
 
 def instant_model(
-    corpus: Corpus, lexicon: Lexicon, recipe: Recipe, run: str, began: float, earlier: Model | None = None
+    corpus: Corpus, lexicon: Lexicon, recipe: Recipe, run: str, clock: Clock, earlier: Model | None = None
 ) -> Model:
-    """From a scrubbed corpus, and all that `earlier` holds.
+    """Make it from a scrubbed corpus, and all that `earlier` holds.
 
     If `recipe` has a network, this stands in until that is trained.
     """
-    sample = corpus.train[:: math.ceil(len(corpus.train) / _FOR_THE_TOKENIZER)]
-    texts = (turn.text for each in sample for turn in each.turns)
-    tokenizer = earlier.tokenizer if earlier else TurnTokenizer.learn(texts, recipe.backbone.vocabulary)
+    tokenizer = earlier.tokenizer if earlier else _learn_tokenizer(corpus, recipe.backbone.vocabulary)
     memory = build_memory(corpus.train, earlier.memory if earlier else None)
     summary = TrainingSummary(
-        conversations=len(corpus.train), replies=reply_count(corpus.train), minutes=(time.monotonic() - began) / 60
+        conversations=len(corpus.train), replies=reply_count(corpus.train), minutes=clock.seconds / 60
     )
     config = ModelConfig(
         run=run,
@@ -48,17 +46,25 @@ def instant_model(
     return Model(config, tokenizer, lexicon, memory=memory, topics=_topics(corpus, recipe, earlier))
 
 
+def _learn_tokenizer(corpus: Corpus, vocabulary: int) -> TurnTokenizer:
+    sample = corpus.train[:: math.ceil(len(corpus.train) / _TOKENIZER_SAMPLE)]
+    return TurnTokenizer.learn((turn.text for dialogue in sample for turn in dialogue.turns), vocabulary)
+
+
 def _topics(corpus: Corpus, recipe: Recipe, earlier: Model | None) -> Mapping[str, np.ndarray]:
     if earlier and not earlier.topics:  # those of the new log alone would silence the old subjects
         return {}
-    if not (encoder := sentence_encoder() if recipe.training.checked_replies else None):
+    encoder = sentence_encoder() if recipe.training.checked_replies else None
+    if not encoder:
         return earlier.topics if earlier else {}
-    found = Topics.fit(corpus.train, corpus.valid, encoder)
-    return (Topics.from_arrays(earlier.topics).including(found) if earlier else found).arrays()
+    topics = Topics.fit(corpus.train, corpus.valid, encoder)
+    if earlier:
+        topics = Topics.from_arrays(earlier.topics).including(topics)
+    return topics.arrays()
 
 
 def _without_network(recipe: Recipe) -> Recipe:
-    """With the same privacy and guards."""
+    """Give the recipe `instant` with this one's privacy and guards."""
     guards = recipe.reply.model_dump(include={"slots", "polite", "blocked", "least_confidence"})
     changes = {f"reply.{key}": value for key, value in guards.items()}
     changes |= {f"privacy.{key}": value for key, value in recipe.privacy}

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+_limit: ContextVar["TimeLimit | None"] = ContextVar("limit", default=None)
+
 
 class TimeLimit:
     """The first piece of work is always allowed, so that repeating a command gets on however short its limit is."""
@@ -24,46 +26,51 @@ class TimeLimit:
         self._has_worked = True
 
     def allows_work(self) -> bool:
-        """To be asked before each piece whose result will be kept."""
+        """Ask this before each piece of work whose result will be kept."""
         allowed = not self.is_up
         self.note_work()
         return allowed
 
 
-_limit = ContextVar[TimeLimit | None]("limit", default=None)
-
-
 @contextmanager
 def time_limit(minutes: float) -> Iterator[TimeLimit]:
-    """Any training within it stops at the limit as it does on Ctrl-C."""
-    token = _limit.set(limit := TimeLimit(minutes))
+    """Any training within the block stops at the limit, as it does on Ctrl-C."""
+    limit = TimeLimit(minutes)
+    token = _limit.set(limit)
     try:
         yield limit
     finally:
         _limit.reset(token)
 
 
-class _Stop(threading.Event):
-    """Training looks at it before each update."""
+class StopRequest:
+    """Training asks before each update whether a stop is due."""
 
-    def is_set(self) -> bool:
-        return super().is_set() or not (_limit.get() or TimeLimit()).allows_work()
+    def __init__(self) -> None:
+        self._is_signalled = False
+
+    def is_due(self) -> bool:
+        if self._is_signalled:
+            return True
+        limit = _limit.get()
+        return limit is not None and not limit.allows_work()
+
+    def handle_signal(self, *_: object) -> None:
+        if self._is_signalled:
+            raise KeyboardInterrupt
+        self._is_signalled = True
 
 
 @contextmanager
-def deferred_interruption() -> Iterator[threading.Event]:
-    """Yields an event that the first signal sets, or the time limit. A second signal interrupts at once."""
-    asked = _Stop()
-
-    def handle(*_: object) -> None:
-        if asked.wait(0):
-            raise KeyboardInterrupt
-        asked.set()
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, handle) for number in numbers}
+def deferred_interruption() -> Iterator[StopRequest]:
+    """Within the block, the first signal only requests a stop. A second one interrupts at once."""
+    request = StopRequest()
+    previous_handlers = {}
+    if threading.current_thread() is threading.main_thread():  # no other may handle signals
+        for number in (signal.SIGINT, signal.SIGTERM):
+            previous_handlers[number] = signal.signal(number, request.handle_signal)
     try:
-        yield asked
+        yield request
     finally:
-        for number, handler in previous.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)

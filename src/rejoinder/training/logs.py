@@ -28,7 +28,10 @@ class Logs:
     intake: Intake
 
     def read(self, like: RunRecord | None) -> tuple["Logs", Corpus]:
-        """An option that is not given is as in the recorded run, unless these files cannot be read so."""
+        """Give the logs with the options that were used, and their conversations.
+
+        An option that is not given is as in the run `like`, unless these files cannot be read so.
+        """
         if like and (like.reply_as or like.intake() != Intake()):
             own = self.intake
             intake = Intake(own.columns or like.columns, own.dates or like.dates, own.encoding or like.encoding)
@@ -45,7 +48,7 @@ class Logs:
         earlier: EarlierModel | None,
         forgotten: Forgotten,
     ) -> RunRecord:
-        """Of a new run on `corpus`, which is made from what was `given`. A file named after a customer is left out."""
+        """Record a new run on `corpus`, made from what was `given`. A file named after a customer is left out."""
 
         def recorded(paths: Iterable[Path]) -> list[Path]:
             return [path for path in map(Path.resolve, paths) if not forgotten.is_named_in(str(path))]

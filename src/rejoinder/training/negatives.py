@@ -1,9 +1,11 @@
-"""Hard negatives (Dai et al., section 3.3): mining them with a matcher, and training against them."""
+"""Mining hard negatives (Dai et al., section 3.3) and GCL's groups: training a matcher, and asking it for pairs.
 
-import copy
+Candidates come from a fresh sample of fixed size, so the cost for a pair does not grow with the corpus.
+"""
+
 from array import array
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -15,63 +17,71 @@ from torch.nn.functional import logsigmoid
 
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.dialogues.spool import Spool, mapped
-from rejoinder.model.base import Losses, System, Trainable
-from rejoinder.model.batch import HOST, Batch
-from rejoinder.model.losses import groupwise_loss
+from rejoinder.model.base import Losses, Trainable
+from rejoinder.model.batch import Batch
 from rejoinder.model.matcher import PADDING, Matcher
-from rejoinder.model.padded import Padded
 from rejoinder.text.words import words
-from rejoinder.training.batches import Batches
-
-# Contexts and replies as the matcher reads them, and BM25 search among them.
 
 _VOCABULARY = 20_000
-_UNKNOWN = 1
-_SATURATION, _LENGTH_EFFECT = 1.2, 0.75  # BM25's k1 and b
+_UNKNOWN = 1  # the id of any other word
+_BM25_K1 = 1.2
+_BM25_B = 0.75
+_DISTRACTORS = 2  # per context, in training the matcher
+_RECALL_CONTEXTS = 1000
+_RECALL_DISTRACTORS = 9
+_RECALL_BATCH = 50  # contexts
+_SEARCHED = 4096  # pairs
+_SCORED_AT_ONCE = 128  # pairs
+_GROUP_SIDE = 3  # GCL's positives, and its negatives, on each side of a pair
 
 
 def common_words(dialogues: Sequence[Dialogue]) -> dict[str, int]:
-    counts = Counter(word for dialogue in dialogues for turn in dialogue.turns for word in _units(turn.text))
+    """Give the matcher's vocabulary, with each word's id."""
+    counts = Counter(word for dialogue in dialogues for turn in dialogue.turns for word in _tokens(turn.text))
     return {word: index for index, (word, _) in enumerate(counts.most_common(_VOCABULARY), start=_UNKNOWN + 1)}
 
 
-def _units(text: str) -> list[str]:
-    return words(text) + ["?"] * text.endswith("?")
+def _tokens(text: str) -> list[str]:
+    """A closing question mark counts as a word."""
+    return [*words(text), "?"] if text.endswith("?") else words(text)
 
 
 class PairTable:
-    """A row of word ids for each turn. Pairs are numbered as the corpus's replies are."""
+    """Contexts and replies as the matcher reads them, and BM25 search among them.
+
+    There is a row of word ids for each turn, and row 0 stands for no turn. Pairs are numbered as the corpus's replies.
+    """
 
     def __init__(self, dialogues: Sequence[Dialogue], vocabulary: dict[str, int], turns: int, length: int) -> None:
+        """A context has `turns` rows, and a row `length` words."""
         self.vocabulary_size = len(vocabulary) + _UNKNOWN + 1
-        self.texts = Spool(chain([""], (turn.text for d in dialogues for turn in d.turns)))  # row 0 stands for no turn
-        self.turns, firsts, replies, first = turns, array("q"), array("q"), 1
-        for dialogue in dialogues:
-            replies.extend(first + index for index in dialogue.reply_indices())
-            firsts.extend([first] * (len(replies) - len(firsts)))
-            first += len(dialogue.turns)
-        self.reply_rows, self.dialogue_of = (torch.from_numpy(np.asarray(rows)) for rows in (replies, firsts))
-        wordings, holding = array("q"), Counter[int]()
+        self.turns = turns
+        self.texts = Spool(chain([""], (turn.text for dialogue in dialogues for turn in dialogue.turns)))
+        self.reply_rows, self.first_rows = _pair_rows(dialogues)
+
+        row_hashes = array("q")
+        document_frequency = Counter[int]()
+        self._known_words = 0
 
         def ids_of(text: str) -> list[int]:
-            found = [vocabulary.get(word, _UNKNOWN) for word in _units(text)[:length]]
-            wordings.append(hash(tuple(found)))
-            holding.update(set(found))
-            self._words += sum(word > _UNKNOWN for word in found)
-            return found + [PADDING] * (length - len(found))
+            ids = [vocabulary.get(word, _UNKNOWN) for word in _tokens(text)[:length]]
+            row_hashes.append(hash(tuple(ids)))
+            document_frequency.update(set(ids))
+            self._known_words += sum(word > _UNKNOWN for word in ids)
+            return ids + [PADDING] * (length - len(ids))
 
-        self._words = 0
         self._ids = mapped(map(ids_of, self.texts), np.int16).reshape(-1, length)
-        self.wording = torch.from_numpy(np.asarray(wordings))[self.reply_rows]  # equal for copies of a reply
-        held = np.array([holding[word] for word in range(self.vocabulary_size)])
-        self._rarity = np.log1p((len(self._ids) - held + 0.5) / (held + 0.5))
+        self.reply_hashes = torch.from_numpy(np.asarray(row_hashes))[self.reply_rows]  # equal for copies of a reply
+        frequency = np.array([document_frequency[word] for word in range(self.vocabulary_size)])
+        self._idf = np.log1p((len(self._ids) - frequency + 0.5) / (frequency + 0.5))
 
     def __len__(self) -> int:
         return len(self.reply_rows)
 
     def context_rows(self, numbers: Tensor) -> Tensor:
+        """Give the rows before each pair's reply, with 0 for those that lie before its conversation."""
         earlier = self.reply_rows[numbers][..., None] - torch.arange(self.turns, 0, -1)
-        return earlier * (earlier >= self.dialogue_of[numbers][..., None])
+        return earlier.where(earlier >= self.first_rows[numbers][..., None], 0)
 
     def contexts(self, numbers: Tensor) -> Tensor:
         return torch.tensor(self._ids[self.context_rows(numbers).numpy()], dtype=torch.long)
@@ -80,158 +90,136 @@ class PairTable:
         return torch.tensor(self._ids[self.reply_rows[numbers].numpy()], dtype=torch.long)
 
     def search(self, queries: Tensor, documents: Tensor) -> Tensor:
-        """[queries, documents]: BM25 scores, both being rows of the table."""
+        """Give BM25 scores of the shape [queries, documents]. Both are rows of the table."""
         return torch.from_numpy((self._bm25(queries).sign() @ self._bm25(documents).T).toarray())
 
-    def _bm25(self, chosen: Tensor) -> sparse.csr_array:
-        ids = self._ids[chosen.numpy()]
-        rows, places = (ids > _UNKNOWN).nonzero()
-        counts = sparse.csr_array(
-            (np.ones(len(rows)), (rows, ids[rows, places])), (len(ids), self.vocabulary_size)
-        ).tocoo()
-        lengths = np.bincount(rows, minlength=len(ids)) / max(self._words / len(self._ids), 1e-9)
-        damping = _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * lengths)
-        counts.data = self._rarity[counts.col] * counts.data * (_SATURATION + 1) / (counts.data + damping[counts.row])
+    def _bm25(self, rows: Tensor) -> sparse.csr_array:
+        """Give each word's weight in each of these rows."""
+        ids = self._ids[rows.numpy()]
+        documents, places = (ids > _UNKNOWN).nonzero()
+        shape = len(ids), self.vocabulary_size
+        counts = sparse.csr_array((np.ones(len(documents)), (documents, ids[documents, places])), shape).tocoo()
+        mean_length = max(self._known_words / len(self._ids), 1e-9)
+        relative_lengths = np.bincount(documents, minlength=len(ids)) / mean_length
+        damping = _BM25_K1 * (1 - _BM25_B + _BM25_B * relative_lengths)
+        counts.data = self._idf[counts.col] * counts.data * (_BM25_K1 + 1) / (counts.data + damping[counts.row])
         return counts.tocsr()
 
 
-# Training the matcher, and asking it which other training pairs resemble a given one.
-#
-# Candidates come from a fresh sample of fixed size, so the cost for a pair does not grow with the corpus.
-
-_SEARCHED = 4096  # pairs
-_RECALLED = 1000  # contexts
-_DISTRACTORS = 2  # per context, in training the matcher
-_GROUP_SIDE = 3  # GCL's positives, and its negatives, on each side of a pair
+def _pair_rows(dialogues: Sequence[Dialogue]) -> tuple[Tensor, Tensor]:
+    """Give for each pair the row of its reply, and the first row of its conversation."""
+    reply_rows = array("q")
+    first_rows = array("q")
+    first = 1
+    for dialogue in dialogues:
+        for index in dialogue.reply_indices():
+            reply_rows.append(first + index)
+            first_rows.append(first)
+        first += len(dialogue.turns)
+    return torch.from_numpy(np.asarray(reply_rows)), torch.from_numpy(np.asarray(first_rows))
 
 
 class MatcherTraining(Trainable):
-    """Tells each context's true reply from random ones."""
+    """Teaches the matcher to tell each context's true reply from random ones."""
 
     def __init__(self, matcher: Matcher, train: PairTable, valid: PairTable) -> None:
         super().__init__()
-        self.matcher, self.tables = matcher, {True: train, False: valid}
+        self.matcher = matcher
+        self.train_table = train
+        self.valid_table = valid
 
     def networks(self) -> list[nn.Module]:
         return [self.matcher]
 
     def forward(self, batch: Batch) -> Losses:
-        logits = self._logits(self.tables[self.training], batch.on_host.numbers, _DISTRACTORS)
+        table = self.train_table if self.training else self.valid_table
+        logits = self._logits(table, batch.on_host.numbers, _DISTRACTORS)
         return Losses({"matching": -logsigmoid(logits[:, 0]) - logsigmoid(-logits[:, 1:]).mean(1)})
 
     @torch.no_grad()
     def recall(self) -> float:
-        """How often a held-out context's true reply is the best of ten."""
+        """Measure how often a held-out context's true reply is the best of ten."""
         self.eval()
-        parts = torch.randperm(len(self.tables[False]))[:_RECALLED].split(50)
-        logits = torch.cat([self._logits(self.tables[False], numbers, 9) for numbers in parts])
+        parts = torch.randperm(len(self.valid_table))[:_RECALL_CONTEXTS].split(_RECALL_BATCH)
+        logits = torch.cat([self._logits(self.valid_table, numbers, _RECALL_DISTRACTORS) for numbers in parts])
         return (logits[:, 0] > logits[:, 1:].amax(1)).float().mean().item()
 
     def _logits(self, table: PairTable, numbers: Tensor, distractors: int) -> Tensor:
+        """The first column is that of the true reply."""
         replies = torch.cat([numbers[:, None], torch.randint(len(table), (len(numbers), distractors))], dim=1)
         return self.matcher(table.contexts(numbers).to(self.device), table.replies(replies).to(self.device))
 
 
 class Group(NamedTuple):
-    """[pairs, members] each."""
+    """GCL's mined pairs. Each field has the shape [true pairs, members]."""
 
     contexts: Tensor  # the number of the pair that lends its context
-    replies: Tensor
+    replies: Tensor  # the number of the pair that lends its reply
     weights: Tensor  # from -1 for a clear mismatch to 1 for a clear match
 
 
 class Miner:
+    """Asks a trained matcher which other training pairs resemble a given one, among `pool` candidates."""
+
     def __init__(self, matcher: Matcher, table: PairTable, pool: int) -> None:
-        self.matcher, self.table, self.pool = matcher.eval(), table, pool
+        self.matcher = matcher.eval()
+        self.table = table
+        self.pool = pool
 
     def hard_negatives(self, numbers: Tensor, count: int) -> Tensor:
-        """[pairs, count]: the pairs whose replies score highest for each context without being its own."""
-        table = self.table
-        candidates = self._candidates(numbers, table.reply_rows[numbers] - 1, turns_back=0)
+        """Give for each pair the `count` others whose replies score highest for its context."""
+        candidates = self._candidates(numbers, self.table.reply_rows[numbers] - 1, turns_back=0)
         return candidates.gather(1, self.scores(numbers, candidates).topk(count).indices)
 
     def groups(self, numbers: Tensor, size: int) -> Group:
-        """For each pair, a draw from the best and worst matches that swap its reply or its context."""
-        table, own = self.table, numbers[:, None].expand(-1, self.pool)
-        replies = self._candidates(numbers, table.reply_rows[numbers] - 1, turns_back=1)
-        contexts = self._candidates(numbers, table.reply_rows[numbers], turns_back=0)
-        scores = self.scores(numbers, replies), self.scores(contexts.flatten(), own.reshape(-1, 1)).view_as(own)
-        extremes = [*range(_GROUP_SIDE), *range(-_GROUP_SIDE, 0)]
-        members = torch.cat([side.argsort(1)[:, extremes] + i * self.pool for i, side in enumerate(scores)], dim=1)
-        drawn = members.gather(1, torch.rand(members.shape).argsort(1)[:, :size])
-        fields = (own, contexts), (replies, own), tuple(2 * side.sigmoid() - 1 for side in scores)
-        return Group(*(torch.cat(field, dim=1).gather(1, drawn) for field in fields))
+        """Draw for each pair from the best and worst matches that swap its reply or its context."""
+        reply_rows = self.table.reply_rows[numbers]
+        own = numbers[:, None].expand(-1, self.pool)
+        other_replies = self._candidates(numbers, reply_rows - 1, turns_back=1)
+        other_contexts = self._candidates(numbers, reply_rows, turns_back=0)
+        reply_scores = self.scores(numbers, other_replies)
+        context_scores = self.scores(other_contexts.flatten(), own.reshape(-1, 1)).view_as(own)
+
+        # The candidates that swap the reply stand in the first `pool` columns, and the others after them.
+        contexts = torch.cat([own, other_contexts], dim=1)
+        replies = torch.cat([other_replies, own], dim=1)
+        weights = torch.cat([2 * reply_scores.sigmoid() - 1, 2 * context_scores.sigmoid() - 1], dim=1)
+        extremes = torch.cat([_worst_and_best(reply_scores), _worst_and_best(context_scores) + self.pool], dim=1)
+        drawn = extremes.gather(1, torch.rand(extremes.shape).argsort(1)[:, :size])
+        return Group(contexts.gather(1, drawn), replies.gather(1, drawn), weights.gather(1, drawn))
 
     @torch.no_grad()
     def scores(self, contexts: Tensor, replies: Tensor) -> Tensor:
-        device, at_once = self.matcher.words.weight.device, max(128 // replies.shape[1], 1)
-        parts = zip(
-            self.table.contexts(contexts).split(at_once), self.table.replies(replies).split(at_once), strict=True
-        )
-        return torch.cat([self.matcher(ours.to(device), theirs.to(device)) for ours, theirs in parts]).cpu()
+        """Give the matcher's logits for each context and its row of replies. Both are numbers of pairs."""
+        device = self.matcher.words.weight.device
+        at_once = max(_SCORED_AT_ONCE // replies.shape[1], 1)
+        context_parts = self.table.contexts(contexts).split(at_once)
+        reply_parts = self.table.replies(replies).split(at_once)
+        logits = [
+            self.matcher(context_ids.to(device), reply_ids.to(device))
+            for context_ids, reply_ids in zip(context_parts, reply_parts, strict=True)
+        ]
+        return torch.cat(logits).cpu()
 
     def _candidates(self, numbers: Tensor, queries: Tensor, turns_back: int) -> Tensor:
-        """Half at random, and half by BM25 on their reply or the turn before it.
+        """Find half by BM25 on their reply or the turn before it, and half at random.
 
-        Never from the same conversation or with the same reply, if avoidable.
+        None is from the same conversation or has the same reply, if that can be avoided.
         """
-        table, searched = self.table, torch.randint(len(self.table), (max(_SEARCHED, self.pool),))
-        own = (table.wording[numbers, None] == table.wording[searched]) | (
-            table.dialogue_of[numbers, None] == table.dialogue_of[searched]
-        )
-        found = (
-            table.search(queries, table.reply_rows[searched] - turns_back)
-            .masked_fill(own, -1)
-            .topk(self.pool // 2)
-            .indices
-        )
-        by_chance = torch.rand(own.shape).masked_fill(own, -1).scatter(1, found, -0.5).topk(self.pool - self.pool // 2)
-        return searched[torch.cat([found, by_chance.indices], dim=1)]
+        table = self.table
+        sample = torch.randint(len(table), (max(_SEARCHED, self.pool),))
+        same_reply = table.reply_hashes[numbers, None] == table.reply_hashes[sample]
+        same_dialogue = table.first_rows[numbers, None] == table.first_rows[sample]
+        unwanted = same_reply | same_dialogue
+        bm25 = table.search(queries, table.reply_rows[sample] - turns_back).masked_fill(unwanted, -1)
+        by_search = bm25.topk(self.pool // 2).indices
+        # One that search has found is taken again only in place of an unwanted one.
+        draws = torch.rand(unwanted.shape).masked_fill(unwanted, -1).scatter(1, by_search, -0.5)
+        by_chance = draws.topk(self.pool - self.pool // 2).indices
+        return sample[torch.cat([by_search, by_chance], dim=1)]
 
 
-# Training a system against mined pairs. Validation sees the system alone.
-
-_GROUP_SIZE = 6
-
-
-class WithHardNegatives(Trainable):
-    def __init__(self, system: System, mine: Callable[[Tensor], Tensor], batches: Batches) -> None:
-        """`mine` takes the numbers of some pairs, and gives for each those of the pairs that lend it their replies."""
-        super().__init__()
-        self.system, self.mine, self.batches = system, mine, batches
-
-    def forward(self, batch: Batch) -> Losses:
-        if not self.training:
-            return self.system(batch)
-        mined = self.mine(batch.on_host.numbers).flatten().tolist()
-        negatives = Padded.of([self.batches.reply(number) for number in mined], HOST)
-        return self.system(batch.on_host._replace(negatives=negatives).to(self.device))
-
-
-class GroupContrast(Trainable):
-    """GCL (Cai et al. 2020): outdo a frozen copy of the system on matching pairs, and fall below it on others."""
-
-    def __init__(self, system: System, miner: Miner, batches: Batches) -> None:
-        super().__init__()
-        self.system, self.miner, self.batches = system, miner, batches
-        self.reference = copy.deepcopy(system).requires_grad_(False)
-
-    def networks(self) -> list[nn.Module]:
-        return self.system.networks()
-
-    def forward(self, batch: Batch) -> Losses:
-        self.reference.eval()
-        if not self.training:
-            return self._losses([batch], torch.ones(len(batch.rows), 1))
-        group = self.miner.groups(batch.on_host.numbers, _GROUP_SIZE)
-        members = [
-            Batch.of_pairs([(self.batches.context(c), self.batches.reply(r)) for c, r in column], self.device)
-            for column in torch.stack([group.contexts.T, group.replies.T], dim=-1).tolist()
-        ]
-        return self._losses([batch, *members], torch.cat([torch.ones(len(batch.rows), 1), group.weights], dim=1))
-
-    def _losses(self, members: list[Batch], weights: Tensor) -> Losses:
-        """The first member is the true pair."""
-        ours, theirs = (torch.stack([model(m).nll for m in members], dim=1) for model in (self.system, self.reference))
-        loss = groupwise_loss(theirs - ours, weights.to(self.device)).mean(1)
-        return Losses({"reply": ours[:, 0], "groupwise": loss}, nll=ours[:, 0])
+def _worst_and_best(scores: Tensor) -> Tensor:
+    """Give the columns of each row's lowest and highest scores."""
+    order = scores.argsort(1)
+    return torch.cat([order[:, :_GROUP_SIDE], order[:, -_GROUP_SIDE:]], dim=1)

@@ -1,13 +1,12 @@
-"""Training a run's network, from a scrubbed corpus to a model that is ready to be calibrated."""
+"""Tokenising a scrubbed corpus and fitting a run's network to it, up to a model that is ready to be calibrated."""
 
 import math
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 import torch
-from rich.console import Console
 
 from rejoinder.dialogues.corpus import Corpus
 from rejoinder.dialogues.dialogue import reply_count, reply_texts
@@ -15,161 +14,190 @@ from rejoinder.dialogues.speakers import pseudonym
 from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.model.base import System
 from rejoinder.model.padded import Padded
-from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import is_everyday, with_overrides
-from rejoinder.recipes.networks import Networks, scratch_networks
+from rejoinder.recipes.networks import Architecture, scratch_networks
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.bundled import bundled_reply_sets
 from rejoinder.store.config import ModelConfig, stored_name
 from rejoinder.store.folder import Model
 from rejoinder.store.network import restore_system, round_to_fp16, weights_of
-from rejoinder.store.run_record import RunRecord
 from rejoinder.training.adapters import adapt
-from rejoinder.training.base_model import language_advice, load_base
+from rejoinder.training.base_model import Base, language_advice, load_base
 from rejoinder.training.batches import Batches, PairBatches, SetBatches
 from rejoinder.training.checkpoint import Checkpoint, RunState, Tensors
 from rejoinder.training.codes import assign_codes, group_codes
-from rejoinder.training.continuation import EarlierModel
-from rejoinder.training.distributed import current_group
-from rejoinder.training.examples import is_packed, make_examples
-from rejoinder.training.initial_weights import scratch_tokenizer, set_start_up
-from rejoinder.training.monitor import Tally
+from rejoinder.training.examples import Example, is_packed, make_examples
+from rejoinder.training.initial_weights import prepare_start, scratch_tokenizer
 from rejoinder.training.open_chat import MARKS, sets_to_rehearse, start_acts
-from rejoinder.training.output_folder import claim
+from rejoinder.training.preparation import Scrubbed
+from rejoinder.training.run import Run
 from rejoinder.training.stages import Stages
 from rejoinder.training.summary import summarise
 from rejoinder.training.trainer import Trainer
+from rejoinder.training.workspace import Workspace
+
+_RECOGNISED_AT_ONCE = 256  # replies
 
 
-def train_network(
-    folder: Path,
-    corpus: Corpus,
-    lexicon: Lexicon,
-    recipe: Recipe,
-    record: RunRecord,
-    *,
-    overwrite: bool,
-    starter: Path,
-    matchers: Sequence[Path],
-    spent: float,
-    console: Console,
-    once_claimed: Callable[[RunRecord], None],
-    earlier: EarlierModel | None = None,
+@dataclass(frozen=True)
+class Tokenised:
+    """The examples are made as they are read, so each part can be read once."""
+
+    tokenizer: TurnTokenizer
+    train: Iterator[Example]
+    valid: Iterator[Example]
+
+
+@dataclass(frozen=True)
+class _Start:
+    """A system before its first step."""
+
+    system: System
+    architectures: tuple[Architecture, Architecture]
+    state: RunState
+    recipe: Recipe  # which says whether the starter was really used
+
+
+def fetch_base(run: Run, workspace: Workspace) -> Base | None:
+    """Load the pretrained model that the run starts from, if any. Its download is not charged to the budget."""
+    if run.command.earlier or not run.recipe.backbone.base:
+        return None
+    with run.command.clock.paused():
+        return load_base(run.recipe.backbone, workspace.record.revisions)
+
+
+def tokenise(run: Run, corpus: Corpus, base: Base | None, workspace: Workspace) -> Tokenised:
+    tokenizer = _tokenizer(run, corpus, base, workspace.run_folder)
+    limits = run.recipe.backbone
+    return Tokenised(
+        tokenizer, make_examples(corpus.train, tokenizer, limits), make_examples(corpus.valid, tokenizer, limits)
+    )
+
+
+def fit(
+    run: Run, scrubbed: Scrubbed, tokenised: Tokenised, base: Base | None, workspace: Workspace
 ) -> tuple[Model, System]:
-    """`spent` seconds of the budget are gone. `once_claimed` is called when the folder has become this run's."""
-    replies = reply_count(corpus.train)
-    console.print(
-        f"Learning {replies:,} replies from {len(corpus.train):,} conversations, with {len(corpus.valid):,} held out."
-    )
-    processes, run_folder = current_group(), folder / files.RUN_FOLDER
-    base = load_base(recipe.backbone, record.revisions) if recipe.backbone.base and not earlier else None
-    began = time.monotonic() - spent  # a download is not charged to the budget
-    record = processes.run_on_main(lambda: claim(folder, record, overwrite))
-    once_claimed(record)
-    stages = Stages(corpus, recipe, console, run_folder / files.STAGES, *matchers)
-    checkpoint = processes.run_on_main(lambda: Checkpoint.found_in(run_folder))
+    """Train the network, or go on from its checkpoint."""
+    command = run.command
+    corpus = scrubbed.corpus
+    folder = workspace.run_folder
+    checkpoint = command.processes.run_on_main(lambda: Checkpoint.found_in(folder))
 
-    torch.manual_seed(record.seed)
-    if earlier:  # whose weights are a part of the run's identity, and so need no checksum here
-        former, tokenizer, start = earlier.model.config, earlier.model.tokenizer, RunState()
-        system = restore_system(former, tokenizer, earlier.model.weight).cpu()
-        architectures = former.architecture, former.encoder_architecture
-    else:
-        networks, tokenizer = _first_networks(base, corpus, recipe, run_folder, console)
-        start = set_start_up(networks, tokenizer, recipe, checkpoint, run_folder, starter)
-        recipe = with_overrides(recipe, {"training.from_starter": start.from_starter})
-        system = build_system(recipe, networks, tokenizer)
-        architectures = networks.architectures()
-    adapters = adapt(system.networks(), recipe.backbone) if recipe.backbone.base else []
-    kept = checkpoint.groups["codes"] if checkpoint else {}
-    if earlier and system.intents() is not None:
-        codes = kept or processes.run_on_main(lambda: recognised_codes(corpus, system, earlier.model))
-    else:
-        codes = kept or processes.run_on_main(lambda: assign_codes(corpus, system, record.seed))
-        group_codes(corpus, system, codes["train"])
-    examples, held_out = (make_examples(part, tokenizer, recipe.backbone) for part in (corpus.train, corpus.valid))
-    batched = Batches if is_packed(recipe.backbone) else PairBatches
-    valid_batches = batched(held_out, codes["valid"], recipe.training.batch_tokens, record.seed)
-    if recipe.has_acts:
-        if earlier:
-            sets = sets_to_rehearse(bundled_reply_sets(), corpus.train, record.seed)
-        else:
-            sets = start_acts(system, recipe.backbone, corpus.train, record.seed)
-        train_batches: Batches = SetBatches(sets, tokenizer, recipe, record.seed, examples)
-    else:
-        train_batches = batched(examples, codes["train"], recipe.training.batch_tokens, record.seed)
+    torch.manual_seed(run.record.seed)
+    start = _start(run, tokenised.tokenizer, base, checkpoint, folder)
+    system = start.system
+    adapters = adapt(system.networks(), run.recipe.backbone) if run.recipe.backbone.base else []
+    codes = _codes(run, corpus, system, checkpoint)
+    train, valid = _batches(run, corpus, tokenised, system, codes)
+    stages = Stages(corpus, run.recipe, command.console, folder / files.STAGES, command.matchers)
+    trainable, last_recipe = stages.prepare(system, train, valid)
 
-    trainer = Trainer(
-        *stages.prepare(system, train_batches, valid_batches), train_batches, valid_batches, codes, run_folder
-    )
-    trainer.state = start.model_copy(update={"preparation_seconds": time.monotonic() - began})
+    trainer = Trainer(trainable, last_recipe, train, valid, codes, folder)
+    trainer.state = start.state.model_copy(update={"preparation_seconds": command.clock.seconds})
     if checkpoint:
         trainer.restore(checkpoint)
-        console.print(f"Resuming at step {checkpoint.state.step:,}.")
-    summary = summarise(trainer.run(console), trainer.state, len(corpus.train), replies, train_batches.per_epoch)
+        command.console.print(f"Resuming at step {checkpoint.state.step:,}.")
+    ended_by = trainer.run(command.console)
+    summary = summarise(ended_by, trainer.state, len(corpus.train), reply_count(corpus.train), train.per_epoch)
 
     for adapter in adapters:
         adapter.merge_and_unload()
-    if earlier and is_everyday(recipe):
-        average_with(system, earlier.model, math.sqrt(earlier.share_of(corpus)))
-        summary.validation_perplexity = perplexity(trainer)
-    if recipe.backbone.base:
-        round_to_fp16(system)
-    architecture, encoder_architecture = architectures
+    if command.earlier and is_everyday(run.recipe):
+        _average_with(system, command.earlier.model, math.sqrt(command.earlier.share_of(corpus)))
+        summary.validation_perplexity = trainer.evaluate().perplexity
+    if run.recipe.backbone.base:
+        round_to_fp16(system)  # before calibration, so that this measures the model as it is saved
+
+    architecture, encoder_architecture = start.architectures
     config = ModelConfig(
-        run=record.name,
-        recipe=_without_paths(recipe),
+        run=workspace.record.name,
+        recipe=_without_paths(start.recipe),
         architecture=architecture,
         encoder_architecture=encoder_architecture,
-        marks=tokenizer.marks,
+        marks=tokenised.tokenizer.marks,
         repliers=tuple(map(pseudonym, corpus.repliers)),
         summary=summary,
-        revisions=record.revisions,
+        revisions=workspace.record.revisions,
     )
-    return Model(config, tokenizer, lexicon, weights_of(system.cpu())), system
+    return Model(config, tokenised.tokenizer, scrubbed.lexicon, weights_of(system.cpu())), system
 
 
-def _first_networks(
-    base: tuple[Networks, TurnTokenizer] | None, corpus: Corpus, recipe: Recipe, run_folder: Path, console: Console
-) -> tuple[Networks, TurnTokenizer]:
+def _tokenizer(run: Run, corpus: Corpus, base: Base | None, run_folder: Path) -> TurnTokenizer:
+    """Give the earlier model's tokenizer, or the base's, or else one that is learned from the corpus."""
+    if run.command.earlier:
+        return run.command.earlier.model.tokenizer
+    backbone = run.recipe.backbone
     if base:
-        networks, tokenizer = base
-        if advice := language_advice(corpus.train, recipe.backbone.base, tokenizer):
-            console.print(advice)
+        tokenizer = base.tokenizer
+        if advice := language_advice(corpus.train, backbone.base, tokenizer):
+            run.command.console.print(advice)
+        if run.recipe.has_acts:
+            tokenizer = tokenizer.with_marks(*MARKS)
     else:
-        tokenizer = scratch_tokenizer(corpus, recipe.backbone, run_folder)
-        networks = scratch_networks(recipe, tokenizer)
-    if base and recipe.has_acts:
-        tokenizer = tokenizer.with_marks(*MARKS)
-    return networks, tokenizer if recipe.backbone.speaker_marks else tokenizer.without_speakers()
+        tokenizer = scratch_tokenizer(corpus, backbone, run_folder)
+    return tokenizer if backbone.speaker_marks else tokenizer.without_speakers()
 
 
-def _without_paths(recipe: Recipe) -> Recipe:
-    bases = {"backbone.base": recipe.backbone.base, "backbone.encoder_base": recipe.backbone.encoder_base}
-    return with_overrides(recipe, {key: stored_name(base) for key, base in bases.items()})
+def _start(
+    run: Run, tokenizer: TurnTokenizer, base: Base | None, checkpoint: Checkpoint | None, run_folder: Path
+) -> _Start:
+    if run.command.earlier:  # its weights are a part of the run's identity, and so need no checksum here
+        earlier = run.command.earlier.model
+        system = restore_system(earlier.config, tokenizer, earlier.weight).cpu()
+        architectures = earlier.config.architecture, earlier.config.encoder_architecture
+        return _Start(system, architectures, RunState(), run.recipe)
+    networks = base.networks if base else scratch_networks(run.recipe, tokenizer)
+    state = prepare_start(networks, tokenizer, run.recipe, checkpoint, run_folder, run.command.starter)
+    recipe = with_overrides(run.recipe, {"training.from_starter": state.from_starter})
+    system = build_system(recipe, networks, tokenizer)
+    return _Start(system, networks.architectures(), state, recipe)
 
 
-# A network that goes on from a trained one, on new conversations alone.
-
-_AT_ONCE = 256  # replies
+def _codes(run: Run, corpus: Corpus, system: System, checkpoint: Checkpoint | None) -> Tensors:
+    """Give each training and validation reply its code. A resumed run keeps those that it began with."""
+    on_main = run.command.processes.run_on_main
+    earlier = run.command.earlier
+    kept = checkpoint.groups["codes"] if checkpoint else {}
+    if earlier and system.intents() is not None:
+        return kept or on_main(lambda: _recognised_codes(corpus, system, earlier.model))
+    codes = kept or on_main(lambda: assign_codes(corpus, system, run.record.seed))
+    group_codes(corpus, system, codes["train"])
+    return codes
 
 
 @torch.no_grad()
-def recognised_codes(corpus: Corpus, system: System, earlier: Model) -> Tensors:
-    """Each reply's code as the system itself recognises it, so that every code keeps its meaning."""
-    longest, found = earlier.config.recipe.backbone.reply_tokens, {}
-    for name, part in (("train", corpus.train), ("valid", corpus.valid)):
-        replies, codes = (earlier.tokenizer.encode(text)[:longest] for text in reply_texts(part)), []
-        while batch := list(islice(replies, _AT_ONCE)):
-            codes.append(system.recognise(system.encode_replies(Padded.of(batch, system.device))))
-        found[name] = torch.cat([each.cpu() for each in codes if each is not None])
-    return found
+def _recognised_codes(corpus: Corpus, system: System, earlier: Model) -> Tensors:
+    """Let a trained system itself recognise each reply's code, so that every code keeps its meaning."""
+    max_tokens = earlier.config.recipe.backbone.reply_tokens
+    codes = {}
+    for name, dialogues in (("train", corpus.train), ("valid", corpus.valid)):
+        replies = (earlier.tokenizer.encode(text)[:max_tokens] for text in reply_texts(dialogues))
+        parts = []
+        while batch := list(islice(replies, _RECOGNISED_AT_ONCE)):
+            parts.append(system.recognise(system.encode_replies(Padded.of(batch, system.device))))
+        codes[name] = torch.cat([part.cpu() for part in parts if part is not None])
+    return codes
+
+
+def _batches(run: Run, corpus: Corpus, tokenised: Tokenised, system: System, codes: Tensors) -> tuple[Batches, Batches]:
+    """Give the training and validation batches. A system with acts also learns the bundled reply sets."""
+    recipe = run.recipe
+    seed = run.record.seed
+    kind = Batches if is_packed(recipe.backbone) else PairBatches
+    valid = kind(tokenised.valid, codes["valid"], recipe.training.batch_tokens, seed)
+    if not recipe.has_acts:
+        return kind(tokenised.train, codes["train"], recipe.training.batch_tokens, seed), valid
+    if run.command.earlier:
+        sets = sets_to_rehearse(bundled_reply_sets(), corpus.train, seed)
+    else:
+        sets = start_acts(system, recipe.backbone, corpus.train, seed)
+    return SetBatches(sets, tokenised.tokenizer, recipe, seed, tokenised.train), valid
 
 
 @torch.no_grad()
-def average_with(system: System, earlier: Model, share: float) -> None:
+def _average_with(system: System, earlier: Model, share: float) -> None:
     """Keep this share of what training changed in each weight.
 
     The old conversations cannot be rehearsed. A network between the two keeps most of what each of them is good at
@@ -179,12 +207,6 @@ def average_with(system: System, earlier: Model, share: float) -> None:
         weight.lerp_(torch.tensor(earlier.weight(name), device=weight.device), 1 - share)
 
 
-@torch.no_grad()
-def perplexity(trainer: Trainer) -> float:
-    """On validation, of the weights as they are now."""
-    trainer.system.eval()
-    torch.manual_seed(trainer.batches.seed)
-    tally = Tally()
-    for batch in trainer.validation:
-        tally.add(trainer.stepper.forward(batch), batch)
-    return tally.figures().get("perplexity", 0.0)
+def _without_paths(recipe: Recipe) -> Recipe:
+    bases = {"backbone.base": recipe.backbone.base, "backbone.encoder_base": recipe.backbone.encoder_base}
+    return with_overrides(recipe, {key: stored_name(base) for key, base in bases.items()})

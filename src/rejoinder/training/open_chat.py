@@ -21,30 +21,32 @@ from rejoinder.store.bundled import BUNDLED, DOWNLOADS, Adapter, bundled_reply_s
 from rejoinder.store.config import read_config, stored_name
 from rejoinder.text.words import ngrams, words
 
-MARKS = "Them:", "Me:"
+MARKS = "Them:", "Me:"  # what the turns of the two sides begin with
 
 _SAMPLE = 200  # conversations
-_PHRASE_WORDS, _STOCK_USES = 5, 3
+_PHRASE_WORDS = 5
+_STOCK_USES = 3  # the conversations that must use a phrase for it to be a stock phrase
 _MAX_STOCK = 0.04  # of the replies' phrases. Support logs have 0.1 to 0.7, and chats mostly under 0.01
 _MIN_EVERYDAY = 0.75  # of their words. English chats have 0.83 or more
-_LONGEST_TYPICAL = 20  # words
+_MAX_MEDIAN_WORDS = 20  # of a reply
 _REPLIES_PER_SET = 8  # of the log, for each reply set that is rehearsed beside it
 _MIN_SETS = 100
-_FIRST_GUESS, _GUESS_WEIGHT = 0.1, 4  # of an overlap, and the pairs of replies that it counts as
+_PRIOR_OVERLAP = 0.1  # of two acts, before any replies are counted
+_PRIOR_PAIRS = 4  # the pairs of replies that this prior counts as
 
 
 def is_open_chat(corpus: Corpus) -> bool:
-    """Its replies are short and in everyday English, and either both sides are learned or few phrases recur."""
+    """Open chat has short replies in everyday English, and either both sides are learned or few phrases recur."""
     sample = corpus.train[:: max(len(corpus.train) // _SAMPLE, 1)]
     replies = [words(text) for text in reply_texts(sample)]
-    if median(map(len, replies)) > _LONGEST_TYPICAL:
+    if median(map(len, replies)) > _MAX_MEDIAN_WORDS:
         return False
     if EVERYONE not in corpus.repliers and _stock_share(sample) >= _MAX_STOCK:
         return False
-    # Last, so that a support log need not wait for the bundled data to be read.
-    everyday = {word for found in bundled_reply_sets() for turn in found.turns for word in words(turn.text)}
-    used = [word in everyday for reply in replies for word in reply]
-    return sum(used) > _MIN_EVERYDAY * len(used)
+    # This comes last, so that a support log need not wait for the bundled data to be read.
+    everyday = {word for reply_set in bundled_reply_sets() for turn in reply_set.turns for word in words(turn.text)}
+    is_everyday = [word in everyday for reply in replies for word in reply]
+    return sum(is_everyday) > _MIN_EVERYDAY * len(is_everyday)
 
 
 def _stock_share(dialogues: Sequence[Dialogue]) -> float:
@@ -72,6 +74,7 @@ def start_acts(system: System, backbone: BackboneSettings, log: Sequence[Dialogu
 
 
 def sets_to_rehearse(sets: Sequence[ReplySet], log: Sequence[Dialogue], seed: int) -> list[ReplySet]:
+    """Draw a sample whose size suits the log."""
     rehearsed = max(reply_count(log) // _REPLIES_PER_SET, _MIN_SETS)
     return random.Random(seed).sample(sets, min(rehearsed, len(sets)))
 
@@ -81,11 +84,13 @@ def _adapter_shape(backbone: BackboneSettings) -> dict[str, object]:
 
 
 def act_overlap(sets: Sequence[ReplySet]) -> np.ndarray:
-    """For each pair of acts, how often two sendable replies to one conversation were judged to do the same thing."""
-    pairs, same = np.zeros((2, len(ACTS), len(ACTS)))
-    for found in sets:
-        sendable = [reply for reply in found.replies if reply.is_judged_sendable]
+    """Give for each pair of acts how often two sendable replies to one conversation were judged to do the same."""
+    pairs = np.zeros((len(ACTS), len(ACTS)))
+    same = np.zeros_like(pairs)
+    for reply_set in sets:
+        sendable = [reply for reply in reply_set.replies if reply.is_judged_sendable]
         for first, second in combinations(sendable, 2):
             pairs[first.code, second.code] += 1
-            same[first.code, second.code] += first.verdict == second.verdict
-    return ((same + same.T + _GUESS_WEIGHT * _FIRST_GUESS) / (pairs + pairs.T + _GUESS_WEIGHT)).astype(np.float32)
+            if first.verdict == second.verdict:
+                same[first.code, second.code] += 1
+    return ((same + same.T + _PRIOR_PAIRS * _PRIOR_OVERLAP) / (pairs + pairs.T + _PRIOR_PAIRS)).astype(np.float32)

@@ -10,13 +10,13 @@ from torch.optim import AdamW, Optimizer
 from rejoinder.model.base import Trainable
 from rejoinder.recipes.settings import TrainingSettings
 
-# Muon (Jordan et al. 2024) in fp32. torch's own orthogonalises in bf16, which many CPUs can only emulate.
-
 _MOMENTUM = 0.9
-_QUINTIC = (3.4445, -4.7750, 2.0315)
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the coefficients of its quintic polynomial
 
 
-class Muon(torch.optim.Optimizer):
+class Muon(Optimizer):
+    """Muon (Jordan et al. 2024) in fp32. torch's own orthogonalises in bf16, which many CPUs can only emulate."""
+
     def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float) -> None:
         super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
         self.found_inf = torch.zeros(())  # 1 skips a step, as in torch's fused optimisers
@@ -25,7 +25,9 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         is_skipped = self.found_inf.bool()
         for group in self.param_groups:
-            for matrix in (matrix for matrix in group["params"] if matrix.grad is not None):
+            for matrix in group["params"]:
+                if matrix.grad is None:
+                    continue
                 velocity = self.state[matrix].setdefault("velocity", torch.zeros_like(matrix))
                 gradient = torch.where(is_skipped, velocity, matrix.grad)
                 velocity.lerp_(gradient, 1 - _MOMENTUM)
@@ -39,7 +41,7 @@ def orthogonalise(matrix: Tensor) -> Tensor:
     """Bring every singular value near 1 by five Newton-Schulz steps."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalise(matrix.T).T
-    linear, cubic, quintic = _QUINTIC
+    linear, cubic, quintic = _NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-7)
     for _ in range(5):
         gram = matrix @ matrix.T
@@ -49,11 +51,15 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 
 def build_optimisers(system: Trainable, settings: TrainingSettings) -> list[Optimizer]:
     """A critic's optimiser comes last. Each parameter group remembers its full rate as `peak_lr`."""
-    networks, critic = nn.ModuleList(system.networks()), system.critic_weights()
+    networks = nn.ModuleList(system.networks())
+    critic = system.critic_weights()
     backbone = [weight for weight in networks.parameters() if weight.requires_grad]
-    embeddings = {module.weight for module in networks.modules() if isinstance(module, nn.Embedding)}
-    matrices = [w for w in backbone if settings.matrix_learning_rate and w.ndim == 2 and w not in embeddings]
-    placed, in_matrices = {*backbone, *critic}, set(matrices)
+    matrices = []
+    if settings.matrix_learning_rate:
+        embeddings = {module.weight for module in networks.modules() if isinstance(module, nn.Embedding)}
+        matrices = [weight for weight in backbone if weight.ndim == 2 and weight not in embeddings]
+    in_matrices = set(matrices)
+    placed = {*backbone, *critic}
     others = [weight for weight in system.parameters() if weight.requires_grad and weight not in placed]
     groups = [
         {"params": [weight for weight in backbone if weight not in in_matrices], "lr": settings.learning_rate},

@@ -1,7 +1,7 @@
 """Deciding whether a run may write to a folder, without ever harming files that are not ours."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -9,32 +9,36 @@ from filelock import FileLock, Timeout
 from rejoinder.errors import RejoinderError
 from rejoinder.store import files
 from rejoinder.store.config import holds_model, is_finished, read_config
-from rejoinder.store.folder import finish_swap
 from rejoinder.store.run_record import RunRecord, read_run_record, write_run_record
+from rejoinder.store.swap import finish_swap
 from rejoinder.training.identity import difference
 
 _LOCK = ".rejoinder.lock"
 
 
 def run_to_resume(folder: Path, now: RunRecord, overwrite: bool) -> RunRecord | None:
-    """The folder's record, if it is of this very run. Raises if the run may not use the folder. Changes nothing."""
+    """Give the folder's record, if it is of this very run. Raises if the run may not use the folder."""
     if not folder.exists():
         return None
     if not folder.is_dir():
         raise RejoinderError(f"--out {folder} is a file, not a folder.")
-    record, has_model = read_run_record(folder), holds_model(folder)
+    record = read_run_record(folder)
+    has_model = holds_model(folder)
     _refuse_name_clashes(folder, has_record=record is not None, has_model=has_model)
     cause = difference(record, now) if record else None
     if record and not cause and may_go_on(folder, record, overwrite):
         return record
-    if not overwrite and (record or has_model):
+    if overwrite:
+        return None
+    if record or has_model:
         raise RejoinderError(
             f"{folder} holds another run: {cause or 'its checkpoint is gone'}. "
             "It is left as it is. Choose another --out, or pass --overwrite to replace it."
         )
-    if not overwrite and folder.name != files.NEXT and (other := next(_contents(folder), None)):
+    others = _other_files(folder)
+    if others and folder.name != files.NEXT:
         raise RejoinderError(
-            f"{folder} already has files in it, such as {other.name}. "
+            f"{folder} already has files in it, such as {others[0].name}. "
             "Choose another --out, or pass --overwrite to write the model beside them."
         )
     return None
@@ -42,10 +46,11 @@ def run_to_resume(folder: Path, now: RunRecord, overwrite: bool) -> RunRecord | 
 
 def may_go_on(folder: Path, record: RunRecord, overwrite: bool) -> bool:
     """Repeating an interrupted command resumes it, --overwrite or not."""
-    has_checkpoint = (folder / files.RUN_FOLDER / files.CHECKPOINT).exists()
-    if not is_finished(folder, record.name) or not read_config(folder).recipe.has_network:
+    if not is_finished(folder, record.name):
+        return True
+    if not read_config(folder).recipe.has_network:
         return True  # a memory is simply made again
-    return has_checkpoint and not overwrite
+    return not overwrite and (folder / files.RUN_FOLDER / files.CHECKPOINT).exists()
 
 
 @contextmanager
@@ -73,7 +78,7 @@ def holds_another(folder: Path, now: RunRecord, overwrite: bool) -> bool:
 
 
 def folder_for_next_run(folder: Path) -> Path:
-    """Where a run works that must leave the folder's own run whole until it has finished."""
+    """Give the place for a run that must leave the folder's own run whole until it has finished."""
     _refuse_name_clashes(folder, has_record=read_run_record(folder) is not None, has_model=holds_model(folder))
     return folder / files.RUN_FOLDER / files.NEXT
 
@@ -95,17 +100,26 @@ def _start_afresh(folder: Path) -> None:
         files.remove(folder / files.RUN_FOLDER / name)
 
 
-def _contents(folder: Path) -> Iterator[Path]:
-    return (path for path in sorted(folder.iterdir()) if path.name not in (_LOCK, files.FORGOTTEN, ".DS_Store"))
+def _other_files(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.iterdir()) if path.name not in (_LOCK, files.FORGOTTEN, ".DS_Store")]
 
 
 def _refuse_name_clashes(folder: Path, has_record: bool, has_model: bool) -> None:
     """A file under one of our names is ours if our config vouches for it, or a format-5 run was cut off saving."""
     was_saving = has_record and files.draft_of(folder / files.CONFIG).exists()
-    doubtful = [] if has_model or was_saving else [folder / name for name in files.MODEL_FILES]
-    if has_model and not was_saving:
-        with suppress(RejoinderError):  # a damaged config, or a later release's, vouches for all
-            doubtful += (folder / name for name in files.MODEL_FILES if name not in read_config(folder).files)
-    doubtful += [] if has_record else [folder / files.RUN_FOLDER / name for name in files.RUN_FILES]
-    if clash := next((path for path in doubtful if path.exists()), None):
-        raise RejoinderError(f"{clash} is not Rejoinder's, and training would replace it. Choose another --out.")
+    doubtful: list[Path] = []
+    if not was_saving:
+        vouched = _files_of_model(folder) if has_model else ()
+        doubtful += [folder / name for name in files.MODEL_FILES if name not in vouched]
+    if not has_record:
+        doubtful += [folder / files.RUN_FOLDER / name for name in files.RUN_FILES]
+    for path in doubtful:
+        if path.exists():
+            raise RejoinderError(f"{path} is not Rejoinder's, and training would replace it. Choose another --out.")
+
+
+def _files_of_model(folder: Path) -> Sequence[str]:
+    try:
+        return read_config(folder).files
+    except RejoinderError:  # a damaged config, or a later release's, vouches for all
+        return files.MODEL_FILES

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from statistics import fmean
 
 import numpy as np
 
 from rejoinder.dialogues.corpus import Corpus
 from rejoinder.dialogues.dialogue import Dialogue, reply_texts
+from rejoinder.dialogues.spool import Spool
 from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.privacy.pipeline import scrub_corpus
 from rejoinder.privacy.scrubbing import KeepList
@@ -15,26 +18,60 @@ from rejoinder.recipes.loading import with_overrides
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store.config import FORMAT_VERSION
 from rejoinder.text.placeholders import WORD
+from rejoinder.training.continuation import EarlierModel
 
-# The corpus as a run may learn it.
+_CHECKS_GUESSES_SINCE = 5  # the format version. An earlier run hid every word that was once taken for a name
+_MUCH_HIDDEN = 0.3  # of the replies
+_BYTES_PER_TOKEN = 4
+_LIMIT_STEP = 32  # tokens
+_MAX_MEASURED = 2000  # conversations
+_CONTEXT_TURNS = 6
+# For each limit: the share of the log that it is to hold, and the most that it may become.
+_LIMITS = {"context_tokens": (0.9, 512), "reply_tokens": (0.98, 384)}
 
-_MUCH_HIDDEN = 0.3
+
+@dataclass(frozen=True)
+class Scrubbed:
+    corpus: Corpus
+    lexicon: Lexicon
+    everything: Corpus | None = None  # with the earlier model's conversations too, if the run was given all of them
+
+
+def scrub(
+    corpus: Corpus,
+    recipe: Recipe,
+    format_version: int,
+    earlier: EarlierModel | None,
+    already_learned: Sequence[Dialogue],
+) -> Scrubbed:
+    """The conversations that an `earlier` model has learned already count towards which words are common."""
+    if not earlier:
+        return Scrubbed(*as_learned(corpus, recipe, format_version))
+    has_everything = earlier.has_learned_only(already_learned)
+    # A week with few customers must not pass for a few long chats, whose conversations each count for themselves.
+    is_excerpt = not has_everything and not recipe.has_acts
+    both = Spool(replace(dialogue, is_excerpt=is_excerpt) for dialogue in chain(corpus.train, already_learned))
+    learned, lexicon = as_learned(replace(corpus, train=both), recipe, format_version, earlier.model.lexicon)
+    new = replace(learned, train=Spool(islice(learned.train, len(corpus.train))))
+    return Scrubbed(new, lexicon, learned if has_everything else None)
 
 
 def as_learned(
     corpus: Corpus, recipe: Recipe, format_version: int = FORMAT_VERSION, known: Lexicon | None = None
 ) -> tuple[Corpus, Lexicon]:
-    """Nothing after this sees the corpus unscrubbed, where the recipe scrubs. The version is the run's own.
+    """Scrub a corpus, if the recipe says so, as the releases of a run's format do. Its lexicon comes with it.
 
     `known` is the lexicon of the model that the run carries on from.
     """
     if recipe.privacy.scrub:
-        return scrub_corpus(corpus, KeepList(recipe.privacy.keep), trusts_guesses=format_version < 5, known=known)
+        trusts_guesses = format_version < _CHECKS_GUESSES_SINCE
+        return scrub_corpus(corpus, KeepList(recipe.privacy.keep), trusts_guesses=trusts_guesses, known=known)
     lexicon = Lexicon.compile(corpus.train) if recipe.reply.slots or recipe.training.checked_replies else Lexicon()
     return corpus, lexicon.including(known or Lexicon())
 
 
 def rarity_advice(corpus: Corpus) -> str | None:
+    """Say so if scrubbing has hidden rare words in many of the replies."""
     share = fmean(f"{WORD}]" in reply for reply in reply_texts(corpus.train))
     if share < _MUCH_HIDDEN:
         return None
@@ -45,27 +82,20 @@ def rarity_advice(corpus: Corpus) -> str | None:
     )
 
 
-# Fitting the lengths of a network's context and replies to a log, so that long mail is read and learned whole.
-
-_BYTES_PER_TOKEN = 4
-_STEP = 32  # tokens
-_MAX_CONVERSATIONS = 2000
-_CONTEXT_TURNS = 6
-# For each limit: the share of the log that it is to hold, and the most that it may become.
-_LIMITS = {"context_tokens": (0.9, 512), "reply_tokens": (0.98, 384)}
-
-
 def with_fitted_limits(recipe: Recipe, dialogues: Sequence[Dialogue]) -> Recipe:
-    """A limit is only ever raised, and one that the recipe or a setting names is left alone."""
+    """Fit the lengths of a network's context and replies to a log, so that long mail is read and learned whole.
+
+    A limit is only ever raised, and one that the recipe or a setting names is left alone.
+    """
     lengths: dict[str, list[int]] = {name: [] for name in _LIMITS}
-    for dialogue in dialogues[:: math.ceil(len(dialogues) / _MAX_CONVERSATIONS)]:
+    for dialogue in dialogues[:: math.ceil(len(dialogues) / _MAX_MEASURED)]:
         sizes = [len(turn.text.encode()) for turn in dialogue.turns]
         for index in dialogue.reply_indices():
             lengths["context_tokens"].append(sum(sizes[max(index - _CONTEXT_TURNS, 0) : index]))
             lengths["reply_tokens"].append(sizes[index])
     changes = {}
-    for name, (share, most) in _LIMITS.items():
+    for name, (share, ceiling) in _LIMITS.items():
         if name not in recipe.backbone.model_fields_set:
-            needed = _STEP * math.ceil(np.quantile(lengths[name], share) / _BYTES_PER_TOKEN / _STEP)
-            changes[f"backbone.{name}"] = max(min(needed, most), getattr(recipe.backbone, name))
+            needed = _LIMIT_STEP * math.ceil(np.quantile(lengths[name], share) / _BYTES_PER_TOKEN / _LIMIT_STEP)
+            changes[f"backbone.{name}"] = max(min(needed, ceiling), getattr(recipe.backbone, name))
     return with_overrides(recipe, changes)

@@ -9,7 +9,7 @@ from rejoinder.store.config import Ending
 
 CHECKING_SHARE = 0.06  # of the minutes, for answering validation conversations at the end
 _WARM_UP_STEPS = 20
-_DECAY_SHARE = 0.6
+_DECAY_SHARE = 0.6  # of the run
 _WITHIN_ALLOWANCE = 0.1  # of the KL's weight. At 0, z would also carry what the context tells already
 _MIN_STEPS = 400  # that the limit on epochs always allows, since a tiny corpus has few steps per epoch
 
@@ -19,11 +19,13 @@ class Budget:
     settings: TrainingSettings
     steps_per_epoch: int
 
-    def shares(self, step: int, seconds: float, overhead: float) -> dict[Ending, float]:
-        """How much of each limit is used. `overhead` is the time taken before the first step and after the last."""
+    def used(self, step: int, seconds: float, overhead: float) -> dict[Ending, float]:
+        """Give the share of each limit that is used. `overhead` is the time spent outside the steps."""
         if self.settings.steps:
             return {"steps": step / self.settings.steps}
-        total = 60 * self.settings.minutes * (1 - CHECKING_SHARE * bool(self.settings.checked_replies))
+        total = 60 * self.settings.minutes
+        if self.settings.checked_replies:
+            total *= 1 - CHECKING_SHARE
         shares: dict[Ending, float] = {"minutes": seconds / max(total - overhead, total / 4)}
         if self.settings.most_epochs:
             shares["epochs"] = step / max(self.settings.most_epochs * self.steps_per_epoch, _MIN_STEPS)
@@ -36,13 +38,18 @@ def rate_factor(step: int, progress: float) -> float:
 
 
 def kl_weight(settings: LossSettings, progress: float) -> float:
-    since = progress - settings.kl_delay
-    risen = min(1.0, max(since, 0.0) / settings.kl_anneal) if settings.kl_anneal else float(since >= 0)
-    return settings.kl * (math.tanh(3 * risen - 3) + 1 if settings.kl_curve == "tanh" else risen)
+    since_delay = progress - settings.kl_delay
+    if settings.kl_anneal:
+        risen = min(1.0, max(since_delay, 0.0) / settings.kl_anneal)
+    else:
+        risen = 1.0 if since_delay >= 0 else 0.0
+    if settings.kl_curve == "tanh":
+        risen = math.tanh(3 * risen - 3) + 1
+    return settings.kl * risen
 
 
 def loss_weights(settings: LossSettings, progress: float) -> dict[str, float]:
-    """A weight for each term that may be reported. One without a setting of its name counts once."""
+    """Give a weight for each term that may be reported. One without a setting of its name counts once."""
     kl = kl_weight(settings, progress)
     annealed = {"kl": kl}
     if settings.kl_allowance:

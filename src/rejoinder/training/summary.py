@@ -18,17 +18,11 @@ if TYPE_CHECKING:
     from rejoinder.model.base import System
     from rejoinder.training.checkpoint import RunState
 
-
-# Where a run reports its progress.
+_WORTHWHILE_GAIN = 0.01  # nats per token, over the last third of the validations
 
 
 def progress_console(quiet: bool) -> Console:
     return Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
-
-
-# How a run ended, whether its network works, and whether more training would help.
-
-_WORTHWHILE_GAIN = 0.01  # nats per token, over the last third of the validations
 
 
 def summarise(
@@ -36,7 +30,7 @@ def summarise(
 ) -> TrainingSummary:
     losses = state.validations
     earlier = losses[: 2 * len(losses) // 3]
-    gaining = not earlier or min(earlier) - losses[-1] > _WORTHWHILE_GAIN
+    is_gaining = not earlier or min(earlier) - losses[-1] > _WORTHWHILE_GAIN
     return TrainingSummary(
         conversations=conversations,
         replies=replies,
@@ -45,7 +39,7 @@ def summarise(
         minutes=(state.preparation_seconds + state.seconds) / 60,
         validation_perplexity=state.perplexity,
         ended_by=ended_by,
-        still_improving=ended_by != "patience" and (gaining or state.step < steps_per_epoch),
+        still_improving=ended_by != "patience" and (is_gaining or state.step < steps_per_epoch),
     )
 
 
@@ -61,26 +55,35 @@ def with_diagnosis(model: Model, system: "System", corpus: Corpus) -> Model:
 def format_summary(summary: TrainingSummary, recipe: Recipe, folder: Path, can_go_on: bool = True) -> str:
     """`can_go_on` is false where repeating the command would not train the model further."""
     if summary.ended_by is None:
-        saved = f"Saved {folder}, a memory of {summary.replies:,} replies from {summary.conversations:,} conversations."
-        return f"{saved}\n{_against_lookup(summary.comparison)}".strip()
-    limits = recipe.training
-    more = {
-        "minutes": f"--minutes {2 * limits.minutes:g}",
-        "steps": f"--set training.steps={2 * limits.steps}",
+        lines = [
+            f"Saved {folder}, a memory of {summary.replies:,} replies from {summary.conversations:,} conversations."
+        ]
+    else:
+        lines = [
+            f"Saved {folder} after {summary.steps:,} steps ({summary.epochs:.1f} epochs, {summary.minutes:.1f} "
+            f"minutes), at validation perplexity {summary.validation_perplexity:.1f}."
+        ]
+    if summary.comparison:
+        lines.append(_against_lookup(summary.comparison))
+    if summary.ended_by is not None:
+        lines += [f"Warning: {warning}" for warning in _warnings(summary.diagnosis, recipe)]
+        if can_go_on:
+            lines.append(_advice(summary, summary.ended_by, recipe))
+    return "\n".join(lines)
+
+
+def _advice(summary: TrainingSummary, ended_by: Ending, recipe: Recipe) -> str:
+    if not summary.still_improving:
+        return "Validation had stopped improving: more conversations would help, and more time would not."
+    doubled = {
+        "minutes": f"--minutes {2 * recipe.training.minutes:g}",
+        "steps": f"--set training.steps={2 * recipe.training.steps}",
         "epochs": f"--set training.most_epochs={2 * summary.epochs:.0f}",
     }
-    advice = (
-        f"More training should help: to go on from here, repeat the command with {more[summary.ended_by]}, "
-        "and without --overwrite."
-        if summary.still_improving
-        else "Validation had stopped improving: more conversations would help, and more time would not."
-    )
-    warnings = "".join(f"Warning: {line}\n" for line in _warnings(summary.diagnosis, recipe))
     return (
-        f"Saved {folder} after {summary.steps:,} steps ({summary.epochs:.1f} epochs, {summary.minutes:.1f} minutes), "
-        f"at validation perplexity {summary.validation_perplexity:.1f}.\n"
-        f"{_against_lookup(summary.comparison)}{warnings}{advice if can_go_on else ''}"
-    ).strip()
+        f"More training should help: to go on from here, repeat the command with {doubled[ended_by]}, "
+        "and without --overwrite."
+    )
 
 
 def _warnings(diagnosis: Diagnosis | None, recipe: Recipe) -> tuple[str, ...]:
@@ -90,18 +93,21 @@ def _warnings(diagnosis: Diagnosis | None, recipe: Recipe) -> tuple[str, ...]:
     if diagnosis is None:
         return ()
     if is_everyday(recipe) and recipe.backbone.base:
-        return (fault,) if (fault := context_fault(diagnosis)) else ()
+        fault = context_fault(diagnosis)
+        return (fault,) if fault else ()
     return diagnosis.warnings
 
 
-def _against_lookup(found: Comparison | None) -> str:
-    if found is None:
-        return ""
-    lead = found.match - found.lookup_match
-    clear = abs(lead) > found.margin and found.replies > 1
-    verdict = "It did WORSE than lookup" if lead < 0 else "It beat lookup" if clear else "It was level with lookup"
-    doubt = ", though within the margin of error" * (lead < 0 and not clear)
+def _against_lookup(comparison: Comparison) -> str:
+    lead = comparison.match - comparison.lookup_match
+    is_clear = abs(lead) > comparison.margin and comparison.replies > 1
+    if lead >= 0:
+        verdict = "It beat lookup" if is_clear else "It was level with lookup"
+    elif is_clear:
+        verdict = "It did WORSE than lookup"
+    else:
+        verdict = "It did WORSE than lookup, though within the margin of error"
     return (
-        f"{verdict}{doubt}: match {found.match:.1f} against {found.lookup_match:.1f} (± {found.margin:.1f}) on "
-        f"{found.replies} held-out replies. Lookup repeats what followed similar conversations, private or not.\n"
+        f"{verdict}: match {comparison.match:.1f} against {comparison.lookup_match:.1f} (± {comparison.margin:.1f}) "
+        f"on {comparison.replies} held-out replies. Lookup repeats what followed similar conversations, private or not."
     )
