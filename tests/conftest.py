@@ -27,6 +27,7 @@ from rejoinder.suggest import sentence_encoder
 
 os.environ[sentence_encoder.SETTING] = "off"  # for child processes too, so that no result depends on what is downloaded
 
+TRAINED_LONGER = ("tiny", "pretrained", "chat", "chvt", "plato", "svt", "bart-hlv")
 STACK = {
     "hidden_size": 32,
     "num_hidden_layers": 3,
@@ -65,7 +66,8 @@ def make_base(tmp_path_factory):
 
     @functools.cache
     def make(model_type="llama", family=None, **extra):
-        folder, texts = tmp_path_factory.mktemp(model_type), [m["content"] for t in helpdesk_log(100, 1) for m in t]
+        folder = tmp_path_factory.mktemp(model_type)
+        texts = [message["content"] for turns in helpdesk_log(100, 1) for message in turns]
         if model_type in ("bert", "roberta"):
             words = [
                 "[PAD]",
@@ -114,10 +116,8 @@ def trained(tmp_path_factory, log, stand_ins):
 
     @functools.cache
     def train(recipe="tiny"):
-        folder, steps = (
-            tmp_path_factory.mktemp(recipe),
-            150 if recipe in ("tiny", "pretrained", "chat", "chvt", "plato", "svt", "bart-hlv") else 40,
-        )
+        folder = tmp_path_factory.mktemp(recipe)
+        steps = 150 if recipe in TRAINED_LONGER else 40
         train_toy(log, folder, recipe, {"training.steps": steps} | stand_ins(recipe))
         return folder
 

@@ -17,7 +17,8 @@ RECIPES = {"tiny": {"latent.gaussian": True}, "chvt-rkl": {}, "cvae-cl": {}}
 
 def gradients():
     """Batches of one example leave a process with nothing of its own. Some replies are copies of others."""
-    processes, found = current_group(), {}
+    processes = current_group()
+    by_case = {}
     examples = [
         Example([0, *range(9, 10 + n), 1, *[60 + n % 3] * (1 + n % 3), 1], [Span(3 + n, 5 + n + n % 3, n)])
         for n in range(7)
@@ -29,8 +30,8 @@ def gradients():
             batches = Batches(examples, torch.arange(7) % 4, tokens, seed=0)
             torch.manual_seed(1)
             stepper.backward(next(batches.endless(0, CPU, processes.rank, processes.size)), progress=1.0)
-            found[f"{name} {tokens}"] = {key: w.grad for key, w in system.named_parameters() if w.grad is not None}
-    return found
+            by_case[f"{name} {tokens}"] = {key: w.grad for key, w in system.named_parameters() if w.grad is not None}
+    return by_case
 
 
 if __name__ == "__main__":

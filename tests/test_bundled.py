@@ -11,7 +11,7 @@ from rejoinder.recipes.loading import load_recipe
 from rejoinder.store.bundled import BUNDLED, DATA_FILES, DOWNLOADS, bundled_reply_sets
 from rejoinder.store.config import read_config
 from rejoinder.store.run_record import read_run_record, write_run_record
-from rejoinder.training import train as run
+from rejoinder.training import preparation
 from rejoinder.training.identity import run_identity
 from rejoinder.training.open_chat import is_open_chat
 
@@ -25,7 +25,12 @@ def test_a_bundle_is_small_and_is_what_its_recipe_makes(name):
 def test_the_data_is_marked_as_a_models_and_holds_both_verdicts():
     written, *judged = ((BUNDLED / "data" / name).read_text(encoding="utf-8").splitlines()[0] for name in DATA_FILES)
     assert "Model-written" in written and all("model-labelled" in line for line in judged)
-    assert {reply.verdict for found in bundled_reply_sets() for reply in found.replies} >= {None, UNSENDABLE, "A", "B"}
+    assert {reply.verdict for reply_set in bundled_reply_sets() for reply in reply_set.replies} >= {
+        None,
+        UNSENDABLE,
+        "A",
+        "B",
+    }
 
 
 @pytest.mark.parametrize("arguments", [["reply", "Hi"], ["chat", "--model=large"], ["serve", "--port=0"]])
@@ -38,8 +43,8 @@ def test_offline_the_message_points_to_what_works_offline(command, monkeypatch, 
 
 @pytest.fixture(scope="module")
 def chats(tmp_path_factory):
-    openers = [found for found in bundled_reply_sets(DATA_FILES[:1]) if len(found.turns) == 1][::10]
-    log = [messages(found.turns[0].text, found.replies[0].text) for found in openers]
+    openers = [reply_set for reply_set in bundled_reply_sets(DATA_FILES[:1]) if len(reply_set.turns) == 1][::10]
+    log = [messages(reply_set.turns[0].text, reply_set.replies[0].text) for reply_set in openers]
     return write_log(tmp_path_factory.mktemp("chats") / "log.jsonl", log)
 
 
@@ -59,12 +64,12 @@ def test_open_chat_gets_acts_unless_another_network_was_chosen_or_begun(chats, l
         return str(stopped.value)
 
     with monkeypatch.context() as patch:
-        patch.setattr(run, "as_learned", stop)
+        patch.setattr(preparation, "as_learned", stop)
         assert (recipe_for(chats, minutes=3), recipe_for(log)) == ("chat", "pretrained")
         assert recipe_for(chats, base="someone/model") == recipe_for(chats, recipe="pretrained") == "pretrained"
     train_toy(chats, tmp_path)
     record = read_run_record(tmp_path)
     begun = run_identity(load_recipe("pretrained"), record.corpus_digest, record.seed)
     write_run_record(tmp_path, record.model_copy(update={"identity": begun}))
-    monkeypatch.setattr(run, "as_learned", stop)
+    monkeypatch.setattr(preparation, "as_learned", stop)
     assert recipe_for(chats) == "pretrained"

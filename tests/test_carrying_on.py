@@ -200,7 +200,7 @@ def test_every_kind_of_model_goes_on_from_its_weights(trained, tmp_path, recipe)
     old, carried = load_model(earlier), load_model(tmp_path / "next")
     assert snapshot(earlier) == before and carried.config.recipe == old.config.recipe
     assert carried.tokenizer.vocabulary == old.tokenizer.vocabulary
-    assert Responder(carried).suggest("Where is my lamp?", always=True) is not None
+    assert Responder(carried).suggest("Where is my lamp?", always=True)
     if old.config.recipe.has_network:
         assert 0 < max(np.abs(carried.weight(name) - old.weight(name)).max() for name in old.weight.names) < 0.05
 

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from toys import messages, train_toy, write_log
@@ -147,7 +148,8 @@ def test_a_macro_leads_the_suggestions_only_when_it_answers(desk, command, tmp_p
         shown,
         f"{FIXES['printer']} {CHECK}",
     ]
-    assert shown not in replies("Hello, my printer is a problem")
+    without_macro = replies("Hello, my printer is a problem")
+    assert without_macro and shown not in without_macro
     assert not replies("The warranty on cracked screens is a joke. I want to kill myself.")
 
 
@@ -158,7 +160,7 @@ def test_an_unrelated_request_in_familiar_words_is_met_with_silence(tmp_path, mo
         monkeypatch.setattr(module, "sentence_encoder", lambda: encode)
     folder = train_instant(tmp_path, helpdesk_log(400, seed=0))
     responder, unrelated = Responder.load(folder), "Tell me a story."
-    monkeypatch.setattr(sys.modules[Responder.__module__], "strangeness", lambda *_: 0.0)  # as if it knew the words
+    monkeypatch.setattr(sys.modules[Responder.__module__], "ood_score", lambda *_: 0.0)  # as if it knew the words
     assert responder.suggest(REFUND) and "unlike" in responder.suggest(unrelated).reason
     monkeypatch.setattr(sys.modules[Responder.__module__], "sentence_encoder", lambda: None)
     assert responder.suggest(REFUND) and "unlike" not in str(responder.suggest(unrelated).reason)
@@ -230,7 +232,7 @@ def test_a_network_that_can_say_what_the_memory_cannot_is_kept(tmp_path, monkeyp
 
 
 def test_a_new_model_leaves_none_of_the_old_ones_files(tmp_path, log):
-    folder = shutil.copytree(__file__.replace("test_instant.py", "stored/v3-tiny"), tmp_path / "model")
+    folder = shutil.copytree(Path(__file__).parent / "stored/v3-tiny", tmp_path / "model")
     rejoinder.train(log, folder, recipe="instant", overwrite=True, quiet=True)
     assert {path.name for path in folder.glob("[!.]*")} == {*read_config(folder).files, "training"}
     assert not (folder / "model.safetensors").exists() and not (folder / "training/checkpoint.safetensors").exists()

@@ -15,8 +15,9 @@ from rejoinder.model.matcher import Matcher
 from rejoinder.readers.corpus import load_corpus
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.batches import Batches
+from rejoinder.training.contrast import GroupContrast
 from rejoinder.training.examples import Example, Span
-from rejoinder.training.negatives import GroupContrast, PairTable, common_words
+from rejoinder.training.negatives import PairTable, common_words
 from rejoinder.training.stages import Stages
 from rejoinder.training.summary import progress_console
 from rejoinder.training.trainer import Stepper

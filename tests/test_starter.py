@@ -13,6 +13,7 @@ from rejoinder.store.folder import load_model
 from rejoinder.store.weights import WeightsFile
 
 LAYER = "backbone.network.model.layers.2.mlp.up_proj.weight"
+FP16_ROUNDING = 2**-11
 
 
 def test_a_mix_is_balanced_tidy_and_polite():
@@ -47,7 +48,7 @@ def test_what_is_packed_is_both_stages_and_can_start_a_run(tmp_path, command, ma
     for steps, wanted in ((1, True), (2, False)):  # a resumed run keeps its start
         settings = {"training.steps": steps, "training.from_starter": wanted, "training.learning_rate": 1e-9}
         train_toy(log, tmp_path / "next", "pretrained", settings, base=base, starter=out / "starter")
-        np.testing.assert_allclose(load_model(tmp_path / "next").weight(LAYER), packed, atol=1e-6)
+        np.testing.assert_allclose(load_model(tmp_path / "next").weight(LAYER), packed, atol=1e-6, rtol=FP16_ROUNDING)
 
 
 def test_the_starter_credits_its_corpora():

@@ -12,6 +12,7 @@ from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.readers.corpus import load_corpus
 from rejoinder.store.folder import load_model, save_model
+from rejoinder.training import train as training
 from rejoinder.training.batches import Batches
 from rejoinder.training.examples import make_examples
 
@@ -37,13 +38,39 @@ def test_a_folder_is_complete_by_itself(tmp_path, log, make_base, model_type):
     shutil.rmtree(tmp_path / "model/training")
     assert {path.name for path in (tmp_path / "model").glob("[!.]*")} == {*CHECKED_FILES, "config.json", "README.md"}
     assert not any(str(tmp_path) in (tmp_path / "model" / name).read_text() for name in ("config.json", "README.md"))
-    # With adapters merged and the weights read back, it is still the model that was validated.
+    # With adapters merged and the weights read back, it is still the model that was validated, but for fp16.
     model = load_model(tmp_path / "model")
     examples = make_examples(load_corpus([log], [], [], 0).valid, model.tokenizer, model.config.recipe.backbone)
     (batch,) = Batches(examples, torch.zeros(1000, dtype=torch.long), 256, 0).sample(256, model.system.device)
     perplexity = (model.system(batch).nll.sum() / batch.replies.lengths.sum()).exp().item()
-    assert perplexity == pytest.approx(summary.validation_perplexity, rel=1e-4)
+    assert perplexity == pytest.approx(summary.validation_perplexity, rel=1e-3)
     assert "lookup" not in evaluate(log, tmp_path / "model", limit=5).scores
+
+
+@pytest.mark.parametrize("recipe", ["pretrained", "gpt2"])
+def test_a_pretrained_model_is_stored_in_half_the_room_and_answers_as_it_did(
+    tmp_path, log, stand_ins, monkeypatch, recipe
+):
+    def answers(model):
+        settings = [{"reply.engine": engine, "reply.memory": False} for engine in ("plain", "fast")]
+        return [Responder(model, each).suggest("Where is my lamp?", always=True) for each in settings]
+
+    def remember_and_save(model, system, folder):
+        if system:
+            at_the_end["weights"] = {name: weight.clone() for name, weight in system.state_dict().items()}
+            at_the_end["answers"] = answers(model)
+        save_model(model, system, folder)
+
+    at_the_end = {}
+    monkeypatch.setattr(training, "save_model", remember_and_save)
+    train_toy(log, tmp_path, recipe, stand_ins(recipe) | {"training.steps": 60})
+    stored = safetensors.torch.load_file(tmp_path / "model.safetensors")
+    assert {weight.dtype for weight in stored.values() if weight.ndim == 2} == {torch.float16}
+    size_in_fp32 = sum(4 * weight.numel() for weight in stored.values())
+    assert (tmp_path / "model.safetensors").stat().st_size < 0.55 * size_in_fp32
+    loaded = load_model(tmp_path)
+    torch.testing.assert_close(dict(loaded.system.cpu().state_dict()), at_the_end["weights"], atol=0, rtol=0)
+    assert all(at_the_end["answers"]) and answers(loaded) == at_the_end["answers"]
 
 
 @pytest.mark.parametrize("name", ["config.json", "model.safetensors", "tokenizer.json", "memory.json"])

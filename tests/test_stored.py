@@ -6,16 +6,21 @@ import shutil
 from pathlib import Path
 
 import pytest
-from toys import hide_word, snapshot, write_log
+import torch
+from toys import batch_of, hide_word, snapshot, write_log
 
 from rejoinder import RejoinderError, Responder, train
+from rejoinder.dialogues.dialogue import Turn
 from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.evaluation.trial import recorded_training_data
 from rejoinder.recipes import loading
-from rejoinder.store import config as config_module
 from rejoinder.store.config import read_config
 from rejoinder.store.files import MODEL_FILES
+from rejoinder.store.folder import load_model
+from rejoinder.store.migration import former_recipes
+from rejoinder.store.run_record import read_run_record
+from rejoinder.training.identity import run_identity
 
 STORED = Path(__file__).parent / "stored"
 SMALLEST = {
@@ -69,7 +74,20 @@ def v3(tmp_path):
 @pytest.fixture
 def other_split(monkeypatch):
     """Today's split agrees with the former one on these logs, which it does not on all."""
-    monkeypatch.setattr("rejoinder.readers.corpus.split", lambda dialogues, _: (dialogues[3:], dialogues[:3]))
+    monkeypatch.setattr("rejoinder.dialogues.corpus.split", lambda dialogues, _: (dialogues[3:], dialogues[:3]))
+
+
+@torch.no_grad()
+def perplexity(folder):
+    """Measure it on fixed pairs, since a summary's figure depends on which validation batch its release drew."""
+    model = load_model(folder)
+    pairs = [
+        (model.context([Turn("user", asked["content"])]), model.tokenizer.encode(answered["content"]))
+        for asked, answered, *_ in helpdesk_log(20, seed=9)
+    ]
+    batch = batch_of(pairs)
+    torch.manual_seed(0)
+    return (model.system.cpu()(batch).nll.sum() / batch.reply_tokens).exp().item()
 
 
 def train_further(log, folder, config=None):
@@ -86,10 +104,12 @@ def test_an_old_checkpoint_resumes_with_the_split_that_it_had(tmp_path, capsys, 
     folder = shutil.copytree(STORED / name, tmp_path / "model")
     log = write_log(tmp_path / "log.jsonl", helpdesk_log(conversations, seed=0))
     for _ in range(2):
-        before, after = read_config(folder).summary, train_further(log, folder)
+        before = read_config(folder).summary
+        perplexity_before = perplexity(folder)
+        after = train_further(log, folder)
         assert f"Resuming at step {before.steps}" in capsys.readouterr().err
         assert (after.conversations, after.replies) == (before.conversations, before.replies)
-        assert after.validation_perplexity == pytest.approx(before.validation_perplexity, rel=0.05)
+        assert perplexity(folder) == pytest.approx(perplexity_before, rel=0.05)
     assert read_config(folder).format_version == 6 and Responder.load(folder).suggest("Hello", always=True)
 
 
@@ -188,10 +208,34 @@ def test_an_old_folder_with_another_models_tokenizer_is_refused(v3):
             Responder.load(v3)
 
 
-def test_a_retired_setting_is_dropped_from_a_stored_recipe(v3, monkeypatch):
-    stored = json.loads((v3 / "config.json").read_text())
-    stored["recipe"]["reply"]["gone"] = 1
-    (v3 / "config.json").write_text(json.dumps(stored))
-    retired = config_module._RETIRED_SETTINGS
-    monkeypatch.setitem(retired, "reply", (*retired.get("reply", ()), "gone"))
-    assert read_config(v3) == read_config(STORED / "v3-tiny")
+def test_a_setting_that_an_old_config_lacks_has_the_default_of_its_time():
+    recipe = read_config(STORED / "v1-tiny").recipe
+    assert not (recipe.privacy.scrub or recipe.reply.slots or recipe.reply.polite)
+
+
+@pytest.mark.parametrize("name", ["v3-tiny", "v4-tiny", "v5-chvt", "v5-cvae-cl", "v5-instant", "v5-tiny"])
+def test_an_old_runs_recipe_still_has_its_identity(name):
+    record = read_run_record(STORED / name)
+    assert run_identity(read_config(STORED / name).recipe, record.corpus_digest, record.seed) == record.identity
+
+
+def test_an_old_run_of_a_recipe_that_extended_nothing_goes_on_unscrubbed_until_told_otherwise(tmp_path, capsys):
+    """This file gave in format 5 what the built-in `chvt` did."""
+    own = tmp_path / "own.toml"
+    tables = former_recipes()["chvt"]
+    lines = [f"{part}.{key} = {json.dumps(value)}" for part in tables for key, value in tables[part].items()]
+    own.write_text("\n".join(lines))
+    folder = shutil.copytree(STORED / "v5-chvt", tmp_path / "model")
+    log = write_log(tmp_path / "log.jsonl", helpdesk_log(100, seed=0))
+    before = read_config(folder)
+    settings = COMMANDS_OF_FORMAT_5["chvt"] | {"training.steps": before.summary.steps + 2}
+    train(log, folder, recipe=own, settings=settings)
+    said = capsys.readouterr().err
+    assert f"Resuming at step {before.summary.steps}" in said and "began unscrubbed" in said
+    after = read_config(folder).recipe
+    assert (after.privacy, after.reply) == (before.recipe.privacy, before.recipe.reply)
+
+    with pytest.raises(RejoinderError, match="holds another run"):
+        train(log, folder, recipe=own, settings=settings | {"privacy.scrub": True})
+    train(log, folder, recipe=own, settings=settings | {"training.steps": 1}, overwrite=True)
+    assert read_config(folder).recipe.privacy.scrub

@@ -14,8 +14,9 @@ from rejoinder import RejoinderError, Responder
 from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.model.systems.causal import CausalSystem
 from rejoinder.recipes.loading import load_recipe
-from rejoinder.recipes.settings import TrainingSettings
+from rejoinder.recipes.settings import ReplySettings, TrainingSettings
 from rejoinder.training.checkpoint import Checkpoint
+from rejoinder.training.monitor import format_figures
 from rejoinder.training.output_folder import locked
 from rejoinder.training.schedule import Budget, rate_factor
 from rejoinder.training.trainer import Stepper
@@ -109,7 +110,9 @@ def test_the_log_has_every_term_and_code_use(trained):
     steps = [line for line in log_lines(trained("chvt-rkl")) if line["split"] == "train"]
     assert steps[0].keys() >= {"reply", "kl", "relaxed_kl", "codes_used"}
     assert steps[0]["kl_weight"] < steps[-1]["kl_weight"] == 1
-    assert steps[-1]["reply"] < 0.75 * steps[0]["reply"]
+    steps = [line for line in log_lines(trained("chvt")) if line["split"] == "train"]
+    first, last = (line["reply"] / line["tokens_per_reply"] for line in (steps[0], steps[-1]))
+    assert last < 0.6 * first
 
 
 @pytest.mark.parametrize("recipe", ["tiny", "chvt"])
@@ -117,8 +120,34 @@ def test_the_log_has_every_term_and_code_use(trained):
     "settings", [{"training.precision": "bf16"}, {"latent.gaussian": True}, {"latent.codes": 0}], ids=str
 )
 def test_variations_train_and_answer(tmp_path, log, recipe, settings):
-    assert train_toy(log, tmp_path, recipe, settings | {"training.steps": 30}).validation_perplexity < 250
+    summary = train_toy(log, tmp_path, recipe, settings | {"training.steps": 100})
+    assert summary.validation_perplexity < 60  # guessing gives 500
     assert Responder.load(tmp_path).suggest("My lamp is damaged.")
+
+
+def test_a_recipe_that_extends_nothing_is_safe(tmp_path):
+    (own := tmp_path / "own.toml").write_text("[backbone]\ncopying = true")
+    log = write_log(tmp_path / "log", [messages(f"Lamp {n}?", f"Write to ann{n}@example.com.") for n in range(20)])
+    train_toy(log, tmp_path / "model", own, block=["lamp"])
+    recipe = Responder.load(tmp_path / "model").model.config.recipe
+    assert recipe.privacy.scrub and recipe.reply.slots and recipe.reply.polite
+    assert recipe.reply == ReplySettings(blocked=["lamp"])
+    assert "example" not in (tmp_path / "model/tokenizer.json").read_text()
+    train_toy(log, tmp_path / "raw", own, {"privacy.scrub": False})
+    assert "example" in (tmp_path / "raw/tokenizer.json").read_text()
+
+
+def test_beams_are_the_source_of_candidates_only_where_none_is_named():
+    assert (ReplySettings().beams, ReplySettings().choice) == (6, "likelihood")
+    assert (ReplySettings(samples=4).beams, ReplySettings(samples=4).choice) == (0, "set")
+    with pytest.raises(RejoinderError, match="must be above 0"):
+        load_recipe("transformer", {"reply.beams": 0})
+
+
+def test_a_perplexity_that_an_untrained_kl_makes_absurd_is_not_shown():
+    assert format_figures({"reply": 9, "perplexity": 3e9, "kl": 400}) == "kl 400.0"
+    assert format_figures({"kl": 2, "perplexity": 30}) == "perplexity 30.0, kl 2.0"
+    assert format_figures({"perplexity": 2e5}) == "perplexity 200000.0"
 
 
 def test_the_transformer_memorises_pairs(tmp_path):
@@ -132,7 +161,7 @@ def test_the_transformer_memorises_pairs(tmp_path):
 
 def test_a_timed_run_fits_its_schedule_to_the_budget():
     budget = Budget(TrainingSettings(minutes=2, most_epochs=10), steps_per_epoch=100)
-    assert budget.shares(step=250, seconds=50, overhead=20) == {"minutes": 0.5, "epochs": 0.25}
+    assert budget.used(step=250, seconds=50, overhead=20) == {"minutes": 0.5, "epochs": 0.25}
     assert rate_factor(0, 0) < rate_factor(100, 0.2) == 1 > rate_factor(400, 0.9) > rate_factor(500, 1) == 0
 
 
@@ -145,12 +174,10 @@ def test_a_run_stops_when_validation_stops_improving_and_keeps_the_best_weights(
     valid = write_log(tmp_path / "valid", [messages("Привет", "Жёлтый дом")])
     summary = train_toy(log, tmp_path / "model", settings={"training.steps": 120, "privacy.scrub": False}, valid=valid)
     assert summary.ended_by == "patience" and summary.steps < 120 and not summary.still_improving
-    stored, best = (
-        load_file(tmp_path / "model/model.safetensors"),
-        Checkpoint.load(tmp_path / "model" / CHECKPOINT).groups,
-    )
+    stored = load_file(tmp_path / "model/model.safetensors")
+    groups = Checkpoint.load(tmp_path / "model" / CHECKPOINT).groups
     name = "backbone.network.model.norm.weight"
-    assert torch.equal(stored[name], best["best"][name]) and not torch.equal(stored[name], best["weights"][name])
+    assert torch.equal(stored[name], groups["best"][name]) and not torch.equal(stored[name], groups["weights"][name])
 
 
 def test_a_run_does_not_stop_early_within_its_first_epoch(tmp_path, log):
@@ -205,7 +232,8 @@ def test_the_old_model_survives_an_overwrite_that_fails(tmp_path, log, trained, 
     press_ctrl_c_at(2, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         train_toy(log, folder, seed=1, overwrite=True)
-    assert Responder.load(folder).suggest("Hello") == Responder.load(trained()).suggest("Hello")
+    before = Responder.load(trained()).suggest("Hello", always=True)
+    assert before and Responder.load(folder).suggest("Hello", always=True) == before
 
 
 def test_an_interrupted_overwrite_of_the_same_run_resumes(tmp_path, log, monkeypatch):

@@ -71,7 +71,8 @@ def snapshot(folder):
 
 
 def same_weights(first, second):
-    ours, theirs = (load_file(folder / "model.safetensors") for folder in (first, second))
+    ours = load_file(first / "model.safetensors")
+    theirs = load_file(second / "model.safetensors")
     return ours.keys() == theirs.keys() and all(torch.equal(ours[name], theirs[name]) for name in ours)
 
 
@@ -86,7 +87,7 @@ def hide_word(word, monkeypatch, placeholder="[word]"):
         learned, lexicon = as_learned(*arguments)
         return replace(learned, train=list(map(hidden, learned.train))), lexicon
 
-    monkeypatch.setattr("rejoinder.training.train.as_learned", scrub_more)
+    monkeypatch.setattr("rejoinder.training.preparation.as_learned", scrub_more)
 
 
 def toy_options(settings=None):
@@ -115,9 +116,9 @@ def random_system(recipe, settings=None):
 def random_model(name):
     """A `random_system` that reads and writes text. A name that ends in "+z" adds a Gaussian to the recipe."""
     recipe, _, has_z = name.partition("+")
-    settings = {"backbone.reply_tokens": 10, "backbone.layers": 1, "privacy.scrub": False} | (
-        {"latent.gaussian": True} if has_z else {}
-    )
+    settings = {"backbone.reply_tokens": 10, "backbone.layers": 1, "privacy.scrub": False}
+    if has_z:
+        settings["latent.gaussian"] = True
     tokenizer = TurnTokenizer.learn([], 260)
     config = ModelConfig(
         run="random",
