@@ -124,7 +124,7 @@ def test_contexts_are_swapped_with_other_conversations_first():
 
 
 def test_a_large_network_is_measured_in_full_only_if_a_glance_finds_a_fault(tiny, cases, monkeypatch):
-    monkeypatch.setattr(diagnostics, "_LARGE", 0)
+    monkeypatch.setattr(diagnostics, "_LARGE_PARAMETERS", 0)
     assert diagnose(tiny, tiny.system, cases, quick=True).replies == 8
     zero(tiny.system.contrast)
     assert diagnose(tiny, tiny.system, cases, quick=True).replies == 32

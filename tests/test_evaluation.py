@@ -16,9 +16,11 @@ from rejoinder import RejoinderError, compare, evaluate
 from rejoinder.dialogues.dialogue import Dialogue, Turn
 from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.evaluation import baselines, metrics
+from rejoinder.evaluation.bootstrap import Measure
 from rejoinder.evaluation.cases import make_cases
 from rejoinder.evaluation.likelihood import log_marginal
 from rejoinder.evaluation.metrics import mean_over_cases
+from rejoinder.evaluation.protocols.default import default_columns
 from rejoinder.model.base import Evidence
 from rejoinder.recipes.settings import Recipe
 from rejoinder.text.words import likeness, overlap
@@ -28,10 +30,19 @@ def test_figures_worked_out_by_hand():
     shared = (2 * 3 / 8) / 6 + (2 * 2 / 6) / 3 + (2 * 1 / 4) / 2
     assert overlap("A b, c d!", "a b c e") == pytest.approx(shared)
     answers = [["a b c d", "a b c e", "x"], []]
-    assert metrics.matches(answers, [["a b c e", "y"], ["a"]]).tolist() == pytest.approx([50, 0])
-    assert metrics.sameness(answers).value == pytest.approx(100 * 2 * shared / 3)
-    assert metrics.distinct(answers, 1).value == pytest.approx(100 * 6 / 9)
-    assert metrics.distinct(answers, 2).value == pytest.approx(100 * 4 / 6)
+    references = [["a b c e", "y"], ["a"]]
+    assert metrics.matches(answers, references).tolist() == pytest.approx([50, 0])
+    values = {name: column.measure.value for name, column in default_columns(answers, references).items()}
+    assert values == pytest.approx(
+        {
+            "match": 25,
+            "specific": 25 - 100 * (2 / 5) / 6 / 2,  # the first answer also has one word of the second reference
+            "sameness": 100 * 2 * shared / 3,
+            "distinct_1": 100 * 6 / 9,
+            "distinct_2": 100 * 4 / 6,
+            "words": 3,
+        }
+    )
 
 
 def test_likeness_is_symmetric_bounded_and_one_for_equal_texts():
@@ -42,11 +53,12 @@ def test_likeness_is_symmetric_bounded_and_one_for_equal_texts():
 
 
 def test_intervals_cover_the_truth_about_95_times_in_100():
-    rng, hits = np.random.default_rng(0), 0
+    rng = np.random.default_rng(0)
+    hits = 0
     for _ in range(400):
         counts = rng.integers(1, 10, size=100)
-        found = metrics.ratio((counts * rng.normal(2, 1, size=100)).tolist(), counts.tolist())
-        hits += found.low <= 2 <= found.high
+        estimate = Measure.ratio(counts * rng.normal(2, 1, size=100), counts).estimate()
+        hits += estimate.low <= 2 <= estimate.high
     assert 0.91 <= hits / 400 <= 0.98
 
 
@@ -76,7 +88,7 @@ def test_perplexity_cannot_beat_the_entropy_of_random_replies(tmp_path, recipe, 
     assert found.code_information + (found.kl or 0) > 1
 
 
-def test_floors():
+def test_baselines():
     known = [
         Dialogue((Turn("user", ask), Turn("assistant", reply))) for ask, reply in [("red hat", "A"), ("big dog", "B")]
     ]
@@ -84,7 +96,7 @@ def test_floors():
     assert baselines.lookup(known, [case], 3) == [["B", "A"]]
     assert baselines.parrot([case], 1) == [["a dog"]]
     assert baselines.swapped([["a"], ["b"], ["c"]]) == [["b"], ["c"], ["a"]]
-    assert baselines.fixed(["one two three"] * 6 + ["four five six"] * 3 + ["seven"], 2) == [
+    assert baselines.fixed_set(["one two three"] * 6 + ["four five six"] * 3 + ["seven"], 2) == [
         "one two three",
         "four five six",
     ]
@@ -145,13 +157,13 @@ def test_comparing_and_typing_import_no_heavy_library(trained, log):
     program = """
 import sys
 from rejoinder import Responder, compare, evaluate
-from rejoinder.evaluation.layout import findings
+from rejoinder.evaluation.layout import report_sections
 from rejoinder.recipes.settings import Recipe
 
 log, folder = sys.argv[1:]
 responder = Responder.load(folder)
 Responder.load, Recipe.has_network = lambda *_, **__: responder, False
-assert compare(log, folder, folder, limit=2) and findings(evaluate(log, folder, limit=2, typed=1))
+assert compare(log, folder, folder, limit=2) and report_sections(evaluate(log, folder, limit=2, typed=1))
 assert not {"torch", "transformers", "sklearn"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program, log, trained()], check=True)
@@ -185,7 +197,8 @@ def test_another_systems_answers_are_scored_on_the_contexts_written_out(tmp_path
     assert command("evaluate", log, "--write-contexts", tmp_path / "contexts").status == 0
     right = [json.loads(line)["references"] for line in (tmp_path / "contexts").read_text().splitlines()]
     perfect = evaluate(log, replies=write_answers(tmp_path / "perfect", right))
-    assert perfect.scores["system"].match.value > 90 and all("It beats" in v for v in perfect.verdicts[:3])
+    assert perfect.scores["system"].match.value > 90
+    assert [verdict.startswith("It beats") for verdict in perfect.verdicts[:3]] == [True] * 3
     assert evaluate(tmp_path / "contexts", replies=tmp_path / "perfect") == perfect
     useless = evaluate(log, replies=write_answers(tmp_path / "useless", [["zzz"]] * len(right)))
     assert "is worse than giving the same fixed" in useless.verdicts[0]
@@ -208,8 +221,36 @@ def test_turns_of_one_conversation_do_not_narrow_an_interval():
     def margin(turns_each):
         dialogues = [Dialogue((Turn("user", "Hi"), Turn("assistant", "Hello")) * turns_each)] * 10
         cases = make_cases(dialogues, ["assistant"], limit=0)
-        estimate = mean_over_cases(np.arange(10.0).repeat(turns_each), cases)
-        return estimate.high - estimate.value
+        return mean_over_cases(np.arange(10.0).repeat(turns_each), cases).margin
 
     assert margin(8) == pytest.approx(margin(1))
-    assert margin(1) == pytest.approx(1.96 * np.std(range(10), ddof=1) / 10**0.5, rel=1e-3)
+    assert margin(1) == pytest.approx(1.96 * np.std(range(10)) / 10**0.5, rel=0.05)
+
+
+def test_the_turns_of_a_single_conversation_still_give_an_interval():
+    cases = make_cases([Dialogue((Turn("user", "Hi"), Turn("assistant", "Hello")) * 10)], ["assistant"], limit=0)
+    assert mean_over_cases(np.arange(10.0), cases).margin > 1
+
+
+@pytest.mark.parametrize(
+    ("protocol", "baseline", "column"),
+    [("default", "parrot", "match"), ("sun", "echo", "bleu_1"), ("dai", "echo", "bleu_f1")],
+)
+def test_evaluate_and_compare_give_the_same_intervals(tmp_path, protocol, baseline, column):
+    log = helpdesk_log(40, seed=3)
+    data = write_log(tmp_path / "log", log)
+    places = [(turns, index) for turns in log for index, turn in enumerate(turns) if turn["role"] == "assistant"]
+    rng = random.Random(0)
+    system = write_answers(tmp_path / "system", [[rng.choice(log)[index]["content"]] for _, index in places])
+    last_turns = write_answers(tmp_path / "last", [[turns[index - 1]["content"]] for turns, index in places])
+    options = {"protocol": protocol} if protocol == "default" else {"protocol": protocol, "vectors": ""}
+
+    report = evaluate(data, replies=system, n=1, **options)
+    figures = compare(data, system, last_turns, **options).figures
+    assert figures[column].lead == report.leads[baseline] and figures[column].lead.margin > 0
+    assert {name: figure.first for name, figure in figures.items()} == {
+        name: report.scores["system"][name].value for name in report.signatures
+    }
+    if protocol != "dai":  # under which an empty reply has its end token right
+        silent = write_answers(tmp_path / "silent", [[]] * len(places))
+        assert compare(data, system, silent, **options).figures[column].lead == report.scores["system"][column]

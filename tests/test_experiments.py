@@ -23,17 +23,15 @@ from toys import TOY
 from rejoinder import RejoinderError, reproduce
 from rejoinder.dialogues.dialogue import Dialogue, Turn, reply_texts
 from rejoinder.dialogues.synthetic import helpdesk_log
+from rejoinder.evaluation.bootstrap import Estimate
 from rejoinder.evaluation.document import Table
-from rejoinder.evaluation.metrics import Estimate
-from rejoinder.experiments import answering, labels
-from rejoinder.experiments import corpora as named
-from rejoinder.experiments import reproduce as run
+from rejoinder.experiments import corpora, labels, runs
 from rejoinder.experiments.circa import read_circa
+from rejoinder.experiments.curves import read_curves
 from rejoinder.experiments.datasets import prepare_dataset, without_near_copies
-from rejoinder.experiments.labels import Labeller
-from rejoinder.experiments.plan import PAPERS, SCALES, chosen, load_paper, load_scale, plan_rows
+from rejoinder.experiments.labeller import Labeller
+from rejoinder.experiments.plan import PAPERS, SCALES, load_paper, load_scale, plan_rows, select_runs
 from rejoinder.experiments.results import Lead
-from rejoinder.experiments.study import read_curves
 from rejoinder.experiments.theory import check_theory, least_kl, measure_thresholds
 from rejoinder.model.base import Losses
 from rejoinder.model.batch import Batch
@@ -73,12 +71,12 @@ def test_each_paper_prepares_a_corpus_in_its_own_way(tmp_path):
 def test_personachat_loses_its_personas_and_missing_splits_are_declared(tmp_path):
     lines = (f"1 your persona: i ski.\n2 hi {n} !\tyo {n}\t\tno|yo\n3 ok\tbye\n" for n in range(20))
     (tmp_path / "valid_self_original.txt").write_text("".join(lines))
-    splits = named.load_named("personachat", tmp_path)
+    splits = corpora.load_splits("personachat", tmp_path)
     assert [len(part) for part in (splits.train, splits.valid, splits.test)] == [16, 2, 2]
     assert ["hi 3!", "yo 3", "ok", "bye"] in texts(splits.train + splits.valid + splits.test)
     assert "No train or test split" in splits.note
     with pytest.raises(RejoinderError, match="holds no file of dailydialog"):
-        named.load_named("dailydialog", tmp_path)
+        corpora.load_splits("dailydialog", tmp_path)
 
 
 def test_opensubtitles_is_cut_at_pauses_and_split_by_film(tmp_path):
@@ -91,7 +89,7 @@ def test_opensubtitles_is_cut_at_pauses_and_split_by_film(tmp_path):
     with zipfile.ZipFile(tmp_path / "en.zip", "w") as archive:
         for number in range(20):
             archive.writestr(f"OpenSubtitles/xml/en/1999/{number // 2}/{number}.xml", film(f"film{number // 2}"))
-    splits = named.load_named("opensubtitles", tmp_path)
+    splits = corpora.load_splits("opensubtitles", tmp_path)
     (first, second), (other, _) = texts(splits.test), texts(splits.valid)
     assert first == second != other and re.fullmatch(r"film\d!", first[0]) and len(first) == 2
     assert len(splits.train) == 16 and first not in texts(splits.train)
@@ -129,7 +127,7 @@ def test_star_keeps_the_frequency_of_templates_and_splits_both_editions_alike(tm
     assert Counter(reply_texts(corpus.train)) == {"Hello, how can I help?": 60, "Done.": 60}
     assert ours.path("clean").read_text() == ours.path("test").read_text()
     with pytest.raises(RejoinderError, match=r"holds dialogues/\*.json with --data"):
-        named.load_named("star", None)
+        corpora.load_splits("star", None)
 
 
 def test_a_near_copy_is_a_leak_and_a_shared_template_is_not():
@@ -203,7 +201,7 @@ def test_a_corpus_overlays_a_scale_and_a_row_keeps_its_work_when_others_change(t
         True,
         False,
     ]
-    order = [run.name for run in chosen(plain, ["chvt-seed1", "report", "transformer"], ["report"])]
+    order = [run.name for run in select_runs(plain, ["chvt-seed1", "report", "transformer"], ["report"])]
     assert order == ["chvt-seed1", "transformer-seed0", "transformer-seed1"]
     with pytest.raises(RejoinderError, match="'chtv'"):
         rows("recipes.chtv = {}")
@@ -214,21 +212,21 @@ def test_a_download_is_used_only_if_its_checksum_is_right(tmp_path, monkeypatch)
         for name in ("train", "valid", "test"):
             (tmp_path / name).write_text(json.dumps({"dialogue": [{"text": f"{name} ?"}, {"text": "Yes ."}]}))
             archive.add(tmp_path / name, f"{name}.json")
-    monkeypatch.setattr(named.pooch, "os_cache", lambda _: tmp_path / "cache")
+    monkeypatch.setattr(corpora.pooch, "os_cache", lambda _: tmp_path / "cache")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        source = replace(named.SOURCES["dailydialog"], url=f"http://127.0.0.1:{server.server_port}/corpus.tar.gz")
-        monkeypatch.setitem(named.SOURCES, "dailydialog", source)
+        source = replace(corpora.SOURCES["dailydialog"], url=f"http://127.0.0.1:{server.server_port}/corpus.tar.gz")
+        monkeypatch.setitem(corpora.SOURCES, "dailydialog", source)
         with pytest.raises(RejoinderError, match="does not match"):
-            named.load_named("dailydialog", None)
+            corpora.load_splits("dailydialog", None)
         right = hashlib.sha256((tmp_path / "corpus.tar.gz").read_bytes()).hexdigest()
-        monkeypatch.setitem(named.SOURCES, "dailydialog", replace(source, sha256=right))
-        assert texts(named.load_named("dailydialog", None).test) == [["test?", "Yes."]]
+        monkeypatch.setitem(corpora.SOURCES, "dailydialog", replace(source, sha256=right))
+        assert texts(corpora.load_splits("dailydialog", None).test) == [["test?", "Yes."]]
         server.shutdown()
 
 
-@pytest.mark.parametrize("corpus", named.SOURCES)
+@pytest.mark.parametrize("corpus", corpora.SOURCES)
 @pytest.mark.parametrize("scale", SCALES)
 @pytest.mark.parametrize("name", PAPERS)
 def test_every_planned_run_is_a_valid_recipe_and_in_a_table(name, scale, corpus):
@@ -278,11 +276,11 @@ def test_both_sides_and_changes_of_label_are_counted(tmp_path):
     loves, hates = ([f"I {verb} thing{n}." for n in range(26, 30)] for verb in ("love", "hate"))
     replies = [[loves[0], hates[0]], [loves[1], "If thing27 is free."], [hates[2]], []]
     assert labels.both_sides(labeller, asked, replies).any_label.value == 25
-    labeller.least_probability = 0.5
+    labeller.min_probability = 0.5
     after = [[loves[0].upper()], [f"{loves[1]} I love it."], [hates[2]], [hates[3]]]
-    found = labels.change(labeller, asked, [[text] for text in loves], after)
+    found = labels.latent_effect(labeller, asked, [[text] for text in loves], after)
     assert (found.reworded.value, found.relabelled.value) == pytest.approx((75, 200 / 3))
-    labeller.least_probability = 1
+    labeller.min_probability = 1
     assert labels.both_sides(labeller, asked, replies).confident.value == 0
 
 
@@ -327,7 +325,7 @@ def test_reproduce_sun_does_what_is_asked_once_and_reports_it(toy_reproduction, 
     assert list(results.rows) == only[:3] and "gvt" in results.missing
     assert results.rows["chvt"].published["bleu_1"] == 0.3472 and len(results.rows["chvt"].paper["bleu_1"].seeds) == 2
     assert len(results.distances["[CLS]"]["mean_distance"]) == 12
-    monkeypatch.setattr(run, "train_run", None)
+    monkeypatch.setattr("rejoinder.experiments.reproduce.train_run", None)
     options = [f"--{key}={value}" for key, value in toy_reproduction.items()]
     done = command("reproduce", "sun", "--only=chvt", *options)
     folder = toy_reproduction["out"] / "sun-dailydialog-toy"
@@ -346,12 +344,22 @@ def test_reproduce_dai_shares_one_matcher_and_plots_the_sweep(toy_reproduction):
     results = reproduce("dai", only=["cvae", "cvae-cl", "cvae-cl-2", "negatives"], quiet=True, **toy_reproduction)
     folder = toy_reproduction["out"] / "dai-dailydialog-toy"
     assert len(list((folder / "matchers").iterdir())) == 1 and not list(folder.glob("models/*/training/stages"))
-    assert {lead.figure for lead in results.leads} == {"bleu_f1", "match", "specific", "sameness", "log_likelihood"}
     contrastive = results.rows["cvae-cl"].curves[0]["contrastive"]
+    assert list(contrastive) == ["train", "valid"]
     assert all(abs(curve.nats[0] - curve.chance) < 0.5 for curve in contrastive.values())  # it is untrained
     assert results.rows["cvae"].curves[0]["reply"]["valid"].nats[0] == pytest.approx(math.log(500), abs=0.5)
     assert len(results.negatives.examples[0].negatives) == 3
     assert all(part in (folder / "report.html").read_text() for part in ("The weight sweep", "Mined negatives"))
+
+    def compared_figures(suggestions):
+        """The toys are untrained, and most of what they write is filtered out."""
+        for path in (folder / "answers").glob("*.json"):
+            output = json.loads(path.read_text())
+            path.write_text(json.dumps(output | {"suggestions": [suggestions] * len(output["suggestions"])}))
+        return {lead.figure for lead in reproduce("dai", only="report", quiet=True, **toy_reproduction).leads}
+
+    assert compared_figures(["Yes.", "No."]) == {"bleu_f1", "match", "specific", "sameness", "log_likelihood"}
+    assert compared_figures(["Yes."]) == {"bleu_f1", "match", "specific", "log_likelihood"}
 
 
 @pytest.fixture
@@ -376,13 +384,13 @@ def test_circa_is_studied_from_finished_models_without_network(toy_circa, monkey
     assert [list(own) for own in found.changes.values()] == [["code", "z"], ["code"], ["z"]]
     assert "average" not in results.rows["chvt"].paper and "No word vectors" in (folder / "report.html").read_text()
     shutil.rmtree(folder / "studies")
-    monkeypatch.setattr(run, "train_run", None)
+    monkeypatch.setattr("rejoinder.experiments.reproduce.train_run", None)
     assert reproduce("sun", only=only, quiet=True, **toy_circa) == results
 
 
 def test_slices_of_time_end_in_the_same_results(toy_circa, tmp_path, monkeypatch, command):
     whole = reproduce("sun", only="chvt", quiet=True, **toy_circa | {"out": tmp_path / "whole"})
-    monkeypatch.setattr(answering, "_PIECE", whole.rows["chvt"].contexts - 1)
+    monkeypatch.setattr(runs, "_PIECE_SIZE", whole.rows["chvt"].contexts - 1)
     options = [f"--{key}={value}" for key, value in toy_circa.items()]
     stops = 0
     while (done := command("reproduce", "sun", "--only=chvt", "--minutes=1e-9", *options)).status == 75:

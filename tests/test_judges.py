@@ -2,15 +2,24 @@
 
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
 import torch
+from scipy.stats import spearmanr
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from rejoinder import RejoinderError
 from rejoinder.evaluation.judges import load_judge
 from rejoinder.evaluation.judges.dialogrpt import RANKERS, ensemble
-from rejoinder.experiments.train_judge import JudgeSettings, Rated, _split, read_ratings, train_judge
+from rejoinder.experiments.judge_training import (
+    JudgeSettings,
+    Rated,
+    _split_ratings,
+    agreement,
+    read_ratings,
+    train_judge,
+)
 from rejoinder.training.summary import progress_console
 
 
@@ -46,8 +55,18 @@ def ratings(tmp_path_factory):
 
 
 def test_no_context_is_on_both_sides_of_the_split(ratings):
-    train, valid, test = ({pair.context for pair in part} for part in _split(read_ratings(ratings), ratings))
+    train, valid, test = ({pair.context for pair in part} for part in _split_ratings(read_ratings(ratings), ratings))
     assert [len(train), len(valid), len(test), len(train | valid | test)] == [42, 6, 12, 60]
+
+
+def test_more_ratings_of_the_same_contexts_do_not_narrow_the_interval_of_agreement():
+    rng = random.Random(0)
+    rated = [Rated((f"order {number}",), str(number + rng.gauss(0, 15)), 1 + number / 10) for number in range(40)]
+    judge = SimpleNamespace(rate=lambda pairs: {"rating": [float(reply) for _, reply in pairs]})
+    once = agreement(judge, rated).spearman
+    assert once.value == pytest.approx(spearmanr([float(pair.reply) for pair in rated], range(40)).statistic)
+    assert 0 < once.low < once.value < once.high < 1
+    assert agreement(judge, rated * 3).spearman.margin == pytest.approx(once.margin)
 
 
 def test_a_judge_learns_ratings_and_rates_for_evaluate(

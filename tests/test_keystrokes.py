@@ -4,7 +4,7 @@ import pytest
 
 from rejoinder.dialogues.dialogue import Dialogue, Turn
 from rejoinder.evaluation.baselines import KnownReplies, PhraseLookup
-from rejoinder.evaluation.keystrokes import Typed, Words, summarise_typing, type_reply
+from rejoinder.evaluation.keystrokes import TypedReply, Words, summarise_typing, type_reply
 from rejoinder.evaluation.report import typing_verdicts
 from rejoinder.suggest.types import LONGEST
 
@@ -46,8 +46,8 @@ def test_a_reply_is_typed_only_as_far_as_a_prefix_may_go():
 
 def test_the_share_is_of_all_keystrokes_and_the_lead_is_paired():
     cases = [case("a", str(number)) for number in range(30)]
-    ours = [Typed(10, 9, [0.001] * 4), Typed(90, 21, [0.1])] * 15
-    found = summarise_typing(cases, ours, [Typed(10, 8, []), Typed(90, 12, [])] * 15)
+    ours = [TypedReply(10, 9, [0.001] * 4), TypedReply(90, 21, [0.1])] * 15
+    found = summarise_typing(cases, ours, [TypedReply(10, 8, []), TypedReply(90, 12, [])] * 15)
     assert (found.saved["system"].value, found.saved["lookup"].value) == pytest.approx((30, 20))
     assert found.saved["system"].low < 29 and (found.lead.low, found.lead.high) == pytest.approx((10, 10))
     assert (found.median_wait_ms, found.p90_wait_ms) == pytest.approx((1, 100))

@@ -16,9 +16,9 @@ from toys import messages, write_answers, write_log
 from rejoinder import RejoinderError, compare, evaluate
 from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.evaluation.bootstrap import Measure, paired
-from rejoinder.evaluation.likelihood import Scored, active_units, summarise_likelihood
+from rejoinder.evaluation.likelihood import ScoredReference, active_units, summarise_likelihood
 from rejoinder.evaluation.protocols.bleu import SMOOTHINGS, paper_tokens, sentence_bleu
-from rejoinder.evaluation.protocols.common import Item, MetricOptions
+from rejoinder.evaluation.protocols.common import MetricOptions, TokenisedCase
 from rejoinder.evaluation.protocols.dai import dai_columns
 from rejoinder.evaluation.protocols.sun import sun_columns
 from rejoinder.evaluation.protocols.word_vectors import Vectors, load_vectors
@@ -29,7 +29,7 @@ VECTORS = Vectors("toy", 2, {"a": np.array([1.0, 0]), "b": np.array([0, 2.0]), "
 
 
 def item(reference, *replies, context=""):
-    return Item(context.split(), reference.split(), [reply.split() for reply in replies])
+    return TokenisedCase(context.split(), reference.split(), [reply.split() for reply in replies])
 
 
 def values(columns):
@@ -101,7 +101,7 @@ def test_the_sun_protocol_by_hand():
 )
 def test_vector_files(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
-    found = load_vectors(str(tmp_path / name), ["tea", "café", ".", "absent"]).of
+    found = load_vectors(str(tmp_path / name), ["tea", "café", ".", "absent"]).by_word
     assert {word: vector.tolist() for word, vector in found.items()} == {"tea": [1, 2], "café": [-3, 4.5]}
 
 
@@ -127,7 +127,9 @@ def test_the_bootstrap_is_paired_and_keeps_its_error_rate():
 def test_three_perplexities_by_hand():
     likelihood, ratio = torch.tensor([[0.4, 0.2], [0.1, 0.3]]).log(), torch.tensor([0.5, 1.0]).log()
     evidence = Evidence(likelihood, torch.full((2,), 0.5).log(), ratio, torch.tensor(0.7))
-    found = summarise_likelihood([Scored(evidence, tokens=2, words=1)], has_codes=True, has_gaussian=True)
+    found = summarise_likelihood(
+        [ScoredReference(evidence, tokens=2, words=1, conversation=0)], has_codes=True, has_gaussian=True
+    )
     assert found.reconstruction_perplexity.value == pytest.approx((0.4 * 0.3) ** -0.25)
     assert found.elbo_perplexity.value == pytest.approx((0.3 * 0.2) ** -0.25 * math.exp(0.35))
     assert found.perplexity.value == pytest.approx(((0.3 * 0.5 + 0.2) / 2) ** -0.5)
@@ -148,7 +150,8 @@ def test_a_file_of_replies_is_scored_beside_chance_and_truth(contest, vectors_fi
     report = evaluate(contest[0], replies=contest[1], protocol=protocol, vectors=vectors_file, smoothing="7@3.7")
     assert list(report.scores) == ["system", "random", "fixed", "echo", "truth"]
     assert report.scores["system"]["average"].value == pytest.approx(1)
-    assert all(lead.low > 0 for lead in report.leads.values())
+    assert {name: lead.low > 0 for name, lead in report.leads.items()} == {"random": True, "fixed": True, "echo": True}
+    assert report.verdicts[1].startswith("It beats giving one fixed sentence")
     assert {"smooth:7@3.7", "vectors:vectors.txt"} <= {
         part for s in report.signatures.values() for part in s.split("|")
     }

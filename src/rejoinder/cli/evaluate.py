@@ -1,3 +1,5 @@
+"""The `evaluate` command."""
+
 import json
 import sys
 from dataclasses import asdict
@@ -34,7 +36,7 @@ from rejoinder.cli.terminal import numbered, printable, quoted
 from rejoinder.errors import RejoinderError
 
 if TYPE_CHECKING:
-    from rejoinder.evaluation.report import PaperReport, Report
+    from rejoinder.evaluation.report import Report
 
 
 def evaluate(
@@ -70,45 +72,61 @@ def evaluate(
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write the report as a page.")] = None,
 ) -> None:
     """Measure replies on held-out conversations, beside what simple tricks achieve."""
-    from rejoinder.evaluation import document, layout
     from rejoinder.evaluation.cases import write_cases
+    from rejoinder.evaluation.protocols.scorer import protocol_named
     from rejoinder.evaluation.trial import EvalSet
     from rejoinder.readers.intake import Intake
 
     if write_contexts:
         if model or replies:
             raise RejoinderError("--write-contexts goes without --model and --replies.")
-        trial = EvalSet.set_up(
-            data, (), train or (), reply_as or (), protocol, limit, Intake(parse_columns(columns), dates, encoding)
-        )
-        write_cases(trial.cases, trial.repliers, write_contexts)
-        print(f"Wrote {len(trial.cases):,} contexts.", file=sys.stderr)
+        intake = Intake(parse_columns(columns), dates, encoding)
+        eval_set = EvalSet.set_up(data, (), train or (), reply_as or (), protocol_named(protocol), limit, intake)
+        write_cases(eval_set.cases, eval_set.repliers, write_contexts)
+        print(f"Wrote {len(eval_set.cases):,} contexts.", file=sys.stderr)
         return
     if report and (report.suffix.lower() not in (".html", ".htm") or not report.parent.is_dir()):
         raise RejoinderError(f"--report {report}: name an .html file in a folder that exists.")
-    found = rejoinder.evaluate(
+    result = rejoinder.evaluate(
         data,
         model,
-        **given(replies=replies, train=train, reply_as=reply_as, n=n, method=method, limit=limit, seed=seed),
-        **given(protocol=protocol, judge=judge, vectors=vectors, smoothing=smoothing, bleu_order=bleu_order),
-        **given(columns=parse_columns(columns), dates=dates, encoding=encoding, approved=read_replies(approved)),
+        replies=replies,
+        train=train,
+        reply_as=reply_as or (),
+        n=n,
+        method=method,
+        limit=limit,
         typed=typed,
+        seed=seed,
         settings=parse_settings(settings),
+        columns=parse_columns(columns),
+        dates=dates,
+        encoding=encoding,
+        approved=read_replies(approved),
+        protocol=protocol,
+        **given(judge=judge, vectors=vectors, smoothing=smoothing, bleu_order=bleu_order),
     )
-    print(json.dumps(asdict(found)) if as_json else _as_text(found))
+    print(json.dumps(asdict(result)) if as_json else _as_text(result))
     if report:
-        page = document.as_html("Evaluation of replies", [*layout.findings(found), layout.examples(found)])
-        report.write_text(page, encoding="utf-8", errors="replace")
+        report.write_text(_as_page(result), encoding="utf-8", errors="replace")
 
 
-def _as_text(report: "Report | PaperReport") -> str:
+def _as_text(report: "Report") -> str:
     from rejoinder.evaluation.document import Table
-    from rejoinder.evaluation.layout import findings
+    from rejoinder.evaluation.layout import report_sections
 
     blocks = [
         f"{quoted(sample.context[-2:])}\n{numbered(sample.replies)}\n  really said {quoted([sample.reference])}"
         for sample in report.samples
     ]
-    for section in findings(report):
-        blocks.append(printable("\n".join(p.as_text() if isinstance(p, Table) else str(p) for p in section.parts)))
+    for section in report_sections(report):
+        parts = [part.as_text() if isinstance(part, Table) else str(part) for part in section.parts]
+        blocks.append(printable("\n".join(parts)))
     return "\n\n".join(blocks)
+
+
+def _as_page(report: "Report") -> str:
+    from rejoinder.evaluation.document import as_html
+    from rejoinder.evaluation.layout import report_sections, samples_section
+
+    return as_html("Evaluation of replies", [*report_sections(report), samples_section(report)])

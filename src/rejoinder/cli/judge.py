@@ -1,3 +1,5 @@
+"""The `train-judge` command."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -19,14 +21,15 @@ def train_judge(
 ) -> None:
     """Train a judge that rates replies: on the dialogues in DATA, then on people's ratings."""
     from rejoinder.evaluation.document import with_margin
-    from rejoinder.experiments import train_judge as judge
+    from rejoinder.experiments import judge_training
     from rejoinder.training.summary import progress_console
 
-    settings = judge.JudgeSettings(**given(base=base, minutes=minutes, turns=turns, seed=seed))
+    settings = judge_training.JudgeSettings(**given(base=base, minutes=minutes, turns=turns, seed=seed))
     with resumable():
-        card = judge.train_judge(data, ratings, out, settings, progress_console(quiet=False))
-    lines = (
-        f"{name}: Spearman {with_margin(a.spearman)}, Pearson {a.pearson:.3f}, on {a.replies} held-out replies."
-        for name, a in card.agreement.items()
-    )
-    print(card.model_dump_json() if as_json else printable("\n".join(lines)))
+        card = judge_training.train_judge(data, ratings, out, settings, progress_console(quiet=False))
+    if as_json:
+        print(card.model_dump_json())
+        return
+    for name, agreement in card.agreement.items():
+        correlations = f"Spearman {with_margin(agreement.spearman)}, Pearson {agreement.pearson:.3f}"
+        print(printable(f"{name}: {correlations}, on {agreement.replies} held-out replies."))

@@ -1,9 +1,12 @@
+"""The `reproduce` and `prepare` commands."""
+
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import rejoinder
 from rejoinder.cli.options import BleuOrder, Judges, Smoothing, Vectors, given
 from rejoinder.cli.terminal import printable, resumable
 
@@ -36,8 +39,8 @@ def reproduce(
     bleu_order: BleuOrder = None,
 ) -> None:
     """Train and score a paper's tables and figures. Repeating the command resumes it."""
-    from rejoinder.experiments import report
-    from rejoinder.experiments import reproduce as run
+    from rejoinder.experiments.report import leads_table
+    from rejoinder.experiments.reproduce import HTML_FILE, result_folder
 
     options = given(
         only=only,
@@ -50,15 +53,15 @@ def reproduce(
     )
     with resumable():
         try:
-            results = run.reproduce(paper, out, corpus=corpus, data=data, scale=scale, **options)
+            results = rejoinder.reproduce(paper, out, corpus=corpus, data=data, scale=scale, **options)
         except TimeoutError as stop:
             print(stop, file=sys.stderr)
             raise typer.Exit(_TRY_AGAIN) from None
     if results.leads:
-        print(report.leads_table(results).as_text())
+        print(leads_table(results).as_text())
     if results.missing:
         print(f"Not run yet: {', '.join(results.missing)}.", file=sys.stderr)
-    print(printable(str(run.result_folder(paper, out, corpus, scale) / run.REPORT)))
+    print(printable(str(result_folder(paper, out, corpus, scale) / HTML_FILE)))
 
 
 def prepare(
@@ -71,5 +74,5 @@ def prepare(
     from rejoinder.experiments.datasets import prepare_dataset
     from rejoinder.experiments.plan import load_paper
 
-    load_paper(paper)
+    load_paper(paper)  # which refuses an unknown name
     print(prepare_dataset(paper, corpus, data, out).about)

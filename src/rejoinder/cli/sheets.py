@@ -1,3 +1,5 @@
+"""The `sheets` and `tally` commands."""
+
 import json
 import sys
 from dataclasses import asdict
@@ -8,7 +10,6 @@ import typer
 
 from rejoinder.cli.options import Data, First, Json, ReplyAs, Second, Seed, Train
 from rejoinder.cli.terminal import printable
-from rejoinder.errors import RejoinderError
 
 
 def sheets(
@@ -23,19 +24,12 @@ def sheets(
     seed: Seed = 0,
 ) -> None:
     """Write blind, shuffled sheets on which people compare two systems."""
-    from rejoinder.evaluation.sheets import KEY, write_sheets
-    from rejoinder.evaluation.trial import EvalSet, EvaluatedSystem
+    from rejoinder.evaluation.sheets import KEY_FILE, make_sheets
 
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise RejoinderError(f"{out} already holds something. Choose another --out.")
-    contestants = {
-        f"first ({first.name})": EvaluatedSystem.at(first),
-        f"second ({second.name})": EvaluatedSystem.at(second),
-    }
-    trial = EvalSet.set_up(data, list(contestants.values()), train or (), reply_as or (), "default", limit)
-    answers = {name: trial.answers(each, 1, seed, "default", quiet=False) for name, each in contestants.items()}
-    write_sheets(trial.cases, answers, raters, seed, out)
-    print(f"Wrote {raters} sheets of {len(trial.cases)} rows. Keep {KEY} from the raters.", file=sys.stderr)
+    rows = make_sheets(
+        data, first, second, out, raters=raters, limit=limit, train=train or (), reply_as=reply_as or (), seed=seed
+    )
+    print(f"Wrote {raters} sheets of {rows} rows. Keep {KEY_FILE} from the raters.", file=sys.stderr)
 
 
 def tally(
@@ -47,13 +41,13 @@ def tally(
     from rejoinder.evaluation.document import Table
     from rejoinder.evaluation.sheets import tally_sheets
 
-    found = tally_sheets(key, filled)
+    result = tally_sheets(key, filled)
     if as_json:
-        print(json.dumps(asdict(found)))
+        print(json.dumps(asdict(result)))
         return
-    rows = [
-        [question, *(f"{share:.1f}%" for share in (v.win, v.loss, v.tie)), "-" if v.kappa is None else f"{v.kappa:.3f}"]
-        for question, v in found.questions.items()
-    ]
-    print(printable(f"{' against '.join(found.systems)}: {found.contexts} contexts, {found.raters} raters."))
+    rows = []
+    for question, preference in result.questions.items():
+        kappa = "-" if preference.kappa is None else f"{preference.kappa:.3f}"
+        rows.append([question, f"{preference.win:.1f}%", f"{preference.loss:.1f}%", f"{preference.tie:.1f}%", kappa])
+    print(printable(f"{' against '.join(result.systems)}: {result.contexts} contexts, {result.raters} raters."))
     print(Table(["", "win", "loss", "tie", "kappa"], rows).as_text())

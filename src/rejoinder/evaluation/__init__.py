@@ -1,1 +1,1 @@
-"""Measuring replies, always beside what simple tricks achieve."""
+"""Measuring replies, always beside what simple baselines achieve."""

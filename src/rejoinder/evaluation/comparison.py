@@ -5,28 +5,26 @@ from dataclasses import dataclass
 
 from rejoinder.arguments import PathLike, as_names, as_paths
 from rejoinder.errors import RejoinderError
-from rejoinder.evaluation.bootstrap import paired
-from rejoinder.evaluation.evaluate import DEFAULT_LIMIT
+from rejoinder.evaluation.bootstrap import Estimate, paired
 from rejoinder.evaluation.judges import load_judge
-from rejoinder.evaluation.metrics import Estimate
 from rejoinder.evaluation.protocols.common import MetricOptions
-from rejoinder.evaluation.protocols.scorer import Scorer
-from rejoinder.evaluation.trial import EvalSet, EvaluatedSystem
+from rejoinder.evaluation.protocols.scorer import DAI, Scorer, protocol_named
+from rejoinder.evaluation.trial import DEFAULT_LIMIT, EvalSet, EvaluatedSystem
 
 
 @dataclass(frozen=True)
-class Compared:
+class ComparedFigure:
     first: float
     second: float
-    lead: Estimate  # of the first
+    lead: Estimate  # of the first system over the second
     p: float  # two-sided, and not corrected for the number of figures
     signature: str
 
 
 @dataclass(frozen=True)
-class Comparison:
+class SystemComparison:
     contexts: int
-    figures: dict[str, Compared]
+    figures: dict[str, ComparedFigure]
     notes: list[str]
 
 
@@ -45,19 +43,33 @@ def compare(
     vectors: PathLike = MetricOptions.vectors,
     smoothing: str = MetricOptions.smoothing,
     bleu_order: int = MetricOptions.bleu_order,
-) -> Comparison:
-    """Each system is a model folder or a file of replies. The other arguments are those of `evaluate`."""
-    choices, judges = MetricOptions(smoothing, bleu_order, str(vectors)), [load_judge(name) for name in as_names(judge)]
-    contestants = [EvaluatedSystem.at(path) for path in as_paths([first, second])]
-    trial = EvalSet.set_up(as_paths(data), contestants, as_paths(train), as_names(reply_as), protocol, limit)
-    answers = {str(index): trial.answers(each, None, seed, "default", quiet) for index, each in enumerate(contestants)}
-    if protocol == "dai" and len(counts := {max(map(len, each)) for each in answers.values()}) > 1:
-        raise RejoinderError(
-            f"One system gives {min(counts)} replies a context and the other {max(counts)}: that is unfair."
-        )
-    ours, theirs = Scorer(protocol, trial.cases, trial.known, choices, judges).score(answers).values()
+) -> SystemComparison:
+    """Test whether one system beats another. Each is a model folder or a file of replies.
+
+    The other arguments are those of `evaluate`.
+    """
+    eval_protocol = protocol_named(protocol)
+    options = MetricOptions(smoothing, bleu_order, str(vectors))
+    judges = [load_judge(name) for name in as_names(judge)]
+    systems = [EvaluatedSystem.at(path) for path in as_paths([first, second])]
+    eval_set = EvalSet.set_up(as_paths(data), systems, as_paths(train), as_names(reply_as), eval_protocol, limit)
+    first_answers, second_answers = (eval_set.answers(system, None, seed, "default", quiet) for system in systems)
+    if eval_protocol is DAI:  # which scores the best of a context's replies
+        fewer, more = sorted(max(map(len, answers)) for answers in (first_answers, second_answers))
+        if fewer != more:
+            raise RejoinderError(f"One system gives {fewer} replies a context and the other {more}: that is unfair.")
+
+    scorer = Scorer(eval_protocol, eval_set.cases, eval_set.known, options, judges)
+    rows = scorer.score({"first": first_answers, "second": second_answers})
     figures = {}
-    for name, (measure, signature) in ours.items():
-        difference = paired(measure, theirs[name].measure)
-        figures[name] = Compared(measure.value, theirs[name].measure.value, difference.lead, difference.p, signature)
-    return Comparison(len(trial.cases), figures, trial.notes())
+    for name, column in rows["first"].items():
+        other = rows["second"][name]
+        difference = paired(column.measure, other.measure)
+        figures[name] = ComparedFigure(
+            first=column.measure.value,
+            second=other.measure.value,
+            lead=difference.lead,
+            p=difference.p,
+            signature=column.signature,
+        )
+    return SystemComparison(len(eval_set.cases), figures, eval_set.notes())

@@ -6,36 +6,52 @@ from dataclasses import dataclass
 import numpy as np
 
 from rejoinder.dialogues.dialogue import Dialogue
-from rejoinder.evaluation.metrics import Estimate, matches
+from rejoinder.evaluation.bootstrap import Estimate, Measure
+from rejoinder.evaluation.cases import conversation_numbers
+from rejoinder.evaluation.metrics import matches
 from rejoinder.suggest.responder import Responder
 from rejoinder.suggest.types import Answer, texts_of
 
-_SHARES = (0.75, 0.5, 0.25)  # of the familiar conversations
+_QUANTILES = (0.25, 0.5, 0.75)  # of the confidence on familiar conversations. Each is tried as a threshold
 
 
 @dataclass(frozen=True)
 class Coverage:
-    least_confidence: float | None  # the setting that gives this row; None for answering always
+    least_confidence: float | None  # the setting that gives this row, or None for answering always
     answered: float  # percent
-    match: Estimate  # of those answered
-    confidence: float  # the match that it expected for them
+    match: Estimate  # on the contexts that are answered
+    confidence: float  # the match that the model expected on them
 
 
-def quality_by_share(responder: Responder, cases: Sequence[Dialogue], answers: Sequence[Answer]) -> list[Coverage]:
-    """From answers given however unsure. Empty for a model without calibration."""
+def measure_coverage(responder: Responder, cases: Sequence[Dialogue], answers: Sequence[Answer]) -> list[Coverage]:
+    """A row for answering always, one for the model's own threshold, and rows for other thresholds.
+
+    The answers must have been given however unsure. A model without calibration has no rows.
+    """
     if all(answer.confidence is None for answer in answers):
         return []
     quality = matches(texts_of(answers), [case.references for case in cases])
+    conversations = conversation_numbers(cases)
     confidence = np.array([answer.confidence or 0.0 for answer in answers])
-    speaks = np.array(
-        [bool(a) and responder.is_familiar(responder.situation(c)) for c, a in zip(cases, answers, strict=True)]
+    is_answerable = np.array(
+        [
+            bool(answer) and responder.is_familiar(responder.situation(case))
+            for case, answer in zip(cases, answers, strict=True)
+        ]
     )
-    further = np.quantile(confidence[speaks], 1 - np.array(_SHARES)).round(3).tolist() if speaks.any() else []
-    rows = {None: np.ones_like(speaks)} | {
-        least: speaks & (confidence >= least) for least in (responder.settings.least_confidence, *further)
-    }
+    thresholds = [responder.settings.least_confidence]
+    if is_answerable.any():
+        thresholds += np.quantile(confidence[is_answerable], _QUANTILES).round(3).tolist()
+    answered_at: dict[float | None, np.ndarray] = {None: np.ones_like(is_answerable)}
+    for threshold in thresholds:
+        answered_at[threshold] = is_answerable & (confidence >= threshold)
     return [
-        Coverage(least, 100 * float(kept.mean()), Estimate.of_mean(quality[kept]), 100 * float(confidence[kept].mean()))
-        for least, kept in rows.items()
-        if kept.any()
+        Coverage(
+            least_confidence=threshold,
+            answered=100 * float(answered.mean()),
+            match=Measure.mean(quality[answered]).clustered(conversations[answered]).estimate(),
+            confidence=100 * float(confidence[answered].mean()),
+        )
+        for threshold, answered in answered_at.items()
+        if answered.any()
     ]

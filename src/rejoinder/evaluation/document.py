@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import jinja2
 
-from rejoinder.evaluation.metrics import Estimate
+from rejoinder.evaluation.bootstrap import Estimate
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~]")
 
@@ -16,28 +16,24 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|&~]")
 class Table:
     header: list[str]
     rows: list[list[str]]
-    muted: frozenset[int] = frozenset()  # rows that are there for comparison
-    numeric: bool = True  # otherwise its cells are running text
+    muted: frozenset[int] = frozenset()  # the rows that are there for comparison
+    numeric: bool = True  # False if the cells are running text
     caption: str = ""
 
     def as_text(self) -> str:
         widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
-        return "\n".join(
-            "  ".join(
-                c.rjust(w) if i and self.numeric else c.ljust(w)
-                for i, (c, w) in enumerate(zip(row, widths, strict=True))
-            ).rstrip()
-            for row in (self.header, *self.rows)
-        )
+        justify = str.rjust if self.numeric else str.ljust
+        lines = []
+        for heading, *cells in (self.header, *self.rows):
+            padded = [justify(cell, width) for cell, width in zip(cells, widths[1:], strict=True)]
+            lines.append("  ".join([heading.ljust(widths[0]), *padded]).rstrip())
+        return "\n".join(lines)
 
     def as_markdown(self) -> str:
-        header, *rows = ([_escaped(cell) for cell in row] for row in (self.header, *self.rows))
+        header = [_escaped(cell) for cell in self.header]
+        rows = [[_escaped(cell) for cell in row] for row in self.rows]
         table = "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
         return f"> {_escaped(self.caption)}\n\n{table}" if self.caption else table
-
-
-def _escaped(text: str) -> str:
-    return "<br>".join(_MARKUP.sub(r"\\\g<0>", text.strip()).splitlines())
 
 
 @dataclass(frozen=True)
@@ -57,29 +53,48 @@ class Section:
 
 
 def as_html(title: str, sections: Sequence[Section]) -> str:
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
-    return pages.get_template("document.html").render(title=title, sections=sections)
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
+    return templates.get_template("document.html").render(title=title, sections=sections)
 
 
 def as_markdown(title: str, sections: Sequence[Section]) -> str:
-    """The text and the tables, without sections that are about pictures alone."""
+    """The text and the tables. A section that has pictures and no table is left out."""
     blocks = [f"# {title}"]
     for section in sections:
-        kinds = set(map(type, section.parts))
-        if Table in kinds or Picture not in kinds:
-            blocks.append(f"## {section.title}")
-            for part in section.parts:
-                if not isinstance(part, Picture):
-                    blocks.append(part if isinstance(part, str) else part.as_markdown())
+        part_types = set(map(type, section.parts))
+        if Picture in part_types and Table not in part_types:
+            continue
+        blocks.append(f"## {section.title}")
+        for part in section.parts:
+            if isinstance(part, str):
+                blocks.append(part)
+            elif isinstance(part, Table):
+                blocks.append(part.as_markdown())
     return "\n\n".join(blocks) + "\n"
 
 
-def figure(value: float) -> str:
-    """With about as many digits as the papers give."""
-    return f"{value:.{1 if abs(value) >= 10 else 2 if abs(value) >= 2 else 3}f}"
+def _escaped(text: str) -> str:
+    return "<br>".join(_MARKUP.sub(r"\\\g<0>", text.strip()).splitlines())
 
 
-def with_margin(estimate: Estimate, signed: bool = False, decimals: int | None = None) -> str:
+def column_label(column: str) -> str:
+    return column.replace("_", "-")
+
+
+def format_number(value: float) -> str:
+    """The value with about as many digits as the papers give."""
+    return f"{value:.{_usual_decimals(value)}f}"
+
+
+def with_margin(estimate: Estimate, signed: bool = False, decimals: int | None = None, unit: str = "") -> str:
+    """An estimate as text, such as `+12.3 ± 0.4`."""
     if decimals is None:
-        decimals = len(figure(estimate.value).partition(".")[2])
-    return f"{estimate.value:{'+' if signed else ''}.{decimals}f} ± {(estimate.high - estimate.low) / 2:.{decimals}f}"
+        decimals = _usual_decimals(estimate.value)
+    sign = "+" if signed else ""
+    return f"{estimate.value:{sign}.{decimals}f}{unit} ± {estimate.margin:.{decimals}f}"
+
+
+def _usual_decimals(value: float) -> int:
+    if abs(value) >= 10:
+        return 1
+    return 2 if abs(value) >= 2 else 3

@@ -1,46 +1,96 @@
-"""A report of `evaluate` as sections."""
+"""The results of `evaluate` and `compare`, laid out as sections and tables."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from rejoinder.evaluation.comparison import SystemComparison
 from rejoinder.evaluation.coverage import Coverage
-from rejoinder.evaluation.document import Section, Table, with_margin
+from rejoinder.evaluation.document import Section, Table, column_label, format_number, with_margin
 from rejoinder.evaluation.keystrokes import Keystrokes
-from rejoinder.evaluation.metrics import Scores
-from rejoinder.evaluation.report import PaperReport, Report
+from rejoinder.evaluation.protocols.scorer import protocol_named
+from rejoinder.evaluation.report import Report, Scores
 
 if TYPE_CHECKING:
     from rejoinder.evaluation.likelihood import Likelihood
 
+# `specific` is not shown, since the verdict gives it as the lead over the swapped replies.
 _DEFAULT_COLUMNS = ("match", "sameness", "distinct_1", "distinct_2", "words")
 
 
-def examples(report: Report | PaperReport) -> Section:
-    rows = [["\n".join(s.context[-2:]), "\n".join(s.replies), s.reference] for s in report.samples]
-    return Section("Examples", [Table(["conversation", "replies", "really said"], rows, numeric=False)])
-
-
-def findings(report: Report | PaperReport) -> list[Section]:
+def report_sections(report: Report) -> list[Section]:
+    """Everything in a report but its samples."""
     intro = f"{report.contexts:,} contexts, with 95% intervals."
-    if isinstance(report, Report):
-        rows = [[name, *_cells(scores)] for name, scores in report.scores.items()]
-        table = Table(["", *map(label, _DEFAULT_COLUMNS), "replies"], rows)
-        sections = [Section("Scores", [f"{intro} Higher match and lower sameness are better.", table])]
-        sections += [_coverage(report.coverage)] if report.coverage else []
-        sections += [_typing(report.keystrokes)] if report.keystrokes else []
-    else:
-        rows = [[label(c), *(with_margin(own[c]) for own in report.scores.values())] for c in report.signatures]
+    if protocol_named(report.protocol).is_from_paper:
         sections = [
-            Section("Scores", [f"{intro} Only `system` is the system.", Table(["", *report.scores], rows)]),
+            Section("Scores", [f"{intro} Only `system` is the system.", _paper_table(report)]),
             Section("Signatures", [signature_table(report.signatures)]),
         ]
+    else:
+        sections = [Section("Scores", [f"{intro} Higher match and lower sameness are better.", _default_table(report)])]
+    if report.coverage:
+        sections.append(_coverage_section(report.coverage))
+    if report.keystrokes:
+        sections.append(_typing_section(report.keystrokes))
     if report.likelihood:
-        sections.append(Section("Likelihood", [*_likelihood_lines(report.likelihood)]))
+        sections.append(_likelihood_section(report.likelihood))
     return [*sections, Section("Verdict", [*report.verdicts])]
 
 
-def _coverage(coverage: list[Coverage]) -> Section:
+def samples_section(report: Report) -> Section:
+    rows = [["\n".join(sample.context[-2:]), "\n".join(sample.replies), sample.reference] for sample in report.samples]
+    return Section("Examples", [Table(["conversation", "replies", "really said"], rows, numeric=False)])
+
+
+def comparison_text(comparison: SystemComparison) -> str:
+    rows = [
+        [
+            column_label(name),
+            format_number(figure.first),
+            format_number(figure.second),
+            with_margin(figure.lead, signed=True),
+            f"{figure.p:.3f}",
+        ]
+        for name, figure in comparison.figures.items()
+    ]
+    blocks = [
+        f"{comparison.contexts:,} contexts. Leads have 95% intervals; p is not corrected for the number of figures.",
+        Table(["", "first", "second", "lead", "p"], rows).as_text(),
+        signature_table({name: figure.signature for name, figure in comparison.figures.items()}).as_text(),
+        *comparison.notes,
+    ]
+    return "\n\n".join(blocks)
+
+
+def signature_table(signatures: Mapping[str, str]) -> Table:
+    """A row for each signature, with the columns that have it."""
+    columns_of = defaultdict(list)
+    for column, signature in signatures.items():
+        columns_of[signature].append(column_label(column))
+    rows = [[", ".join(columns), signature] for signature, columns in columns_of.items()]
+    return Table(["figures", "signature"], rows, numeric=False)
+
+
+def _default_table(report: Report) -> Table:
+    """A row for each system."""
+    rows = []
+    for name, scores in report.scores.items():
+        assert isinstance(scores, Scores)
+        cells = [with_margin(scores[column], decimals=1) for column in _DEFAULT_COLUMNS]
+        rows.append([name, *cells, f"{scores.replies:.1f}"])
+    return Table(["", *map(column_label, _DEFAULT_COLUMNS), "replies"], rows)
+
+
+def _paper_table(report: Report) -> Table:
+    """A row for each figure, since a paper has too many to stand side by side."""
+    rows = [
+        [column_label(column), *(with_margin(scores[column]) for scores in report.scores.values())]
+        for column in report.signatures
+    ]
+    return Table(["", *report.scores], rows)
+
+
+def _coverage_section(coverage: list[Coverage]) -> Section:
     rows = [
         [
             "--always" if row.least_confidence is None else f"reply.least_confidence={row.least_confidence:g}",
@@ -54,36 +104,29 @@ def _coverage(coverage: list[Coverage]) -> Section:
     return Section("Keeping quiet", [intro, Table(["", "answered", "match", "expected"], rows)])
 
 
-def _typing(found: Keystrokes) -> Section:
-    rows = [[name, f"{e.value:.1f}% ± {e.high - e.value:.1f}"] for name, e in found.saved.items()]
-    intro = f"A simulated agent typed {found.replies:,} of the true replies, and took the completions that were right:"
-    waits = f"The median wait for completions was {found.median_wait_ms:,.0f} ms"
-    slow = f"the 90th percentile {found.p90_wait_ms:,.0f} ms"
-    return Section("Typing", [intro, Table(["", "keystrokes saved"], rows), f"{waits}, and {slow}."])
+def _typing_section(keystrokes: Keystrokes) -> Section:
+    intro = (
+        f"A simulated agent typed {keystrokes.replies:,} of the true replies, and took the completions that were right:"
+    )
+    rows = [[name, with_margin(saved, decimals=1, unit="%")] for name, saved in keystrokes.saved.items()]
+    waits = (
+        f"The median wait for completions was {keystrokes.median_wait_ms:,.0f} ms, "
+        f"and the 90th percentile {keystrokes.p90_wait_ms:,.0f} ms."
+    )
+    return Section("Typing", [intro, Table(["", "keystrokes saved"], rows), waits])
 
 
-def _cells(scores: Scores) -> list[str]:
-    estimates = (getattr(scores, column) for column in _DEFAULT_COLUMNS)
-    return [*(f"{e.value:.1f} ± {e.high - e.value:.1f}" for e in estimates), f"{scores.replies:.1f}"]
-
-
-def label(column: str) -> str:
-    return column.replace("_", "-")
-
-
-def signature_table(signatures: Mapping[str, str]) -> Table:
-    columns = defaultdict(list)
-    for column, signature in signatures.items():
-        columns[signature].append(label(column))
-    return Table(["figures", "signature"], [[", ".join(own), s] for s, own in columns.items()], numeric=False)
-
-
-def _likelihood_lines(found: "Likelihood") -> list[str]:
-    true, told = found.perplexity, found.reconstruction_perplexity
-    lines = [f"Perplexity {true.value:.1f} ({true.low:.1f} to {true.high:.1f}) on {found.replies} replies."]
-    if told != true:
-        bound = f"ELBO perplexity {found.elbo_perplexity.value:.1f}. " if found.elbo_perplexity else ""
-        lines.append(f"{bound}Reconstruction perplexity {told.value:.1f}, for which the latents were told the reply.")
-    if found.active_units is not None:
-        lines.append(f"{found.active_units} active units, of which {found.reply_units} vary apart from the prior.")
-    return lines
+def _likelihood_section(likelihood: "Likelihood") -> Section:
+    true = likelihood.perplexity
+    lines = [f"Perplexity {true.value:.1f} ({true.low:.1f} to {true.high:.1f}) on {likelihood.replies} replies."]
+    reconstruction = likelihood.reconstruction_perplexity
+    if reconstruction != true:
+        line = f"Reconstruction perplexity {reconstruction.value:.1f}, for which the latents were told the reply."
+        if likelihood.elbo_perplexity:
+            line = f"ELBO perplexity {likelihood.elbo_perplexity.value:.1f}. {line}"
+        lines.append(line)
+    if likelihood.active_units is not None:
+        lines.append(
+            f"{likelihood.active_units} active units, of which {likelihood.reply_units} vary apart from the prior."
+        )
+    return Section("Likelihood", [*lines])

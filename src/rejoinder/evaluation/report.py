@@ -1,25 +1,37 @@
 """What `evaluate` finds, and what it means in plain words."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from rejoinder.dialogues.dialogue import Dialogue
+from rejoinder.evaluation.bootstrap import Estimate
 from rejoinder.evaluation.coverage import Coverage
+from rejoinder.evaluation.document import column_label, with_margin
 from rejoinder.evaluation.keystrokes import Keystrokes
-from rejoinder.evaluation.metrics import MIN_CONTEXTS, Estimate, Scores
+from rejoinder.evaluation.metrics import MIN_CONTEXTS, Answers
+from rejoinder.evaluation.protocols.scorer import EvalProtocol
 from rejoinder.store.config import Diagnosis
 
 if TYPE_CHECKING:
     from rejoinder.evaluation.likelihood import Likelihood
 
-_FLOOR_NAMES = {
-    "fixed": "giving the same fixed replies every time",
-    "parrot": "repeating the last turns",
-    "swapped": "its own replies given to other conversations",
-    "lookup": "looking up similar training conversations",
-    "random": "replies drawn at random",
-    "echo": "repeating the last turn",
-}
-_OUT_OF_100 = ("match", "keystrokes saved")
+
+@dataclass(frozen=True)
+class Scores:
+    """One system's figures under the default protocol. All but the last two are out of 100."""
+
+    match: Estimate
+    specific: Estimate  # match, less that of the same replies in other conversations
+    sameness: Estimate
+    distinct_1: Estimate
+    distinct_2: Estimate
+    words: Estimate  # per reply
+    replies: float  # per context
+
+    def __getitem__(self, column: str) -> Estimate:
+        """A figure by its name, as under the papers' protocols."""
+        return vars(self)[column]
 
 
 @dataclass(frozen=True)
@@ -31,34 +43,36 @@ class Sample:
 
 @dataclass(frozen=True)
 class Report:
+    protocol: str
     contexts: int
-    scores: dict[str, Scores]  # "system", then each floor
-    leads: dict[str, Estimate]  # the system's match minus each floor's, paired by context
-    coverage: list[Coverage]  # always, as it is set to keep quiet, and quieter still
-    keystrokes: Keystrokes | None  # None for a file of replies, or if none was typed
+    scores: dict[str, Scores | dict[str, Estimate]]  # "system", then each baseline. A paper's protocol gives dicts
+    signatures: dict[str, str]  # how each column was computed
+    leads: dict[str, Estimate]  # the system's lead over each baseline, in match or in the paper's headline figure
+    coverage: list[Coverage]  # empty unless a calibrated model was scored under the default protocol
+    keystrokes: Keystrokes | None  # None if no reply was typed
     likelihood: "Likelihood | None"  # None without a network
     diagnosis: Diagnosis | None
     samples: list[Sample]
     verdicts: list[str]
 
 
-@dataclass(frozen=True)
-class PaperReport:
-    protocol: str
-    contexts: int
-    scores: dict[str, dict[str, Estimate]]  # "system", the chance rows and "truth", each with every column
-    signatures: dict[str, str]  # how each column was computed
-    leads: dict[str, Estimate]  # in the paper's headline figure, over each chance row, paired by context
-    likelihood: "Likelihood | None"
-    diagnosis: Diagnosis | None
-    samples: list[Sample]
-    verdicts: list[str]
+def spaced_samples(cases: Sequence[Dialogue], answers: Answers, count: int) -> list[Sample]:
+    """Evenly spaced cases with their answers."""
+    step = max(len(cases) // count, 1)
+    return [
+        Sample([turn.text for turn in cases[index].turns], cases[index].references[0], list(answers[index]))
+        for index in range(0, len(cases), step)[:count]
+    ]
 
 
-def floor_verdicts(leads: dict[str, Estimate], contexts: int, column: str) -> list[str]:
+def baseline_verdicts(protocol: EvalProtocol, leads: Mapping[str, Estimate], contexts: int) -> list[str]:
     if contexts < MIN_CONTEXTS:
-        return [f"Too few contexts ({contexts}) to say whether it beats the floors: that takes {MIN_CONTEXTS}."]
-    return [_verdict(lead, _FLOOR_NAMES[floor], column) for floor, lead in leads.items()]
+        return [f"Too few contexts ({contexts}) to say whether it beats the baselines: that takes {MIN_CONTEXTS}."]
+    return [
+        _verdict(leads[baseline.name], baseline.description, protocol.headline, protocol.decimals)
+        for baseline in protocol.baselines
+        if baseline.name in leads
+    ]
 
 
 def typing_verdicts(keystrokes: Keystrokes | None) -> list[str]:
@@ -69,11 +83,15 @@ def typing_verdicts(keystrokes: Keystrokes | None) -> list[str]:
             f"Too few replies were typed ({keystrokes.replies}) to say whether its completions beat lookup: "
             f"that takes {MIN_CONTEXTS}. See --typed."
         ]
-    return [_verdict(keystrokes.lead, "completing from the phrases of training replies", "keystrokes saved")]
+    rival = "completing from the phrases of training replies"
+    return [_verdict(keystrokes.lead, rival, "keystrokes saved", decimals=1)]
 
 
-def _verdict(lead: Estimate, floor: str, column: str) -> str:
-    outcome = "beats" if lead.low > 0 else "is worse than" if lead.high < 0 else "cannot be told apart from"
-    digits = 1 if column in _OUT_OF_100 else 3
-    amount = f"{column.replace('_', '-')} {lead.value:+.{digits}f} ± {(lead.high - lead.low) / 2:.{digits}f}"
-    return f"It {outcome} {floor} ({amount})."
+def _verdict(lead: Estimate, rival: str, column: str, decimals: int) -> str:
+    if lead.low > 0:
+        outcome = "beats"
+    elif lead.high < 0:
+        outcome = "is worse than"
+    else:
+        outcome = "cannot be told apart from"
+    return f"It {outcome} {rival} ({column_label(column)} {with_margin(lead, signed=True, decimals=decimals)})."

@@ -11,8 +11,11 @@ from rejoinder.readers.records import json_records
 from rejoinder.readers.text import read_text
 from rejoinder.text.words import words
 
-YES, NO, CONDITIONAL = "yes", "no", "conditional"
+YES = "yes"
+NO = "no"
+CONDITIONAL = "conditional"
 UNCLEAR = "unclear"  # the annotators did not agree
+
 _COLUMNS = ("question-x", "answer-y", "goldstandard2")
 _LABELS = {
     "yes": YES,
@@ -24,7 +27,7 @@ _LABELS = {
 
 
 @dataclass(frozen=True)
-class Question:
+class CircaQuestion:
     text: str
     answers: tuple[str, ...]
     labels: tuple[str, ...]  # one for each answer
@@ -36,22 +39,27 @@ class Question:
         return Dialogue((Turn(USER, self.text),), references=self.answers)
 
 
-def read_circa(path: Path) -> list[Question]:
+def read_circa(path: Path) -> list[CircaQuestion]:
     """Questions that differ only in case and punctuation are one."""
     rows = _published_rows(path) if ".tsv" in map(str.lower, path.suffixes) else _converted_rows(path)
-    groups = defaultdict[tuple[str, ...], list[tuple[str, str, str]]](list)
+    groups: dict[tuple[str, ...], list[tuple[str, str, str]]] = defaultdict(list)
     for question, answer, label in rows:
         if words(question) and tidy(answer):
             groups[tuple(words(question))].append((tidy(question), tidy(answer), label))
-    columns = (zip(*group, strict=True) for group in groups.values())
-    return [Question(texts[0], answers, labels) for texts, answers, labels in columns]
+    questions = []
+    for group in groups.values():
+        spellings, answers, labels = zip(*group, strict=True)
+        questions.append(CircaQuestion(spellings[0], answers, labels))
+    return questions
 
 
 def _published_rows(path: Path) -> Iterator[tuple[str, str, str]]:
+    """The question, the answer and the label of each row of Circa's own table."""
     header, *lines = (line.split("\t") for line in read_text(path).split("\n"))
     header = [name.strip().lower() for name in header]
-    if lacking := [name for name in _COLUMNS if name not in header]:
-        raise RejoinderError(f"{path}: there is no column {lacking[0]}, as Circa's own file has.")
+    for name in _COLUMNS:
+        if name not in header:
+            raise RejoinderError(f"{path}: there is no column {name}, as Circa's own file has.")
     for number, cells in enumerate(lines, start=2):
         if len(cells) == len(header):
             question, answer, label = (cells[header.index(name)] for name in _COLUMNS)
@@ -61,10 +69,12 @@ def _published_rows(path: Path) -> Iterator[tuple[str, str, str]]:
 
 
 def _converted_rows(path: Path) -> Iterator[tuple[str, str, str]]:
+    """The same from JSON Lines that have a record for each question."""
     for place, record in json_records(read_text(path), path):
         try:
             (question,) = record["context"]
             labelled = list(zip(record["good"], record["labels"]["good"], strict=True))
         except (KeyError, TypeError, ValueError):
             raise RejoinderError(f'{place}: expected a "context", its "good" answers, and "labels" for each.') from None
-        yield from ((str(question), str(answer), str(label)) for answer, label in labelled)
+        for answer, label in labelled:
+            yield str(question), str(answer), str(label)

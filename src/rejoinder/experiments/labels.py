@@ -8,77 +8,21 @@ from itertools import islice
 import numpy as np
 from pydantic import BaseModel
 from scipy.stats import entropy
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import mutual_info_score
 
-from rejoinder.evaluation.bootstrap import Measure
-from rejoinder.evaluation.metrics import Answers, Estimate
-from rejoinder.experiments.circa import CONDITIONAL, NO, UNCLEAR, YES, Question
-from rejoinder.experiments.study import K, LabelStudy
+from rejoinder.evaluation.bootstrap import Estimate, Measure
+from rejoinder.evaluation.metrics import Answers
+from rejoinder.experiments.circa import NO, UNCLEAR, YES, CircaQuestion
+from rejoinder.experiments.labeller import UNSURE, Labeller, coarse_label, labelled_exchanges
+from rejoinder.experiments.study import REPLIES_PER_QUESTION, LabelStudy
 from rejoinder.experiments.theory import Thresholds
-from rejoinder.text.words import likeness, ngrams, words
-
-# A light classifier that tells whether an indirect answer means yes or no. It only ever scores, and never trains.
-
-NEITHER, UNSURE = "neither", "unsure"
-PRECISION = 0.9  # that a confident label has on the validation split
-
-Pair = tuple[str, str]  # a question and an answer
-
-
-def coarse(label: str) -> str:
-    return label if label in (YES, NO, CONDITIONAL) else NEITHER
-
-
-def labelled_pairs(questions: Sequence[Question]) -> tuple[list[Pair], np.ndarray]:
-    """The answers on which the annotators agreed."""
-    rows = [
-        ((question.text, answer), coarse(label))
-        for question in questions
-        for answer, label in zip(question.answers, question.labels, strict=True)
-        if label != UNCLEAR
-    ]
-    return [pair for pair, _ in rows], np.array([label for _, label in rows])
-
-
-class Labeller:
-    """Logistic regression on the answer's phrases."""
-
-    def __init__(self, train: Sequence[Question], valid: Sequence[Question]) -> None:
-        pairs, labels = labelled_pairs(train)
-        self._features = TfidfVectorizer(analyzer=_features, min_df=2, sublinear_tf=True)
-        self._classifier = LogisticRegression(C=5, solver="newton-cg", tol=1e-3)
-        self._classifier.fit(self._features.fit_transform(pairs), labels)
-        pairs, labels = labelled_pairs(valid)
-        guesses, probabilities = self.guess(pairs)
-        order = np.argsort(-probabilities)
-        precisions = np.cumsum((guesses == labels)[order]) / np.arange(1, len(order) + 1)
-        self.least_probability = float(probabilities[order][precisions >= PRECISION].min(initial=1.0))
-
-    def guess(self, pairs: Sequence[Pair]) -> tuple[np.ndarray, np.ndarray]:
-        """The likeliest label of each pair, and its probability."""
-        probabilities = self._classifier.predict_proba(self._features.transform(pairs))
-        return self._classifier.classes_[probabilities.argmax(1)], probabilities.max(1)
-
-    def confident(self, pairs: Sequence[Pair]) -> np.ndarray:
-        guesses, probabilities = self.guess(pairs)
-        return np.where(probabilities >= self.least_probability, guesses, UNSURE)
-
-
-def _features(pair: Pair) -> list[str]:
-    """An answer that takes up the question's own words tends to agree with it, so those are also marked as such."""
-    asked, said = map(words, pair)
-    echoed = ["<asked>" if word in asked and len(word) > 3 else word for word in said]
-    phrases = {gram for run in (said, echoed) for size in (1, 2, 3) for gram in ngrams(["<s>", *run, "</s>"], size)}
-    return sorted(phrases | {f"<question> {gram}" for gram in ngrams(asked, 1)})
-
+from rejoinder.text.words import likeness, words
 
 _SHUFFLES = 50
 
 
 class LabellerCard(BaseModel):
-    """On the test questions' human answers. All but the first are out of 100."""
+    """How the labeller does on people's answers to the test questions. All but the first are out of 100."""
 
     least_probability: float  # of a confident label
     accuracy: float
@@ -88,7 +32,7 @@ class LabellerCard(BaseModel):
 
 
 class BothSides(BaseModel):
-    """Of 100 questions, those whose replies hold both a yes and a no."""
+    """The percentage of questions whose replies hold both a yes and a no."""
 
     replies: float  # per question
     confident: Estimate  # counting only confident labels
@@ -97,7 +41,7 @@ class BothSides(BaseModel):
 
 
 class Alignment(BaseModel):
-    """In nats: the mutual information of each human answer's winning code and its label."""
+    """The mutual information of each human answer's winning code and its label, in nats."""
 
     information: float
     shuffled: float
@@ -106,8 +50,8 @@ class Alignment(BaseModel):
     counts: dict[int, dict[str, int]]  # of answers, by code and label
 
 
-class Change(BaseModel):
-    """Between two replies to one question that differ in one latent only. Out of 100 such pairs."""
+class LatentEffect(BaseModel):
+    """What differs between two replies to one question that differ in one latent only, out of 100 such pairs."""
 
     reworded: Estimate  # any word differs
     likeness: Estimate  # of the two texts
@@ -120,13 +64,13 @@ class LabelResults(BaseModel):
     both_sides: dict[str, BothSides] = {}  # by system and source of replies
     controls: dict[str, BothSides] = {}  # people's answers
     alignment: dict[str, Alignment] = {}
-    changes: dict[str, dict[str, Change]] = {}  # by system, then `z` or `code`
+    changes: dict[str, dict[str, LatentEffect]] = {}  # by system, then `z` or `code`
     thresholds: dict[str, Thresholds] = {}
 
 
 def score_labels(
-    splits: Mapping[str, Sequence[Question]],
-    questions: Sequence[Question],
+    splits: Mapping[str, Sequence[CircaQuestion]],
+    questions: Sequence[CircaQuestion],
     studies: Mapping[str, LabelStudy],
     suggestions: Mapping[str, Answers],
 ) -> LabelResults:
@@ -140,113 +84,142 @@ def score_labels(
             results.both_sides[f"{name}: {source}"] = both_sides(labeller, questions, replies)
         if study.winners:
             results.alignment[name] = alignment(study.winners, [question.labels for question in questions])
-        if by_code := study.replies.get("codes"):
-            results.changes[name] = {"code": change(labeller, questions, by_code, _each_with_next(by_code))}
-            if study.redrawn:
-                results.changes[name]["z"] = change(labeller, questions, by_code, study.redrawn)
-        elif by_z := study.replies.get("z"):
-            results.changes[name] = {"z": change(labeller, questions, by_z, _each_with_next(by_z))}
+        effects = _latent_effects(labeller, questions, study)
+        if effects:
+            results.changes[name] = effects
         if study.thresholds:
             results.thresholds[name] = study.thresholds
     return results
 
 
-def _each_with_next(replies: Answers) -> Answers:
-    return [[*own[1:], own[0]] for own in replies]
-
-
-def _card(labeller: Labeller, questions: Sequence[Question]) -> LabellerCard:
-    pairs, labels = labelled_pairs(questions)
-    confident = labeller.confident(pairs)
-    sure = int(np.count_nonzero(confident != UNSURE))
+def _card(labeller: Labeller, questions: Sequence[CircaQuestion]) -> LabellerCard:
+    exchanges, labels = labelled_exchanges(questions)
+    confident_labels = labeller.labels(exchanges, confident=True)
+    confident_count = int(np.count_nonzero(confident_labels != UNSURE))
     return LabellerCard(
-        least_probability=labeller.least_probability,
-        accuracy=100 * np.mean(labeller.guess(pairs)[0] == labels),
+        least_probability=labeller.min_probability,
+        accuracy=100 * np.mean(labeller.labels(exchanges, confident=False) == labels),
         commonest_label=100 * max(Counter(labels).values()) / len(labels),
-        confident=100 * sure / len(labels),
-        confident_accuracy=100 * np.count_nonzero(confident == labels) / max(sure, 1),
+        confident=100 * confident_count / len(labels),
+        confident_accuracy=100 * np.count_nonzero(confident_labels == labels) / max(confident_count, 1),
     )
 
 
-def _controls(labeller: Labeller, questions: Sequence[Question]) -> dict[str, BothSides]:
-    """The second shows what the labeller's errors alone achieve, and the third what ignoring the question does."""
-    people = both_sides(labeller, questions, [question.answers[:K] for question in questions])
-    people.by_people = _percent([{YES, NO} <= set(question.labels[:K]) for question in questions])
-    controls = {"people's answers": people}
-    one_sided = []
-    for question in questions:
-        side = max(YES, NO, key=question.labels.count)
-        own = [answer for answer, label in zip(question.answers, question.labels, strict=True) if label == side]
-        one_sided.append(own[:K])
-    controls["only those on the commoner side"] = both_sides(labeller, questions, one_sided)
-    pool, rng = [answer for question in questions for answer in question.answers], random.Random(0)
-    controls["answers drawn at random"] = both_sides(labeller, questions, [rng.choices(pool, k=K) for _ in questions])
-    return controls
+def _controls(labeller: Labeller, questions: Sequence[CircaQuestion]) -> dict[str, BothSides]:
+    """One-sided answers show the effect of the labeller's errors, and random ones that of ignoring the question."""
+    count = REPLIES_PER_QUESTION
+    people = both_sides(labeller, questions, [question.answers[:count] for question in questions])
+    people.by_people = _percent_with_both_sides([question.labels[:count] for question in questions])
+    one_sided = [_on_commoner_side(question)[:count] for question in questions]
+    all_answers = [answer for question in questions for answer in question.answers]
+    rng = random.Random(0)
+    drawn = [rng.choices(all_answers, k=count) for _ in questions]
+    return {
+        "people's answers": people,
+        "only those on the commoner side": both_sides(labeller, questions, one_sided),
+        "answers drawn at random": both_sides(labeller, questions, drawn),
+    }
 
 
-def _labels(labeller: Labeller, questions: Sequence[Question], replies: Answers, confident: bool) -> list[list[str]]:
-    pairs = [(question.text, reply) for question, own in zip(questions, replies, strict=True) for reply in own]
-    if not pairs:
-        return [[] for _ in replies]
-    found = iter((labeller.confident(pairs) if confident else labeller.guess(pairs)[0]).tolist())
-    return [list(islice(found, len(own))) for own in replies]
+def _on_commoner_side(question: CircaQuestion) -> list[str]:
+    side = max(YES, NO, key=question.labels.count)
+    return [answer for answer, label in zip(question.answers, question.labels, strict=True) if label == side]
 
 
-def both_sides(labeller: Labeller, questions: Sequence[Question], replies: Answers) -> BothSides:
-    def share(confident: bool) -> Estimate:
-        return _percent([{YES, NO} <= set(own) for own in _labels(labeller, questions, replies, confident)])
-
+def both_sides(labeller: Labeller, questions: Sequence[CircaQuestion], answers: Answers) -> BothSides:
     return BothSides(
-        replies=sum(map(len, replies)) / len(replies),
-        confident=share(confident=True),
-        any_label=share(confident=False),
+        replies=sum(map(len, answers)) / len(answers),
+        confident=_percent_with_both_sides(_label_replies(labeller, questions, answers, confident=True)),
+        any_label=_percent_with_both_sides(_label_replies(labeller, questions, answers, confident=False)),
     )
 
 
-def _percent(found: Sequence[bool]) -> Estimate:
-    return Measure.mean(100.0 * np.array(found)).estimate()
+def _percent_with_both_sides(labels_by_question: Sequence[Sequence[str]]) -> Estimate:
+    return Measure.mean([100.0 if YES in labels and NO in labels else 0.0 for labels in labels_by_question]).estimate()
+
+
+def _label_replies(
+    labeller: Labeller, questions: Sequence[CircaQuestion], answers: Answers, confident: bool
+) -> list[list[str]]:
+    exchanges = [
+        (question.text, reply) for question, replies in zip(questions, answers, strict=True) for reply in replies
+    ]
+    if not exchanges:
+        return [[] for _ in answers]
+    labels = iter(labeller.labels(exchanges, confident).tolist())
+    return [list(islice(labels, len(replies))) for replies in answers]
 
 
 def alignment(winners: Sequence[Sequence[int]], labels: Sequence[Sequence[str]]) -> Alignment:
-    """Both are by question, then by answer. Answers on which the annotators disagreed are left out."""
+    """Both arguments are by question, then by answer. Answers on which the annotators disagreed are left out."""
     rows = [
-        (question, code, coarse(label))
-        for question, own in enumerate(zip(winners, labels, strict=True))
-        for code, label in zip(*own, strict=True)
+        (question, code, coarse_label(label))
+        for question, (question_codes, question_labels) in enumerate(zip(winners, labels, strict=True))
+        for code, label in zip(question_codes, question_labels, strict=True)
         if label != UNCLEAR
     ]
-    questions, codes, kinds = map(np.array, zip(*rows, strict=True))
-    numbered, rng = np.unique(kinds, return_inverse=True)[1], np.random.default_rng(0)
+    questions, codes, coarse_labels = map(np.array, zip(*rows, strict=True))
+    _, label_ids = np.unique(coarse_labels, return_inverse=True)
+    rng = np.random.default_rng(0)
 
-    def floor(groups: np.ndarray) -> float:
+    def shuffled_information(groups: np.ndarray) -> float:
+        """The mean information when the codes are shuffled within each group."""
         orders = (np.lexsort((rng.random(len(codes)), groups)) for _ in range(_SHUFFLES))
-        return float(np.mean([mutual_info_score(codes[order], numbered) for order in orders]))
+        return float(np.mean([mutual_info_score(codes[order], label_ids) for order in orders]))
 
     return Alignment(
-        information=mutual_info_score(codes, numbered),
-        shuffled=floor(np.zeros(len(codes))),
-        shuffled_within_question=floor(questions),
-        label_entropy=entropy(np.bincount(numbered)),
-        counts={code: Counter(kinds[codes == code].tolist()) for code in np.unique(codes).tolist()},
+        information=mutual_info_score(codes, label_ids),
+        shuffled=shuffled_information(np.zeros(len(codes))),
+        shuffled_within_question=shuffled_information(questions),
+        label_entropy=entropy(np.bincount(label_ids)),
+        counts={code: Counter(coarse_labels[codes == code].tolist()) for code in np.unique(codes).tolist()},
     )
 
 
-def change(labeller: Labeller, questions: Sequence[Question], before: Answers, after: Answers) -> Change:
-    old_labels, new_labels = (_labels(labeller, questions, replies, confident=True) for replies in (before, after))
-    pairs, reworded, alike, judged, relabelled = np.zeros((5, len(questions)))
-    for index, own in enumerate(zip(before, after, old_labels, new_labels, strict=True)):
-        for old, new, old_label, new_label in zip(*own, strict=True):
+def _latent_effects(
+    labeller: Labeller, questions: Sequence[CircaQuestion], study: LabelStudy
+) -> dict[str, LatentEffect]:
+    by_code = study.replies.get("codes")
+    by_z = study.replies.get("z")
+    effects = {}
+    if by_code:
+        effects["code"] = latent_effect(labeller, questions, by_code, _rotated(by_code))
+        if study.redrawn:
+            effects["z"] = latent_effect(labeller, questions, by_code, study.redrawn)
+    elif by_z:
+        effects["z"] = latent_effect(labeller, questions, by_z, _rotated(by_z))
+    return effects
+
+
+def _rotated(answers: Answers) -> Answers:
+    """Each reply is replaced by the next one to the same question."""
+    return [[*replies[1:], replies[0]] for replies in answers]
+
+
+def latent_effect(
+    labeller: Labeller, questions: Sequence[CircaQuestion], before: Answers, after: Answers
+) -> LatentEffect:
+    """Each reply in `before` is paired with the one in the same place in `after`."""
+    labels_before = _label_replies(labeller, questions, before, confident=True)
+    labels_after = _label_replies(labeller, questions, after, confident=True)
+    # These are sums for each question.
+    pairs, reworded, likenesses, labelled, relabelled = np.zeros((5, len(questions)))
+    for index in range(len(questions)):
+        rows = zip(before[index], after[index], labels_before[index], labels_after[index], strict=True)
+        for old, new, old_label, new_label in rows:
             pairs[index] += 1
             if words(old) == words(new):
-                alike[index] += 1
+                likenesses[index] += 1
                 continue
             reworded[index] += 1
-            alike[index] += likeness(old, new)
-            if UNSURE not in (old_label, new_label):
-                judged[index] += 1
-                relabelled[index] += old_label != new_label
-    return Change(
+            likenesses[index] += likeness(old, new)
+            if UNSURE in (old_label, new_label):
+                continue
+            labelled[index] += 1
+            if old_label != new_label:
+                relabelled[index] += 1
+    return LatentEffect(
         reworded=Measure.ratio(100 * reworded, pairs).estimate(),
-        likeness=Measure.ratio(100 * alike, pairs).estimate(),
-        relabelled=Measure.ratio(100 * relabelled, judged).estimate() if judged.any() else None,
+        likeness=Measure.ratio(100 * likenesses, pairs).estimate(),
+        relabelled=Measure.ratio(100 * relabelled, labelled).estimate() if labelled.any() else None,
     )

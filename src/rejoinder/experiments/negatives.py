@@ -13,7 +13,7 @@ from rejoinder.recipes.loading import load_recipe
 from rejoinder.training.stages import Stages
 
 _EXAMPLES = 6
-_SCORED = 500
+_SCORED_PAIRS = 500
 
 
 @dataclass(frozen=True)
@@ -24,29 +24,28 @@ class MinedExample:
 
 
 @dataclass(frozen=True)
-class Mined:
+class MinedNegatives:
     recall: float  # at 1 among 10, on held-out contexts
     scores: dict[str, float]  # the matcher's mean for true, mined and random replies
     examples: list[MinedExample]
 
 
-def mined_negatives(dataset: Dataset, settings: Settings, matchers: Path, console: Console) -> Mined:
+def mined_negatives(dataset: Dataset, settings: Settings, matchers: Path, console: Console) -> MinedNegatives:
     """The examples are a random draw of training pairs, not a choice."""
     recipe = load_recipe("cvae-cl", settings)
     corpus = load_corpus([dataset.path("train")], [dataset.path("valid")], dataset.repliers, seed=0)
     miner, recall = Stages(corpus, recipe, console, matchers).miner()
     table = miner.table
-    numbers = torch.randperm(len(table))[:_SCORED]
-    mined = miner.hard_negatives(numbers, recipe.loss.hard_negatives)
-    replies = {"true": numbers[:, None], "mined": mined, "random": torch.randint(len(table), mined.shape)}
+    pairs = torch.randperm(len(table))[:_SCORED_PAIRS]
+    mined = miner.hard_negatives(pairs, recipe.loss.hard_negatives)
+    candidates = {"true": pairs[:, None], "mined": mined, "random": torch.randint(len(table), mined.shape)}
+    scores = {name: miner.scores(pairs, replies).sigmoid().mean().item() for name, replies in candidates.items()}
     examples = [
         MinedExample(
-            context=[table.texts[row] for row in table.context_rows(number)[-2:].tolist() if row],
-            reference=table.texts[int(table.reply_rows[number])],
-            negatives=[table.texts[row] for row in table.reply_rows[own].tolist()],
+            context=[table.texts[row] for row in table.context_rows(pair)[-2:].tolist() if row],
+            reference=table.texts[int(table.reply_rows[pair])],
+            negatives=[table.texts[row] for row in table.reply_rows[negatives].tolist()],
         )
-        for number, own in zip(numbers[:_EXAMPLES], mined, strict=False)
+        for pair, negatives in zip(pairs[:_EXAMPLES], mined[:_EXAMPLES], strict=True)
     ]
-    return Mined(
-        recall, {name: miner.scores(numbers, own).sigmoid().mean().item() for name, own in replies.items()}, examples
-    )
+    return MinedNegatives(recall, scores, examples)

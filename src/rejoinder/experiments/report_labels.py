@@ -1,11 +1,13 @@
 """The report's sections on a corpus with labelled answers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from rejoinder.evaluation.document import Section, Table, figure
-from rejoinder.evaluation.metrics import Estimate
+from rejoinder.evaluation.bootstrap import Estimate
+from rejoinder.evaluation.document import Section, Table, format_number, with_margin
 from rejoinder.experiments import plots
-from rejoinder.experiments.labels import PRECISION, BothSides, LabelResults
+from rejoinder.experiments.labeller import PRECISION
+from rejoinder.experiments.labels import Alignment, LabelResults, LatentEffect
+from rejoinder.experiments.theory import Thresholds
 
 _ALIGNMENT = (
     "No system saw a label. This is the mutual information, in nats, between the label of a human answer to a test "
@@ -32,35 +34,24 @@ _THRESHOLDS = (
 )
 
 
-def sections(labels: LabelResults) -> Iterator[Section]:
+def label_sections(labels: LabelResults) -> Iterator[Section]:
     if labels.alignment:
-        rows = [
-            [name, *map(figure, (own.information, own.shuffled, own.shuffled_within_question, own.label_entropy))]
-            for name, own in labels.alignment.items()
-        ]
-        table = Table(["", "mutual information", "shuffled", "shuffled within questions", "label's entropy"], rows)
-        picture = plots.labels_by_code({name: own.counts for name, own in labels.alignment.items()})
-        yield Section("Do the codes line up with the labels?", [_ALIGNMENT, table, picture])
-    yield Section("Both a yes and a no", [_labeller_line(labels), _CONTROLS, _both_sides(labels)])
+        yield _alignment_section(labels.alignment)
+    yield Section("Both a yes and a no", [_labeller_line(labels), _CONTROLS, _both_sides_table(labels)])
     if labels.changes:
-        rows = [
-            [f"{name}: another {latent}", _percent(own.reworded), _percent(own.likeness), _percent(own.relabelled)]
-            for name, latents in labels.changes.items()
-            for latent, own in latents.items()
-        ]
-        table = Table(["", "reworded", "likeness of the texts", "label changes"], rows)
-        yield Section("What the code changes, and what z changes", [_CHANGES, table])
+        yield _effects_section(labels.changes)
     if labels.thresholds:
-        rows = [
-            [
-                name,
-                *map(figure, (own.kl, own.xi, own.eta, own.batch_eta)),
-                *(f"{share:.0%}" for share in (own.xi_within_eta, own.xi_within_batch_eta, own.negative_means)),
-            ]
-            for name, own in labels.thresholds.items()
-        ]
-        header = ["", "KL", "ξ/n", "η/n", "η/n by batch", "questions with ξ ≤ η", "ξ ≤ η by batch", "negative means"]
-        yield Section("The exact threshold, and the relaxed KL's estimate", [_THRESHOLDS, Table(header, rows)])
+        yield _thresholds_section(labels.thresholds)
+
+
+def _alignment_section(systems: Mapping[str, Alignment]) -> Section:
+    rows = []
+    for name, alignment in systems.items():
+        nats = (alignment.information, alignment.shuffled, alignment.shuffled_within_question, alignment.label_entropy)
+        rows.append([name, *map(format_number, nats)])
+    table = Table(["", "mutual information", "shuffled", "shuffled within questions", "label's entropy"], rows)
+    picture = plots.labels_by_code({name: alignment.counts for name, alignment in systems.items()})
+    return Section("Do the codes line up with the labels?", [_ALIGNMENT, table, picture])
 
 
 def _labeller_line(labels: LabelResults) -> str:
@@ -75,14 +66,34 @@ def _labeller_line(labels: LabelResults) -> str:
     )
 
 
-def _both_sides(labels: LabelResults) -> Table:
-    def cells(own: BothSides) -> list[str]:
-        return [f"{own.replies:.1f}", *map(_percent, (own.confident, own.any_label, own.by_people))]
-
-    rows = [[name, *cells(own)] for name, own in (labels.both_sides | labels.controls).items()]
+def _both_sides_table(labels: LabelResults) -> Table:
+    rows = [
+        [name, f"{sides.replies:.1f}", *map(_percent, (sides.confident, sides.any_label, sides.by_people))]
+        for name, sides in (labels.both_sides | labels.controls).items()
+    ]
     header = ["", "replies", "confident labels", "any label", "people's labels"]
-    return Table(header, rows, frozenset(range(len(labels.both_sides), len(rows))))
+    return Table(header, rows, muted=frozenset(range(len(labels.both_sides), len(rows))))
+
+
+def _effects_section(systems: Mapping[str, Mapping[str, LatentEffect]]) -> Section:
+    rows = [
+        [f"{name}: another {latent}", *map(_percent, (effect.reworded, effect.likeness, effect.relabelled))]
+        for name, effects in systems.items()
+        for latent, effect in effects.items()
+    ]
+    table = Table(["", "reworded", "likeness of the texts", "label changes"], rows)
+    return Section("What the code changes, and what z changes", [_CHANGES, table])
+
+
+def _thresholds_section(systems: Mapping[str, Thresholds]) -> Section:
+    rows = []
+    for name, thresholds in systems.items():
+        nats = (thresholds.kl, thresholds.xi, thresholds.eta, thresholds.batch_eta)
+        fractions = (thresholds.xi_within_eta, thresholds.xi_within_batch_eta, thresholds.negative_means)
+        rows.append([name, *map(format_number, nats), *(f"{fraction:.0%}" for fraction in fractions)])
+    header = ["", "KL", "ξ/n", "η/n", "η/n by batch", "questions with ξ ≤ η", "ξ ≤ η by batch", "negative means"]
+    return Section("The exact threshold, and the relaxed KL's estimate", [_THRESHOLDS, Table(header, rows)])
 
 
 def _percent(estimate: Estimate | None) -> str:
-    return f"{estimate.value:.0f}% ± {(estimate.high - estimate.low) / 2:.0f}" if estimate else ""
+    return with_margin(estimate, decimals=0, unit="%") if estimate else ""

@@ -1,4 +1,4 @@
-"""From the stored answers of all finished runs to figures and comparisons."""
+"""From the stored outputs of finished runs to figures and comparisons."""
 
 import json
 import math
@@ -9,172 +9,216 @@ from pathlib import Path
 from statistics import fmean
 
 from rejoinder.dialogues.dialogue import Dialogue
+from rejoinder.evaluation.baselines import CHANCE_BASELINES, BaselineInputs, baseline_answers
 from rejoinder.evaluation.bootstrap import Measure, paired
+from rejoinder.evaluation.cases import conversation_numbers, evenly_spaced
 from rejoinder.evaluation.judges import Judge
 from rejoinder.evaluation.likelihood import Likelihood
 from rejoinder.evaluation.metrics import Answers
-from rejoinder.evaluation.protocols.common import MetricOptions
-from rejoinder.evaluation.protocols.scorer import HEADLINES, Columns, Scorer, judge_first_replies, rating_columns
-from rejoinder.experiments.answering import RunOutput
+from rejoinder.evaluation.protocols.common import Columns, MetricOptions
+from rejoinder.evaluation.protocols.scorer import DAI, DEFAULT, EvalProtocol, Scorer, rate_first_replies, rating_columns
+from rejoinder.evaluation.report import spaced_samples
 from rejoinder.experiments.datasets import Dataset
-from rejoinder.experiments.plan import Row, key_of
-from rejoinder.experiments.results import Budget, Example, Figure, Lead, RowResult
+from rejoinder.experiments.plan import PlannedRow, key_of
+from rejoinder.experiments.results import Lead, RowCost, RowFigure, RowResult
+from rejoinder.experiments.runs import RunOutput
 from rejoinder.experiments.study import Study
 from rejoinder.store.files import replacing
 
-_EXAMPLES, _COMMONEST = 4, 3
+COMPARED_COLUMNS = ("match", "specific", "sameness")  # of the default protocol
+
+_JUDGES_COLUMNS = ("rating", "dialogrpt")
 _LATENT_USE = ("kl", "active_units", "reply_units", "code_information", "effective_codes")
+_EXAMPLES = 4
+_COMMONEST = 3
 
 
 @dataclass(frozen=True)
-class Scored:
-    """A row's columns, with an entry for each seed."""
+class ScoredRow:
+    """Each field has an entry for each seed. A chance row has no outputs and no likelihood."""
 
     paper: list[Columns]
     default: list[Columns]
     outputs: Sequence[RunOutput] = ()
+    log_likelihoods: Sequence[Measure] = ()
+
+    @property
+    def suggestions_per_context(self) -> float:
+        return fmean(len(replies) for output in self.outputs for replies in output.suggestions)
 
 
 @dataclass(frozen=True)
 class TableScorer:
-    """Everything that rows with equally many contexts are scored against."""
+    """Scores rows that were run on equally many contexts."""
 
-    paper: str
+    protocol: EvalProtocol  # the paper's
     dataset: Dataset
     contexts: int
-    choices: MetricOptions
+    options: MetricOptions
     judges: Sequence[Judge]
-    judged: int
-    cache: Path
+    judged_contexts: int
+    ratings_folder: Path
 
-    def score(self, outputs: Mapping[str, Sequence[RunOutput]]) -> tuple[dict[str, Scored], dict[str, Scored]]:
-        """The rows, and the chance rows."""
+    def score(
+        self, rows: Sequence[PlannedRow], outputs: Mapping[str, Sequence[RunOutput]]
+    ) -> tuple[dict[str, ScoredRow], dict[str, ScoredRow]]:
+        """The rows and the chance rows, each by name. `outputs` has those of each row's finished seeds."""
         known = self.dataset.train
-        test, clean = (self.dataset.cases(split, self.contexts) for split in ("test", "clean"))
-        theirs, ours = Scorer(self.paper, test, known, self.choices), Scorer("default", clean, known)
-        runs = {f"{name}/{seed}": run for name, own in outputs.items() for seed, run in enumerate(own)}
-        raw = {key: run.raw for key, run in runs.items()} | (chance := theirs.baselines())
-        paper = theirs.score(raw)
-        default = ours.score({key: run.suggestions for key, run in runs.items()} | ours.baselines())
-        if (
-            self.paper == "dai" and self.choices.smoothing == MetricOptions.smoothing
-        ):  # NLTK 3.5 was current at its date
-            later = replace(theirs, choices=replace(self.choices, smoothing="7@3.5", vectors="")).score(raw)
-            paper = {key: columns | {"bleu_f1@3.5": later[key]["bleu_f1"]} for key, columns in paper.items()}
+        test = self.dataset.cases("test", self.contexts)
+        clean = self.dataset.cases("clean", self.contexts)
+        count = self.protocol.replies
+        raw = baseline_answers(CHANCE_BASELINES, BaselineInputs(test, known, count, copies=count))
+        suggestions = baseline_answers(CHANCE_BASELINES, BaselineInputs(clean, known, DEFAULT.replies))
+        chance_names = list(raw)
+        for row in rows:
+            for run, output in zip(row.runs, outputs[row.name], strict=False):
+                raw[run.name] = output.raw
+                suggestions[run.name] = output.suggestions
+        paper = self._paper_columns(raw, test)
+        default = Scorer(DEFAULT, clean, known).score(suggestions)
+
+        scored = {}
+        for row in rows:
+            run_names = [run.name for run in row.runs[: len(outputs[row.name])]]
+            conversations = conversation_numbers(evenly_spaced(clean, row.effort.likelihood_replies))
+            scored[row.name] = ScoredRow(
+                paper=[paper[name] for name in run_names],
+                default=[default[name] for name in run_names],
+                outputs=outputs[row.name],
+                log_likelihoods=[
+                    Measure.mean([-nats for nats in output.nats]).clustered(conversations)
+                    for output in outputs[row.name]
+                ],
+            )
+        return scored, {name: ScoredRow([paper[name]], [default[name]]) for name in chance_names}
+
+    def _paper_columns(self, systems: Mapping[str, Answers], cases: Sequence[Dialogue]) -> dict[str, Columns]:
+        scorer = Scorer(self.protocol, cases, self.dataset.train, self.options)
+        rows = scorer.score(systems)
+        if self.protocol is DAI and self.options.smoothing == MetricOptions.smoothing:
+            # NLTK 3.5 was current at the paper's date, so its BLEU is given as well.
+            later_options = replace(self.options, smoothing="7@3.5", vectors="")
+            for name, columns in replace(scorer, options=later_options).score(systems).items():
+                rows[name]["bleu_f1@3.5"] = columns["bleu_f1"]
         for judge in self.judges:
-            paper = {key: columns | self._ratings(judge, test, raw[key]) for key, columns in paper.items()}
-        keys = {name: [f"{name}/{seed}" for seed in range(len(own))] for name, own in outputs.items()}
-        return (
-            {
-                name: Scored([paper[k] for k in own], [default[k] for k in own], outputs[name])
-                for name, own in keys.items()
-            },
-            {name: Scored([paper[name]], [default[name]]) for name in chance},
-        )
+            for name, answers in systems.items():
+                rows[name] |= self._ratings(judge, cases, answers)
+        return rows
 
     def _ratings(self, judge: Judge, cases: Sequence[Dialogue], answers: Answers) -> Columns:
-        """Of evenly spaced contexts. Judging is slow, so ratings are kept."""
-        step = math.ceil(len(cases) / self.judged)
-        cases, answers = cases[::step], [replies[:1] for replies in answers[::step]]
-        path = self.cache / f"{key_of(judge.identity, cases, answers)}.json"
+        """Rate the first replies to evenly spaced contexts. Judging is slow, so the ratings are stored."""
+        cases = evenly_spaced(cases, self.judged_contexts)
+        first_replies = [replies[:1] for replies in evenly_spaced(answers, self.judged_contexts)]
+        path = self.ratings_folder / f"{key_of(judge.identity, cases, first_replies)}.json"
         if not path.exists():
-            self.cache.mkdir(exist_ok=True)
+            self.ratings_folder.mkdir(exist_ok=True)
             with replacing(path) as draft:
-                draft.write_text(json.dumps(judge_first_replies(judge, cases, answers)))
-        return rating_columns(json.loads(path.read_bytes()), f"{judge.signature}|contexts:{len(cases)}")
+                draft.write_text(json.dumps(rate_first_replies(judge, cases, first_replies)))
+        return rating_columns(json.loads(path.read_bytes()), cases, f"{judge.signature}|contexts:{len(cases)}")
 
 
-def row_result(scored: Scored, row: Row | None = None, published: Mapping[str, float] | None = None) -> RowResult:
-    result = RowResult(
-        contexts=scored.default[0]["match"].measure.contexts,
-        published={name: value for name, value in (published or {}).items() if not math.isnan(value)},
-        paper=_figures(scored.paper),
-        default=_figures(scored.default),
+def basic_result(scored: ScoredRow, published: Mapping[str, float]) -> RowResult:
+    """The part of a row's result that a chance row has too."""
+    return RowResult(
+        contexts=scored.default[0]["match"].measure.size,
+        published={name: value for name, value in published.items() if not math.isnan(value)},
+        paper=_over_seeds(scored.paper),
+        default=_over_seeds(scored.default),
     )
-    if row is None:
-        return result
-    outputs, summary = scored.outputs, scored.outputs[0].summary
-    uses = [_likelihood(output) for output in outputs]
-    result.likelihood = {name: fmean(use[name] for use in uses) for name in uses[0]}
-    result.budget = Budget(
-        parameters=outputs[0].parameters,
-        steps=summary.steps + int(row.settings.get("stages.reference_steps", 0)),
-        epochs=summary.epochs * (1 + int(row.settings.get("stages.reference_steps", 0)) / max(summary.steps, 1)),
-        training_minutes=sum(output.summary.minutes for output in outputs) * (row.run == row.name),
-        answering_minutes=sum(output.answering_minutes for output in outputs),
-    )
-    result.suggestions = _suggestions(scored)
+
+
+def row_result(
+    row: PlannedRow, scored: ScoredRow, studies: Sequence[Study], dataset: Dataset, published: Mapping[str, float]
+) -> RowResult:
+    result = basic_result(scored, published)
+    likelihoods = [_likelihood_figures(output.likelihood) for output in scored.outputs]
+    result.likelihood = {name: fmean(figures[name] for figures in likelihoods) for name in likelihoods[0]}
+    result.budget = _cost(row, scored.outputs)
+    result.suggestions = scored.suggestions_per_context
+
+    answers = scored.outputs[0].suggestions
+    result.examples = spaced_samples(dataset.cases("clean", row.effort.contexts), answers, _EXAMPLES)
+    uses = Counter(reply for replies in answers for reply in dict.fromkeys(replies))
+    result.commonest = {reply: count / len(answers) for reply, count in uses.most_common(_COMMONEST)}
+
+    result.curves = [study.curves for study in studies]
+    result.warnings = [study.warnings for study in studies]
+    result.latent_map = studies[0].latent_map if studies else None
     return result
 
 
-def _suggestions(row: Scored) -> float:
-    return fmean(len(replies) for output in row.outputs for replies in output.suggestions)
-
-
-def with_samples(result: RowResult, cases: Sequence[Dialogue], answers: Answers) -> RowResult:
-    """Examples are evenly spaced, not chosen."""
-    examples = [
-        Example(context=[turn.text for turn in case.turns], reference=case.references[0], replies=list(replies))
-        for case, replies in list(zip(cases, answers, strict=True))[:: max(len(cases) // _EXAMPLES, 1)][:_EXAMPLES]
-    ]
-    uses = Counter(reply for replies in answers for reply in dict.fromkeys(replies))
-    commonest = {reply: count / len(answers) for reply, count in uses.most_common(_COMMONEST)}
-    return result.model_copy(update={"examples": examples, "commonest": commonest})
-
-
-def with_studies(result: RowResult, studies: Sequence[Study]) -> RowResult:
-    found = {
-        "curves": [study.curves for study in studies],
-        "warnings": [study.warnings for study in studies],
-        "latent_map": studies[0].latent_map if studies else None,
-    }
-    return result.model_copy(update=found)
-
-
-def _figures(seeds: Sequence[Columns]) -> dict[str, Figure]:
-    measures = {name: [columns[name].measure for columns in seeds] for name in seeds[0]}
-    return {
-        name: Figure(estimate=Measure.average(own).estimate(), seeds=[measure.value for measure in own])
-        for name, own in measures.items()
-    }
-
-
-def _likelihood(output: RunOutput) -> dict[str, float]:
-    found = output.likelihood
-    kinds = {"reconstruction": found.reconstruction_perplexity, "elbo": found.elbo_perplexity, "true": found.perplexity}
-    per_word = {f"{name}_ppl": each.value**found.tokens_per_word for name, each in kinds.items() if each}
-    return per_word | {name: value for name in _LATENT_USE if (value := getattr(found, name)) is not None}
-
-
-def leads(paper: str, method: str, baseline: str, rows: Mapping[str, Scored]) -> list[Lead]:
-    """In the paper's headline figure, and in those that chance cannot reach."""
-    found = []
-    ours, theirs = _deciding(paper, rows[method]), _deciding(paper, rows[baseline])
-    if not _same_likelihood(rows[method].outputs[0].likelihood, rows[baseline].outputs[0].likelihood):
-        del ours["log_likelihood"]
-    if min(_suggestions(rows[method]), _suggestions(rows[baseline])) < 2:  # a lone reply resembles no other
-        del ours["sameness"]
-    for figure in (figure for figure in ours if ours[figure][0].contexts == theirs[figure][0].contexts):
-        difference = paired(Measure.average(ours[figure]), Measure.average(theirs[figure]))
-        seeds = [first.value - second.value for first, second in zip(ours[figure], theirs[figure], strict=False)]
-        found.append(
-            Lead(method=method, baseline=baseline, figure=figure, estimate=difference.lead, p=difference.p, seeds=seeds)
+def _over_seeds(seeds: Sequence[Columns]) -> dict[str, RowFigure]:
+    figures = {}
+    for name in seeds[0]:
+        measures = [columns[name].measure for columns in seeds]
+        figures[name] = RowFigure(
+            estimate=Measure.average(measures).estimate(), seeds=[measure.value for measure in measures]
         )
-    return found
+    return figures
 
 
-def _same_likelihood(first: Likelihood, second: Likelihood) -> bool:
-    """Whether both scored the same tokens, and neither has only the loose bound of a latent without a density."""
-    return first.tokens_per_word == second.tokens_per_word and None not in (
-        first.elbo_perplexity,
-        second.elbo_perplexity,
+def _likelihood_figures(likelihood: Likelihood) -> dict[str, float]:
+    """The perplexities per word, and the use of the latents, as far as the system has them."""
+    perplexities = {
+        "reconstruction_ppl": likelihood.reconstruction_perplexity,
+        "elbo_ppl": likelihood.elbo_perplexity,
+        "true_ppl": likelihood.perplexity,
+    }
+    figures = {name: each.value**likelihood.tokens_per_word for name, each in perplexities.items() if each}
+    for name in _LATENT_USE:
+        value = getattr(likelihood, name)
+        if value is not None:
+            figures[name] = value
+    return figures
+
+
+def _cost(row: PlannedRow, outputs: Sequence[RunOutput]) -> RowCost:
+    """Steps and epochs include those of a reference model. A row that borrows its model spent no time on training."""
+    summary = outputs[0].summary
+    reference_steps = int(row.settings.get("stages.reference_steps", 0))
+    return RowCost(
+        parameters=outputs[0].parameters,
+        steps=summary.steps + reference_steps,
+        epochs=summary.epochs * (1 + reference_steps / max(summary.steps, 1)),
+        training_minutes=sum(output.summary.minutes for output in outputs) if row.has_own_model else 0.0,
+        answering_minutes=sum(output.answering_minutes for output in outputs),
     )
 
 
-def _deciding(paper: str, row: Scored) -> dict[str, list[Measure]]:
-    by_paper = [HEADLINES[paper], *(name for name in ("rating", "dialogrpt") if name in row.paper[0])]
-    return {
-        **{name: [columns[name].measure for columns in row.paper] for name in by_paper},
-        **{name: [columns[name].measure for columns in row.default] for name in ("match", "specific", "sameness")},
-        "log_likelihood": [Measure.mean([-nats for nats in output.nats]) for output in row.outputs],
-    }
+def method_leads(protocol: EvalProtocol, method: str, baseline: str, rows: Mapping[str, ScoredRow]) -> list[Lead]:
+    """The method's leads over its baseline in the paper's headline figure, and in those that chance cannot reach."""
+    method_measures = _compared_measures(protocol, rows[method])
+    baseline_measures = _compared_measures(protocol, rows[baseline])
+    if not _are_comparable(rows[method].outputs[0].likelihood, rows[baseline].outputs[0].likelihood):
+        del method_measures["log_likelihood"]
+    if min(rows[method].suggestions_per_context, rows[baseline].suggestions_per_context) < 2:
+        del method_measures["sameness"]  # a lone reply resembles no other
+    leads = []
+    for figure, ours in method_measures.items():
+        theirs = baseline_measures[figure]
+        if ours[0].size != theirs[0].size:
+            continue
+        difference = paired(Measure.average(ours), Measure.average(theirs))
+        seeds = [first.value - second.value for first, second in zip(ours, theirs, strict=False)]
+        leads.append(
+            Lead(method=method, baseline=baseline, figure=figure, estimate=difference.lead, p=difference.p, seeds=seeds)
+        )
+    return leads
+
+
+def _compared_measures(protocol: EvalProtocol, row: ScoredRow) -> dict[str, list[Measure]]:
+    """Each figure in which rows are compared, with a measure for each seed."""
+    measures = {}
+    for name in (protocol.headline, *_JUDGES_COLUMNS):
+        if name in row.paper[0]:
+            measures[name] = [columns[name].measure for columns in row.paper]
+    for name in COMPARED_COLUMNS:
+        measures[name] = [columns[name].measure for columns in row.default]
+    measures["log_likelihood"] = list(row.log_likelihoods)
+    return measures
+
+
+def _are_comparable(first: Likelihood, second: Likelihood) -> bool:
+    """Whether both scored the same tokens, and neither has only the loose bound of a latent without a density."""
+    have_densities = first.elbo_perplexity is not None and second.elbo_perplexity is not None
+    return have_densities and first.tokens_per_word == second.tokens_per_word

@@ -8,29 +8,30 @@ from torch import Tensor
 
 from rejoinder.model.latents.gaussian import Gaussian
 
-_TRIALS, _REPLIES = 1000, 8
+_TRIALS = 1000
+_REPLIES = 8
 _TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
-class Check:
+class TheoryCheck:
     claim: str
     case: str
-    holds: float  # the share of trials
+    holds: float  # the fraction of trials
     largest_error: float  # nats
 
 
 @dataclass(frozen=True)
 class Thresholds:
-    """In nats per reply, summed over z's dimensions, and averaged over contexts that have several replies."""
+    """The figures are in nats per reply, summed over z's dimensions and averaged over contexts with several replies."""
 
     kl: float  # from the model's own prior
     xi: float  # ξ/n, from each context's own replies
     eta: float  # η/n, likewise
     batch_eta: float  # η/n as the relaxed KL estimates it, from a batch of unrelated pairs
-    xi_within_eta: float  # the share of contexts
+    xi_within_eta: float  # the fraction of contexts
     xi_within_batch_eta: float
-    negative_means: float  # the share that break Proposition 1's condition
+    negative_means: float  # the fraction that break Proposition 1's condition
 
 
 def xi(means: Tensor, deviations: Tensor) -> Tensor:
@@ -49,16 +50,19 @@ def measure_thresholds(
     """Each context has the posteriors of its replies, and a prior of one row."""
 
     def by_dimension(gaussians: Gaussian) -> tuple[Tensor, Tensor]:
+        """The means and the deviations, with a row for each dimension of z."""
         return gaussians.mean.T, (gaussians.log_variance.T / 2).exp()
 
-    xis = torch.stack([xi(*by_dimension(own)).sum() / len(own.mean) for own in posteriors])
-    etas = torch.stack([eta(*by_dimension(own), len(own.mean)).sum() / len(own.mean) for own in posteriors])
+    def eta_per_reply(gaussians: Gaussian, n: int) -> Tensor:
+        return eta(*by_dimension(gaussians), n).sum() / n
+
+    xis = torch.stack([xi(*by_dimension(replies)).sum() / len(replies.mean) for replies in posteriors])
+    etas = torch.stack([eta_per_reply(replies, len(replies.mean)) for replies in posteriors])
     pooled = Gaussian(*map(torch.cat, zip(*posteriors, strict=True)))
     order = torch.randperm(len(pooled.mean), generator=torch.Generator().manual_seed(0))
     batches = order.tensor_split(max(len(order) // batch_size, 1))
-    estimates = [eta(*by_dimension(pooled.select(rows)), assumed_replies).sum() / assumed_replies for rows in batches]
-    batch_eta = torch.stack(estimates).mean()
-    kls = [own.kl(prior).mean() for own, prior in zip(posteriors, priors, strict=True)]
+    batch_eta = torch.stack([eta_per_reply(pooled.select(rows), assumed_replies) for rows in batches]).mean()
+    kls = [replies.kl(prior).mean() for replies, prior in zip(posteriors, priors, strict=True)]
     return Thresholds(
         kl=torch.stack(kls).mean().item(),
         xi=xis.mean().item(),
@@ -72,7 +76,8 @@ def measure_thresholds(
 
 def least_kl(means: Tensor, deviations: Tensor) -> Tensor:
     """For each row, the least sum of KL divergences that any prior reaches, found by descent and not by formula."""
-    posteriors, prior = Gaussian(means, 2 * deviations.log()), means.new_zeros(2, len(means), 1, requires_grad=True)
+    posteriors = Gaussian(means, 2 * deviations.log())
+    prior = means.new_zeros(2, len(means), 1, requires_grad=True)  # its mean and its log-variance
     descent = torch.optim.LBFGS([prior], max_iter=500, tolerance_change=1e-14, line_search_fn="strong_wolfe")
 
     def total() -> Tensor:
@@ -85,16 +90,19 @@ def least_kl(means: Tensor, deviations: Tensor) -> Tensor:
     return posteriors.kl(Gaussian(*prior.detach()))
 
 
-def check_theory() -> list[Check]:
+def check_theory() -> list[TheoryCheck]:
     rng = torch.Generator().manual_seed(0)
     means, spread = torch.randn(2, _TRIALS, _REPLIES, generator=rng, dtype=torch.float64)
     unequal = (spread / 2).exp()
     equal = unequal[:, :1].expand_as(unequal)
 
-    def check(claim: str, case: str, errors: Tensor) -> Check:
-        return Check(claim, case, (errors <= _TOLERANCE).double().mean().item(), errors.clamp(min=0).max().item())
+    def check(claim: str, case: str, errors: Tensor) -> TheoryCheck:
+        holds = (errors <= _TOLERANCE).double().mean().item()
+        return TheoryCheck(claim, case, holds, largest_error=errors.clamp(min=0).max().item())
 
-    theorem, bound, proposition = "Theorem 1: the least KL is ξ", "The least KL is at least ξ", "Proposition 1: ξ ≤ η"
+    theorem = "Theorem 1: the least KL is ξ"
+    bound = "The least KL is at least ξ"
+    proposition = "Proposition 1: ξ ≤ η"
     gap = least_kl(means, unequal) - xi(means, unequal)
     return [
         check(theorem, "equal variances", (least_kl(means, equal) - xi(means, equal)).abs()),

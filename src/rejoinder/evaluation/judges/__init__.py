@@ -16,7 +16,7 @@ class Judge(Protocol):
 
 
 def load_judge(name: str) -> Judge:
-    """`dialogrpt`, `dialogrpt:PREFIX` for its five models under other names, or a folder made by `train-judge`."""
+    """`name` is `dialogrpt`, `dialogrpt:PREFIX` for its five models under other names, or a `train-judge` folder."""
     with needing_extra("A judge"):
         from rejoinder.evaluation.judges.dialogrpt import HUB_PREFIX, DialogRpt
         from rejoinder.evaluation.judges.roberta import RobertaJudge

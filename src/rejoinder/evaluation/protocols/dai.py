@@ -1,87 +1,119 @@
 """The protocol of Dai et al., which is DialogWAE's (Gu et al. 2019): ten samples against one reference."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from statistics import fmean
 from zlib import crc32
 
 import numpy as np
 
+from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.bootstrap import Measure
-from rejoinder.evaluation.protocols.bleu import TOKENIZER, Tokens, sentence_bleu
-from rejoinder.evaluation.protocols.common import UNKNOWN, Column, Item, MetricOptions
-from rejoinder.evaluation.protocols.word_vectors import Vectors, cosine, greedy
+from rejoinder.evaluation.metrics import Answers
+from rejoinder.evaluation.protocols.bleu import TOKENIZER, Tokens, paper_tokens, sentence_bleu
+from rejoinder.evaluation.protocols.common import (
+    Columns,
+    MetricOptions,
+    TokenisedCase,
+    count_words,
+    mask_unknown,
+    tokenise_answers,
+    vectors_for,
+    vocabulary_size,
+    with_signature,
+)
+from rejoinder.evaluation.protocols.word_vectors import Vectors, cosine, greedy_matching
 from rejoinder.text.words import ngrams
 
-VOCABULARY = 10_000
+_VOCABULARY_SIZE = 10_000
 _MAX_WORDS = 38
 _END = "</s>"  # the script leaves it in both texts, so every reply has a word right
+_EMBEDDING_COLUMNS = ("average", "extrema", "greedy")
+
+
+def score_dai(
+    systems: Mapping[str, Answers], cases: Sequence[Dialogue], known: Sequence[Dialogue], options: MetricOptions
+) -> dict[str, Columns]:
+    """The vocabulary is the commonest words of the training data."""
+    tokenised = tokenise_answers(systems, cases)
+    vectors = vectors_for(tokenised, options)
+    counts = count_words(paper_tokens(turn.text) for dialogue in known for turn in dialogue.turns)
+    vocabulary = {word for word, _ in counts.most_common(_VOCABULARY_SIZE)} or None
+    return {name: dai_columns(answered, vocabulary, vectors, options) for name, answered in tokenised.items()}
 
 
 def dai_columns(
-    items: Sequence[Item], vocabulary: Collection[str] | None, vectors: Vectors | None, choices: MetricOptions
-) -> dict[str, Column]:
-    """Without a vocabulary every word is known."""
+    cases: Sequence[TokenisedCase], vocabulary: Collection[str] | None, vectors: Vectors | None, options: MetricOptions
+) -> Columns:
+    def prepared(text: Tokens) -> Tokens:
+        return mask_unknown(text[:_MAX_WORDS], vocabulary)
 
-    def known(text: Tokens) -> Tokens:
-        return [word if vocabulary is None or word in vocabulary else UNKNOWN for word in text[:_MAX_WORDS]]
-
-    items = [Item([], known(item.reference), [known(reply) for reply in item.replies]) for item in items]
-    size, samples = "all" if vocabulary is None else len(vocabulary), max(len(item.replies) for item in items)
-    common = f"dai|tok:{TOKENIZER}|vocab:{size}|samples:{samples}"
-    groups = {
-        f"{common}|smooth:{choices.smoothing}|order:{choices.bleu_order}|eos:kept": _bleu(items, choices),
-        **({f"{common}|vectors:{vectors.name}": _bag_of_words(items, vectors)} if vectors else {}),
-        common: _distinct(items),
-    }
-    return {name: Column(measure, signature) for signature, group in groups.items() for name, measure in group.items()}
+    cases = [TokenisedCase([], prepared(case.reference), [prepared(reply) for reply in case.replies]) for case in cases]
+    samples = max(len(case.replies) for case in cases)
+    signature = f"dai|tok:{TOKENIZER}|vocab:{vocabulary_size(vocabulary)}|samples:{samples}"
+    bleu_signature = f"{signature}|smooth:{options.smoothing}|order:{options.bleu_order}|eos:kept"
+    columns = with_signature(_bleu(cases, options), bleu_signature)
+    if vectors:
+        columns |= with_signature(_embedding_similarities(cases, vectors), f"{signature}|vectors:{vectors.name}")
+    return columns | with_signature(_diversity(cases), signature)
 
 
-def _bleu(items: Sequence[Item], choices: MetricOptions) -> dict[str, Measure]:
-    weights = [1 / choices.bleu_order] * choices.bleu_order
+def _bleu(cases: Sequence[TokenisedCase], options: MetricOptions) -> dict[str, Measure]:
+    """Recall is the score of a context's best reply, and precision the mean score of its replies."""
+    weights = [1 / options.bleu_order] * options.bleu_order
     scores = [
-        [sentence_bleu([*reply, _END], [*item.reference, _END], weights, choices.smoothing) for reply in item.replies]
-        for item in items
+        [sentence_bleu([*reply, _END], [*case.reference, _END], weights, options.smoothing) for reply in case.replies]
+        for case in cases
     ]
-    recall, precision = Measure.mean([max(own) for own in scores]), Measure.mean([fmean(own) for own in scores])
+    recall = Measure.mean([max(of_case) for of_case in scores])
+    precision = Measure.mean([fmean(of_case) for of_case in scores])
     f1 = Measure.combined(lambda r, p: 2 * p * r / (p + r + 1e-11), recall, precision)
     return {"bleu_recall": recall, "bleu_precision": precision, "bleu_f1": f1}
 
 
-def _bag_of_words(items: Sequence[Item], vectors: Vectors) -> dict[str, Measure]:
-    """The textbook forms. The script's also count whatever a decoder emits after it has ended."""
+def _embedding_similarities(cases: Sequence[TokenisedCase], vectors: Vectors) -> dict[str, Measure]:
+    """These are the textbook forms. The script's also count whatever a decoder emits after it has ended."""
 
     @cache
     def vector(word: str) -> np.ndarray:
-        return vectors.of[word] if word in vectors.of else _random_vector(word, vectors.size)
+        return vectors.by_word[word] if word in vectors.by_word else _random_vector(word, vectors.size)
 
-    def likeness(reply: Tokens, reference: Tokens) -> list[float]:
+    def similarities(reply: Tokens, reference: Tokens) -> list[float]:
         if not reply or not reference:
-            return [0.0] * 3
-        ours, theirs = (np.array([vector(word) for word in text]) for text in (reply, reference))
-        peaks = (np.where(v.max(0) >= np.abs(v.min(0)), v.max(0), v.min(0)) for v in (ours, theirs))
-        return [cosine(ours.mean(0), theirs.mean(0)), cosine(*peaks), fmean(greedy(ours, theirs))]
+            return [0.0] * len(_EMBEDDING_COLUMNS)
+        reply_vectors = np.array([vector(word) for word in reply])
+        reference_vectors = np.array([vector(word) for word in reference])
+        return [
+            cosine(reply_vectors.mean(0), reference_vectors.mean(0)),
+            cosine(_extrema(reply_vectors), _extrema(reference_vectors)),
+            fmean(greedy_matching(reply_vectors, reference_vectors)),
+        ]
 
-    best = np.array([np.nan_to_num([likeness(r, item.reference) for r in item.replies]).max(0) for item in items])
-    return dict(zip(("average", "extrema", "greedy"), map(Measure.mean, best.T), strict=True))
+    best = [np.nan_to_num([similarities(reply, case.reference) for reply in case.replies]).max(0) for case in cases]
+    return {name: Measure.mean(values) for name, values in zip(_EMBEDDING_COLUMNS, np.array(best).T, strict=True)}
 
 
 def _random_vector(word: str, size: int) -> np.ndarray:
     return np.random.default_rng(crc32(word.encode(errors="replace"))).normal(0, 0.1, size)
 
 
-def _distinct(items: Sequence[Item]) -> dict[str, Measure]:
-    """Within a reply, and within the replies to one context."""
+def _extrema(vectors: np.ndarray) -> np.ndarray:
+    """For each dimension the value of largest magnitude, the positive one on a tie."""
+    return np.where(vectors.max(0) >= np.abs(vectors.min(0)), vectors.max(0), vectors.min(0))
 
-    def share(grams: list[str]) -> float:
+
+def _diversity(cases: Sequence[TokenisedCase]) -> dict[str, Measure]:
+    """Distinct n-grams within a reply (intra) and within the replies to one context (inter), and the length."""
+
+    def fraction_distinct(replies: Sequence[Tokens], size: int) -> float:
+        grams = [gram for reply in replies for gram in ngrams(reply, size)]
         return (len(set(grams)) + 1e-12) / (len(grams) + 1e-5)
 
-    counts, grams = (
-        [len(item.replies) for item in items],
-        {n: [[ngrams(r, n) for r in i.replies] for i in items] for n in (1, 2)},
-    )
-    return {
-        **{f"intra_{n}": Measure.ratio([sum(map(share, own)) for own in grams[n]], counts) for n in grams},
-        **{f"inter_{n}": Measure.mean([share([g for reply in own for g in reply]) for own in grams[n]]) for n in grams},
-        "length": Measure.ratio([sum(map(len, item.replies)) for item in items], counts),
-    }
+    measures = {}
+    for size in (1, 2):
+        by_reply = [[fraction_distinct([reply], size) for reply in case.replies] for case in cases]
+        measures[f"intra_{size}"] = Measure.pooled_mean(by_reply)
+    for size in (1, 2):
+        measures[f"inter_{size}"] = Measure.mean([fraction_distinct(case.replies, size) for case in cases])
+    measures["length"] = Measure.pooled_mean([[len(reply) for reply in case.replies] for case in cases])
+    return measures

@@ -1,27 +1,41 @@
-"""Rejoinder's own figures for a set of suggestions, in the form that comparisons take."""
+"""Rejoinder's own protocol, which scores the set of suggestions that a user would see."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.evaluation.baselines import swapped
 from rejoinder.evaluation.bootstrap import Measure
-from rejoinder.evaluation.metrics import Answers, matches, nearest_likeness
-from rejoinder.evaluation.protocols.common import Column
+from rejoinder.evaluation.metrics import Answers, matches, sameness
+from rejoinder.evaluation.protocols.common import Columns, MetricOptions, with_signature
 from rejoinder.text.words import ngrams, words
 
 _SIGNATURE = "default|tok:words-lower"
 
 
-def default_columns(answers: Answers, cases: Sequence[Dialogue]) -> dict[str, Column]:
+def score_default(
+    systems: Mapping[str, Answers], cases: Sequence[Dialogue], known: Sequence[Dialogue], options: MetricOptions
+) -> dict[str, Columns]:
+    """This protocol needs neither the training data nor any option."""
+    references = [case.references for case in cases]
+    return {name: default_columns(answers, references) for name, answers in systems.items()}
+
+
+def default_columns(answers: Answers, references: Answers) -> Columns:
     """`specific` is match less that of the same replies in other conversations: 0 for whatever ignores the context."""
-    references, nearest = [case.references for case in cases], [nearest_likeness(replies) for replies in answers]
-    own, runs = matches(answers, references), [[words(reply) for reply in replies] for replies in answers]
-    pairs = Measure.distinct([[gram for run in answer for gram in ngrams(run, 2)] for answer in runs])
+    match = Measure.mean(matches(answers, references))
+    swapped_match = Measure.mean(matches(swapped(answers), references))
+    tokenised = [[words(reply) for reply in replies] for replies in answers]
+
+    def percent_distinct(size: int) -> Measure:
+        grams = [[gram for reply in replies for gram in ngrams(reply, size)] for replies in tokenised]
+        return Measure.combined(lambda fraction: 100 * fraction, Measure.distinct(grams))
+
     measures = {
-        "match": Measure.mean(own),
-        "specific": Measure.mean(own - matches(swapped(answers), references)),
-        "sameness": Measure.ratio([sum(values) for values in nearest], [len(values) for values in nearest]),
-        "distinct_2": Measure.combined(lambda share: 100 * share, pairs),
-        "words": Measure.ratio([sum(map(len, answer)) for answer in runs], [len(answer) for answer in runs]),
+        "match": match,
+        "specific": Measure.combined(lambda own, other: own - other, match, swapped_match),
+        "sameness": Measure.pooled_mean([sameness(replies) for replies in answers]),
+        "distinct_1": percent_distinct(1),
+        "distinct_2": percent_distinct(2),
+        "words": Measure.pooled_mean([[len(reply) for reply in replies] for replies in tokenised]),
     }
-    return {name: Column(measure, _SIGNATURE) for name, measure in measures.items()}
+    return with_signature(measures, _SIGNATURE)
