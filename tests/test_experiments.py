@@ -345,8 +345,9 @@ def test_reproduce_dai_shares_one_matcher_and_plots_the_sweep(toy_reproduction):
     folder = toy_reproduction["out"] / "dai-dailydialog-toy"
     assert len(list((folder / "matchers").iterdir())) == 1 and not list(folder.glob("models/*/training/stages"))
     contrastive = results.rows["cvae-cl"].curves[0]["contrastive"]
-    assert list(contrastive) == ["train", "valid"]
-    assert all(abs(curve.nats[0] - curve.chance) < 0.5 for curve in contrastive.values())  # it is untrained
+    candidates = {split: math.exp(curve.chance) for split, curve in contrastive.items()}
+    assert candidates == pytest.approx({"train": 4 + 3, "valid": 4}, abs=0.01)  # a batch's replies, and the mined ones
+    assert all(curve.nats[0] > curve.chance for curve in contrastive.values())  # it is untrained
     assert results.rows["cvae"].curves[0]["reply"]["valid"].nats[0] == pytest.approx(math.log(500), abs=0.5)
     assert len(results.negatives.examples[0].negatives) == 3
     assert all(part in (folder / "report.html").read_text() for part in ("The weight sweep", "Mined negatives"))
