@@ -1,10 +1,14 @@
+"""The command line, and what importing the package loads."""
+
 import json
 import subprocess
 import sys
+from typing import get_args
 
 import pytest
 from toys import messages, run_process, write_log
 
+import rejoinder
 from rejoinder import Responder
 from rejoinder.dialogues.synthetic import UNSEEN, helpdesk_log
 
@@ -12,6 +16,19 @@ from rejoinder.dialogues.synthetic import UNSEEN, helpdesk_log
 def test_help_does_not_import_torch():
     code = "import sys, rejoinder.cli; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_result_types_of_the_plain_install_do_not_import_torch():
+    names = "Answer, Comparison, Kind, Report, Suggestion, TrainingSummary"
+    code = f"import sys; from rejoinder import {names}; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_every_exported_name_exists_and_so_does_what_each_call_returns():
+    exported = [getattr(rejoinder, name) for name in rejoinder.__all__]
+    for call in (rejoinder.train, rejoinder.evaluate, rejoinder.compare, rejoinder.reproduce, Responder.suggest):
+        returned = call.__annotations__["return"]
+        assert all(each in exported for each in get_args(returned) or [returned])
 
 
 def test_the_demo_runs_offline_on_conversations_it_has_not_seen(tmp_path):
@@ -26,6 +43,7 @@ def test_reply_prints_a_json_line_per_conversation_in_order(tmp_path, trained, c
     lines = command("reply", "--model", trained(), "--input", file, "--json", "-n", 2).out.splitlines()
     responder = Responder.load(trained())
     expected = [[found.text for found in responder.suggest(turns, n=2)] for turns in UNSEEN[::-1]]
+    assert all(expected)
     assert [[reply["text"] for reply in json.loads(line)["replies"]] for line in lines] == expected
 
 
@@ -39,7 +57,7 @@ def test_chat_carries_the_picked_reply_forward_and_can_start_over(trained, comma
     first = responder.suggest([request], n=2)
     second = responder.suggest([request, first[1].text, "Thanks."], n=2)
     done = command("chat", "--model", trained(), "-n", 2, stdin=f"{request}\n2\nThanks.\n/new\n{request}\n")
-    assert done.status == 0
+    assert done.status == 0 and second
     assert [line[5:] for line in done.out.splitlines()] == [found.text for found in first + second + first]
 
 

@@ -9,33 +9,49 @@ from rejoinder.errors import RejoinderError
 from rejoinder.extras import needing_extra
 
 if TYPE_CHECKING:
-    from rejoinder.evaluation.comparison import compare
+    from rejoinder.evaluation.comparison import Comparison, compare
     from rejoinder.evaluation.evaluate import evaluate
+    from rejoinder.evaluation.report import PaperReport, Report
     from rejoinder.experiments.reproduce import reproduce
+    from rejoinder.experiments.results import Results
     from rejoinder.exploration.distribution import LatentDistribution
     from rejoinder.exploration.explorer import Latents
-    from rejoinder.suggest.responder import Answer, Responder, Suggestion
+    from rejoinder.store.config import TrainingSummary
+    from rejoinder.suggest.responder import Responder
+    from rejoinder.suggest.types import Answer, Kind, Suggestion
     from rejoinder.training.train import train
 
 __all__ = [
     "Answer",
+    "Comparison",
+    "Kind",
     "LatentDistribution",
     "Latents",
+    "PaperReport",
     "RejoinderError",
+    "Report",
     "Responder",
+    "Results",
     "Suggestion",
+    "TrainingSummary",
     "compare",
     "evaluate",
     "reproduce",
     "train",
 ]
 
-_HOMES = {
-    "Answer": "suggest.responder",
+_MODULE_OF = {
+    "Answer": "suggest.types",
+    "Comparison": "evaluation.comparison",
+    "Kind": "suggest.types",
     "LatentDistribution": "exploration.distribution",
     "Latents": "exploration.explorer",
+    "PaperReport": "evaluation.report",
+    "Report": "evaluation.report",
     "Responder": "suggest.responder",
-    "Suggestion": "suggest.responder",
+    "Results": "experiments.results",
+    "Suggestion": "suggest.types",
+    "TrainingSummary": "store.config",
     "compare": "evaluation.comparison",
     "evaluate": "evaluation.evaluate",
     "reproduce": "experiments.reproduce",
@@ -45,10 +61,12 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `rejoinder --help` does not wait for torch."""
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    with needing_extra(f"rejoinder.{name}", "research" if name == "reproduce" else ""):
-        return getattr(import_module(f"rejoinder.{_HOMES[name]}"), name)
+    module = _MODULE_OF[name]
+    extra = "research" if module.startswith("experiments.") else ""
+    with needing_extra(f"rejoinder.{name}", extra):
+        return getattr(import_module(f"rejoinder.{module}"), name)
 
 
 def _turn_telemetry_off() -> None:
