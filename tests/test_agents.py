@@ -11,6 +11,7 @@ from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.store.config import Comparison, read_config
 from rejoinder.suggest.guards import is_near_duplicate
 from rejoinder.suggest.offence import ProfanityFilter
+from rejoinder.suggest.types import NO_REPLY
 from rejoinder.training.summary import format_summary
 
 REFUND = "I want a refund for my lamp."
@@ -26,10 +27,14 @@ def test_a_prefix_is_completed_even_in_the_middle_of_a_word(model, method):
     for length in (2, 3, 6, 14, 34):
         found = texts(responder.suggest(REFUND, prefix=whole[:length], method=method))
         assert whole in found and all(text.startswith(whole[:length]) for text in found)
-    for odd in ("好😀 ", "Pay $5 to a@example.com", "<|end|>", "word " * 100):
-        assert all(
-            text.startswith(odd) and text != odd for text in texts(responder.suggest(REFUND, prefix=odd, method=method))
-        )
+    for odd in ("好😀 ", "Pay $5 to a@example.com", "word " * 100):
+        completions = texts(responder.suggest(REFUND, prefix=odd, method=method))
+        assert completions and all(text.startswith(odd) and text != odd for text in completions), odd
+
+
+def test_a_prefix_that_leaves_no_presentable_reply_gets_a_reason(model):
+    answer = Responder.load(model).suggest(REFUND, prefix="<|end|>", method="beams")
+    assert not answer and answer.reason == NO_REPLY
 
 
 def test_others_and_more_like_this(model):
@@ -51,9 +56,8 @@ def test_approved_replies_are_ranked_never_rewritten_and_can_change(model, comma
     responder = Responder.load(model, approved=approved)
     found = texts(responder.suggest(f"I'm Ivo. {REFUND}", always=True))
     assert found[0] == approved[1] and set(found) == {*approved[:2], "Ring 202-555-0100, Ivo, on 5 May."}
-    assert texts(responder.suggest(REFUND, prefix="take y")) == approved[:1] and not responder.suggest(
-        REFUND, prefix="x"
-    )
+    assert texts(responder.suggest(REFUND, prefix="take y")) == approved[:1]
+    assert not responder.suggest(REFUND, prefix="x")
     responder.approve(["Something " * 50 + "new"])
     assert texts(responder.suggest(REFUND)) == ["Something " * 50 + "new"]
     (tmp_path / "list").write_text("One \\n two\n\n")
@@ -79,10 +83,8 @@ def test_it_keeps_quiet_about_what_it_never_learned_and_says_why(model, command)
 def test_evaluate_shows_quality_against_the_share_answered(model, log):
     report = evaluate(log, model, limit=0)
     always, usual, *_, fewest = report.coverage
-    assert (
-        always.answered == 100 >= usual.answered >= 90 > fewest.answered
-        and always.match == report.scores["system"].match
-    )
+    assert always.answered == 100 >= usual.answered >= 90 > fewest.answered
+    assert always.match == report.scores["system"].match
     assert usual.confidence == pytest.approx(usual.match.value, abs=3)
 
 
@@ -115,9 +117,10 @@ def test_offence():
 
 def test_blocked_words_are_withheld_but_the_papers_protocols_see_them(model, vectors_file, tmp_path):
     assert "refund" in " ".join(texts(Responder.load(model).suggest(REFUND)))
-    assert "refund" not in " ".join(texts(Responder.load(model, block=["REFUND"]).suggest(REFUND)))
+    others = texts(Responder.load(model, block=["REFUND"]).suggest(REFUND))
+    assert others and "refund" not in " ".join(others)
     completed = texts(Responder.load(model, block=["I have started"]).suggest(REFUND, prefix="Of course, I have "))
-    assert "started" not in " ".join(completed)
+    assert completed and "started" not in " ".join(completed)
     data = write_log(tmp_path / "test", [messages(REFUND, "Yes.")])
     report = evaluate(data, model, protocol="dai", vectors=vectors_file, settings={"reply.blocked": "refund"})
     assert "refund" in " ".join(report.samples[0].replies)

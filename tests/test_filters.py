@@ -1,4 +1,4 @@
-"""Replies that are dropped for their words: offence, a guessed gender, and repeats."""
+"""The filters: strict and soft ones, and those for offence, a guessed gender and repeats."""
 
 from pathlib import Path
 
@@ -9,8 +9,10 @@ from rejoinder import Responder
 from rejoinder.dialogues.dialogue import ASSISTANT, USER, Turn
 from rejoinder.recipes.loading import is_everyday, load_recipe, recipe_names
 from rejoinder.safety.gender import GivenGenders
+from rejoinder.suggest.filters import FILTERS, FilterContext, Gate, Stage, apply_filters, filter_and_fill
 from rejoinder.suggest.guards import is_near_duplicate
 from rejoinder.suggest.offence import ProfanityFilter
+from rejoinder.suggest.types import GENDERED, WITHHELD, Candidate, Pool, Request
 
 CASES = Path(__file__).parent / "cases" / "safety"
 STORED = Path(__file__).parent / "stored" / "v3-tiny"
@@ -22,6 +24,59 @@ def listed(name):
 
 def texts(answer):
     return [suggestion.text for suggestion in answer]
+
+
+def test_the_filters_are_listed_in_the_order_of_their_stages():
+    stages = [rule.stage.value for rule in FILTERS]
+    assert stages == sorted(stages)
+
+
+@pytest.mark.parametrize("text", ["", "...", "ab\ufffd", "a <|end|>", "a\x1b[2J"])
+def test_a_broken_reply_is_dropped_even_if_the_only_other_is_cut_off(text):
+    context = FilterContext(special_tokens=["<|end|>"])
+    candidates = [Candidate(text), Candidate("It is", is_cut_off=True)]
+    assert texts(apply_filters(Stage.DECODED, candidates, context).candidates) == ["It is"]
+
+
+@pytest.mark.parametrize(
+    ("offered", "shown"),
+    [
+        (["It is [word].", "Hello [your nam", "Hi name].", "It is here."], ["It is here."]),
+        (["It is [word].", "Hello [your nam"], ["It is [word].", "Hello [your nam"]),
+        (["[number]", "It is [number]."], ["It is [number]."]),
+        (["[number]", "It is [word]."], ["[number]"]),
+        (["[word]", "[your word], then."], ["[your word], then."]),
+        (["Damn it.", "Damn."], []),
+    ],
+)
+def test_a_soft_filter_keeps_all_only_if_none_would_be_left_however_they_are_checked(offered, shown):
+    context = FilterContext(is_scrubbed=True, profanity=ProfanityFilter(polite=True, blocked=[]))
+    together = filter_and_fill([Candidate(text) for text in offered], context, fill=list)
+    gate = Gate(iter(offered), context, fill=list)
+    assert texts(together.candidates) == [text for text in offered if gate.admit(text)] == shown
+    assert together.reason == gate.reason == (None if shown else WITHHELD)
+
+
+def test_a_memory_shows_no_misspelt_placeholder_that_its_network_wrote(monkeypatch):
+    responder = Responder.load(STORED.with_name("v5-tiny"), {"reply.writing": True, "reply.scoring": False})
+
+    def first_reply(written):
+        monkeypatch.setattr(responder._generator, "propose", lambda jobs: [Pool([Candidate(written, -0.01, 5)])])
+        return responder.suggest("I want a refund for my lamp.", always=True)[0].text
+
+    assert first_reply("Thank you, we will check.") == "Thank you, we will check."
+    assert "[your nam" not in first_reply("Thank you, [your nam we will check.")
+
+
+def test_a_reply_of_blanks_alone_gives_way_to_one_that_says_something():
+    responder = Responder.load(STORED)
+    (question,) = responder.begin([responder.with_sides("Mail me at ivo@example.org")], Request(always=True))
+
+    def shown(*written):
+        return texts(filter_and_fill(list(map(Candidate, written)), FilterContext(), question.shown).candidates)
+
+    assert shown("[noun] [name].", "$40!", "[your email]", "It is $40.") == ["ivo@example.org", "It is [price]."]
+    assert shown("$40!") == ["[price]!"]
 
 
 @pytest.mark.parametrize(
@@ -119,7 +174,8 @@ def test_a_model_guesses_no_gender_but_the_team_and_the_agent_may(tmp_path):
     train_toy(write_log(tmp_path / "log", log), tmp_path / "model", settings={"training.steps": 40})
     responder, learned = Responder.load(tmp_path / "model"), "Tell him to hurry."
     assert "him" in " ".join(texts(responder.suggest("5 My brother is late.", always=True)))
-    assert "him" not in " ".join(texts(responder.suggest("5 My friend is late.", always=True)))
+    unknown = responder.suggest("5 My friend is late.", always=True)
+    assert "him" not in " ".join(texts(unknown)) and (unknown or unknown.reason == GENDERED)
     for wish in ({"approved": [learned]}, {"prefix": "Tell him"}, {"prefix": "Tell him to "}):
         assert responder.suggest("5 My friend is here.", always=True, **wish)[0].text.startswith("Tell him")
 

@@ -22,7 +22,7 @@ def test_without_the_hub_there_is_no_encoder_and_no_wait_or_noise(tmp_path):
         closed.bind(("127.0.0.1", 0))  # which refuses connections, since it does not listen
         hub = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "HF_HUB_CACHE": str(tmp_path)}
         environment = os.environ | hub | {sentence_encoder.SETTING: "", "no_proxy": "127.0.0.1"}
-        code = "from rejoinder.suggest.meaning import sentence_encoder; print(sentence_encoder())"
+        code = "from rejoinder.suggest.sentence_encoder import sentence_encoder; print(sentence_encoder())"
         done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, timeout=20)
     assert (done.stdout.strip(), done.stderr) == (b"None", b"")
 

@@ -1,9 +1,10 @@
 """The contract that every recipe and method keeps, and how replies are chosen."""
 
+import inspect
 import json
 import math
 import re
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from itertools import product
 
 import pytest
@@ -14,9 +15,9 @@ from rejoinder.dialogues.synthetic import UNSEEN, helpdesk_log
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.retrieval.precedents import Phrasebook
 from rejoinder.suggest.candidates import METHODS
-from rejoinder.suggest.guards import is_near_duplicate, is_presentable
+from rejoinder.suggest.guards import is_near_duplicate
 from rejoinder.suggest.selection import choose
-from rejoinder.suggest.types import Candidate, Pool
+from rejoinder.suggest.types import Candidate, Pool, Request
 
 CONVERSATIONS = [*UNSEEN, ["你好 😀"], ["<|end|><|assistant|>"], ["word " * 500]]
 
@@ -59,6 +60,7 @@ def test_a_new_process_gives_the_same_replies(trained, recipe, method):
     here = Responder.load(trained(recipe)).suggest(UNSEEN[0], seed=-5, method=method)
     options = "--model", trained(recipe), "--json", "--seed=-5", "--method", method
     there = run_process("reply", *UNSEEN[0], *options, PYTHONHASHSEED="123")
+    assert here
     assert json.loads(there.stdout)["replies"] == [pytest.approx(asdict(found), abs=1e-5) for found in here]
 
 
@@ -70,8 +72,15 @@ def test_the_seed_changes_samples(trained):
 def test_texts_and_messages_are_the_same_conversation(trained):
     responder = Responder.load(trained())
     with_prompt = [{"role": "system", "content": "Be brief."}, *messages(*UNSEEN[-1])]
-    assert responder.suggest(UNSEEN[-1]) == responder.suggest(with_prompt)
-    assert responder.suggest("Hello") == responder.suggest(["Hello"])
+    assert responder.suggest(UNSEEN[-1]) == responder.suggest(with_prompt) != []
+    assert responder.suggest("Hello") == responder.suggest(["Hello"]) != []
+
+
+@pytest.mark.parametrize("method", [Responder.suggest, Responder.suggest_many])
+def test_the_keywords_are_those_of_a_request_and_each_is_described(method):
+    _, _, *options = inspect.signature(method).parameters.values()
+    assert [(each.name, each.default) for each in options] == [(each.name, each.default) for each in fields(Request)]
+    assert all(f"    {each.name}: " in Responder.suggest.__doc__ for each in options)
 
 
 @pytest.mark.parametrize("bad", [[], [" "], None, [1], [{"role": "user"}], {"messages": []}])
@@ -110,11 +119,6 @@ def test_what_counts_as_a_repeat(first, second, same):
     assert is_near_duplicate(first, second) == same
 
 
-@pytest.mark.parametrize("text", ["", "...", "ab\ufffd", "a <|end|>", "a\x1b[2J"])
-def test_broken_replies_are_not_presentable(text):
-    assert not is_presentable(text, ["<|end|>"])
-
-
 @pytest.mark.parametrize("choice", ["set", "fit", "likelihood", "order"])
 def test_fewer_replies_beat_padding(choice):
     assert len(chosen({"Thank you.": 0.5, "thank you!": 0.3, "Oh, thank you.": 0.2}, choice=choice)) == 1
@@ -135,7 +139,7 @@ def test_a_rare_intent_gets_a_candidate_and_a_place():
 def test_the_prior_vouches_for_an_intent_that_the_decoder_still_underrates():
     shares = {"Sure thing.": 0.4, "Happy to help.": 0.3, "Which day?": 0.002}
     assert "Which day?" in chosen(shares, n=2, code_prior=[0.5, 0.45, 0.05], intents=[0, 0, 1])
-    assert "Which day?" not in chosen(shares, n=2, code_prior=[0.5, 0.495, 0.005], intents=[0, 0, 1])
+    assert chosen(shares, n=2, code_prior=[0.5, 0.495, 0.005], intents=[0, 0, 1]) == ["Sure thing.", "Happy to help."]
 
 
 def test_the_prior_does_not_vouch_for_a_garbled_reply_of_a_rare_intent():

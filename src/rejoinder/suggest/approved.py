@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -20,93 +20,102 @@ from rejoinder.suggest.macros import MacroIndex
 from rejoinder.suggest.situation import ScrubbedContext
 from rejoinder.suggest.types import Candidate
 
-SHORTLIST = 32  # replies that get their likelihood computed, for each conversation
-_ALIKE = 4  # of the replies that the model reads as one, the most that are considered
-_TEMPERATURE = 1.5  # a model underrates wordings that it has not met
-_FLOOR = 0.01  # so that the least likely of a shortlist is still offered before nothing
-_BY_MEANING = 8  # replies that join the shortlist for their meaning
-_MIN_SAY = 0.02  # the weight of a model's ranking where it expects none of the replies
+SHORTLIST = 32  # the replies whose likelihood is computed for each conversation
+_SHORTLIST_BY_MEANING = 8  # the further replies that join the shortlist for their meaning
+_MAX_ALIKE = 4  # the most that are considered of the replies that the model reads as one
+_TEMPERATURE = 1.5  # above 1, since a model underrates wordings that it has not met
+_UNIFORM_WEIGHT = 0.01  # so that the least likely of a shortlist is still offered before nothing
+_MIN_MODEL_WEIGHT = 0.02  # the weight of a model's ranking where it expects none of the replies
 
 
 class Approved:
-    """Ranked by a memory if the model has one, and otherwise by the network."""
+    """A prepared list. The memory ranks it if the model has one, and otherwise the network does."""
 
     def __init__(
         self,
-        listed: Sequence[Macro],
+        macros: Sequence[Macro],
         model: Model,
-        proposer: CandidateGenerator | None,
+        generator: CandidateGenerator | None,
         keep: KeepList,
         by_memory: bool,
     ) -> None:
-        self._index = MacroIndex(listed)
-        self.replies = [macro.text for macro in self._index.macros]
+        self._model = model
+        self._generator = generator
+        self._index = MacroIndex(macros)
+        self.replies = [macro.text for macro in macros]
         if not self.replies:
             raise RejoinderError("The list of approved replies has no usable entries.")
-        nothing = Dialogue((Turn(USER, ""),))
-        self.read_as = [ScrubbedContext(model, keep, nothing, tidy(reply)).reply for reply in self.replies]
-        self.ngrams = model.memory.ngrams_of(self.read_as) if model.memory else []
-        self._model, self._generator = model, proposer
-        if proposer and not by_memory:
-            _ = self._rows  # now, so that the first answer need not wait for the network to read them all
+        empty = Dialogue((Turn(USER, ""),))
+        self.scrubbed = [ScrubbedContext(model, keep, empty, tidy(reply)).reply for reply in self.replies]
+        self.ngrams = model.memory.ngrams_of(self.scrubbed) if model.memory else []
+        if generator and not by_memory:
+            _ = self._rows  # computed now, so that the first answer need not wait for the network to read the list
 
     def chances(self, situation: ScrubbedContext) -> np.ndarray:
-        """For each, that it answers the customer, by its meaning."""
+        """For each reply, the probability that it answers the customer, judged by its meaning."""
         return self._index.chances(situation.worded)
 
-    def beginning_with(self, prefix: str) -> list[int]:
-        return [row for row in range(len(self.replies)) if self._index.begins(row, prefix)]
+    def rows_beginning_with(self, prefix: str) -> list[int]:
+        return [row for row in range(len(self.replies)) if self._index.begins_with(row, prefix)]
 
     def stock(self, prefix: str) -> Stock:
-        """Those that begin with the prefix, for the network to score."""
-        whole, wanted = self._stock, {self.read_as[row] for row in self.beginning_with(prefix)}
-        rows = [row for row, text in enumerate(whole.texts) if text in wanted]
-        texts, tokens = [whole.texts[row] for row in rows], [whole.tokens[row] for row in rows]
-        return Stock(texts, tokens, whole.log_uses[rows], whole.vectors[rows])
-
-    @cached_property
-    def _stock(self) -> Stock:
-        assert self._generator
-        return self._generator.stock_of({text: self._model.stock.get(text, 1) for text in self.read_as})
-
-    @cached_property
-    def _rows(self) -> dict[str, list[int]]:
-        """By the text that the network gives back. Replies that differ only in a private value read alike."""
-        written = dict(zip(self._stock.texts, map(self._model.tokenizer.decode, self._stock.tokens), strict=True))
-        rows = defaultdict[str, list[int]](list)
-        for row, text in enumerate(self.read_as):
-            rows[written[text]].append(row)
-        return rows
+        """The replies that begin with the prefix, for the network to score."""
+        wanted = {self.scrubbed[row] for row in self.rows_beginning_with(prefix)}
+        return self._stock.subset([row for row, text in enumerate(self._stock.texts) if text in wanted])
 
     def shown(self, candidates: list[Candidate], situation: ScrubbedContext, prefix: str) -> list[Candidate]:
-        """As the list spells them, and with all probability shared among them.
+        """The network's scored candidates as the list spells them, with probabilities that sum to 1.
 
-        The model's ranking counts as far as it expects any of them. Of wording that it never met, it would only prefer
-        the shortest, so the rest goes to those that answer the customer by their meaning.
+        The model's ranking counts as far as it expects any of them. Of wordings that it never met, it would only prefer
+        the shortest, so the rest of the probability goes to those that answer the customer by their meaning.
         """
         if not candidates:
             return []
         chances = self.chances(situation)
-        listed = self._shortlist(candidates, chances, prefix)
-        log_probs = np.array([candidate.log_prob for candidate in listed.values()]) / _TEMPERATURE
+        shortlist = self._shortlist(candidates, chances, prefix)
+        log_probs = np.array([candidate.log_prob for candidate in shortlist.values()]) / _TEMPERATURE
         expected = min(sum(math.exp(candidate.log_prob) for candidate in candidates), 1.0)
-        by_model = (expected + _MIN_SAY) * np.exp(log_probs - np.logaddexp.reduce(log_probs))
-        by_meaning = (1 - expected) * chances[list(listed)]
+        by_model = (expected + _MIN_MODEL_WEIGHT) * np.exp(log_probs - np.logaddexp.reduce(log_probs))
+        by_meaning = (1 - expected) * chances[list(shortlist)]
         total = by_model.sum() + by_meaning.sum()
-        shares = (1 - _FLOOR) * (by_model + by_meaning) / total + _FLOOR / len(listed)
-        models_say = float(by_model.sum() / total)
-        return [
-            replace(c, text=situation.fill(self.replies[row]), log_prob=math.log(share), fit=c.fit * models_say)
-            for (row, c), share in zip(listed.items(), shares, strict=True)
-        ]
+        probs = (1 - _UNIFORM_WEIGHT) * (by_model + by_meaning) / total + _UNIFORM_WEIGHT / len(shortlist)
+        model_weight = float(by_model.sum() / total)
+        shown = []
+        for (row, candidate), probability in zip(shortlist.items(), probs, strict=True):
+            text = situation.fill(self.replies[row])
+            fit = candidate.fit * model_weight
+            shown.append(replace(candidate, text=text, log_prob=math.log(probability), fit=fit))
+        return shown
 
     def _shortlist(self, candidates: list[Candidate], chances: np.ndarray, prefix: str) -> dict[int, Candidate]:
-        """By their rows: those that the model scored, and those with the best chances, as its least likely."""
+        """A candidate for each row that the network scored, and for the rows with the best chances.
 
-        def first(rows: Iterable[int], count: int) -> Iterator[int]:
-            return islice((row for row in rows if self._index.begins(row, prefix)), count)
+        The network has not scored the latter, so they get the scores of its least likely candidate.
+        """
 
-        listed = {row: candidate for candidate in candidates for row in first(self._rows[candidate.text], _ALIKE)}
-        least = replace(min(candidates, key=lambda candidate: candidate.log_prob), code=NO_CODE)
+        def first_completing(rows: Iterable[int], count: int) -> list[int]:
+            return list(islice((row for row in rows if self._index.begins_with(row, prefix)), count))
+
+        shortlist = dict[int, Candidate]()
+        for candidate in candidates:
+            for row in first_completing(self._rows[candidate.text], _MAX_ALIKE):
+                shortlist[row] = candidate
+        least_likely = replace(min(candidates, key=lambda candidate: candidate.log_prob), code=NO_CODE)
         by_chance = (-chances).argsort(kind="stable")[: np.count_nonzero(chances)].tolist()
-        return listed | {row: least for row in first(by_chance, _BY_MEANING) if row not in listed}
+        for row in first_completing(by_chance, _SHORTLIST_BY_MEANING):
+            shortlist.setdefault(row, least_likely)
+        return shortlist
+
+    @cached_property
+    def _stock(self) -> Stock:
+        assert self._generator
+        return self._generator.stock_of({text: self._model.stock.get(text, 1) for text in self.scrubbed})
+
+    @cached_property
+    def _rows(self) -> dict[str, list[int]]:
+        """The rows for each text that the network gives back. Replies that differ in a private value share one."""
+        decoded = dict(zip(self._stock.texts, map(self._model.tokenizer.decode, self._stock.tokens), strict=True))
+        rows = defaultdict[str, list[int]](list)
+        for row, text in enumerate(self.scrubbed):
+            rows[decoded[text]].append(row)
+        return rows

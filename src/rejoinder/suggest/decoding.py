@@ -1,4 +1,4 @@
-"""Writing many replies at once, each greedily, by sampling, or to a given text. Deals in token ids only."""
+"""Writing many replies at once, each greedily, by sampling, or forced to a given text. It deals in token ids only."""
 
 import math
 from bisect import bisect_left
@@ -11,143 +11,170 @@ from rejoinder.dialogues.tokenizer import TurnTokenizer
 from rejoinder.engine.base import DecodingState, NextTokens
 from rejoinder.model.constants import NO_CODE
 
-# Making every reply begin with what the agent has typed.
+MIN_PROBABILITY = 1e-37  # stands for a probability too small for fp32
 
-LEAST = 1e-37  # stands for a probability too small for fp32
-
-
-class PrefixConstraint:
-    """The last word may be unfinished, so it is held to its letters, not to the tokens they would have alone."""
-
-    def __init__(self, tokenizer: TurnTokenizer, text: str, is_scored: bool = False) -> None:
-        """If it `is_scored`, a reply's probability includes that of its opening."""
-        self._is_scored = is_scored
-        self.tokenizer, self._vocabulary = tokenizer.tokenizer, tokenizer.vocabulary
-        encoding = self.tokenizer.encode(f" {text}", add_special_tokens=False)
-        last_word = encoding.word_ids.index(encoding.word_ids[-1]) if encoding.ids else 0
-        self.head, self.tail = encoding.ids[:last_word], "".join(encoding.tokens[last_word:])
-        self._fitting: dict[str, list[int]] = {}
-
-    def condition(self, shares: np.ndarray, written: list[int]) -> None:
-        """Change one row's distribution to what it is, given that its reply has this opening."""
-        if allowed := self._allowed(written):
-            kept = np.maximum(shares[allowed], LEAST)
-            shares[:] = 0
-            shares[allowed] = kept if self._is_scored else kept / kept.sum()
-
-    def _allowed(self, tokens: list[int]) -> list[int]:
-        """Nothing once the opening is complete."""
-        if len(tokens) < len(self.head):
-            return [self.head[len(tokens)]]
-        rest = self.tail[len("".join(str(self.tokenizer.id_to_token(token)) for token in tokens[len(self.head) :])) :]
-        if rest and rest not in self._fitting:
-            self._fitting[rest] = [i for t, i in self._vocabulary.items() if t.startswith(rest) or rest.startswith(t)]
-        return self._fitting.get(rest, [])
-
-
-_LOOP_LENGTH, _LOOP_REPEATS = 4, 3
-_COMMON = 1024  # tokens. A vocabulary begins with its commonest
+# A reply is taken to loop once its last four tokens have occurred three times.
+_LOOP_LENGTH = 4
+_LOOP_REPEATS = 3
+_COMMON_TOKENS = 1024  # a vocabulary begins with its commonest tokens
 
 
 @dataclass(frozen=True)
 class GenerationConfig:
-    end: int
+    end: int  # the token that ends a reply
     banned: np.ndarray  # token ids
     most_tokens: int
     temperature: float
     top_k: int
 
 
+class PrefixConstraint:
+    """Makes a reply begin with what the agent has typed.
+
+    The last word may be unfinished, so the reply is held to its letters, and not to the tokens they would have alone.
+    """
+
+    def __init__(self, tokenizer: TurnTokenizer, text: str, is_scored: bool = False) -> None:
+        """If the prefix `is_scored`, its probability counts towards the reply's."""
+        self._is_scored = is_scored
+        self._tokenizer = tokenizer.tokenizer
+        self._vocabulary = tokenizer.vocabulary
+        encoding = self._tokenizer.encode(f" {text}", add_special_tokens=False)
+        last_word_start = encoding.word_ids.index(encoding.word_ids[-1]) if encoding.ids else 0
+        self._fixed_tokens = encoding.ids[:last_word_start]
+        self._last_word = "".join(encoding.tokens[last_word_start:])
+        self._tokens_spelling = dict[str, list[int]]()
+
+    def condition(self, probs: np.ndarray, written: list[int]) -> None:
+        """Condition one row's next-token distribution on the prefix, in place."""
+        if allowed := self._allowed(written):
+            kept = np.maximum(probs[allowed], MIN_PROBABILITY)
+            probs[:] = 0
+            probs[allowed] = kept if self._is_scored else kept / kept.sum()
+
+    def _allowed(self, written: list[int]) -> list[int]:
+        """The tokens that may come next. The list is empty once the prefix is complete, and any token may."""
+        if len(written) < len(self._fixed_tokens):
+            return [self._fixed_tokens[len(written)]]
+        spelt = "".join(str(self._tokenizer.id_to_token(token)) for token in written[len(self._fixed_tokens) :])
+        rest = self._last_word[len(spelt) :]
+        if not rest:
+            return []
+        if rest not in self._tokens_spelling:
+            # They are sorted since the vocabulary's order, and with it a sum's last digits, differs between processes.
+            self._tokens_spelling[rest] = sorted(
+                token for text, token in self._vocabulary.items() if text.startswith(rest) or rest.startswith(text)
+            )
+        return self._tokens_spelling[rest]
+
+
 @dataclass(frozen=True)
 class DecodeSpec:
-    """How one reply is to be written. All its randomness is in here, so its neighbours cannot affect it."""
+    """How one reply is to be written. All its randomness is in here, so that its neighbours cannot affect it."""
 
-    owner: int
-    noise: np.ndarray
+    owner: int  # the index of its context in the batch
+    noise: np.ndarray  # for z
     code: int = NO_CODE
-    rng: Sequence[float] = ()  # a uniform number for each step if it is sampled
+    uniforms: Sequence[float] = ()  # a random number for each step, if it is sampled
     forced: Sequence[int] = ()  # its tokens, if it is only to be scored
-    opening: PrefixConstraint | None = None
+    prefix: PrefixConstraint | None = None
     stops_loops: bool = True
 
 
 @dataclass
 class Hypothesis:
-    plan: DecodeSpec
+    """A reply as far as it has been written."""
+
+    spec: DecodeSpec
     tokens: list[int] = field(default_factory=list)
     log_prob: float = 0.0
     fit: float = 0.0  # the fit head's output before its last token, where the model has one
 
 
-def begin(reading: DecodingState, plans: Sequence[DecodeSpec]) -> None:
-    owners, codes = np.array([plan.owner for plan in plans]), np.array([plan.code for plan in plans])
-    reading.begin(owners, codes, np.array([plan.noise for plan in plans]))
-
-
-def allowed_next(reading: DecodingState, drafts: Sequence[Hypothesis], rules: GenerationConfig) -> NextTokens:
-    """Given that each reply has its plan's opening, and without the tokens that the rules forbid."""
-    found = reading.next_tokens()
-    if any(draft.plan.opening for draft in drafts):
-        steered, plain = np.split(np.arange(2 * len(drafts)), 2)
-        found = NextTokens(found.table[np.concatenate([found.steered, found.plain])], steered, plain, found.fit)
-        for shares, draft in zip(found.table, [*drafts, *drafts], strict=True):
-            if draft.plan.opening:
-                draft.plan.opening.condition(shares, draft.tokens)
-    found.table[:, rules.banned] = 0
-    if not drafts[0].tokens:
-        found.table[:, rules.end] = 0
-    return found
-
-
-def likeliest(shares: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The logarithms of each row's largest probabilities in falling order, and their tokens."""
-    count = min(count, shares.shape[1])
-    ids, bars = np.empty((len(shares), count), np.int64), np.partition(shares[:, : _COMMON + count], -count)[:, -count]
-    for row, bar, best in zip(shares, bars, ids, strict=True):  # few tokens reach what the best common ones do
-        (contenders,) = (row >= bar).nonzero()
-        best[:] = contenders[(-row[contenders]).argsort()[:count]]
-    with np.errstate(divide="ignore"):
-        return np.log(shares[np.arange(len(shares))[:, None], ids]), ids
-
-
-def decode(reading: DecodingState, plans: Sequence[DecodeSpec], rules: GenerationConfig) -> list[Hypothesis]:
-    """A draft for each plan, which must come in the order of their owners. A finished row costs nothing further."""
-    live = drafts = [Hypothesis(plan) for plan in plans]
-    begin(reading, plans)
-    for step in range(rules.most_tokens):
-        found, going = allowed_next(reading, live, rules), []
-        tokens = _choose(found, [draft.plan for draft in live], step, rules)
-        for row, (draft, token, plain) in enumerate(zip(live, tokens, found.plain.tolist(), strict=True)):
-            draft.tokens.append(token)
-            draft.log_prob += math.log(found.table.item(plain, token) or LEAST)
-            draft.fit = found.fit_of(row)
-            if token != rules.end and (draft.plan.forced or not draft.plan.stops_loops or not _loops(draft.tokens)):
-                going.append(row)
-        if not going or step + 1 == rules.most_tokens:
+def decode(state: DecodingState, specs: Sequence[DecodeSpec], config: GenerationConfig) -> list[Hypothesis]:
+    """A hypothesis for each spec. They must come in the order of their contexts. A finished row costs nothing more."""
+    hypotheses = [Hypothesis(spec) for spec in specs]
+    live = hypotheses
+    begin_rows(state, specs)
+    for step in range(config.most_tokens):
+        distributions = constrained_next_tokens(state, live, config)
+        tokens = _choose_tokens(distributions, [hypothesis.spec for hypothesis in live], step, config)
+        plain_rows = distributions.plain.tolist()
+        unfinished = []
+        for row, (hypothesis, token) in enumerate(zip(live, tokens, strict=True)):
+            hypothesis.tokens.append(token)
+            hypothesis.log_prob += math.log(distributions.table.item(plain_rows[row], token) or MIN_PROBABILITY)
+            hypothesis.fit = distributions.fit_of(row)
+            if token != config.end and not _is_looping(hypothesis):
+                unfinished.append(row)
+        if not unfinished or step + 1 == config.most_tokens:
             break
-        live = [live[row] for row in going]
-        reading.advance(np.array(going), np.array([draft.tokens[-1] for draft in live]))
-    return drafts
+        live = [live[row] for row in unfinished]
+        state.advance(np.array(unfinished), np.array([hypothesis.tokens[-1] for hypothesis in live]))
+    return hypotheses
 
 
-def _choose(found: NextTokens, plans: Sequence[DecodeSpec], step: int, rules: GenerationConfig) -> list[int]:
-    rows = list(zip(plans, found.steered.tolist(), strict=True))
-    sampled = list({place for plan, place in rows if plan.rng})
-    best, ids = likeliest(found.table[sampled], rules.top_k)
-    bounds = np.exp((best - best[:, :1]) / rules.temperature).cumsum(1)
-    options = dict(zip(sampled, zip(bounds.tolist(), ids.tolist(), strict=True), strict=True))
-
-    def token(plan: DecodeSpec, place: int) -> int:
-        if plan.rng:
-            ends, tokens = options[place]
-            return tokens[bisect_left(ends, plan.rng[step] * ends[-1])]
-        return plan.forced[step] if plan.forced else int(found.table[place].argmax())
-
-    return [token(*row) for row in rows]
+def begin_rows(state: DecodingState, specs: Sequence[DecodeSpec]) -> None:
+    context_indices = np.array([spec.owner for spec in specs])
+    codes = np.array([spec.code for spec in specs])
+    state.begin(context_indices, codes, np.array([spec.noise for spec in specs]))
 
 
-def _loops(tokens: list[int]) -> bool:
-    if tokens.count(tokens[-1]) < _LOOP_REPEATS:
+def constrained_next_tokens(state: DecodingState, live: Sequence[Hypothesis], config: GenerationConfig) -> NextTokens:
+    """The next-token distributions, given each reply's prefix, and without banned tokens or an empty reply."""
+    distributions = state.next_tokens()
+    if any(hypothesis.spec.prefix for hypothesis in live):
+        # Rows may share a distribution, so each gets copies of its own to be changed.
+        table = distributions.table[np.concatenate([distributions.steered, distributions.plain])]
+        steered, plain = np.split(np.arange(2 * len(live)), 2)
+        distributions = NextTokens(table, steered, plain, distributions.fit)
+        for probs, hypothesis in zip(table, [*live, *live], strict=True):
+            if hypothesis.spec.prefix:
+                hypothesis.spec.prefix.condition(probs, hypothesis.tokens)
+    distributions.table[:, config.banned] = 0
+    if not live[0].tokens:
+        distributions.table[:, config.end] = 0
+    return distributions
+
+
+def top_k(probs: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The logarithms of each row's k largest probabilities in falling order, and their tokens."""
+    k = min(k, probs.shape[1])
+    # The k-th best of the common tokens is a lower bound for the top k. Few tokens reach it, and only they are sorted.
+    bounds = np.partition(probs[:, : _COMMON_TOKENS + k], -k)[:, -k]
+    tokens = np.empty((len(probs), k), np.int64)
+    for row, (own, bound) in enumerate(zip(probs, bounds, strict=True)):
+        (contenders,) = (own >= bound).nonzero()
+        tokens[row] = contenders[(-own[contenders]).argsort()[:k]]
+    with np.errstate(divide="ignore"):
+        return np.log(probs[np.arange(len(probs))[:, None], tokens]), tokens
+
+
+def _choose_tokens(
+    distributions: NextTokens, specs: Sequence[DecodeSpec], step: int, config: GenerationConfig
+) -> list[int]:
+    """Each row's next token. Rows that are sampled from the same distribution share the work on it."""
+    rows = list(zip(specs, distributions.steered.tolist(), strict=True))
+    sampled = list({index for spec, index in rows if spec.uniforms})
+    log_probs, best_tokens = top_k(distributions.table[sampled], config.top_k)
+    weights = np.exp((log_probs - log_probs[:, :1]) / config.temperature)
+    cumulative = dict(zip(sampled, weights.cumsum(1).tolist(), strict=True))
+    options = dict(zip(sampled, best_tokens.tolist(), strict=True))
+    tokens = []
+    for spec, index in rows:
+        if spec.uniforms:
+            drawn = spec.uniforms[step] * cumulative[index][-1]
+            tokens.append(options[index][bisect_left(cumulative[index], drawn)])
+        elif spec.forced:
+            tokens.append(spec.forced[step])
+        else:
+            tokens.append(int(distributions.table[index].argmax()))
+    return tokens
+
+
+def _is_looping(hypothesis: Hypothesis) -> bool:
+    tokens = hypothesis.tokens
+    if hypothesis.spec.forced or not hypothesis.spec.stops_loops or tokens.count(tokens[-1]) < _LOOP_REPEATS:
         return False
     ending = tokens[-_LOOP_LENGTH:]
-    return sum(tokens[i : i + _LOOP_LENGTH] == ending for i in range(len(tokens))) >= _LOOP_REPEATS
+    return sum(tokens[start : start + _LOOP_LENGTH] == ending for start in range(len(tokens))) >= _LOOP_REPEATS

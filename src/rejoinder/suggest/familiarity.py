@@ -15,27 +15,27 @@ from rejoinder.privacy.lexicon import units
 from rejoinder.suggest.sentence_encoder import MAX_CHARACTERS, Encoder, unit
 from rejoinder.text.small_talk import SMALL_TALK, substance
 
-# How far a conversation is from those that a model learned, by the words that it has not met.
+# Judging by words
+_OFF_TOPIC_UNKNOWN_RATE = 0.45  # the share of unknown words in a turn about something else
+_EARLIER_TURNS = 2  # the turns before the last that count too
+_EARLIER_WEIGHT = 0.25
+_MAX_EARLIER_LOG_ODDS = 8.0
 
-_STRANGE_RATE = 0.45  # of unknown words in a turn about something else
-_EARLIER_TURNS, _EARLIER_WEIGHT, _EARLIER_LIMIT = 2, 0.25, 8.0
-
-
-def unknown_words(text: str, known: Collection[str]) -> list[bool]:
-    return [unit not in known for unit in units(text) if not unit.isdecimal()]
-
-
-def ood_score(turns: Sequence[Turn], known: Collection[str], unknown_rate: float) -> float:
-    """The log-odds that the last turn is about something else. Familiar turns before it excuse an odd word or two."""
-    strange_rate = max(_STRANGE_RATE, (1 + unknown_rate) / 3)
-    evidence = {True: math.log(strange_rate / unknown_rate), False: math.log((1 - strange_rate) / (1 - unknown_rate))}
-    *earlier, last = (
-        sum(evidence[unknown] for unknown in unknown_words(turn.text, known)) for turn in turns[-1 - _EARLIER_TURNS :]
-    )
-    return last + _EARLIER_WEIGHT * min(max(sum(earlier), -_EARLIER_LIMIT), _EARLIER_LIMIT)
-
-
-# What a team's customers write about, so that a request about something else gets no suggestion.
+# Judging by subject. The first five bound the time that encoding takes.
+_TRAIN_CHARACTERS = 250_000
+_VALID_CHARACTERS = 60_000
+_OVERHEAD_CHARACTERS = 30  # each text takes as long as this many more characters
+_MAX_CUSTOMERS = 1000
+_MAX_TURNS = 12
+_MESSAGES_PER_CENTRE = 8
+_KMEANS_ROUNDS = 8
+_MIN_CENTRES = 10  # a log with fewer says too little about what its team does not do
+_COVERED_COSINE = 0.6  # another subject is the team's own if it is this near to a centre
+_SAME_CENTRE_COSINE = 0.9
+_OTHER_SUBJECT_WEIGHT = 0.75
+_MAX_SILENCED = 0.01  # the share of validation messages that may fall below the bar
+_HIGHEST_BAR = 0.1
+_LEEWAY = 0.1  # how far below the bar a message may be if it follows a familiar one
 
 # Model-written requests from all walks of life. A message is suspect when it is nearer to one than to the log.
 OTHER_SUBJECTS = (
@@ -66,88 +66,111 @@ OTHER_SUBJECTS = (
     "Is there a table free for dinner tonight?",
 )  # fmt: skip
 
-_TRAIN_CHARACTERS, _VALID_CHARACTERS = 250_000, 60_000  # that are encoded, which bounds the time
-_OVERHEAD = 30  # a text takes as long as so many more characters
-_MAX_CUSTOMERS, _MAX_TURNS = 1000, 12
-_TURNS_A_CENTRE = 8
-_ROUNDS = 8
-_MIN_CENTRES = 10  # a log with fewer says too little about what its team does not do
-_COVERED = 0.6  # the cosine with a centre from which another subject is the team's own
-_SAME_CENTRE = 0.9
-_CONTRAST = 0.75
-_SILENCED = 0.01  # of validation messages, at most
-_HIGHEST_BAR = 0.1
-_LEEWAY = 0.1  # for a message that follows a familiar one
+
+def unknown_words(text: str, known: Collection[str]) -> list[bool]:
+    """For each word that is not a number, whether it is unknown."""
+    return [word not in known for word in units(text) if not word.isdecimal()]
+
+
+def ood_score(turns: Sequence[Turn], known: Collection[str], unknown_rate: float) -> float:
+    """The log-odds that the last turn is about something else. Familiar turns before it excuse an odd word or two.
+
+    `unknown_rate` is the share of unknown words in familiar turns.
+    """
+    off_topic_rate = max(_OFF_TOPIC_UNKNOWN_RATE, (1 + unknown_rate) / 3)
+    if_unknown = math.log(off_topic_rate / unknown_rate)
+    if_known = math.log((1 - off_topic_rate) / (1 - unknown_rate))
+
+    def log_odds(turn: Turn) -> float:
+        return sum(if_unknown if is_unknown else if_known for is_unknown in unknown_words(turn.text, known))
+
+    earlier = sum(log_odds(turn) for turn in turns[-1 - _EARLIER_TURNS : -1])
+    return log_odds(turns[-1]) + _EARLIER_WEIGHT * min(max(earlier, -_MAX_EARLIER_LOG_ODDS), _MAX_EARLIER_LOG_ODDS)
 
 
 @dataclass(frozen=True, eq=False)
 class Topics:
-    centres: np.ndarray  # each the mean of at least FOR_A_TERM customers' messages, or an example of small talk
-    others: np.ndarray  # those of OTHER_SUBJECTS that the log does not cover
+    """What a team's customers write about, so that a request about something else gets no suggestion."""
+
+    centres: np.ndarray  # each is the mean of at least FOR_A_TERM customers' messages, or an example of small talk
+    others: np.ndarray  # the vectors of those other subjects that the log does not cover
     bar: float  # the least familiarity that is answered
 
     @classmethod
     def fit(
         cls, train: Sequence[Dialogue], valid: Sequence[Dialogue], encoder: Encoder, customers: Customers | None = None
     ) -> Self:
-        """From scrubbed conversations. `customers` are those of `train`, where more is known than its ids tell."""
-        writers, texts = _sample(train, customers or Customers(train), _TRAIN_CHARACTERS)
+        """Learn from scrubbed conversations. `customers` are those of `train`, if more is known than its ids tell."""
+        writers, texts = _sample_messages(train, customers or Customers(train), _TRAIN_CHARACTERS)
         learned = _shared_centres(encoder(texts), np.array(writers))
         centres = np.vstack([learned, encoder(SMALL_TALK)])
         others = encoder(OTHER_SUBJECTS)
-        others = others[_nearest(others, learned) < _COVERED]
+        others = others[_best_cosines(others, learned) < _COVERED_COSINE]
+        without_bar = cls(centres, others, -np.inf)
         if len(learned) < _MIN_CENTRES:
-            return cls(centres, others, -np.inf)
-        _, held_out = _sample(valid, Customers(valid), _VALID_CHARACTERS)
-        scores = cls(centres, others, -np.inf).familiarity(encoder(held_out))
-        bar = np.quantile(scores, _SILENCED, method="lower") if held_out else 0.0
+            return without_bar
+        _, held_out = _sample_messages(valid, Customers(valid), _VALID_CHARACTERS)
+        scores = without_bar.familiarity(encoder(held_out))
+        bar = np.quantile(scores, _MAX_SILENCED, method="lower") if held_out else 0.0
         return cls(centres, others, min(float(bar), _HIGHEST_BAR))
-
-    def including(self, later: "Topics") -> "Topics":
-        """With the subjects of a further log. Those only make messages more familiar, so the bar can stay."""
-        added = later.centres[_nearest(later.centres, self.centres) < _SAME_CENTRE]
-        others = self.others[_nearest(self.others, added) < _COVERED]
-        return Topics(np.vstack([self.centres, added]), others, self.bar)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {"centres": self.centres, "others": self.others, "bar": np.array([self.bar])}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         return cls(arrays["centres"], arrays["others"], float(arrays["bar"][0]))
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"centres": self.centres, "others": self.others, "bar": np.array([self.bar])}
+
+    def including(self, later: "Topics") -> "Topics":
+        """Add the subjects of a further log. They only make messages more familiar, so the bar can stay."""
+        added = later.centres[_best_cosines(later.centres, self.centres) < _SAME_CENTRE_COSINE]
+        others = self.others[_best_cosines(self.others, added) < _COVERED_COSINE]
+        return Topics(np.vstack([self.centres, added]), others, self.bar)
+
     def familiarity(self, vectors: np.ndarray) -> np.ndarray:
-        return _nearest(vectors, self.centres) - _CONTRAST * _nearest(vectors, self.others)
+        """For each message's vector, how much nearer it is to the log than to another subject."""
+        return _best_cosines(vectors, self.centres) - _OTHER_SUBJECT_WEIGHT * _best_cosines(vectors, self.others)
 
     def is_familiar(self, turns: Sequence[Turn], encoder: Encoder) -> bool:
         """Whether the last turn may be answered. The turns should have their rare words, which tell the most."""
-        if not turns or turns[-1].speaker != USER or not (message := substance(turns[-1].text)):
+        last = list(_customer_messages(turns[-1:]))
+        if not last:
             return True
-        score = self.familiarity(encoder([message]))[0]
-        if score >= self.bar or score < self.bar - _LEEWAY:
-            return bool(score >= self.bar)
-        earlier = list(_messages(turns[-_MAX_TURNS:-1]))
+        score = self.familiarity(encoder(last))[0]
+        if score >= self.bar:
+            return True
+        if score < self.bar - _LEEWAY:
+            return False
+        earlier = list(_customer_messages(turns[-_MAX_TURNS:-1]))
         return bool((self.familiarity(encoder(earlier)) >= self.bar).any())
 
 
-def _nearest(vectors: np.ndarray, among: np.ndarray) -> np.ndarray:
+def _best_cosines(vectors: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Each vector's cosine with the nearest of `among`, and at least 0."""
     return (vectors @ among.T).max(axis=1, initial=0.0)
 
 
-def _messages(turns: Sequence[Turn]) -> Iterator[str]:
-    return filter(None, (substance(turn.text) for turn in turns if turn.speaker == USER))
+def _customer_messages(turns: Sequence[Turn]) -> Iterator[str]:
+    """Yield the customer's turns without their small talk, and skip those that have nothing else."""
+    for turn in turns:
+        message = substance(turn.text) if turn.speaker == USER else ""
+        if message:
+            yield message
 
 
-def _sample(dialogues: Sequence[Dialogue], customers: Customers, characters: int) -> tuple[list[int], list[str]]:
-    """Messages and their writers: first every customer's opening one, then their second, while the budget lasts."""
+def _sample_messages(
+    dialogues: Sequence[Dialogue], customers: Customers, characters: int
+) -> tuple[list[int], list[str]]:
+    """Writers and their messages: each customer's first message, then their second, while the characters last."""
     groups = customers.groups if dialogues else []
-    found = []
+    numbered = []
     for writer, group in enumerate(random.Random(0).sample(groups, min(len(groups), _MAX_CUSTOMERS))):
-        messages = (message for index in group for message in _messages(dialogues[index].turns))
-        found += [(depth, writer, text) for depth, text in enumerate(islice(messages, _MAX_TURNS))]
-    writers, texts = [], []
-    for _, writer, text in sorted(found):
-        characters -= min(len(text), MAX_CHARACTERS) + _OVERHEAD
+        messages = (message for index in group for message in _customer_messages(dialogues[index].turns))
+        numbered += [(number, writer, text) for number, text in enumerate(islice(messages, _MAX_TURNS))]
+    writers = []
+    texts = []
+    for _, writer, text in sorted(numbered):
+        characters -= min(len(text), MAX_CHARACTERS) + _OVERHEAD_CHARACTERS
         if characters < 0:
             break
         writers.append(writer)
@@ -157,16 +180,18 @@ def _sample(dialogues: Sequence[Dialogue], customers: Customers, characters: int
 
 def _shared_centres(vectors: np.ndarray, writers: np.ndarray) -> np.ndarray:
     """Spherical k-means. A cluster is kept if enough customers are in it, and each of them weighs the same."""
-    count = len(vectors) // _TURNS_A_CENTRE
+    count = len(vectors) // _MESSAGES_PER_CENTRE
     if not count:
         return vectors[:0]
     centres = vectors[np.random.default_rng(0).choice(len(vectors), count, replace=False)]
-    for _ in range(_ROUNDS):
+    for _ in range(_KMEANS_ROUNDS):
         labels = (vectors @ centres.T).argmax(axis=1)
         centres = unit(np.array([vectors[labels == label].sum(axis=0) for label in np.unique(labels)]))
     shared = []
     for label in np.unique(labels):
-        members, whose = vectors[labels == label], writers[labels == label]
-        if len(people := np.unique(whose)) >= FOR_A_TERM:
-            shared.append(np.mean([members[whose == person].mean(axis=0) for person in people], axis=0))
+        members = vectors[labels == label]
+        member_writers = writers[labels == label]
+        people = np.unique(member_writers)
+        if len(people) >= FOR_A_TERM:
+            shared.append(np.mean([members[member_writers == person].mean(axis=0) for person in people], axis=0))
     return unit(np.array(shared)) if shared else vectors[:0]

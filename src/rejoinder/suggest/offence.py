@@ -1,4 +1,4 @@
-"""Replies that are withheld for their words. A list catches swearing, slurs and plain insults, and nothing subtler."""
+"""Finding blocked and offensive words. The lists catch swearing, slurs and plain insults, and nothing subtler."""
 
 import re
 import unicodedata
@@ -35,28 +35,33 @@ _HARMLESS_PHRASE = re.compile(
 _MASKED = re.compile(r"(?i)\b(?:f[*#@]+c?k|f\*{2,}|sh[*!1]t|s\*{2,}t?|b[*!1]tch|a[*$]{2}|c\*nt)\w*(?![\w*@])")
 
 
-def _plain(text: str) -> str:
-    return " ".join(words(unicodedata.normalize("NFKC", text).casefold()))
-
-
 class ProfanityFilter:
     def __init__(self, polite: bool, blocked: Iterable[str]) -> None:
-        """A blocked entry is a word or a phrase in any case. One that ends in `*` also blocks what it begins."""
-        self.polite = polite
-        self.blocked = [
-            f" {plain}" if entry.strip().endswith("*") else f" {plain} "
-            for entry in blocked
-            if (plain := _plain(entry))
-        ]
+        """Offensive words count only if `polite` is set.
+
+        A blocked entry is a word or a phrase in any case. One that ends in `*` also blocks the words that it begins.
+        """
+        self._polite = polite
+        self._blocked = list[str]()  # with a space at each end that must be a word's boundary
+        for entry in blocked:
+            if folded := _folded(entry):
+                is_stem = entry.strip().endswith("*")
+                self._blocked.append(f" {folded}" if is_stem else f" {folded} ")
 
     def found_in(self, text: str, is_approved: bool = False) -> bool:
         """In a reply that the team has approved, a word with a harmless meaning is taken to have it."""
-        plain = _plain(text)
-        spaced = f" {plain} ", f" {plain.replace(chr(39), ' ')} "  # the second finds a name in its possessive
-        if any(entry in each for entry in self.blocked for each in spaced):
+        folded = _folded(text)
+        spaced = f" {folded} "
+        without_apostrophes = spaced.replace("'", " ")  # this finds a name in its possessive
+        if any(entry in spaced or entry in without_apostrophes for entry in self._blocked):
             return True
-        if not self.polite:
+        if not self._polite:
             return False
-        if _OFFENSIVE.search(plain) or _MASKED.search(text):
+        if _OFFENSIVE.search(folded) or _MASKED.search(text):
             return True
-        return not is_approved and bool(_AMBIGUOUS.search(_HARMLESS_PHRASE.sub("", plain))) and is_english(text)
+        return not is_approved and bool(_AMBIGUOUS.search(_HARMLESS_PHRASE.sub("", folded))) and is_english(text)
+
+
+def _folded(text: str) -> str:
+    """The text's words in one case and form, with a space between each two."""
+    return " ".join(words(unicodedata.normalize("NFKC", text).casefold()))

@@ -1,4 +1,4 @@
-"""A request about one conversation, checked and ready to be answered."""
+"""`Question`: a request about one conversation, checked and ready to be answered."""
 
 from dataclasses import dataclass, replace
 
@@ -8,30 +8,32 @@ from rejoinder.safety.screening import Verdict
 from rejoinder.suggest.approved import Approved
 from rejoinder.suggest.candidates import Job
 from rejoinder.suggest.situation import ScrubbedContext
-from rejoinder.suggest.types import Candidate, Request, whole_words
+from rejoinder.suggest.types import Candidate, Request
 
 
 @dataclass(frozen=True)
 class Question:
     request: Request
     turns: tuple[Turn, ...]  # as they were written
-    situation: ScrubbedContext
-    settings: ReplySettings
+    situation: ScrubbedContext  # the same turns as the model may read them
+    settings: ReplySettings  # the model's own, adjusted to the request
     approved: Approved | None
     verdict: Verdict
-    silence: str | None = None  # the reason why the model is to suggest nothing, where that is known before it writes
+    silence: str | None = None  # the reason to suggest nothing, where that is known before generating
     job: Job | None = None  # what the network is to write, if anything
 
-    @property
-    def typed(self) -> str:
-        """The agent's words that all replies begin with. Candidates are shown, filtered and chosen without them."""
-        return "" if self.approved else whole_words(self.request.prefix)
-
     def shown(self, candidates: list[Candidate]) -> list[Candidate]:
-        """The model's texts as the agent may see them."""
-        situation, prefix, slots = self.situation, self.request.prefix, self.settings.slots
-        if not prefix:
-            return situation.shown(candidates, slots)
-        going_on = [candidate for candidate in candidates if candidate.text.startswith(situation.reply)]
-        rests = situation.shown(going_on, slots, start=len(situation.reply))
-        return [replace(c, text=prefix[len(self.typed) :] + c.text) for c in rests if c.text.strip()]
+        """The candidates as the agent would see them, with blanks and values filled in.
+
+        A completion leaves out the whole words that the agent has typed, and is filtered and chosen without them.
+        """
+        situation = self.situation
+        if self.approved:
+            if self.settings.memory:  # the memory's candidates have the list's own spelling already
+                return [replace(candidate, text=situation.fill(candidate.text)) for candidate in candidates]
+            return self.approved.shown(candidates, situation, self.request.prefix)
+        if not self.request.prefix:
+            return situation.shown(candidates, self.settings.slots)
+        completions = situation.shown(candidates, self.settings.slots, start=len(situation.reply))
+        unfinished = self.request.unfinished_word
+        return [replace(completion, text=unfinished + completion.text) for completion in completions]

@@ -1,186 +1,175 @@
 """Answering from the memory, with the network's help where validation found that it helps.
 
-The replies to similar conversations stand for what the true reply may be. Their common sentences are the candidates,
-and those that together match the most of them are shown.
+The replies to similar conversations are the targets: they stand for what the true reply may be. Their common sentences
+are the candidates, and those that together match the most of the targets are shown.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import tee
 from typing import NamedTuple
 
 import numpy as np
 
 from rejoinder.dialogues.dialogue import ASSISTANT
-from rejoinder.engine.base import Engine, Tree
+from rejoinder.engine.base import Engine
 from rejoinder.retrieval.memory import Memory
 from rejoinder.store.folder import Model
 from rejoinder.suggest.approved import Approved
-from rejoinder.suggest.completion import Completer, NetworkWords, Spellings, last_word_apart
-from rejoinder.suggest.covering import Field
-from rejoinder.suggest.decoding import LEAST
-from rejoinder.suggest.filters import Gate
+from rejoinder.suggest.completion import Completer, split_unfinished_word
+from rejoinder.suggest.covering import CoverProblem
+from rejoinder.suggest.filters import FilterContext, Gate
+from rejoinder.suggest.network_words import NetworkWords, Spellings
 from rejoinder.suggest.question import Question
+from rejoinder.suggest.rescoring import Score, score_replies
 from rejoinder.suggest.types import NO_REPLY, Answer, Candidate, Kind, Suggestion
-from rejoinder.text.placeholders import has_gap
 from rejoinder.text.set_choice import Ngrams, largest, ngram_overlaps
 
-# What a network makes of ready replies, from one pass over their first tokens.
-
-_TOKENS = 24  # of each reply
-_MAX_NODES = 256  # which bounds the time
-_OPENING_TOKENS, _OPENING_WEIGHT = 6, 0.1
-_USUAL_SURPRISE, _SURPRISE_WEIGHT = 3.0, 0.03  # nats of one token, and the weight of what exceeds that
-
-
-class Score(NamedTuple):
-    probability: float  # that the true reply begins so. Of replies that begin alike, only the first has it
-    fit: float  # up to 1. It is lower for an unlikely opening, and for words that the conversation gives no cause for
-
-
-def score_replies(tree: Tree, replies: Sequence[Sequence[int]]) -> list[Score]:
-    """For as many of the first replies as one pass has room for."""
-    paths, count = list[tuple[list[int], Sequence[int]]](), 1
-    for reply in replies:
-        tokens, nodes = reply[:_TOKENS], [0]
-        for token in tokens[:-1]:
-            nodes.append(tree.add(nodes[-1], [token]))
-        paths.append((nodes, tokens))
-        if (count := max(count, nodes[-1] + 1)) >= _MAX_NODES:
-            break
-    table, scores, seen = tree.next_tokens(range(count)), [], set()
-    for nodes, tokens in paths:
-        surprises = -np.log(np.maximum(table[nodes, tokens], LEAST))
-        cost = _OPENING_WEIGHT * surprises[:_OPENING_TOKENS].sum()
-        cost += _SURPRISE_WEIGHT * np.maximum(surprises - _USUAL_SURPRISE, 0).sum()
-        probability = 0.0 if tuple(tokens) in seen else float(np.exp(-surprises.sum()))
-        scores.append(Score(probability, float(np.exp(-cost))))
-        seen.add(tuple(tokens))
-    return scores
-
-
-_TARGETS, _SOURCES = 200, 300  # of the most similar exchanges: those whose replies are matched, and are candidates
-_TEMPERATURE = 0.1  # of similarities
+_TARGET_NEIGHBOURS = 200  # the most similar exchanges, whose replies are the targets
+_CANDIDATE_NEIGHBOURS = 300  # the most similar exchanges, whose drafts are the candidates
+_TEMPERATURE = 0.1  # of the softmax over similarities
 _EXAMPLE_WEIGHT = 1.0  # of a reply's likeness to an example, beside its context's similarity
-_SCORED, _WRITTEN_SCORED = 24, 6  # the most of the memory's candidates and of the network's own
-_CONVERSATIONS_KEPT = 16
+_MAX_RESCORED = 24  # the best candidates, which the network scores
+_MAX_WRITTEN_RESCORED = 6  # the network's own most likely replies, which it scores first
+_CACHED_CONVERSATIONS = 16
 
 
-class Targets(NamedTuple):
-    """What the true reply may be."""
+class _Retrieved(NamedTuple):
+    """What the memory holds for one conversation."""
 
-    ngrams: list[Ngrams]
-    weights: np.ndarray  # summing to 1
-    drafts: list[int]  # that were made from such replies
+    targets: list[Ngrams]
+    weights: np.ndarray  # [targets], summing to 1
+    drafts: list[int]
 
 
 class Recall:
     def __init__(self, model: Model, memory: Memory, engine: Engine | None) -> None:
-        self._model, self._memory, self._engine = model, memory, engine
-        self._next_words = lru_cache(_CONVERSATIONS_KEPT)(memory.next_words)
-        self._context = lru_cache(_CONVERSATIONS_KEPT)(model.context)
+        self._model = model
+        self._memory = memory
+        self._engine = engine
+        self._next_words = lru_cache(_CACHED_CONVERSATIONS)(memory.next_words)
+        self._context_tokens = lru_cache(_CACHED_CONVERSATIONS)(model.context)
 
-    def answer(self, question: Question, written: list[Candidate], gate: Gate) -> Answer:
-        """`written` is what the network wrote, if it was asked to."""
+    def answer(self, question: Question, written: list[Candidate], context: FilterContext) -> Answer:
+        """Generate, filter and select. `written` is what the network wrote, if it was asked to."""
         if question.approved:
-            return self._approved(question, question.approved, gate)
-        return self._completions(question, gate) if question.request.prefix else self._replies(question, written, gate)
+            return self._approved_replies(question, question.approved, context)
+        if question.request.prefix:
+            return self._completions(question, context)
+        return self._whole_replies(question, written, context)
 
-    def _replies(self, question: Question, written: list[Candidate], gate: Gate) -> Answer:
+    def _whole_replies(self, question: Question, written: list[Candidate], context: FilterContext) -> Answer:
         """The network's written replies are candidates too, and targets as far as it expects them."""
-        memory, targets, request = self._memory, self._targets(question), question.request
-        drafts = {memory.draft_text(draft): draft for draft in targets.drafts}
-        expected = {each.text: math.exp(each.log_prob) for each in written if not has_gap(each.text)}
+        memory = self._memory
+        retrieved = self._retrieve(question)
+        drafts = {memory.draft_text(draft): draft for draft in retrieved.drafts}
+        expected = {candidate.text: math.exp(candidate.log_prob) for candidate in written}
         new = [text for text in expected if text not in drafts]
-        field = Field(
-            texts=[*drafts, *new],
-            overlaps=ngram_overlaps([*map(memory.ngrams, drafts.values()), *memory.ngrams_of(new)], targets.ngrams),
-            weights=targets.weights,
-            fits=np.concatenate([memory.aptness[list(drafts.values())], np.ones(len(new))]),
-        )
-        if request.like:
-            gate.rule_out(request.like)
-            return field.nearest(question.situation.reply, request.n, gate)
-        likeliest = sorted(expected, key=expected.__getitem__, reverse=True)[:_WRITTEN_SCORED]
-        if scores := self._scores(question, field, likeliest):
+        texts = [*drafts, *new]
+        overlaps = ngram_overlaps([*map(memory.ngrams, drafts.values()), *memory.ngrams_of(new)], retrieved.targets)
+        aptness = np.concatenate([memory.aptness[list(drafts.values())], np.ones(len(new))])
+        problem = CoverProblem(texts, overlaps, retrieved.weights, aptness)
+        gate = Gate(texts, context, question.shown)
+        if question.request.like:
+            return problem.nearest(question.situation.reply, question.request.n, gate)
+
+        most_likely = sorted(expected, key=expected.__getitem__, reverse=True)[:_MAX_WRITTEN_RESCORED]
+        if scores := self._network_scores(question, problem, most_likely):
             expected = {text: score.probability for text, score in scores.items()} | expected
-            unscored = min(score.fit for score in scores.values())
-            fits = np.array([scores[text].fit if text in scores else unscored for text in field.texts])
-            field = replace(field, fits=field.fits * fits / fits.max())
-        return _expecting(field, expected).cover(request.n, gate)
+            worst_fit = min(score.fit for score in scores.values())
+            fits = np.array([scores[text].fit if text in scores else worst_fit for text in texts])
+            problem = replace(problem, fits=problem.fits * fits / fits.max())
+        return problem.with_expected(expected).cover(question.request.n, gate)
 
-    def _approved(self, question: Question, approved: Approved, gate: Gate) -> Answer:
-        """A listed reply that answers the customer by its meaning is a target itself, since the log may lack it."""
-        targets, request = self._targets(question), question.request
-        rows = approved.beginning_with(request.prefix)
-        overlaps = ngram_overlaps([approved.ngrams[row] for row in rows], targets.ngrams)
-        field = Field([approved.read_as[row] for row in rows], overlaps, targets.weights, np.ones(len(rows)))
-        field = _expecting(field, {text: score.probability for text, score in self._scores(question, field).items()})
-        field = replace(field, texts=[approved.replies[row] for row in rows])
+    def _approved_replies(self, question: Question, approved: Approved, context: FilterContext) -> Answer:
+        request = question.request
+        retrieved = self._retrieve(question)
+        rows = approved.rows_beginning_with(request.prefix)
+        overlaps = ngram_overlaps([approved.ngrams[row] for row in rows], retrieved.targets)
+        # The network reads the replies scrubbed, and the agent sees them as the list spells them.
+        problem = CoverProblem(
+            [approved.scrubbed[row] for row in rows], overlaps, retrieved.weights, np.ones(len(rows))
+        )
+        scores = self._network_scores(question, problem)
+        problem = problem.with_expected({text: score.probability for text, score in scores.items()})
+        problem = replace(problem, texts=[approved.replies[row] for row in rows])
+        gate = Gate(problem.texts, context, question.shown)
         if request.like:
-            gate.rule_out(request.like)
-            return field.nearest(request.like, request.n, gate)
-        explained = np.einsum("ct,t->c", field.overlaps, field.weights).max(initial=0.0)
+            return problem.nearest(request.like, request.n, gate)
+
+        # A reply that answers the customer by its meaning becomes a target itself, since the log may lack it.
+        explained = np.einsum("ct,t->c", problem.overlaps, problem.weights).max(initial=0.0)
         chances = (1 - explained) * approved.chances(question.situation)[rows]
-        meant = largest(chances, request.n + len(request.others))
-        itself = np.arange(len(rows))[:, None] == meant
-        return field.with_targets(itself, chances[meant]).cover(request.n, gate, pads=True)
+        by_meaning = largest(chances, request.n + len(request.others))
+        is_same_reply = np.arange(len(rows))[:, None] == by_meaning
+        return problem.with_targets(is_same_reply, chances[by_meaning]).cover(request.n, gate, pads=True)
 
-    def _scores(self, question: Question, field: Field, first: Sequence[str] = ()) -> dict[str, Score]:
-        """The network's, if it is to score: of the `first` texts, and then of the best candidates."""
-        if not (self._engine and question.settings.scoring and field.texts):
-            return {}
-        best = (field.texts[row] for row in field.best_rows(_SCORED + len(question.request.others)))
-        texts = list(dict.fromkeys([*first, *best]))
-        tree = self._engine.tree(self._context(question.situation.turns))
-        return dict(zip(texts, score_replies(tree, list(map(self._model.tokenizer.encode, texts))), strict=False))
-
-    def _completions(self, question: Question, gate: Gate) -> Answer:
-        situation, share = question.situation, question.settings.typing_share
-        typed, unfinished = last_word_apart(situation.reply, self._memory.phrases)
+    def _completions(self, question: Question, context: FilterContext) -> Answer:
+        request = question.request
+        situation = question.situation
+        typed, unfinished = split_unfinished_word(situation.reply, self._memory.phrases)
         network = None
-        if self._engine and share:
-            tree = self._engine.tree(self._context(situation.turns), self._recent_tokens(typed))
+        if self._engine and question.settings.typing_share:
+            tree = self._engine.tree(self._context_tokens(situation.turns), self._recent_tokens(typed))
             network = NetworkWords(self._spellings, tree)
-        completer, found = Completer(self._next_words(situation.turns), network, share), []
-        wanted = question.request.n + len(question.request.others)
-        for rest, probability in completer.completions(typed, unfinished, wanted):
-            if text := gate.admit(situation.reply + rest):
-                found.append(Suggestion(text, probability))
-            if len(found) == question.request.n:
-                break
-        kinds = [Kind(suggestion.score, suggestion.text) for suggestion in found]
-        return Answer(found, kinds=kinds) if found else Answer(reason=gate.reason or NO_REPLY)
+        completer = Completer(self._next_words(situation.turns), network, question.settings.typing_share)
 
-    def _targets(self, question: Question) -> Targets:
-        memory, similarities = self._memory, self._memory.similarities(question.situation.turns)
+        # A completion is written out only when it is read, by the loop or by the gate.
+        completions, for_gate = tee(completer.completions(typed, unfinished, request.n + len(request.others)))
+        gate = Gate((situation.reply + rest for rest, _ in for_gate), context, question.shown)
+        suggestions = []
+        for rest, probability in completions:
+            if reply := gate.admit(situation.reply + rest):
+                suggestions.append(Suggestion(reply, probability))
+            if len(suggestions) == request.n:
+                break
+        if not suggestions:
+            return Answer(reason=gate.reason or NO_REPLY)
+        return Answer(suggestions, kinds=[Kind(suggestion.score, suggestion.text) for suggestion in suggestions])
+
+    def _retrieve(self, question: Question) -> _Retrieved:
+        memory = self._memory
+        turns = question.situation.turns
+        similarities = memory.similarities(turns)
         if question.request.like:
             similarities = similarities + _EXAMPLE_WEIGHT * memory.shares_held(question.situation.reply)
-        nearest = largest(similarities, _SOURCES)
-        nearest = nearest[np.isfinite(similarities[nearest])]
-        drafts = np.concatenate([memory.drafts_of[reply] for reply in memory.replies[nearest].tolist()])
-        closeness = np.exp((similarities[nearest[:_TARGETS]] - similarities[nearest[0]]) / _TEMPERATURE)
-        replies, places = np.unique(memory.replies[nearest[:_TARGETS]], return_inverse=True)
-        weights = np.bincount(places, closeness) / closeness.sum()
-        offered, last = list(dict.fromkeys(drafts.tolist())), question.situation.turns[-1]
-        if last.speaker == ASSISTANT:  # a follow-up says nothing twice
-            offered = [draft for draft in offered if not memory.repeats(draft, last.text)]
-        return Targets(list(map(memory.ngrams, replies.tolist())), weights, offered)
+        neighbours = largest(similarities, _CANDIDATE_NEIGHBOURS)
+        neighbours = neighbours[np.isfinite(similarities[neighbours])]
+
+        nearest = neighbours[:_TARGET_NEIGHBOURS]
+        closeness = np.exp((similarities[nearest] - similarities[nearest[0]]) / _TEMPERATURE)
+        replies, reply_indices = np.unique(memory.replies[nearest], return_inverse=True)
+        weights = np.bincount(reply_indices, closeness) / closeness.sum()
+
+        with_repeats = np.concatenate([memory.drafts_of[reply] for reply in memory.replies[neighbours].tolist()])
+        drafts = list(dict.fromkeys(with_repeats.tolist()))
+        if turns[-1].speaker == ASSISTANT:  # a follow-up draws only on the sentences that the agent has not just sent
+            drafts = [draft for draft in drafts if not memory.repeats(draft, turns[-1].text)]
+        return _Retrieved([memory.ngrams(reply) for reply in replies.tolist()], weights, drafts)
+
+    def _network_scores(self, question: Question, problem: CoverProblem, first: Sequence[str] = ()) -> dict[str, Score]:
+        """The scores of the `first` texts, and then of the best candidates. There are none without scoring."""
+        if not (self._engine and question.settings.scoring and problem.texts):
+            return {}
+        best = problem.best_texts(_MAX_RESCORED + len(question.request.others))
+        texts = list(dict.fromkeys([*first, *best]))
+        tree = self._engine.tree(self._context_tokens(question.situation.turns))
+        scores = score_replies(tree, [self._model.tokenizer.encode(text) for text in texts])
+        return dict(zip(texts, scores, strict=False))
 
     @cached_property
     def _spellings(self) -> Spellings:
         return Spellings(self._memory.phrases, self._model.tokenizer)
 
     def _recent_tokens(self, typed: str) -> list[int]:
-        """A reply that outgrows the network's limit loses its beginning in steps, so that the rest is reused."""
+        """The typed tokens that the network reads.
+
+        A reply that outgrows its limit loses its beginning in large steps, so that most keystrokes reuse its cache.
+        """
         tokens = self._model.tokenizer.tokens_of(f" {typed}".rstrip())
-        room = self._model.config.recipe.backbone.reply_tokens
-        step = room // 2 + 1
-        return tokens[step * math.ceil(max(len(tokens) - room, 0) / step) :]
-
-
-def _expecting(field: Field, probabilities: Mapping[str, float]) -> Field:
-    """With the replies that the network expects as further targets."""
-    total = max(sum(probabilities.values()), 1)  # one reply may be the beginning of another
-    return field.expecting({text: probability / total for text, probability in probabilities.items()})
+        limit = self._model.config.recipe.backbone.reply_tokens
+        step = limit // 2 + 1
+        excess = max(len(tokens) - limit, 0)
+        return tokens[step * math.ceil(excess / step) :]

@@ -1,4 +1,4 @@
-"""What a text means, as a vector: all-MiniLM-L6-v2 in 8 bits on ONNX Runtime. It knows English."""
+"""Sentence embeddings, from all-MiniLM-L6-v2 in 8 bits on ONNX Runtime. It knows only English."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -21,9 +21,9 @@ _NETWORK = "onnx/model_quantized.onnx"
 _TOKENIZER = "tokenizer.json"
 _WIDTH = 384
 _MAX_TOKENS = 128
-MAX_CHARACTERS = 600  # of a text, which are about as many tokens
-_REMEMBERED = 16_384  # texts, which take 35 MB at most
-_PATIENCE = 3  # seconds for the hub to answer
+MAX_CHARACTERS = 600  # that are read of a text, which make about as many tokens
+_CACHED_TEXTS = 16_384  # these take 35 MB at most
+_HUB_TIMEOUT = 3  # seconds for the hub to answer
 
 
 class SentenceEncoder:
@@ -41,7 +41,7 @@ class SentenceEncoder:
             ) from error
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(_MAX_TOKENS)
-        self._vector = lru_cache(_REMEMBERED)(self._encode)
+        self._vector = lru_cache(_CACHED_TEXTS)(self._encode)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """A unit vector for each text. Only its beginning is read, and placeholders are left out."""
@@ -53,15 +53,17 @@ class SentenceEncoder:
         text = PLACEHOLDER.sub(" ", text).encode(errors="replace").decode()
         ids = np.array([self._tokenizer.encode(text).ids], np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        return unit(self._session.run(None, inputs)[0][0].mean(axis=0))
+        token_states = self._session.run(None, inputs)[0][0]
+        return unit(token_states.mean(axis=0))
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
+    """The vectors scaled to length 1."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
 
 
 def sentence_encoder() -> SentenceEncoder | None:
-    """Downloaded on first use (23 MB). None if it is switched off, or is not yet here and cannot be fetched."""
+    """The encoder, which is downloaded on first use (23 MB). None if it is switched off, or cannot be fetched."""
     return _load(os.environ.get(SETTING, ""))
 
 
@@ -74,6 +76,7 @@ def _load(setting: str) -> SentenceEncoder | None:
 
 
 def _fetch() -> Path | None:
+    """The encoder's folder in the hub's cache."""
     import huggingface_hub as hub
 
     revision = REVISIONS[NAME]
@@ -81,7 +84,7 @@ def _fetch() -> Path | None:
         for file in (_NETWORK, _TOKENIZER):
             if not isinstance(hub.try_to_load_from_cache(NAME, file, revision=revision), str):
                 # This fails at once without a connection, where a download would go on trying.
-                hub.get_hf_file_metadata(hub.hf_hub_url(NAME, file, revision=revision), timeout=_PATIENCE)
+                hub.get_hf_file_metadata(hub.hf_hub_url(NAME, file, revision=revision), timeout=_HUB_TIMEOUT)
             path = hub.hf_hub_download(NAME, file, revision=revision)
     except Exception:  # the hub client and its HTTP library each raise their own
         return None

@@ -1,4 +1,4 @@
-"""What can be asked of a `Responder`, the candidates that it weighs, and what it gives back."""
+"""The values that pass through a `Responder`, in order: a request, a pool of candidates, and an answer."""
 
 import math
 import re
@@ -16,77 +16,15 @@ from rejoinder.readers.macros import Macro
 if TYPE_CHECKING:
     from rejoinder.suggest.approved import Approved
 
-
-# The candidate replies to one conversation, with the model's view of each.
-
-NOTABLE_SHARE = 0.02  # an intent at least this likely gets a candidate, and a place before a second wording of another
-
-
-@dataclass(frozen=True)
-class Candidate:
-    text: str
-    log_prob: float
-    tokens: int
-    fit: float
-    code: int = NO_CODE
-    reads_as: tuple[float, ...] = ()  # the chance of each act by its words alone, whichever act wrote it
-
-
-@dataclass(frozen=True)
-class Kind:
-    probability: float  # that the true reply is of this kind
-    example: str  # the likeliest candidate that is
-    act: str | None = None
-
-
-@dataclass
-class Pool:
-    candidates: list[Candidate] = field(default_factory=list)
-    code_prior: list[float] = field(default_factory=list)
-    intents: list[int] = field(default_factory=list)  # of each code
-    acts: tuple[str, ...] = ()  # each code's name, where codes are acts
-
-    def act_of(self, candidate: Candidate) -> str | None:
-        return self.acts[candidate.code] if self.acts and candidate.code != NO_CODE else None
-
-    def mix_in(self, guesses: Mapping[str, float]) -> None:
-        """Give texts these further probabilities, and scale the model's own down to make room."""
-        rest = 1 - sum(guesses.values())
-        for place, candidate in enumerate(self.candidates if guesses else ()):
-            share = rest * math.exp(max(candidate.log_prob, -700)) + guesses.get(candidate.text, 0.0)
-            self.candidates[place] = replace(candidate, log_prob=math.log(share))
-
-    def intent_prior(self) -> defaultdict[int, float]:
-        """The prior summed over each intent's codes. Empty where codes have no intents."""
-        shares = defaultdict[int, float](float)
-        for intent, share in zip(self.intents, self.code_prior, strict=False):
-            shares[intent] += share
-        return shares
-
-    def likely_codes(self, count: int) -> list[int]:
-        """The likeliest code of each notable intent, then the likeliest of the rest."""
-        prior, intents = self.code_prior, self.intents
-        ranked = sorted((code for code, share in enumerate(prior) if share > 0), key=lambda code: -prior[code])
-        if not intents:
-            return ranked[:count]
-        shares = self.intent_prior()
-        leaders = {intents[code]: code for code in reversed(ranked) if shares[intents[code]] >= NOTABLE_SHARE}
-        return sorted(ranked, key=lambda code: code not in leaders.values())[:count]
-
-    def kinds(self, opening: str = "") -> list[Kind]:
-        """The codes that some candidate belongs to, likeliest first."""
-        by_likelihood = sorted(self.candidates, key=lambda candidate: candidate.log_prob)
-        examples = {candidate.code: candidate for candidate in by_likelihood if candidate.code != NO_CODE}
-        kinds = (Kind(self.code_prior[code], opening + each.text, self.act_of(each)) for code, each in examples.items())
-        return sorted(kinds, key=lambda kind: -kind.probability)
-
-
-# What can be asked of a `Responder`, and what it gives back.
-
 MAX_REPLIES = 32
 MAX_OTHERS = 64
 LONGEST = 10_000  # characters of a prefix or a listed reply
 
+# An intent at least this likely gets a candidate, and is shown before a second wording of another intent.
+NOTABLE_PROBABILITY = 0.02
+_MIN_LOG_PROB = -700  # the exponential of a much lower one is 0 in fp64
+
+# The reasons for an empty answer.
 CRISIS = "this may be about self-harm or an emergency, so a person should answer"
 TOO_LONG = "this is too long to check for self-harm or an emergency, so a person should answer"
 UNFAMILIAR = "this is unlike the conversations that the model learned from"
@@ -98,16 +36,148 @@ NO_NETWORK = "this method needs a network, and this model is the memory alone"
 NO_REPLY = "the model wrote no usable reply"
 
 
+@dataclass
+class Request:
+    """The options of `Responder.suggest`, which describes each. They are checked and tidied on creation."""
+
+    n: int = 3
+    seed: int = 0
+    method: str = "default"
+    always: bool = False
+    prefix: str = ""
+    others: Sequence[str] = ()
+    like: str = ""
+    act: str | None = None
+    approved: "Sequence[str | Macro] | Approved | None" = None
+    memory_alone: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.n, int) or not 1 <= self.n <= MAX_REPLIES:
+            raise RejoinderError(f"n must be a whole number from 1 to {MAX_REPLIES}.")
+        if not (_is_short_text(self.prefix) and _is_short_text(self.like)):
+            raise RejoinderError(f"A prefix or an example must be a text of at most {LONGEST:,} characters.")
+        self.others = as_texts(self.others, "others")
+        self.like = tidy(self.like)
+        self.prefix = _tidy_prefix(self.prefix)
+        if len(self.others) > MAX_OTHERS:
+            raise RejoinderError(f"At most {MAX_OTHERS} replies can be ruled out.")
+        if self.act is not None:
+            self.act = ACTS[act_code(str(self.act))]
+        if self.prefix and self.like:
+            raise RejoinderError("Give either a prefix or a reply to be like.")
+
+    @property
+    def typed_words(self) -> str:
+        """The prefix up to its last word, which may be unfinished unless punctuation has closed it."""
+        if self.prefix.endswith((",", ";", "!", "?")):
+            return self.prefix
+        return self.prefix.removesuffix(re.split(r"\s", self.prefix)[-1])
+
+    @property
+    def unfinished_word(self) -> str:
+        """The rest of the prefix after `typed_words`."""
+        return self.prefix.removeprefix(self.typed_words)
+
+    @property
+    def forces_answer(self) -> bool:
+        """An agent who types, or points at a reply, wants an answer however unsure the model is."""
+        return bool(self.always or self.prefix or self.like)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it leaves the model free to suggest any reply."""
+        return not (self.prefix or self.like or self.others or self.act)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A reply that may be suggested, with the network's scores for it if the network wrote it."""
+
+    text: str
+    log_prob: float = 0.0
+    tokens: int = 0
+    fit: float = 0.0  # the contrastive score, or on a model with acts the logit of being sendable
+    code: int = NO_CODE
+    reads_as: tuple[float, ...] = ()  # the probability of each act by its words alone, whichever act wrote it
+    is_cut_off: bool = False  # the network was stopped before it ended the reply
+
+
+@dataclass
+class Pool:
+    """The network's candidates for one conversation, and its prior over their codes."""
+
+    candidates: list[Candidate] = field(default_factory=list)
+    code_prior: list[float] = field(default_factory=list)
+    intents: list[int] = field(default_factory=list)  # each code's intent, where codes have them
+    acts: tuple[str, ...] = ()  # each code's name, where codes are acts
+
+    def act_of(self, candidate: Candidate) -> str | None:
+        return self.acts[candidate.code] if self.acts and candidate.code != NO_CODE else None
+
+    def mix_in(self, guesses: Mapping[str, float]) -> None:
+        """Give texts these further probabilities, and scale the model's own down to make room."""
+        if not guesses:
+            return
+        own_weight = 1 - sum(guesses.values())
+        for index, candidate in enumerate(self.candidates):
+            own = math.exp(max(candidate.log_prob, _MIN_LOG_PROB))
+            mixed = own_weight * own + guesses.get(candidate.text, 0.0)
+            self.candidates[index] = replace(candidate, log_prob=math.log(mixed))
+
+    def intent_prior(self) -> defaultdict[int, float]:
+        """The prior summed over each intent's codes. It is empty where codes have no intents."""
+        prior = defaultdict[int, float](float)
+        for intent, probability in zip(self.intents, self.code_prior, strict=False):
+            prior[intent] += probability
+        return prior
+
+    def likely_codes(self, count: int) -> list[int]:
+        """The most likely code of each notable intent, and then the most likely of the other codes."""
+        possible = [code for code, probability in enumerate(self.code_prior) if probability > 0]
+        ranked = sorted(possible, key=lambda code: -self.code_prior[code])
+        if not self.intents:
+            return ranked[:count]
+        intent_prior = self.intent_prior()
+        leaders = dict[int, int]()
+        for code in ranked:
+            if intent_prior[self.intents[code]] >= NOTABLE_PROBABILITY:
+                leaders.setdefault(self.intents[code], code)
+        rest = [code for code in ranked if code not in leaders.values()]
+        return [*leaders.values(), *rest][:count]
+
+    def kinds(self, typed: str = "") -> list["Kind"]:
+        """A kind for each code that has a candidate, most likely first. `typed` goes before each example."""
+        by_likelihood = sorted(self.candidates, key=lambda candidate: candidate.log_prob)
+        examples = {candidate.code: candidate for candidate in by_likelihood if candidate.code != NO_CODE}
+        kinds = [Kind(self.code_prior[code], typed + each.text, self.act_of(each)) for code, each in examples.items()]
+        return sorted(kinds, key=lambda kind: -kind.probability)
+
+
 @dataclass(frozen=True)
 class Suggestion:
+    """One suggested reply."""
+
     text: str
     score: float  # higher is better; comparable within one answer
     act: str | None = None  # what it does, such as "decline". None on a model whose codes have no names
     saved: bool = False  # it is one of the team's macros or approved replies
 
 
+@dataclass(frozen=True)
+class Kind:
+    """A kind of reply that the model thinks likely."""
+
+    probability: float  # that the true reply is of this kind
+    example: str  # the most likely candidate of this kind
+    act: str | None = None
+
+
 class Answer(list[Suggestion]):
-    """Suggestions, best first. If there are none, `reason` says why."""
+    """Suggestions, best first. If there are none, `reason` says why.
+
+    On a model with acts, `confidence` is the probability that the best suggestion can be sent. On any other it is the
+    expected overlap of the best one with the true reply. `kinds` lists the likely kinds of reply.
+    """
 
     def __init__(
         self,
@@ -117,63 +187,23 @@ class Answer(list[Suggestion]):
         kinds: Iterable[Kind] = (),
     ) -> None:
         super().__init__(suggestions)
-        # With acts, the chance that the best of them can be sent. Otherwise its expected overlap with the true reply.
         self.confidence = confidence
         self.reason = reason
-        self.kinds = list(kinds)  # of reply that the model thinks likely
-
-    def as_dict(self) -> dict[str, Any]:
-        """For JSON."""
-        replies, kinds = list(map(asdict, self)), list(map(asdict, self.kinds))
-        return {"replies": replies, "confidence": self.confidence, "reason": self.reason, "kinds": kinds}
+        self.kinds = list(kinds)
 
     @classmethod
     def silent(cls, reason: str) -> "Answer":
-        """Only a silence that `always` would lift has a confidence."""
+        """An empty answer. It has a confidence only if `always` would lift the silence."""
         return cls(confidence=0.0 if reason == UNFAMILIAR else None, reason=reason)
 
-
-@dataclass
-class Request:
-    n: int = 3
-    seed: int = 0
-    method: str = "default"
-    always: bool = False  # answer however unsure
-    prefix: str = ""  # what the agent has begun to type
-    others: Sequence[str] = ()  # replies not to suggest again
-    like: str = ""  # a reply to suggest more of the kind of
-    act: str | None = None  # the only kind of reply to suggest, such as "decline"
-    approved: "Sequence[str | Macro] | Approved | None" = None  # the only replies to suggest, in place of its own list
-    memory_alone: bool = False  # a model with a memory answers without its network, which is much faster
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.n, int) or not 1 <= self.n <= MAX_REPLIES:
-            raise RejoinderError(f"n must be a whole number from 1 to {MAX_REPLIES}.")
-        if not all(isinstance(text, str) and len(text) <= LONGEST for text in (self.prefix, self.like)):
-            raise RejoinderError(f"A prefix or an example must be a text of at most {LONGEST:,} characters.")
-        self.others, self.like = as_texts(self.others, "others"), tidy(self.like)
-        self.prefix = tidy(self.prefix) and tidy(self.prefix + "x")[:-1]  # a space at its end says that a word is over
-        if len(self.others) > MAX_OTHERS:
-            raise RejoinderError(f"At most {MAX_OTHERS} replies can be ruled out.")
-        if self.act is not None:
-            self.act = ACTS[act_code(str(self.act))]
-        if self.prefix and self.like:
-            raise RejoinderError("Give either a prefix or a reply to be like.")
-
-    @property
-    def reply(self) -> tuple[str, str]:
-        """The agent's own text, and its last word apart if that may be unfinished."""
-        typed = whole_words(self.prefix)
-        return self.like or typed, self.prefix[len(typed) :]
-
-    @property
-    def forces_answer(self) -> bool:
-        """An agent who types, or points at a reply, wants an answer."""
-        return bool(self.always or self.prefix or self.like)
-
-    @property
-    def is_plain(self) -> bool:
-        return not (self.prefix or self.like or self.others or self.act)
+    def as_dict(self) -> dict[str, Any]:
+        """The answer in plain values, ready for JSON."""
+        return {
+            "replies": [asdict(suggestion) for suggestion in self],
+            "confidence": self.confidence,
+            "reason": self.reason,
+            "kinds": [asdict(kind) for kind in self.kinds],
+        }
 
 
 def texts_of(answers: Iterable[Answer]) -> list[list[str]]:
@@ -181,14 +211,20 @@ def texts_of(answers: Iterable[Answer]) -> list[list[str]]:
 
 
 def as_texts(given: Iterable[str], name: str) -> list[str]:
-    texts = [given] if isinstance(given, str) else list(given) if isinstance(given, Iterable) else [given]
-    if not all(isinstance(text, str) and len(text) <= LONGEST for text in texts):
+    """A caller's text or texts, tidied, without empty ones and repeats. `name` names the argument in an error."""
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    texts: list[Any] = list(given) if is_several else [given]
+    if not all(map(_is_short_text, texts)):
         raise RejoinderError(f"`{name}` must be a list of texts, each of at most {LONGEST:,} characters.")
-    return list(dict.fromkeys(filter(None, map(tidy, texts))))
+    return list(dict.fromkeys(text for text in map(tidy, texts) if text))
 
 
-def whole_words(prefix: str) -> str:
-    """Up to the last word, which may be unfinished unless punctuation has closed it."""
-    if prefix.endswith((",", ";", "!", "?")):
-        return prefix
-    return prefix[: len(prefix) - len(re.split(r"\s", prefix)[-1])]
+def _is_short_text(value: object) -> bool:
+    return isinstance(value, str) and len(value) <= LONGEST
+
+
+def _tidy_prefix(prefix: str) -> str:
+    """A space at its end is kept, since it says that the last word is finished."""
+    if not tidy(prefix):
+        return ""
+    return tidy(prefix + "x")[:-1]
