@@ -32,7 +32,7 @@ class CoverProblem:
     texts: Sequence[str]
     overlaps: np.ndarray  # [candidates, targets]
     weights: np.ndarray  # [targets], summing to 1
-    fits: np.ndarray  # [candidates], up to 1. Each scales its candidate's gain
+    fits: np.ndarray | float = 1.0  # [candidates], up to 1, from a network. Each scales its candidate's gain
 
     def with_targets(self, overlaps: np.ndarray, weights: np.ndarray) -> Self:
         """Add targets, and scale the weights of the present ones down to make room."""

@@ -69,8 +69,7 @@ class Recall:
         new = [text for text in expected if text not in drafts]
         texts = [*drafts, *new]
         overlaps = ngram_overlaps([*map(memory.ngrams, drafts.values()), *memory.ngrams_of(new)], retrieved.targets)
-        aptness = np.concatenate([memory.aptness[list(drafts.values())], np.ones(len(new))])
-        problem = CoverProblem(texts, overlaps, retrieved.weights, aptness)
+        problem = CoverProblem(texts, overlaps, retrieved.weights)
         gate = Gate(texts, context, question.shown)
         if question.request.like:
             return problem.nearest(question.situation.reply, question.request.n, gate)
@@ -80,7 +79,7 @@ class Recall:
             expected = {text: score.probability for text, score in scores.items()} | expected
             worst_fit = min(score.fit for score in scores.values())
             fits = np.array([scores[text].fit if text in scores else worst_fit for text in texts])
-            problem = replace(problem, fits=problem.fits * fits / fits.max())
+            problem = replace(problem, fits=fits / fits.max())
         return problem.with_expected(expected).cover(question.request.n, gate)
 
     def _approved_replies(self, question: Question, approved: Approved, context: FilterContext) -> Answer:
@@ -89,9 +88,7 @@ class Recall:
         rows = approved.rows_beginning_with(request.prefix)
         overlaps = ngram_overlaps([approved.ngrams[row] for row in rows], retrieved.targets)
         # The network reads the replies scrubbed, and the agent sees them as the list spells them.
-        problem = CoverProblem(
-            [approved.scrubbed[row] for row in rows], overlaps, retrieved.weights, np.ones(len(rows))
-        )
+        problem = CoverProblem([approved.scrubbed[row] for row in rows], overlaps, retrieved.weights)
         scores = self._network_scores(question, problem)
         problem = problem.with_expected({text: score.probability for text, score in scores.items()})
         problem = replace(problem, texts=[approved.replies[row] for row in rows])
