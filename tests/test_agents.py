@@ -11,7 +11,7 @@ from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.store.config import Comparison, read_config
 from rejoinder.suggest.guards import is_near_duplicate
 from rejoinder.suggest.offence import ProfanityFilter
-from rejoinder.suggest.types import NO_REPLY
+from rejoinder.suggest.types import NO_REPLY, WITHHELD
 from rejoinder.training.summary import format_summary
 
 REFUND = "I want a refund for my lamp."
@@ -27,14 +27,17 @@ def test_a_prefix_is_completed_even_in_the_middle_of_a_word(model, method):
     for length in (2, 3, 6, 14, 34):
         found = texts(responder.suggest(REFUND, prefix=whole[:length], method=method))
         assert whole in found and all(text.startswith(whole[:length]) for text in found)
-    for odd in ("好😀 ", "Pay $5 to a@example.com", "word " * 100):
+    for odd in ("好😀 ", "Pay $5 to a@example.com, and "):
         completions = texts(responder.suggest(REFUND, prefix=odd, method=method))
         assert completions and all(text.startswith(odd) and text != odd for text in completions), odd
+    for hopeless in ("<|end|>", "word " * 100):
+        answer = responder.suggest(REFUND, prefix=hopeless, method=method)
+        assert not answer and answer.reason == NO_REPLY
 
 
-def test_a_prefix_that_leaves_no_presentable_reply_gets_a_reason(model):
-    answer = Responder.load(model).suggest(REFUND, prefix="<|end|>", method="beams")
-    assert not answer and answer.reason == NO_REPLY
+def test_the_memory_completes_a_prefix_that_is_longer_than_any_reply(model):
+    typed = "word " * 100 + "Of course, I "
+    assert Responder.load(model).suggest(REFUND, prefix=typed)[0].text == f"{typed}have started your refund."
 
 
 def test_others_and_more_like_this(model):
@@ -117,10 +120,12 @@ def test_offence():
 
 def test_blocked_words_are_withheld_but_the_papers_protocols_see_them(model, vectors_file, tmp_path):
     assert "refund" in " ".join(texts(Responder.load(model).suggest(REFUND)))
-    others = texts(Responder.load(model, block=["REFUND"]).suggest(REFUND))
+    others = texts(Responder.load(model, block=["REFUND"]).suggest(REFUND, always=True))
     assert others and "refund" not in " ".join(others)
-    completed = texts(Responder.load(model, block=["I have started"]).suggest(REFUND, prefix="Of course, I have "))
-    assert completed and "started" not in " ".join(completed)
+    typed = "Of course, I have "
+    assert "started" in Responder.load(model).suggest(REFUND, prefix=typed)[0].text
+    completed = Responder.load(model, block=["I have started"]).suggest(REFUND, prefix=typed)
+    assert "started" not in " ".join(texts(completed)) and (completed or completed.reason == WITHHELD)
     data = write_log(tmp_path / "test", [messages(REFUND, "Yes.")])
     report = evaluate(data, model, protocol="dai", vectors=vectors_file, settings={"reply.blocked": "refund"})
     assert "refund" in " ".join(report.samples[0].replies)

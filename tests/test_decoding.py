@@ -38,9 +38,8 @@ def next_token(system, spec, written):
         memory = network.get_encoder()(context).last_hidden_state
         if system.gaussians:
             mean, log_variance = system.gaussians.prior_network(memory[0]).mean(0).chunk(2)
-            memory = (
-                memory + mean + (log_variance / 2).exp() * torch.tensor(spec.noise) + system.codes.weight[spec.code]
-            )
+            z = mean + (log_variance / 2).exp() * torch.tensor(spec.noise)
+            memory = memory + system.scale * (z + system.codes.weight[spec.code])
         logits = network(encoder_outputs=(memory,), decoder_input_ids=torch.tensor([[0, *written]])).logits
         return (logits[0, -1].log_softmax(0),) * 2
     states = network.model(torch.tensor([CONTEXTS[spec.owner] + written])).last_hidden_state[0]
