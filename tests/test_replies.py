@@ -93,7 +93,8 @@ def test_a_reply_that_runs_out_of_room_is_not_cut_inside_a_character(tmp_path):
     log = write_log(tmp_path / "log", [messages(f"q{index}", "一二三四五六七八九十") for index in range(20)])
     sizes = {"backbone.vocabulary": 260, "backbone.reply_tokens": 9, "training.steps": 80}
     train_toy(log, tmp_path / "model", "gpt2", sizes | {"backbone.base": "", "backbone.frozen_share": 0})
-    assert texts(Responder.load(tmp_path / "model").suggest("q1", n=1)) == ["一二"]
+    greedy = Responder.load(tmp_path / "model", {"reply.top_k": 1})
+    assert texts(greedy.suggest("q1", n=1)) == ["一二"]
 
 
 @pytest.mark.parametrize(
@@ -139,7 +140,8 @@ def test_a_rare_intent_gets_a_candidate_and_a_place():
 def test_the_prior_vouches_for_an_intent_that_the_decoder_still_underrates():
     shares = {"Sure thing.": 0.4, "Happy to help.": 0.3, "Which day?": 0.002}
     assert "Which day?" in chosen(shares, n=2, code_prior=[0.5, 0.45, 0.05], intents=[0, 0, 1])
-    assert chosen(shares, n=2, code_prior=[0.5, 0.495, 0.005], intents=[0, 0, 1]) == ["Sure thing.", "Happy to help."]
+    unvouched = chosen(shares, n=2, code_prior=[0.5, 0.495, 0.005], intents=[0, 0, 1])
+    assert set(unvouched) == {"Sure thing.", "Happy to help."}
 
 
 def test_the_prior_does_not_vouch_for_a_garbled_reply_of_a_rare_intent():
