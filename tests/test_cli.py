@@ -19,7 +19,7 @@ def test_help_does_not_import_torch():
 
 
 def test_the_result_types_of_the_plain_install_do_not_import_torch():
-    names = "Answer, Comparison, Kind, Report, Suggestion, TrainingSummary"
+    names = "Answer, Kind, Report, Suggestion, SystemComparison, TrainingSummary"
     code = f"import sys; from rejoinder import {names}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 

@@ -9,9 +9,9 @@ from rejoinder.errors import RejoinderError
 from rejoinder.extras import needing_extra
 
 if TYPE_CHECKING:
-    from rejoinder.evaluation.comparison import Comparison, compare
+    from rejoinder.evaluation.comparison import SystemComparison, compare
     from rejoinder.evaluation.evaluate import evaluate
-    from rejoinder.evaluation.report import PaperReport, Report
+    from rejoinder.evaluation.report import Report
     from rejoinder.experiments.reproduce import reproduce
     from rejoinder.experiments.results import Results
     from rejoinder.exploration.distribution import LatentDistribution
@@ -23,16 +23,15 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Answer",
-    "Comparison",
     "Kind",
     "LatentDistribution",
     "Latents",
-    "PaperReport",
     "RejoinderError",
     "Report",
     "Responder",
     "Results",
     "Suggestion",
+    "SystemComparison",
     "TrainingSummary",
     "compare",
     "evaluate",
@@ -42,15 +41,14 @@ __all__ = [
 
 _MODULE_OF = {
     "Answer": "suggest.types",
-    "Comparison": "evaluation.comparison",
     "Kind": "suggest.types",
     "LatentDistribution": "exploration.distribution",
     "Latents": "exploration.explorer",
-    "PaperReport": "evaluation.report",
     "Report": "evaluation.report",
     "Responder": "suggest.responder",
     "Results": "experiments.results",
     "Suggestion": "suggest.types",
+    "SystemComparison": "evaluation.comparison",
     "TrainingSummary": "store.config",
     "compare": "evaluation.comparison",
     "evaluate": "evaluation.evaluate",
