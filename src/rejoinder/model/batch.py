@@ -1,4 +1,4 @@
-"""A training batch, and one process's share of it."""
+"""A training batch, and one process's shard of it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -10,34 +10,21 @@ from torch.nn.functional import pad
 from rejoinder.model.constants import NO_CODE
 from rejoinder.model.padded import Padded
 
-# Adding a tensor up over all processes, in a way that gradients can pass through.
-
-
-class _Sum(torch.autograd.Function):
-    @staticmethod
-    def forward(_context: Any, own: Tensor) -> Tensor:
-        distributed.all_reduce(total := own.clone(memory_format=torch.contiguous_format))
-        return total
-
-    @staticmethod
-    def backward(_context: Any, *gradients: Tensor) -> Tensor:
-        return summed(gradients[0])
-
-
-def summed(own: Tensor) -> Tensor:
-    return _Sum.apply(own)
-
-
 HOST = torch.device("cpu")
-UNJUDGED, REJECTED, ACCEPTED, HURTS = -1, 0, 1, 2  # the verdicts on generated replies
+
+# The verdicts on replies. Only generated replies are judged.
+UNJUDGED = -1
+REJECTED = 0
+ACCEPTED = 1
+HURTS = 2
 
 
 class Shard(NamedTuple):
-    """Where one process's part stands in a batch that several have divided among them."""
+    """The place of one process's part in a batch that several processes have divided among them."""
 
-    replies: Padded  # of the whole
-    first: int
-    is_spare: bool  # there was too little to go round, so it repeats another's work and counts for nothing
+    replies: Padded  # all those of the whole batch
+    first: int  # the index among them of this part's first reply
+    is_spare: bool  # the batch was too small to go round, so this part repeats another and counts for nothing
 
 
 class Batch(NamedTuple):
@@ -45,20 +32,20 @@ class Batch(NamedTuple):
 
     dialogues: Padded
     replies: Padded
-    rows: Tensor  # the stretch that holds the reply
-    starts: Tensor  # where in it the reply begins
+    rows: Tensor  # the row of `dialogues` that holds the reply
+    starts: Tensor  # the position in that row at which the reply begins
     codes: Tensor  # the reply's cluster, or NO_CODE
-    numbers: Tensor  # its place among the replies of the corpus
-    reply_tokens: int  # in all
-    negatives: Padded | None = None  # mined wrong replies, equally many for each in turn
+    numbers: Tensor  # the reply's index in the corpus
+    reply_tokens: int  # the number of tokens in all the replies
+    negatives: Padded | None = None  # mined wrong replies, equally many for each reply in turn
     share: Shard | None = None
     verdicts: Tensor | None = None
-    usual_tokens: float = 0  # of replies in a batch, on average. If set, the loss is divided by this, not by its own
-    original: "Batch | None" = None  # on the host, if this is its copy on another device
+    usual_tokens: float = 0  # the reply tokens of an average batch. If set, the loss is divided by this number
+    original: "Batch | None" = None  # the batch on the host, if this is its copy on another device
 
     @classmethod
     def of_pairs(cls, pairs: Sequence[tuple[list[int], list[int]]], device: torch.device) -> "Batch":
-        """From contexts and their replies."""
+        """Make a batch from pairs of a context and its reply."""
         rows = torch.arange(len(pairs))
         return cls(
             dialogues=Padded.of([context + reply for context, reply in pairs], HOST),
@@ -72,59 +59,86 @@ class Batch(NamedTuple):
 
     @property
     def on_host(self) -> "Batch":
-        """Whatever decides a tensor's shape is read from here, since reading from a GPU would wait for it."""
+        """The batch on the CPU. Whatever decides a shape is read from it, since reading from a GPU means waiting."""
         return self.original or self
 
     @property
     def contexts(self) -> Padded:
-        return Padded(self.dialogues.ids[self.rows, : int(self.on_host.starts.max())], self.starts)
+        """Each reply's context."""
+        longest = int(self.on_host.starts.max())
+        return Padded(self.dialogues.ids[self.rows, :longest], self.starts)
 
     @property
     def pairs(self) -> Padded:
+        """Each context followed by its reply."""
         return Padded(self.dialogues.ids[self.rows], self.starts + self.replies.lengths)
 
     def repeated(self, times: int) -> "Batch":
-        """A batch of one reply, that many times over."""
+        """Repeat a batch of one reply."""
         first = self.rows.new_zeros(times)
-        rows, starts, codes, numbers = (field[first] for field in (self.rows, self.starts, self.codes, self.numbers))
         return Batch(
-            self.dialogues, self.replies.select(first), rows, starts, codes, numbers, times * self.reply_tokens
+            dialogues=self.dialogues,
+            replies=self.replies.select(first),
+            rows=self.rows[first],
+            starts=self.starts[first],
+            codes=self.codes[first],
+            numbers=self.numbers[first],
+            reply_tokens=times * self.reply_tokens,
         )
 
     def to(self, device: torch.device) -> "Batch":
-        return self.on_host if device == HOST else moved(self.on_host, device)._replace(original=self.on_host)
+        if device == HOST:
+            return self.on_host
+        return to_device(self.on_host, device)._replace(original=self.on_host)
 
     @property
     def whole_replies(self) -> Padded:
+        """The replies of the whole batch, including those of other processes."""
         return self.share.replies if self.share else self.replies
 
     @property
     def own(self) -> slice:
-        """These replies' places among the whole batch's."""
+        """The place of this process's replies among `whole_replies`."""
         first = self.share.first if self.share else 0
         return slice(first, first + len(self.rows))
 
     @property
     def weight(self) -> int:
-        return int(not (self.share and self.share.is_spare))
+        """The factor on this process's loss, which is 0 for a spare shard."""
+        return 0 if self.share and self.share.is_spare else 1
 
     def gathered(self, rows: Tensor) -> Tensor:
-        """From a row for each of these replies to one for each of the whole batch's, with gradients."""
+        """Gather [replies, size] from every process into [whole replies, size]. Gradients pass through."""
         if not self.share:
             return rows
-        return summed(
-            pad(rows.float() * self.weight, (0, 0, self.own.start, len(self.share.replies.ids) - self.own.stop))
-        )
+        rows_after = len(self.share.replies.ids) - self.own.stop
+        return _AllReduce.apply(pad(rows.float() * self.weight, (0, 0, self.own.start, rows_after)))
 
     def sample_noise(self, draw: Callable[..., Tensor], *shape: int) -> Tensor:
-        """Random numbers for each reply, drawn for the whole batch so that no two processes use the same."""
+        """Draw [replies, *shape]. The draw is made for the whole batch, so that no two processes use the same."""
         return draw(len(self.whole_replies.ids), *shape, device=self.rows.device)[self.own]
 
 
-def moved(value: Any, device: torch.device) -> Any:
-    """A tensor, or lists and named tuples of them, on that device."""
+def to_device(value: Any, device: torch.device) -> Any:
+    """Move a tensor, or the tensors in lists and named tuples, without waiting for the device."""
+    if isinstance(value, Tensor):
+        return value.to(device, non_blocking=True)
     if isinstance(value, list):
-        return [moved(each, device) for each in value]
+        return [to_device(item, device) for item in value]
     if isinstance(value, tuple):
-        return type(value)(*(moved(field, device) for field in value))
-    return value.to(device, non_blocking=True) if isinstance(value, Tensor) else value
+        return type(value)(*(to_device(field, device) for field in value))
+    return value
+
+
+class _AllReduce(torch.autograd.Function):
+    """The sum of a tensor over all processes, through which gradients can pass."""
+
+    @staticmethod
+    def forward(_context: Any, local: Tensor) -> Tensor:
+        total = local.clone(memory_format=torch.contiguous_format)
+        distributed.all_reduce(total)
+        return total
+
+    @staticmethod
+    def backward(_context: Any, *gradients: Tensor) -> Tensor:
+        return _AllReduce.apply(gradients[0])

@@ -1,4 +1,4 @@
-"""Small parts that several networks share."""
+"""The activation and the attention that several networks share."""
 
 from typing import Any
 
@@ -8,21 +8,19 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 from transformers.masking_utils import eager_mask
 
-# The non-linearity of our own layers.
+_SHORT_ATTENTION = "rejoinder_short"
 
 
 def activation() -> nn.Module:
-    """GELU by its tanh formula. On CPU the exact one caches a kernel per batch shape, which grows to gigabytes."""
+    """Return GELU by its tanh formula. On a CPU the exact one caches a kernel per shape, which grows to gigabytes."""
     return nn.GELU(approximate="tanh")
 
 
-# Attention for the papers' systems, whose texts are short.
-
-_NAME = "rejoinder_short"
-
-
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: float, scale: float | None) -> Tensor:
-    """On the CPU always in fp32, since the backward pass in bf16 is six times slower at these lengths."""
+    """Attend over the short texts of the papers' systems. Return [rows, length, heads, head size].
+
+    On a CPU this is always in fp32, since the backward pass in bf16 is six times slower at these lengths.
+    """
     if query.is_cpu and torch.is_autocast_enabled("cpu"):
         with torch.autocast("cpu", enabled=False):
             return attend(query.float(), key.float(), value.float(), mask, dropout, scale)
@@ -31,9 +29,9 @@ def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: flo
 
 
 def use_short_attention(network: PreTrainedModel) -> None:
-    """For BART and BERT, which take their attention from transformers' registry."""
+    """Make BART or BERT use `attend`, through transformers' registry. Other networks are left as they are."""
     if network.config.model_type in ("bart", "bert"):
-        network.set_attn_implementation(_NAME)
+        network.set_attn_implementation(_SHORT_ATTENTION)
 
 
 def _attention(
@@ -50,5 +48,5 @@ def _attention(
     return attend(query, key, value, mask, dropout, scaling), None
 
 
-AttentionInterface.register(_NAME, _attention)
-AttentionMaskInterface.register(_NAME, eager_mask)
+AttentionInterface.register(_SHORT_ATTENTION, _attention)
+AttentionMaskInterface.register(_SHORT_ATTENTION, eager_mask)

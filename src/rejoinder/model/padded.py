@@ -23,6 +23,7 @@ class Padded(NamedTuple):
 
     @classmethod
     def from_flat(cls, tokens: Tensor, lengths: Tensor) -> "Padded":
+        """Cut tokens that lie end to end into rows of these lengths."""
         empty = cls(tokens.new_zeros(len(lengths), int(lengths.max())), lengths)
         return cls(empty.ids.masked_scatter(empty.mask, tokens), lengths)
 
@@ -34,42 +35,45 @@ class Padded(NamedTuple):
 
     @property
     def mask(self) -> Tensor:
+        """[rows, longest]: True at the real tokens."""
         return torch.arange(self.ids.shape[1], device=self.ids.device) < self.lengths[:, None]
 
     @property
     def attention_mask(self) -> Tensor:
-        """As transformers takes it without looking at its values, which would wait for a GPU."""
+        """The mask in the form that transformers takes without reading its values, which would wait for a GPU."""
         return as_attention_mask(self.mask)
 
     def select(self, rows: Tensor) -> "Padded":
         return Padded(self.ids[rows], self.lengths[rows])
 
     def trimmed(self) -> "Padded":
+        """Drop the columns that are padding in every row."""
         return Padded(self.ids[:, : int(self.lengths.max())], self.lengths)
 
     def cut(self, tokens: int) -> "Padded":
         return Padded(self.ids[:, :tokens], self.lengths.clamp(max=tokens))
 
     def shifted(self, start: int) -> Tensor:
-        """The ids that a decoder reads in order to predict these."""
+        """Return the ids that a decoder reads in order to predict these."""
         return pad(self.ids[:, :-1], (1, 0), value=start)
 
     def prepend(self, token: int) -> "Padded":
         return Padded(pad(self.ids, (1, 0), value=token), self.lengths + 1)
 
     def followed_by(self, other: "Padded") -> "Padded":
-        places = self.lengths[:, None] + torch.arange(other.ids.shape[1], device=self.ids.device)
-        return Padded(
-            pad(self.ids, (0, other.ids.shape[1])).scatter(1, places, other.ids), self.lengths + other.lengths
-        )
+        """Append each row of `other` to the same row of these."""
+        added = other.ids.shape[1]
+        columns = self.lengths[:, None] + torch.arange(added, device=self.ids.device)
+        ids = pad(self.ids, (0, added)).scatter(1, columns, other.ids)
+        return Padded(ids, self.lengths + other.lengths)
 
     def nll(self, logits: Tensor) -> Tensor:
-        """Of each row, from the logits that predict each of its places."""
-        each = logits.log_softmax(-1).gather(-1, self.ids[..., None])[..., 0]
-        return -(each.float() * self.mask).sum(1)
+        """Return each row's negative log-likelihood, from the logits [rows, longest, vocabulary] that predict it."""
+        log_probs = logits.log_softmax(-1).gather(-1, self.ids[..., None])[..., 0]
+        return -(log_probs.float() * self.mask).sum(1)
 
     def mean(self, states: Tensor) -> Tensor:
-        """The mean of per-token states, leaving padding out."""
+        """Average states [rows, longest, width] over each row's real tokens."""
         return (states * self.mask[..., None]).sum(1) / self.lengths[:, None]
 
     def total(self, values: Tensor) -> Tensor:
@@ -78,5 +82,5 @@ class Padded(NamedTuple):
 
 
 def as_attention_mask(mask: Tensor) -> Tensor:
-    """From [rows, keys] of booleans to [rows, 1, 1, keys] of what is added to the attention's scores."""
+    """Turn booleans [rows, keys] into what is added to the attention's scores, [rows, 1, 1, keys]."""
     return torch.where(mask, 0.0, -torch.inf)[:, None, None]

@@ -9,43 +9,46 @@ from torch.nn.functional import one_hot
 from rejoinder.model.backbones.causal import CausalBackbone
 from rejoinder.model.padded import Padded
 
-_TRUNK = -1
+_TRUNK = -1  # in place of a branch's number, for the dialogue's own tokens
 
 
 class Branches(NamedTuple):
     """Replies that fork off dialogues."""
 
-    embeddings: Tensor  # [tokens, width], one branch after another
-    lengths: Tensor
-    rows: Tensor  # the dialogue that each forks off, ascending
-    forks: Tensor  # how many of that dialogue's tokens it sees
+    embeddings: Tensor  # [tokens, width]: one branch after another
+    lengths: Tensor  # [branches]
+    rows: Tensor  # [branches]: the dialogue that each forks off, ascending
+    forks: Tensor  # [branches]: how many of that dialogue's tokens it sees
 
 
 def branch_states(backbone: CausalBackbone, dialogues: Padded, branches: Branches) -> tuple[Tensor, Tensor]:
-    """The state before each branch, and the state at each of the branches' tokens.
+    """Return the state before each branch, [branches, width], and the states of their tokens, [tokens, width].
 
-    A row holds a dialogue up to its last fork, and then its branches.
+    Each row of the pass holds a trunk, which is a dialogue up to its last fork, and then its branches.
     """
-    lengths, rows, forks = branches.lengths, branches.rows, branches.forks
+    embeddings, lengths, rows, forks = branches
+
+    # Find the column at which each branch starts.
     in_row = one_hot(rows, len(dialogues.ids))
     trunk_lengths = (in_row * forks[:, None]).amax(0)
     row_ends = (in_row * lengths[:, None]).cumsum(0) + trunk_lengths
     starts = row_ends.gather(1, rows[:, None])[:, 0] - lengths
 
+    # Find the branch, the row and the column of each of the branches' tokens.
     branch = torch.repeat_interleave(lengths)
     offset = torch.arange(len(branch), device=branch.device) - (lengths.cumsum(0) - lengths)[branch]
-    places = rows[branch], starts[branch] + offset
+    cells = (rows[branch], starts[branch] + offset)
 
     columns = torch.arange(int(row_ends.max()), device=branch.device)
     trunk_ids = dialogues.ids[:, columns.clamp(max=dialogues.ids.shape[1] - 1)]
-    embeddings = backbone.embed(trunk_ids)
-    embeddings = embeddings.index_put(places, branches.embeddings.to(embeddings.dtype))
-    trunk_positions = torch.minimum(columns, trunk_lengths[:, None])
-    positions = trunk_positions.index_put(places, forks[branch] + offset)
-    owners = torch.full_like(trunk_ids, _TRUNK).index_put(places, branch)
-    trunk_seen = torch.zeros_like(trunk_ids).index_put(places, forks[branch])
+    inputs = backbone.embed(trunk_ids)
+    inputs = inputs.index_put(cells, embeddings.to(inputs.dtype))
+    positions = torch.minimum(columns, trunk_lengths[:, None]).index_put(cells, forks[branch] + offset)
 
-    same_owner = owners[:, :, None] == owners[:, None, :]
-    visible = (columns[:, None] >= columns) & (same_owner | (columns < trunk_seen[:, :, None]))
-    states = backbone.states_of(embeddings, positions, visible=visible[:, None])
-    return states[rows, forks - 1], states[places]
+    # A token sees the earlier tokens of its own branch, and the trunk as far as its fork.
+    branch_of_cell = torch.full_like(trunk_ids, _TRUNK).index_put(cells, branch)
+    fork_of_cell = torch.zeros_like(trunk_ids).index_put(cells, forks[branch])
+    same_branch = branch_of_cell[:, :, None] == branch_of_cell[:, None, :]
+    visible = (columns[:, None] >= columns) & (same_branch | (columns < fork_of_cell[:, :, None]))
+    states = backbone.states_of(inputs, positions, visible=visible[:, None])
+    return states[rows, forks - 1], states[cells]

@@ -1,4 +1,4 @@
-"""One stack of stock layers under any attention mask, with the ways in which a latent can enter it."""
+"""A stock language model under any attention mask, with the ways in which a latent can be injected into it."""
 
 from typing import Any, NamedTuple
 
@@ -7,23 +7,23 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from transformers import AttentionInterface, PreTrainedModel
 
-from rejoinder.model.base import Decoder
+from rejoinder.model.decoder import Decoder
 from rejoinder.model.layers import attend
 from rejoinder.model.padded import Padded
 
 _ATTENTION = "rejoinder_masked"
 
-Past = dict[int, tuple[Tensor, Tensor]]  # each layer's keys and values so far
+Past = dict[int, tuple[Tensor, Tensor]]  # each layer's keys and values so far: [rows, key heads, length, head size]
 
 
 class Injection(NamedTuple):
-    """Each is optional, and has a row per text."""
+    """The ways in which a latent enters the model. Each is optional."""
 
-    token: Tensor | None = None  # read before the text, as PLATO's latent is
-    shift: Tensor | None = None  # added to every input embedding
-    keys: Tensor | None = None  # of one more slot in each layer's attention: [rows, slot size]
-    values: Tensor | None = None
-    bias: Tensor | None = None  # added to the logits
+    token: Tensor | None = None  # [rows, width]: read before the text, as PLATO's latent is
+    shift: Tensor | None = None  # [rows, width]: added to every input embedding
+    keys: Tensor | None = None  # [rows, slot size]: one more key in each layer's attention, as in Optimus
+    values: Tensor | None = None  # [rows, slot size]: the values of those keys
+    bias: Tensor | None = None  # [rows, vocabulary]: added to the logits
 
     def select(self, rows: Tensor) -> "Injection":
         return Injection(*(None if part is None else part[rows] for part in self))
@@ -34,15 +34,21 @@ class Prompt(NamedTuple):
 
     texts: Padded
     injection: Injection
-    bidirectional: bool = False  # its tokens see each other, not only the earlier ones
-    segments: Tensor | None = None  # added to its tokens' embeddings
+    bidirectional: bool = False  # if so, its tokens all see each other
+    segments: Tensor | None = None  # [rows, length, width]: added to its tokens' embeddings
+
+    @property
+    def lengths(self) -> Tensor:
+        """The number of positions that each row takes, counting an injected token."""
+        return self.texts.lengths if self.injection.token is None else self.texts.lengths + 1
 
 
 class InjectableLM(nn.Module):
     def __init__(self, network: PreTrainedModel) -> None:
         super().__init__()
-        self.network, config = network, network.config
+        self.network = network
         network.set_attn_implementation(_ATTENTION)
+        config = network.config
         self.width: int = config.hidden_size
         head_size = getattr(config, "head_dim", None) or self.width // config.num_attention_heads
         key_heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
@@ -50,25 +56,33 @@ class InjectableLM(nn.Module):
         self.slot_size: int = config.num_hidden_layers * key_heads * head_size
 
     def read(self, prompt: Prompt, replies: Padded | None = None) -> tuple[Tensor, Past]:
-        """The states of the injected token, if any, the prompt and the reply. A reply is read left to right."""
-        texts, injection = prompt.texts if replies is None else prompt.texts.followed_by(replies), prompt.injection
-        inputs, free = self.embed(texts.ids, injection), prompt.texts.lengths
+        """Return the states of the injected token (if any), the prompt and the reply, and their keys and values.
+
+        A reply is always read from left to right.
+        """
+        injection = prompt.injection
+        texts = prompt.texts if replies is None else prompt.texts.followed_by(replies)
+        inputs = self.embed(texts.ids, injection)
         if prompt.segments is not None:
             segments = prompt.segments * prompt.texts.mask[..., None]
             inputs = inputs + pad(segments, (0, 0, 0, inputs.shape[1] - segments.shape[1]))
         if injection.token is not None:
-            inputs, free = torch.cat([injection.token[:, None], inputs], dim=1), free + 1
-        places = torch.arange(inputs.shape[1], device=inputs.device)
-        visible = (places <= places[:, None]) | (places < free[:, None, None] * prompt.bidirectional)
+            inputs = torch.cat([injection.token[:, None], inputs], dim=1)
+
+        positions = torch.arange(inputs.shape[1], device=inputs.device)
+        visible = (positions <= positions[:, None]).expand(len(inputs), -1, -1)
+        if prompt.bidirectional:
+            visible = visible | (positions < prompt.lengths[:, None, None])
         past: Past = {}
         if injection.keys is not None and injection.values is not None:
-            keys, values = (
-                part.unflatten(1, self._slot_shape).unbind(1) for part in (injection.keys, injection.values)
-            )
-            past, visible = dict(enumerate(zip(keys, values, strict=True))), pad(visible, (1, 0), value=True)
-        return self.run(inputs, places[None], visible, past), past
+            keys = injection.keys.unflatten(1, self._slot_shape).unbind(1)
+            values = injection.values.unflatten(1, self._slot_shape).unbind(1)
+            past = dict(enumerate(zip(keys, values, strict=True)))
+            visible = pad(visible, (1, 0), value=True)
+        return self.run(inputs, positions[None], visible, past), past
 
     def run(self, inputs: Tensor, positions: Tensor, visible: Tensor, past: Past) -> Tensor:
+        """Return the inputs' states, and add their keys and values to `past`. `visible` is [rows, inputs, keys]."""
         return self.network.base_model(
             inputs_embeds=inputs, position_ids=positions, use_cache=False, visible=visible, past=past
         ).last_hidden_state
@@ -82,34 +96,36 @@ class InjectableLM(nn.Module):
         return head(states) if bias is None else head(states) + bias
 
     def nll(self, prompt: Prompt, replies: Padded, states: Tensor | None = None) -> Tensor:
-        """`states` are those that `read` gives, if they are at hand."""
-        states = self.read(prompt, replies)[0] if states is None else states
-        places = _last(prompt)[:, None] + torch.arange(replies.ids.shape[1], device=states.device)
-        before, bias = states.take_along_dim(places[..., None], dim=1), prompt.injection.bias
-        return replies.nll(self.logits(before, None if bias is None else bias[:, None]))
-
-
-def _last(prompt: Prompt) -> Tensor:
-    """The position that predicts a reply's first token."""
-    return prompt.texts.lengths - int(prompt.injection.token is None)
+        """Return -log p(reply | prompt) for each row. `states` are those that `read` gives, if they are at hand."""
+        if states is None:
+            states, _ = self.read(prompt, replies)
+        positions = prompt.lengths[:, None] - 1 + torch.arange(replies.ids.shape[1], device=states.device)
+        predicting_states = states.take_along_dim(positions[..., None], dim=1)
+        bias = prompt.injection.bias
+        return replies.nll(self.logits(predicting_states, None if bias is None else bias[:, None]))
 
 
 class InjectedDecoder(Decoder):
-    def __init__(self, stack: InjectableLM, prompt: Prompt) -> None:
-        self.stack, self.injection, self.positions = stack, prompt.injection, _last(prompt)
-        states, self.past = stack.read(prompt)
+    def __init__(self, model: InjectableLM, prompt: Prompt) -> None:
+        self.model = model
+        self.injection = prompt.injection
+        self.positions = prompt.lengths - 1
+        states, self.past = model.read(prompt)
         self.states = states[torch.arange(len(states), device=states.device), self.positions]
-        self.visible = pad(prompt.texts.mask, (self.past[0][0].shape[2] - prompt.texts.ids.shape[1], 0), value=True)
+        first_keys, _ = self.past[0]
+        injected_keys = first_keys.shape[2] - prompt.texts.ids.shape[1]
+        self.visible = pad(prompt.texts.mask, (injected_keys, 0), value=True)
 
     def logits(self) -> Tensor:
-        return self.stack.logits(self.states, self.injection.bias)
+        return self.model.logits(self.states, self.injection.bias)
 
     def advance(self, rows: Tensor, tokens: Tensor) -> None:
         self.past = {layer: (keys[rows], values[rows]) for layer, (keys, values) in self.past.items()}
-        self.injection, self.positions = self.injection.select(rows), self.positions[rows] + 1
+        self.injection = self.injection.select(rows)
+        self.positions = self.positions[rows] + 1
         self.visible = pad(self.visible[rows], (0, 1), value=True)
-        inputs = self.stack.embed(tokens[:, None], self.injection)
-        self.states = self.stack.run(inputs, self.positions[:, None], self.visible[:, None], self.past)[:, 0]
+        inputs = self.model.embed(tokens[:, None], self.injection)
+        self.states = self.model.run(inputs, self.positions[:, None], self.visible[:, None], self.past)[:, 0]
 
 
 def _attention(
@@ -125,8 +141,11 @@ def _attention(
     dropout: float = 0.0,
     **_: Any,
 ) -> tuple[Tensor, None]:
-    if earlier := past.get(layer.layer_idx):
-        key, value = (torch.cat([old.to(new), new], dim=2) for old, new in zip(earlier, (key, value), strict=True))
+    """The stock model's layers call this, and pass on `visible` and `past` from `InjectableLM.run`."""
+    if layer.layer_idx in past:
+        earlier_keys, earlier_values = past[layer.layer_idx]
+        key = torch.cat([earlier_keys.to(key), key], dim=2)
+        value = torch.cat([earlier_values.to(value), value], dim=2)
     past[layer.layer_idx] = key, value
     return attend(query, key, value, visible[:, None], dropout, scaling), None
 

@@ -1,4 +1,7 @@
-"""The backbone of Dai et al.: BERT over each turn, BERT over the turns, and a decoder with a memory slot per layer."""
+"""The backbone of Dai et al. (section 3.1): BERT over each turn, BERT over the turns, and an Optimus decoder.
+
+The decoder gets z as one more key and value, a memory slot, in each layer's attention.
+"""
 
 import copy
 import math
@@ -10,68 +13,78 @@ from transformers import PreTrainedModel
 
 from rejoinder.model.backbones.hierarchical import HierarchicalBackbone, turns_back
 from rejoinder.model.backbones.injection import InjectableLM, InjectedDecoder, Injection, Prompt
-from rejoinder.model.base import Decoder
-from rejoinder.model.batch import moved
+from rejoinder.model.batch import to_device
+from rejoinder.model.decoder import Decoder
 from rejoinder.model.layers import use_short_attention
 from rejoinder.model.padded import Padded
 
-_AS_EMBEDDING = 0.05  # shrinks a turn's vector to the size of a word's, so that its position still counts
-_FIRST_SLOT = 0.06  # against z. A decoder soon stops attending to a slot that begins as loud noise
-_SHORT = 8  # tokens; turns up to about this long are encoded together
-_LENGTH_RATIO = 1.6  # of the longest turn in any other group to its shortest
+_TURN_SCALE = 0.05  # shrinks a turn's vector to the size of a word's, so that its position embedding still counts
+_INITIAL_SLOT_GAIN = 0.06  # relative to z. A decoder soon stops attending to a slot that begins as loud noise
+_SHORT_TURN_TOKENS = 8  # turns up to about this long are encoded together
+_LENGTH_RATIO = 1.6  # in any other group, the longest turn is at most this many times as long as the shortest
 
 
 class OptimusBackbone(HierarchicalBackbone):
     def __init__(
         self, decoder: PreTrainedModel, encoder: PreTrainedModel, size: int, end: int, reads_context: bool, pooling: str
     ) -> None:
-        """The encoder takes the decoder's token ids, and one more that stands for [CLS].
+        """`size` is that of z. The encoder takes the decoder's token ids, and one more that stands for [CLS].
 
         Two [CLS] readouts in a row start almost blind to their input. With `pooling` "mean", each encoder gives its
         mean state instead, and the newest turn's vector is added to the context's.
         """
         super().__init__()
         self.pooling = pooling
-        self.stack, self.end, self.reads_context = InjectableLM(decoder), end, reads_context
+        self.end = end
+        self.reads_context = reads_context
         self.vocabulary = decoder.config.vocab_size
         self.turn_size = self.context_size = encoder.config.hidden_size
+        self.stack = InjectableLM(decoder)
+
         use_short_attention(encoder)
-        encoder.pooler, words = None, encoder.get_input_embeddings()
-        self.turn_encoder, self.context_encoder = encoder, copy.deepcopy(encoder, {id(words): words})
-        self.opening: int = words.num_embeddings - 1
+        encoder.pooler = None
+        embeddings = encoder.get_input_embeddings()
+        self.turn_encoder = encoder
+        self.context_encoder = copy.deepcopy(encoder, {id(embeddings): embeddings})  # the embeddings stay shared
+        self.cls_token: int = embeddings.num_embeddings - 1
+
         self.memory = nn.Linear(size, self.stack.slot_size, bias=False)  # W_M in the paper
-        nn.init.normal_(self.memory.weight, std=_FIRST_SLOT / size**0.5)
+        nn.init.normal_(self.memory.weight, std=_INITIAL_SLOT_GAIN / size**0.5)
 
     def encode_turns(self, turns: Padded) -> Tensor:
-        """In groups of similar length, so that little of the work is padding."""
-        turns = turns.prepend(self.opening)
+        """Turns are encoded in groups of similar length, so that little of the work is padding."""
+        turns = turns.prepend(self.cls_token)
         lengths, order = turns.lengths.sort(stable=True)
-        sizes = (
-            (lengths.clamp(min=_SHORT).log() / math.log(_LENGTH_RATIO)).floor().unique_consecutive(return_counts=True)
-        )
-        groups = moved([turns.select(rows).trimmed() for rows in order.split(sizes[1].tolist())], self.device)
+        buckets = (lengths.clamp(min=_SHORT_TURN_TOKENS).log() / math.log(_LENGTH_RATIO)).floor()
+        _, group_sizes = buckets.unique_consecutive(return_counts=True)
+        groups = to_device([turns.select(rows).trimmed() for rows in order.split(group_sizes.tolist())], self.device)
         vectors = [self._pooled(self.turn_encoder, group, input_ids=group.ids) for group in groups]
-        return torch.cat(vectors)[moved(order.argsort(), self.device)]
+        return torch.cat(vectors)[to_device(order.argsort(), self.device)]
 
     def combine_turns(self, vectors: Tensor, layout: Padded) -> Tensor:
-        layout = moved(layout, self.device)
+        layout = to_device(layout, self.device)
         newest_first = vectors[layout.ids.gather(1, turns_back(layout))]
-        opening = self.context_encoder.get_input_embeddings().weight[self.opening].expand(len(newest_first), 1, -1)
-        inputs = torch.cat([opening, _AS_EMBEDDING * newest_first], dim=1)
-        summaries = self._pooled(self.context_encoder, layout.prepend(0), inputs_embeds=inputs)
-        return summaries + newest_first[:, 0] if self.pooling == "mean" else summaries
+        cls_embedding = self.context_encoder.get_input_embeddings().weight[self.cls_token]
+        inputs = torch.cat([cls_embedding.expand(len(newest_first), 1, -1), _TURN_SCALE * newest_first], dim=1)
+        context_vectors = self._pooled(self.context_encoder, layout.prepend(0), inputs_embeds=inputs)
+        if self.pooling == "mean":
+            return context_vectors + newest_first[:, 0]
+        return context_vectors
+
+    def nll(self, contexts: Padded, context_vectors: Tensor, z: Tensor, replies: Padded) -> Tensor:
+        return self.stack.nll(self._prompt(contexts, z), replies)
+
+    def decoder(self, contexts: Padded, context_vectors: Tensor, z: Tensor) -> Decoder:
+        return InjectedDecoder(self.stack, self._prompt(contexts, z))
+
+    def _prompt(self, contexts: Padded, z: Tensor) -> Prompt:
+        """As in Optimus, one vector is both the key and the value of a layer's slot."""
+        slots = self.memory(z)
+        start_tokens = Padded(contexts.ids[:, :1], torch.ones_like(contexts.lengths))
+        return Prompt(contexts if self.reads_context else start_tokens, Injection(keys=slots, values=slots))
 
     def _pooled(self, encoder: PreTrainedModel, rows: Padded, **inputs: Tensor) -> Tensor:
         states = encoder(attention_mask=rows.attention_mask, **inputs).last_hidden_state
-        return layer_norm(rows.mean(states), states.shape[-1:]) if self.pooling == "mean" else states[:, 0]
-
-    def nll(self, contexts: Padded, summaries: Tensor, z: Tensor, replies: Padded) -> Tensor:
-        return self.stack.nll(self.prompt(contexts, z), replies)
-
-    def decoder(self, contexts: Padded, summaries: Tensor, z: Tensor) -> Decoder:
-        return InjectedDecoder(self.stack, self.prompt(contexts, z))
-
-    def prompt(self, contexts: Padded, z: Tensor) -> Prompt:
-        """As in Optimus, one vector is both key and value of a layer's slot."""
-        slots, start = self.memory(z), Padded(contexts.ids[:, :1], torch.ones_like(contexts.lengths))
-        return Prompt(contexts if self.reads_context else start, Injection(keys=slots, values=slots))
+        if self.pooling == "mean":
+            return layer_norm(rows.mean(states), states.shape[-1:])
+        return states[:, 0]

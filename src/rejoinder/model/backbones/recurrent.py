@@ -6,22 +6,28 @@ from torch.nn.functional import linear, one_hot
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
 from rejoinder.model.backbones.hierarchical import HierarchicalBackbone, turns_back
-from rejoinder.model.base import Decoder
-from rejoinder.model.batch import moved
+from rejoinder.model.batch import to_device
+from rejoinder.model.decoder import Decoder
 from rejoinder.model.padded import Padded
+
+_SPEAKERS = 2
 
 
 class RecurrentBackbone(HierarchicalBackbone):
     def __init__(self, vocabulary: int, width: int, size: int, dropout: float, start: int, end: int) -> None:
+        """`size` is that of z. `start` and `end` are token ids."""
         super().__init__()
-        self.vocabulary, self.start, self.end = vocabulary, start, end
+        self.vocabulary = vocabulary
+        self.start = start
+        self.end = end
         self.turn_size = self.context_size = 2 * width
-        self.words, self.dropout = nn.Embedding(vocabulary, width), nn.Dropout(dropout)
+        self.words = nn.Embedding(vocabulary, width)
+        self.dropout = nn.Dropout(dropout)
         nn.init.normal_(self.words.weight, std=width**-0.5)
         self.turn_encoder = nn.GRU(width, width, bidirectional=True)
-        self.context_encoder = nn.GRU(self.turn_size + 2, self.context_size)  # + 2 for who speaks
+        self.context_encoder = nn.GRU(self.turn_size + _SPEAKERS, self.context_size)
         self.first_state = nn.Linear(self.context_size + size, 2 * width)
-        self.writer = nn.GRU(width, 2 * width, batch_first=True)
+        self.writer = nn.GRU(width, 2 * width, batch_first=True)  # the decoder
         self.output = nn.Linear(2 * width, width)
 
     def embed(self, ids: Tensor) -> Tensor:
@@ -31,25 +37,28 @@ class RecurrentBackbone(HierarchicalBackbone):
         return linear(self.output(self.dropout(states)), self.words.weight)
 
     def encode_turns(self, turns: Padded) -> Tensor:
-        return torch.cat(
-            self.turn_encoder(_packed(self.embed(moved(turns.ids, self.device)), turns))[1].unbind(), dim=-1
-        )
+        embeddings = self.embed(to_device(turns.ids, self.device))
+        _, last_states = self.turn_encoder(_packed(embeddings, turns))  # one for each direction
+        return torch.cat(last_states.unbind(), dim=-1)
 
     def combine_turns(self, vectors: Tensor, layout: Padded) -> Tensor:
-        places, speakers = moved([layout.ids, one_hot(turns_back(layout) % 2, 2)], self.device)
-        inputs = torch.cat([vectors[places], speakers.to(vectors.dtype)], dim=-1)
-        return self.context_encoder(_packed(inputs, layout))[1][0]
+        turn_index = to_device(layout.ids, self.device)
+        speakers = to_device(one_hot(turns_back(layout) % _SPEAKERS, _SPEAKERS), self.device)
+        inputs = torch.cat([vectors[turn_index], speakers.to(vectors.dtype)], dim=-1)
+        _, last_state = self.context_encoder(_packed(inputs, layout))
+        return last_state[0]
 
-    def begin(self, summaries: Tensor, z: Tensor) -> Tensor:
-        return self.first_state(torch.cat([summaries, z], dim=-1)).float()[None]
+    def nll(self, contexts: Padded, context_vectors: Tensor, z: Tensor, replies: Padded) -> Tensor:
+        inputs = self.embed(replies.shifted(self.start))
+        states, _ = self.writer(inputs, self._initial_state(context_vectors, z))
+        return replies.nll(self.logits(states))
 
-    def nll(self, contexts: Padded, summaries: Tensor, z: Tensor, replies: Padded) -> Tensor:
-        return replies.nll(
-            self.logits(self.writer(self.embed(replies.shifted(self.start)), self.begin(summaries, z))[0])
-        )
+    def decoder(self, contexts: Padded, context_vectors: Tensor, z: Tensor) -> Decoder:
+        return _RecurrentDecoder(self, self._initial_state(context_vectors, z))
 
-    def decoder(self, contexts: Padded, summaries: Tensor, z: Tensor) -> Decoder:
-        return _RecurrentDecoder(self, self.begin(summaries, z))
+    def _initial_state(self, context_vectors: Tensor, z: Tensor) -> Tensor:
+        """Return the decoder's first state, [1, rows, 2 * width]."""
+        return self.first_state(torch.cat([context_vectors, z], dim=-1)).float()[None]
 
 
 def _packed(inputs: Tensor, rows: Padded) -> PackedSequence:
@@ -58,7 +67,8 @@ def _packed(inputs: Tensor, rows: Padded) -> PackedSequence:
 
 class _RecurrentDecoder(Decoder):
     def __init__(self, backbone: RecurrentBackbone, state: Tensor) -> None:
-        self.backbone, self.state = backbone, state
+        self.backbone = backbone
+        self.state = state
         rows = torch.arange(state.shape[1], device=state.device)
         self.advance(rows, torch.full_like(rows, backbone.start))
 
@@ -66,4 +76,4 @@ class _RecurrentDecoder(Decoder):
         return self.backbone.logits(self.state[0])
 
     def advance(self, rows: Tensor, tokens: Tensor) -> None:
-        self.state = self.backbone.writer(self.backbone.embed(tokens[:, None]), self.state[:, rows])[1]
+        _, self.state = self.backbone.writer(self.backbone.embed(tokens[:, None]), self.state[:, rows])

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
 from rejoinder.model.backbones.recurrent import RecurrentBackbone
-from rejoinder.model.base import Decoder, DecodingState, Evidence, Losses, SeparateRows, System
+from rejoinder.model.base import DecodingState, Evidence, Losses, System
 from rejoinder.model.batch import Batch
+from rejoinder.model.decoder import Decoder, SeparateRows
 from rejoinder.model.latents.gaussian import Gaussian, GaussianNetwork
 from rejoinder.model.layers import activation
 from rejoinder.model.losses import Critic
@@ -50,7 +51,8 @@ class Sampler(nn.Module):
 class IvaeSystem(System):
     def __init__(self, backbone: RecurrentBackbone, size: int) -> None:
         super().__init__()
-        self.backbone, self.noise_size = backbone, size
+        self.backbone = backbone
+        self.noise_size = size
         self.prior = Sampler(backbone.context_size, size)
         self.posterior = Sampler(backbone.context_size + backbone.turn_size, size)
         self.critic = Critic(size, backbone.context_size)  # it never sees the reply
@@ -62,33 +64,45 @@ class IvaeSystem(System):
         return list(self.critic.parameters())
 
     def forward(self, batch: Batch) -> Losses:
-        contexts, pairs = self._encode(batch)
-        nll = self.backbone.nll(batch.contexts, contexts, self.posterior(pairs), batch.replies)
-        # The critic's verdict trains the two samplers, and not the encoders beneath them.
-        draws = self.posterior(pairs.detach()), self.prior(contexts.detach()), contexts.detach()
-        kl = self.critic.estimate(*draws)
-        return Losses({"reply": nll, "kl": kl}, nll=nll + kl, critic=partial(self.critic.loss, *draws))
+        context_vectors, pair_vectors = self._encode(batch)
+        nll = self.backbone.nll(batch.contexts, context_vectors, self.posterior(pair_vectors), batch.replies)
+        # The critic's estimate trains the two samplers, and not the encoders beneath them.
+        conditions = context_vectors.detach()
+        posterior_z = self.posterior(pair_vectors.detach())
+        prior_z = self.prior(conditions)
+        kl = self.critic.estimate(posterior_z, prior_z, conditions)
+        critic_loss = partial(self.critic.loss, posterior_z, prior_z, conditions)
+        return Losses({"reply": nll, "kl": kl}, nll=nll + kl, critic=critic_loss)
 
     def evidence(self, pair: Batch, noise: Tensor) -> Evidence:
-        draws = pair.repeated(len(noise))
-        contexts, pairs = (vectors.expand(len(noise), -1) for vectors in self._encode(pair))
-        by_prior, by_posterior = (
-            -self.backbone.nll(draws.contexts, contexts, z, draws.replies)[:, None]
-            for z in (self.prior(contexts, noise), self.posterior(pairs, noise))
+        """Without densities there are no importance weights, so the likelihood is taken under the prior's draws."""
+        copies = pair.repeated(len(noise))
+        context_vectors, pair_vectors = (vectors.expand(len(noise), -1) for vectors in self._encode(pair))
+
+        def log_likelihood(z: Tensor) -> Tensor:
+            return -self.backbone.nll(copies.contexts, context_vectors, z, copies.replies)[:, None]
+
+        return Evidence(
+            log_likelihood(self.prior(context_vectors, noise)),
+            code_log_prior=noise.new_zeros(1),
+            log_ratio=noise.new_zeros(len(noise)),
+            kl=None,
+            reconstruction=log_likelihood(self.posterior(pair_vectors, noise)),
         )
-        return Evidence(by_prior, noise.new_zeros(1), noise.new_zeros(len(noise)), None, reconstruction=by_posterior)
 
     def read(self, contexts: Padded) -> DecodingState:
-        summaries = self.backbone.summarise(contexts)
+        context_vectors = self.backbone.encode_contexts(contexts)
 
-        def start(owners: Tensor, _codes: Tensor, z: Tensor) -> Decoder:
-            return self.backbone.decoder(contexts.select(owners), summaries[owners], z)
+        def make_decoder(context_index: Tensor, _codes: Tensor, z: Tensor) -> Decoder:
+            return self.backbone.decoder(contexts.select(context_index), context_vectors[context_index], z)
 
-        return SeparateRows(contexts, start, self.prior.given(summaries))
+        return SeparateRows(contexts, make_decoder, self.prior.given(context_vectors))
 
     def infer(self, batch: Batch) -> Implicit:
-        return self.posterior.given(self._encode(batch)[1])
+        _, pair_vectors = self._encode(batch)
+        return self.posterior.given(pair_vectors)
 
     def _encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        contexts, replies = self.backbone.summarise_with(batch.on_host.contexts, batch.on_host.replies)
-        return contexts, torch.cat([contexts, replies], dim=-1)
+        """Return what the prior and the posterior are given: the context's vector, and that with the reply's."""
+        context_vectors, reply_vectors = self.backbone.encode_together(batch.on_host.contexts, batch.on_host.replies)
+        return context_vectors, torch.cat([context_vectors, reply_vectors], dim=-1)

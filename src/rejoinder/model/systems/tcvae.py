@@ -8,53 +8,61 @@ from torch import Tensor, nn
 from transformers import AutoModel, PreTrainedModel
 
 from rejoinder.model.backbones.injection import InjectableLM, InjectedDecoder, Injection, Prompt
-from rejoinder.model.base import Decoder, DecodingState, SeparateRows
+from rejoinder.model.base import DecodingState
 from rejoinder.model.batch import Batch
+from rejoinder.model.decoder import Decoder, SeparateRows
 from rejoinder.model.latents.gaussian import GaussianNetwork
 from rejoinder.model.padded import Padded
 from rejoinder.model.systems.variational import Encoded, VariationalSystem
 
-_START_SMALL = 0.02  # the size of z's first effect, which is about that of a word's embedding
+_INITIAL_GAIN = 0.02  # the size of z's first effect, which is about that of a word's embedding
 
 
 class TcvaeSystem(VariationalSystem):
     def __init__(self, network: PreTrainedModel, injections: Collection[str]) -> None:
+        """`injections` names the ways in which z enters: any of "input", "attention" and "output"."""
         super().__init__()
-        self.encoder, self.stack = InjectableLM(_lower_half(network)), InjectableLM(network)
-        self.noise_size = width = self.stack.width
+        self.encoder = InjectableLM(_lower_half(network))
+        self.stack = InjectableLM(network)
+        width = self.stack.width
+        self.noise_size = width
         self.query = nn.Parameter(torch.zeros(width))
-        self.prior, self.posterior = (GaussianNetwork(width, width, hidden_layers=0) for _ in range(2))
+        self.prior = GaussianNetwork(width, width, hidden_layers=0)
+        self.posterior = GaussianNetwork(width, width, hidden_layers=0)
         sizes = {"input": width, "attention": 2 * self.stack.slot_size, "output": network.config.vocab_size}
         self.projections = nn.ModuleDict({way: nn.Linear(width, sizes[way], bias=False) for way in sorted(injections)})
         for weight in self.projections.parameters():
-            nn.init.normal_(weight, std=_START_SMALL / width**0.5)
+            nn.init.normal_(weight, std=_INITIAL_GAIN / width**0.5)
 
     def encode(self, batch: Batch) -> Encoded:
         return Encoded(self.prior(self._pool(batch.contexts)), self.posterior(self._pool(batch.pairs)), ())
 
     def prompt(self, contexts: Padded, z: Tensor) -> Prompt:
-        ways = {way: projection(z) for way, projection in self.projections.items()}
-        keys, values = ways["attention"].chunk(2, dim=-1) if "attention" in ways else (None, None)
-        return Prompt(contexts, Injection(shift=ways.get("input"), keys=keys, values=values, bias=ways.get("output")))
+        projected = {way: projection(z) for way, projection in self.projections.items()}
+        injection = Injection(shift=projected.get("input"), bias=projected.get("output"))
+        if "attention" in projected:
+            keys, values = projected["attention"].chunk(2, dim=-1)
+            injection = injection._replace(keys=keys, values=values)
+        return Prompt(contexts, injection)
 
     def nll(self, batch: Batch, states: tuple[Tensor, ...], z: Tensor) -> Tensor:
         return self.stack.nll(self.prompt(batch.contexts, z), batch.replies)
 
     def read(self, contexts: Padded) -> DecodingState:
-        def start(owners: Tensor, _codes: Tensor, z: Tensor) -> Decoder:
-            return InjectedDecoder(self.stack, self.prompt(contexts.select(owners), z))
+        def make_decoder(context_index: Tensor, _codes: Tensor, z: Tensor) -> Decoder:
+            return InjectedDecoder(self.stack, self.prompt(contexts.select(context_index), z))
 
-        return SeparateRows(contexts, start, self.prior(self._pool(contexts)))
+        return SeparateRows(contexts, make_decoder, self.prior(self._pool(contexts)))
 
     def _pool(self, texts: Padded) -> Tensor:
-        """Attention from one learned query over the encoder's states."""
-        states = self.encoder.read(Prompt(texts, Injection(), bidirectional=True))[0]
+        """Pool the encoder's states to [texts, width], by attention from one learned query."""
+        states, _ = self.encoder.read(Prompt(texts, Injection(), bidirectional=True))
         weights = (states @ self.query).masked_fill(~texts.mask, -torch.inf).softmax(-1)
         return (weights[..., None] * states).sum(1)
 
 
 def _lower_half(network: PreTrainedModel) -> PreTrainedModel:
-    """A copy of the lower layers that shares the embeddings."""
+    """Copy the lower half of the layers. The embeddings stay shared."""
     config = copy.deepcopy(network.config)
     config.num_hidden_layers = max(config.num_hidden_layers // 2, 1)
     half = AutoModel.from_config(config, dtype="float32")
