@@ -1,22 +1,20 @@
-"""The everyday system on ONNX Runtime, with 8-bit weights and without torch."""
+"""`CausalSystem` and `ActSystem` on ONNX Runtime, with 8-bit weights and without torch."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
-from itertools import chain, takewhile
-from operator import eq
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
-from zlib import crc32
 
 import numpy as np
-from filelock import FileLock
 
 from rejoinder.dialogues.acts import ACTS
 from rejoinder.engine.base import TREE_DEPTH, NextTokens, Texts, Trie
-from rejoinder.engine.onnx_graph import Cores, Graph, Layers, Program, Value
+from rejoinder.engine.onnx_cache import prepared_folder
+from rejoinder.engine.onnx_graph import Cores, Graph, Program, Value
 from rejoinder.engine.onnx_heads import Parts, context_head, reply_head, token_head
+from rejoinder.engine.onnx_layers import Layers
 from rejoinder.engine.onnx_llama import Cache, Contexts, Llama, LlamaGraph, has_llama_shape
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import ACT_EMBEDDINGS, EMBEDDINGS, INTENTS, NO_CODE, contrast_scale
@@ -24,39 +22,9 @@ from rejoinder.store.config import ModelConfig
 from rejoinder.store.files import wrap_load_errors
 from rejoinder.store.folder import Model
 
-# A bundled model's 8-bit graphs, kept on disk so that only its first start has to make them.
-
-
-def prepared(cache: Path, write: Callable[[Path], None]) -> Path:
-    """The folder that `write` has filled, now or in an earlier run. `cache` is named after the model's weights.
-
-    What other weights or another engine left beside it is removed, since each can take over a gigabyte.
-    """
-    folder = cache.with_name(f"{cache.name}-{_engine_checksum():08x}")
-    if folder.is_dir():
-        return folder
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.parent / "lock"):
-        if not folder.is_dir():  # another process may have been quicker
-            for stale in folder.parent.glob("*/"):
-                shutil.rmtree(stale, ignore_errors=True)
-            draft = folder.with_name("partial")
-            draft.mkdir()
-            try:
-                write(draft)
-                draft.rename(folder)
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
-    return folder
-
-
-def _engine_checksum() -> int:
-    return crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
-
-
 _MAX_THREADS = 4  # beyond which a step waits for memory
 _WIDTH_PER_THREAD = 128
-_NODES_AT_ONCE = 320  # of a tree
+_NODES_AT_ONCE = 320  # the most nodes of a tree in one pass
 _CONVERSATIONS_KEPT = 8  # with their keys and values, for the next keystroke
 _EMBEDDINGS_FILE = "embeddings.npy"
 
@@ -68,55 +36,13 @@ def can_run(config: ModelConfig) -> bool:
     return is_everyday and has_heads and has_llama_shape(config.architecture)
 
 
-def _usual_threads(width: int) -> int:
-    """A small model's steps are too short to share out. OMP_NUM_THREADS sets a limit, as it does for torch."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    return max(min(int(limit) if limit.isdecimal() else cores, _MAX_THREADS, width // _WIDTH_PER_THREAD), 1)
-
-
-def _compiled(model: Model, parts: Parts, rounded: bool, cores: Cores) -> tuple[dict[str, Program], np.ndarray]:
-    """The programs by name, and the token embeddings."""
-    limits = model.config.recipe.backbone
-    # ONNX Runtime's rotation wants a position for each token of a pass, even where they share some.
-    positions = max(limits.context_tokens + limits.reply_tokens + TREE_DEPTH, _NODES_AT_ONCE)
-    builders: dict[str, Callable[[Layers], list[Value]]] = {
-        "token_head": partial(token_head, parts=parts),
-        "context_head": partial(context_head, parts=parts),
-        "reply_head": partial(reply_head, parts=parts),
-        "backbone": lambda layers: LlamaGraph(layers, model.config.architecture, positions).outputs(),
-    }
-    threads = {"token_head": cores, "backbone": cores}  # the others are too small to share out
-
-    def graphs() -> Iterator[tuple[str, Graph, list[Value]]]:
-        for name, build in builders.items():
-            layers = Layers(model.weight, rounded, rotated=bool(limits.base))
-            yield name, layers.graph, build(layers)
-
-    def write(folder: Path) -> None:
-        np.save(folder / _EMBEDDINGS_FILE, model.weight(EMBEDDINGS).astype(np.float16))  # a base has fewer digits
-        for name, graph, outputs in graphs():
-            graph.save(outputs, folder / f"{name}.onnx")
-
-    if model.cache is None or not rounded:
-        programs = {name: graph.compile(outputs, threads.get(name)) for name, graph, outputs in graphs()}
-        return programs, model.weight(EMBEDDINGS)
-    try:
-        folder = prepared(model.cache, write)
-    except OSError as error:
-        raise RejoinderError(
-            f"The model could not be prepared in {model.cache.parent}: {error}. HF_HOME names another place."
-        ) from error
-    with wrap_load_errors(str(folder), "Delete it, and it is made again."):
-        programs = {name: Program(folder / f"{name}.onnx", threads.get(name)) for name in builders}
-        return programs, np.load(folder / _EMBEDDINGS_FILE, mmap_mode="r")
-
-
 class OnnxEngine:
     noise_size = 0
 
-    def __init__(self, model: Model, rounded: bool = True) -> None:
-        recipe, architecture = model.config.recipe, model.config.architecture
+    def __init__(self, model: Model, quantised: bool = True) -> None:
+        """Without `quantised`, every product is in fp32."""
+        recipe = model.config.recipe
+        architecture = model.config.architecture
         self.parts = Parts(
             codes=recipe.latent.codes > 0,
             acts=recipe.has_acts,
@@ -125,15 +51,19 @@ class OnnxEngine:
         )
         self.code_count = len(ACTS) if recipe.has_acts else recipe.latent.codes
         self.intents: list[int] = model.weight(INTENTS).tolist() if self.parts.codes else []
+
         threads = _usual_threads(architecture["hidden_size"])
         # Batches side by side need a second copy of the weights, which the larger models cannot afford.
         self.workers = 1 if recipe.has_acts else threads
-        self.cores = Cores(threads, shares_out=self.workers > 1)
-        programs, self.embeddings = _compiled(model, self.parts, rounded, self.cores)
-        self.token_head, self.backbone = programs["token_head"], Llama(programs["backbone"], architecture)
-        self.context_head, self.reply_head = programs["context_head"], programs["reply_head"]
+        self.cores = Cores(threads, concurrent=self.workers > 1)
+
+        programs, self.embeddings = _load_programs(model, self.parts, quantised, self.cores)
+        self.backbone = Llama(programs["backbone"], architecture)
+        self.token_head = programs["token_head"]
+        self.context_head = programs["context_head"]
+        self.reply_head = programs["reply_head"]
         self.act_embeddings = model.weight(ACT_EMBEDDINGS) if recipe.has_acts else None
-        self._conversation = lru_cache(_CONVERSATIONS_KEPT)(lambda context: _Conversation(self, context))
+        self._conversation = lru_cache(_CONVERSATIONS_KEPT)(partial(_Conversation, self))
 
     def embed(self, tokens: Sequence[int] | np.ndarray) -> np.ndarray:
         return self.embeddings[tokens].astype(np.float32, copy=False)
@@ -146,27 +76,82 @@ class OnnxEngine:
 
     def encode_replies(self, replies: Texts) -> tuple[np.ndarray, list[int]]:
         lengths = np.array([len(reply) for reply in replies])
-        offsets = np.stack([0 * lengths, np.minimum(lengths - 1, 1), np.maximum(lengths - 2, 0)], axis=1)
-        vectors, *logits = self.reply_head(
+        starts = lengths.cumsum() - lengths
+        second = np.minimum(lengths - 1, 1)
+        before_end = np.maximum(lengths - 2, 0)
+        vectors, *code_logits = self.reply_head(
             {
                 "embeddings": self.embed(list(chain(*replies))),
                 "means": np.diag(1 / lengths).astype(np.float32).repeat(lengths, axis=1),
-                "ends": (lengths.cumsum() - lengths)[:, None] + offsets,
+                "ends": np.stack([starts, starts + second, starts + before_end], axis=1),
             }
         )
-        return vectors, logits[0].argmax(1).tolist() if logits else [NO_CODE] * len(replies)
+        if not code_logits:
+            return vectors, [NO_CODE] * len(replies)
+        return vectors, code_logits[0].argmax(1).tolist()
 
     def rng(self, seed: int) -> "_Rng":
         return _Rng(seed)
 
 
+def _usual_threads(width: int) -> int:
+    """A small model's steps are too short to share among threads. OMP_NUM_THREADS sets a limit, as for torch."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    if limit.isdecimal():
+        available = int(limit)
+    elif hasattr(os, "sched_getaffinity"):
+        available = len(os.sched_getaffinity(0))
+    else:
+        available = os.cpu_count() or 1
+    return max(min(available, _MAX_THREADS, width // _WIDTH_PER_THREAD), 1)
+
+
+def _load_programs(model: Model, parts: Parts, quantised: bool, cores: Cores) -> tuple[dict[str, Program], np.ndarray]:
+    """Return the programs by name, and the token embeddings. A model with a cache keeps them on disk."""
+    settings = model.config.recipe.backbone
+    # ONNX Runtime's rotary embedding wants a position for each token of a pass, even where tokens share one.
+    positions = max(settings.context_tokens + settings.reply_tokens + TREE_DEPTH, _NODES_AT_ONCE)
+    builders: dict[str, Callable[[Layers], list[Value]]] = {
+        "token_head": partial(token_head, parts=parts),
+        "context_head": partial(context_head, parts=parts),
+        "reply_head": partial(reply_head, parts=parts),
+        "backbone": lambda layers: LlamaGraph(layers, model.config.architecture, positions).outputs(),
+    }
+    cores_of = {"token_head": cores, "backbone": cores}  # the other two are too small for several threads
+
+    def graphs() -> Iterator[tuple[str, Graph, list[Value]]]:
+        for name, build in builders.items():
+            layers = Layers(model.weight, quantised, rotated=bool(settings.base))
+            yield name, layers.graph, build(layers)
+
+    def write(folder: Path) -> None:
+        # A base model's own weights have fewer digits than fp16 has.
+        np.save(folder / _EMBEDDINGS_FILE, model.weight(EMBEDDINGS).astype(np.float16))
+        for name, graph, outputs in graphs():
+            graph.save(outputs, folder / f"{name}.onnx")
+
+    if model.cache is None or not quantised:
+        programs = {name: graph.compile(outputs, cores_of.get(name)) for name, graph, outputs in graphs()}
+        return programs, model.weight(EMBEDDINGS)
+    try:
+        folder = prepared_folder(model.cache, write)
+    except OSError as error:
+        raise RejoinderError(
+            f"The model could not be prepared in {model.cache.parent}: {error}. HF_HOME names another place."
+        ) from error
+    with wrap_load_errors(str(folder), "Delete it, and it is made again."):
+        programs = {name: Program(folder / f"{name}.onnx", cores_of.get(name)) for name in builders}
+        return programs, np.load(folder / _EMBEDDINGS_FILE, mmap_mode="r")
+
+
 class _Rng:
-    """The numbers that torch draws from this seed, so that both engines sample alike."""
+    """Draws the numbers that torch draws from the same seed, so that both engines sample alike."""
 
     def __init__(self, seed: int) -> None:
         self._twister = np.random.RandomState(seed % 2**32)
 
     def uniform(self, count: int) -> list[float]:
+        """Like torch, it keeps the low 24 bits of each of the Mersenne Twister's numbers."""
         return (np.frombuffer(self._twister.bytes(4 * count), "<u4") % 2**24 / 2**24).tolist()
 
     def latent(self) -> np.ndarray:
@@ -177,91 +162,135 @@ class _Rng:
 
 
 class _DecodingState:
-    """Rows that have written the same tokens so far are one branch, which the backbone computes once."""
+    """Rows that have written the same tokens to the same context are one branch, which the backbone computes once."""
+
+    # Each row has these.
+    codes: np.ndarray
+    branch_of_row: np.ndarray
+    # Each branch has these.
+    states: np.ndarray
+    previous: np.ndarray  # its last token
+    context_index: np.ndarray  # its context, among all
+    live_index: np.ndarray  # its context, among `live_contexts`
+    cache: Cache
 
     def __init__(self, engine: OnnxEngine, contexts: Texts) -> None:
-        self.engine, caches, found = engine, [], []
+        self.engine = engine
         engine.cores.users.add(self)
+        caches = []
+        last_states = []
+        head_outputs = []
         for context in contexts:  # one at a time, so that no work goes to padding
             embeddings = engine.embed(context)
             states, cache = engine.backbone.read(embeddings)
             caches.append(cache)
-            found.append((states[-1], *engine.context_head({"states": states, "embeddings": embeddings})))
-        last_states, priors, queries, keys = zip(*found, strict=True)
-        self.contexts, self.last_states = Contexts.of(caches), np.stack(last_states)
-        self.code_prior, self.queries = np.concatenate(priors), np.concatenate(queries)
+            last_states.append(states[-1])
+            head_outputs.append(engine.context_head({"states": states, "embeddings": embeddings}))
+        priors, queries, pointer_keys = zip(*head_outputs, strict=True)
+        self.contexts = Contexts.of(caches)
+        self.last_states = np.stack(last_states)
         self.last_tokens = np.array([context[-1] for context in contexts])
-        self.copyable = self._copyable(contexts, keys) if engine.parts.pointer else {}
+        self.code_prior = np.concatenate(priors)
+        self.queries = np.concatenate(queries)  # the contexts' side of the contrastive score
+        if engine.parts.pointer:
+            self._pointer_inputs = self._copy_source(contexts, pointer_keys)
+            self._tokens_before = np.roll(self._pointer_inputs["ids"], 1, axis=1)
 
-    def _copyable(self, contexts: Texts, keys: tuple[np.ndarray, ...]) -> dict[str, np.ndarray]:
-        excluded: np.ndarray = self.contexts.padding.copy()
-        excluded[:, 0] = -np.inf
-        ids, longest = np.zeros(excluded.shape, np.int64), excluded.shape[1]
-        padded = np.zeros((len(contexts), longest, keys[0].shape[1]), np.float32)
-        for owner, context in enumerate(contexts):
-            ids[owner, : len(context)], padded[owner, : len(context)] = context, keys[owner]
-        self.tokens_before = np.roll(ids, 1, axis=1)
-        return {
-            "ids": ids,
-            "keys": np.concatenate(padded).T.copy(),  # of all contexts: scoring them all is cheaper than picking
-            "excluded": excluded,
-            "by_position": np.array([-1, longest]),
-        }
-
-    def begin(self, owners: np.ndarray, codes: np.ndarray, noise: np.ndarray) -> None:
-        self.codes, self.branch_of_row = codes, owners
-        self.owners, self.states, self.previous = np.arange(len(self.last_states)), self.last_states, self.last_tokens
-        self.live, self.places, self.cache = self.contexts, self.owners, self.engine.backbone.empty
-        if (acts := self.engine.act_embeddings) is not None:
-            self._append(np.arange(len(owners)), codes, len(acts), acts.__getitem__)
-            self.codes = np.full_like(codes, NO_CODE)  # nothing is left to steer
+    def begin(self, context_index: np.ndarray, codes: np.ndarray, noise: np.ndarray) -> None:
+        self.codes = codes
+        # At first, each context is one branch.
+        self.branch_of_row = context_index
+        self.states = self.last_states
+        self.previous = self.last_tokens
+        self.context_index = self.live_index = np.arange(len(self.last_states))
+        self.live_contexts = self.contexts
+        self.cache = self.engine.backbone.empty
+        acts = self.engine.act_embeddings
+        if acts is not None:
+            self._append(np.arange(len(context_index)), codes, len(acts), lambda chosen: acts[chosen])
+            self.codes = np.full_like(codes, NO_CODE)  # the backbone has read the act, so nothing is left to steer
 
     def next_tokens(self) -> NextTokens:
-        coded = np.flatnonzero(self.codes != NO_CODE)
-        table, *fits = self.head(self.states, self.owners, self.previous, self.branch_of_row[coded], self.codes[coded])
+        coded_rows = np.flatnonzero(self.codes != NO_CODE)
+        table, *fits = self.run_token_head(
+            self.states, self.context_index, self.previous, self.branch_of_row[coded_rows], self.codes[coded_rows]
+        )
         steered = self.branch_of_row.copy()
-        steered[coded] = np.arange(len(self.states), len(table))
+        steered[coded_rows] = np.arange(len(self.states), len(table))
         fit = fits[0][self.branch_of_row, 0] if fits else None
-        return NextTokens(table[:, : len(self.engine.embeddings)], steered, self.branch_of_row, fit)
-
-    def head(
-        self, states: np.ndarray, owners: np.ndarray, previous: np.ndarray, coded: np.ndarray, codes: np.ndarray
-    ) -> list[np.ndarray]:
-        """The token head's outputs for some branches, and then for the `coded` ones among them under their codes."""
-        inputs = {"states": states}
-        if self.engine.parts.codes:
-            inputs |= {"coded": coded, "codes": codes}
-        if self.copyable:
-            owners, previous = (np.concatenate([each, each[coded]]) for each in (owners, previous))
-            continues = (self.tokens_before[owners] == previous[:, None]).astype(np.float32)
-            pairs = np.arange(len(owners)) * len(self.last_states) + owners
-            inputs |= self.copyable | {"owners": owners, "pairs": pairs, "continues": continues}
-        return self.engine.token_head(inputs)
+        return NextTokens(table, steered, self.branch_of_row, fit)
 
     def advance(self, rows: np.ndarray, tokens: np.ndarray) -> None:
         self._append(rows, tokens, len(self.engine.embeddings), self.engine.embed)
 
-    def _append(
-        self, rows: np.ndarray, tokens: np.ndarray, choices: int, embed: Callable[[np.ndarray], np.ndarray]
-    ) -> None:
-        steps = self.branch_of_row[rows] * choices + tokens
-        distinct = np.array(sorted(set(steps.tolist())))
-        parents, self.previous = np.divmod(distinct, choices)
-        self.branch_of_row, self.codes = distinct.searchsorted(steps), self.codes[rows]
-        self.owners, self.places = self.owners[parents], self.places[parents]
-        if len(going := sorted(set(self.places.tolist()))) <= len(self.live.lengths) // 2:
-            self.live, self.places = self.live.select(np.array(going)), np.searchsorted(going, self.places)
-        if self.cache is self.engine.backbone.empty:  # which has one row for all
-            parents = np.zeros_like(parents)
-        self.states, self.cache = self.engine.backbone.extend(
-            embed(self.previous), self.live, self.places, self.cache, parents
-        )
-
-    def fit(self, owner: int, reply_vectors: np.ndarray, replies: Texts = ()) -> np.ndarray:
+    def fit(self, context_index: int, reply_vectors: np.ndarray, replies: Texts = ()) -> np.ndarray:
         if not self.engine.parts.contrast:
             return np.zeros(len(reply_vectors))
-        # Not by BLAS, whose threads would go on spinning while the next step needs the cores.
-        return np.einsum("rv,v->r", reply_vectors, self.queries[owner]) * contrast_scale(reply_vectors.shape[1])
+        # This avoids BLAS, whose threads would go on spinning while the next step needs the cores.
+        products = np.einsum("rv,v->r", reply_vectors, self.queries[context_index])
+        return products * contrast_scale(reply_vectors.shape[1])
+
+    def run_token_head(
+        self, states: np.ndarray, context_index: np.ndarray, previous: np.ndarray, coded: np.ndarray, codes: np.ndarray
+    ) -> list[np.ndarray]:
+        """Return the next token's probabilities for each state, and below them for the `coded` ones under `codes`.
+
+        With acts, the fit head's output comes second.
+        """
+        inputs = {"states": states}
+        if self.engine.parts.codes:
+            inputs |= {"coded": coded, "codes": codes}
+        if self.engine.parts.pointer:
+            context_index = np.concatenate([context_index, context_index[coded]])
+            previous = np.concatenate([previous, previous[coded]])
+            inputs |= self._pointer_inputs
+            inputs["context_index"] = context_index
+            inputs["pairs"] = np.arange(len(context_index)) * len(self.last_states) + context_index
+            inputs["continues"] = (self._tokens_before[context_index] == previous[:, None]).astype(np.float32)
+        table, *fits = self.engine.token_head(inputs)
+        return [table[:, : len(self.engine.embeddings)], *fits]
+
+    def _copy_source(self, contexts: Texts, keys: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """Return those of the pointer's inputs that are the same at every step."""
+        excluded = self.contexts.padding.copy()
+        excluded[:, 0] = -np.inf
+        count, longest = excluded.shape
+        ids = np.zeros((count, longest), np.int64)
+        padded_keys = np.zeros((count, longest, keys[0].shape[1]), np.float32)
+        for index, context in enumerate(contexts):
+            ids[index, : len(context)] = context
+            padded_keys[index, : len(context)] = keys[index]
+        return {
+            "ids": ids,
+            "keys": np.concatenate(padded_keys).T.copy(),
+            "excluded": excluded,
+            "by_position": np.array([-1, longest]),
+        }
+
+    def _append(
+        self, rows: np.ndarray, tokens: np.ndarray, vocabulary_size: int, embed: Callable[[np.ndarray], np.ndarray]
+    ) -> None:
+        """Keep these rows and append a token or an act to each."""
+        # Each distinct pair of a branch and a token becomes a new branch.
+        pairs = self.branch_of_row[rows] * vocabulary_size + tokens
+        distinct = np.array(sorted(set(pairs.tolist())))
+        parents, self.previous = np.divmod(distinct, vocabulary_size)
+        self.branch_of_row = distinct.searchsorted(pairs)
+        self.codes = self.codes[rows]
+        self.context_index = self.context_index[parents]
+        self.live_index = self.live_index[parents]
+
+        # Dropping finished contexts copies the others, so it waits until half have finished.
+        unfinished = sorted(set(self.live_index.tolist()))
+        if len(unfinished) <= len(self.live_contexts.lengths) // 2:
+            self.live_contexts = self.live_contexts.select(np.array(unfinished))
+            self.live_index = np.searchsorted(unfinished, self.live_index)
+
+        if self.cache is self.engine.backbone.empty:  # it has one row, which all branches continue
+            parents = np.zeros_like(parents)
+        self.states, self.cache = self.engine.backbone.extend(
+            embed(self.previous), self.live_contexts, self.live_index, self.cache, parents
+        )
 
 
 class _Written(NamedTuple):
@@ -273,38 +302,59 @@ class _Conversation:
     """A context's keys and values, and those of the reply that was last begun to it."""
 
     def __init__(self, engine: OnnxEngine, context: Sequence[int]) -> None:
-        self.reading = _DecodingState(engine, [list(context)])
-        engine.cores.users.discard(self.reading)  # it is at rest between calls
+        self.state = _DecodingState(engine, [list(context)])
+        engine.cores.users.discard(self.state)  # it is at rest between calls
         self.written = _Written((), engine.backbone.empty)
 
 
 class _Tree:
+    """Its trie begins after the written tokens whose keys and values the conversation still has."""
+
     def __init__(self, engine: OnnxEngine, conversation: _Conversation, written: Sequence[int]) -> None:
         engine.cores.users.add(self)
-        self._engine, self._conversation, self._written = engine, conversation, tuple(written)
+        self._engine = engine
+        self._conversation = conversation
+        self._written = tuple(written)
         earlier = conversation.written
-        # The last token is run again, for its state.
-        self._reused = sum(1 for _ in takewhile(bool, map(eq, earlier.tokens, self._written[:-1])))
+        # The last token is always run again, for its state.
+        self._reused = _common_prefix_length(earlier.tokens, self._written[:-1])
         self._cache = [part[:, :, : self._reused] for part in earlier.cache]
-        self._trie = Trie(int(conversation.reading.last_tokens[0]))
+        self._trie = Trie(int(conversation.state.last_tokens[0]))
         self._root = self._trie.add(0, written[self._reused :])
-        self._states = conversation.reading.last_states  # of the nodes that have been run
+        self._states = conversation.state.last_states  # one for each node that has been run
 
     def add(self, parent: int, tokens: Sequence[int]) -> int:
         return self._trie.add(self._root + parent, tokens) - self._root
 
     def next_tokens(self, nodes: Sequence[int]) -> np.ndarray:
-        engine, reading, tokens = self._engine, self._conversation.reading, np.array(self._trie.tokens)
-        is_first = len(self._states) == 1
-        visible = np.pad(self._trie.ancestry()[:, 1:], ((0, 0), (self._reused, 0)), constant_values=True)
-        for start in range(len(self._states), len(tokens), _NODES_AT_ONCE):
-            new = slice(start, start + _NODES_AT_ONCE)
-            seen = visible[new, : self._reused + new.stop - 1]
-            states, self._cache = engine.backbone.grow(engine.embed(tokens[new]), reading.contexts, self._cache, seen)
-            self._states = np.concatenate([self._states, states])
-        if is_first and self._written:
+        tokens = np.array(self._trie.tokens)
+        is_first_pass = len(self._states) == 1
+        self._run_new_nodes(tokens)
+        if is_first_pass and self._written:
             kept = [part[:, :, : len(self._written)].copy() for part in self._cache]
             self._conversation.written = _Written(self._written, kept)
-        places, none = self._root + np.array(nodes), np.zeros(0, np.int64)
-        table = reading.head(self._states[places], np.zeros_like(places), tokens[places], none, none)[0]
-        return table[:, : len(engine.embeddings)]
+        trie_nodes = self._root + np.array(nodes)
+        none = np.zeros(0, np.int64)
+        return self._conversation.state.run_token_head(
+            self._states[trie_nodes], np.zeros_like(trie_nodes), tokens[trie_nodes], coded=none, codes=none
+        )[0]
+
+    def _run_new_nodes(self, tokens: np.ndarray) -> None:
+        """Each node attends to the context, to the reused tokens, to its ancestors and to itself."""
+        contexts = self._conversation.state.contexts
+        visible = np.pad(self._trie.ancestry()[:, 1:], ((0, 0), (self._reused, 0)), constant_values=True)
+        for start in range(len(self._states), len(tokens), _NODES_AT_ONCE):
+            stop = start + _NODES_AT_ONCE
+            embeddings = self._engine.embed(tokens[start:stop])
+            visible_to_new = visible[start:stop, : self._reused + stop - 1]
+            states, self._cache = self._engine.backbone.grow(embeddings, contexts, self._cache, visible_to_new)
+            self._states = np.concatenate([self._states, states])
+
+
+def _common_prefix_length(first: Sequence[int], second: Sequence[int]) -> int:
+    length = 0
+    for ours, theirs in zip(first, second, strict=False):
+        if ours != theirs:
+            break
+        length += 1
+    return length

@@ -12,16 +12,15 @@ from rejoinder.model.constants import NO_CODE
 from rejoinder.model.padded import Padded
 
 
-def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.cpu().numpy()
-
-
 class TorchEngine:
     workers = 1
 
     def __init__(self, system: System) -> None:
-        self.system, self.code_count, self.noise_size = system, system.code_count, system.noise_size
-        self.intents: list[int] = [] if (intents := system.intents()) is None else intents.tolist()
+        self.system = system
+        self.code_count = system.code_count
+        self.noise_size = system.noise_size
+        intents = system.intents()
+        self.intents: list[int] = [] if intents is None else intents.tolist()
 
     def read(self, contexts: Texts) -> "TorchDecodingState":
         return TorchDecodingState(self.system, contexts)
@@ -33,7 +32,9 @@ class TorchEngine:
     def encode_replies(self, replies: Texts) -> tuple[np.ndarray, list[int]]:
         vectors = self.system.encode_replies(Padded.of(replies, self.system.device))
         codes = self.system.recognise(vectors)
-        return _array(vectors), [NO_CODE] * len(replies) if codes is None else codes.tolist()
+        if codes is None:
+            return _array(vectors), [NO_CODE] * len(replies)
+        return _array(vectors), codes.tolist()
 
     def rng(self, seed: int) -> "_Rng":
         return _Rng(self.system, seed)
@@ -41,7 +42,8 @@ class TorchEngine:
 
 class _Rng:
     def __init__(self, system: System, seed: int) -> None:
-        self.system, self.generator = system, torch.Generator().manual_seed(seed)
+        self.system = system
+        self.generator = torch.Generator().manual_seed(seed)
 
     def uniform(self, count: int) -> list[float]:
         return torch.rand(count, generator=self.generator).tolist()
@@ -56,6 +58,8 @@ class _Rng:
 
 
 class TorchDecodingState:
+    """Converts between NumPy and the system's own decoding state, `inner`."""
+
     @torch.inference_mode()
     def __init__(self, system: System, contexts: Texts) -> None:
         self.device = system.device
@@ -64,36 +68,41 @@ class TorchDecodingState:
         self.code_prior = np.zeros((len(contexts), 0)) if log_prior is None else _array(log_prior.exp())
 
     @torch.inference_mode()
-    def begin(self, owners: np.ndarray, codes: np.ndarray, noise: np.ndarray) -> None:
-        self.inner.begin(*map(self._tensor, (owners, codes, noise)))
+    def begin(self, context_index: np.ndarray, codes: np.ndarray, noise: np.ndarray) -> None:
+        self.inner.begin(self._tensor(context_index), self._tensor(codes), self._tensor(noise))
 
     @torch.inference_mode()
     def next_tokens(self) -> NextTokens:
         steered, plain = self.inner.log_probs()
-        table, rows = steered if plain is steered else torch.cat([steered, plain]), np.arange(len(plain))
-        fit = None if (found := self.inner.fit_so_far()) is None else _array(found)
-        return NextTokens(_array(table.exp()), rows, len(table) - len(rows) + rows, fit)
+        fit_so_far = self.inner.fit_so_far()
+        fit = None if fit_so_far is None else _array(fit_so_far)
+        rows = np.arange(len(steered))
+        if plain is steered:
+            return NextTokens(_array(steered.exp()), rows, rows.copy(), fit)
+        return NextTokens(_array(torch.cat([steered, plain]).exp()), rows, len(rows) + rows, fit)
 
     @torch.inference_mode()
     def advance(self, rows: np.ndarray, tokens: np.ndarray) -> None:
         self.inner.advance(self._tensor(rows), self._tensor(tokens))
 
     @torch.inference_mode()
-    def fit(self, owner: int, reply_vectors: np.ndarray, replies: Texts = ()) -> np.ndarray:
+    def fit(self, context_index: int, reply_vectors: np.ndarray, replies: Texts = ()) -> np.ndarray:
         vectors = self._tensor(reply_vectors)
         if replies:
-            return _array(self.inner.fit_to(owner, Padded.of(replies, self.device), vectors))
-        return _array(self.inner.fit(vectors)[owner])
+            return _array(self.inner.fit_to(context_index, Padded.of(replies, self.device), vectors))
+        return _array(self.inner.fit(vectors)[context_index])
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device).contiguous()
 
 
 class _Tree:
-    """It writes each node's tokens anew, a step at a time."""
+    """Every call decodes the paths to its nodes anew, a token at a time."""
 
-    def __init__(self, reading: TorchDecodingState, noise_size: int, written: Sequence[int]) -> None:
-        self._reading, self._noise_size, self._trie = reading, noise_size, Trie(0)
+    def __init__(self, state: TorchDecodingState, noise_size: int, written: Sequence[int]) -> None:
+        self._state = state
+        self._noise_size = noise_size
+        self._trie = Trie(0)
         self._root = self._trie.add(0, written)
 
     def add(self, parent: int, tokens: Sequence[int]) -> int:
@@ -101,15 +110,20 @@ class _Tree:
 
     def next_tokens(self, nodes: Sequence[int]) -> np.ndarray:
         paths = [tuple(self._trie.path(self._root + node)) for node in nodes]
-        live: list[tuple[int, ...]] = [()]
-        self._reading.begin(np.zeros(1, np.int64), np.full(1, NO_CODE), np.zeros((1, self._noise_size), np.float32))
-        found = dict[tuple[int, ...], np.ndarray]()
-        while live:
-            next_tokens = self._reading.next_tokens()
-            found |= dict(zip(live, next_tokens.table[next_tokens.plain], strict=True))
-            longer = sorted({path[: len(live[0]) + 1] for path in paths if len(path) > len(live[0])})
+        self._state.begin(np.zeros(1, np.int64), np.full(1, NO_CODE), np.zeros((1, self._noise_size), np.float32))
+        probs_after: dict[tuple[int, ...], np.ndarray] = {}
+        prefixes: list[tuple[int, ...]] = [()]  # what each row has written
+        while prefixes:
+            next_tokens = self._state.next_tokens()
+            probs_after.update(zip(prefixes, next_tokens.table[next_tokens.plain], strict=True))
+            depth = len(prefixes[0])
+            longer = sorted({path[: depth + 1] for path in paths if len(path) > depth})
             if longer:
-                rows = np.array([live.index(path[:-1]) for path in longer])
-                self._reading.advance(rows, np.array([path[-1] for path in longer]))
-            live = longer
-        return np.stack([found[path] for path in paths])
+                rows = np.array([prefixes.index(prefix[:-1]) for prefix in longer])
+                self._state.advance(rows, np.array([prefix[-1] for prefix in longer]))
+            prefixes = longer
+        return np.stack([probs_after[path] for path in paths])
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.cpu().numpy()
