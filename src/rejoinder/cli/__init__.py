@@ -32,7 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_EVERYDAY = demo.demo, inspect.inspect, train.train, reply.reply, chat.chat, serve.serve, evaluate.evaluate
+_EVERYDAY = (demo.demo, inspect.inspect, train.train, reply.reply, chat.chat, serve.serve, evaluate.evaluate)
 _RESEARCH = (
     explore.explore,
     reproduce.reproduce,
@@ -42,7 +42,8 @@ _RESEARCH = (
     sheets.sheets,
     sheets.tally,
 )
-for command in (*_EVERYDAY, *_RESEARCH, bundling.train_bundled, bundling.train_starter, bundling.train_classifier):
+_BUNDLING = (bundling.train_bundled, bundling.train_starter, bundling.train_classifier)
+for command in (*_EVERYDAY, *_RESEARCH, *_BUNDLING):
     app.command()(command)
 
 
@@ -50,10 +51,12 @@ def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that cannot show every script
+    subcommand = sys.argv[1] if len(sys.argv) > 1 else None
+    extra = "research" if subcommand in ("reproduce", "prepare") else ""
     try:
-        if "TORCHELASTIC_RUN_ID" in os.environ and sys.argv[1:2] != ["train"]:
+        if "TORCHELASTIC_RUN_ID" in os.environ and subcommand != "train":
             raise RejoinderError("Only `train` can run under torchrun.")
-        with needing_extra("This command", "research" if sys.argv[1:2] in (["reproduce"], ["prepare"]) else ""):
+        with needing_extra("This command", extra):
             app(prog_name="rejoinder")
     except (RejoinderError, OSError) as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)

@@ -33,7 +33,8 @@ def train_starter(
     from rejoinder.bundling import starter
 
     with resumable():
-        print(f"Wrote {starter.train_starter(corpora, out, parse_settings(settings))}.", file=sys.stderr)
+        folder = starter.train_starter(corpora, out, parse_settings(settings))
+    print(f"Wrote {folder}.", file=sys.stderr)
 
 
 def train_classifier(

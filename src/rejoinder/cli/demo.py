@@ -1,3 +1,5 @@
+"""`rejoinder demo`."""
+
 import json
 import sys
 from pathlib import Path
@@ -10,6 +12,7 @@ import rejoinder
 from rejoinder.cli.terminal import numbered, quoted
 from rejoinder.dialogues.synthetic import UNSEEN, helpdesk_log
 
+_CONVERSATIONS = 2000
 _SETTINGS = {"training.batch_tokens": 512, "training.validation_tokens": 1000}
 
 
@@ -20,13 +23,12 @@ def demo(
     """Train on a synthetic helpdesk log, offline, and answer new conversations. Takes about a minute."""
     print("Training the `tiny` recipe on a synthetic helpdesk log.", file=sys.stderr)
     with TemporaryDirectory() as scratch:
-        log, folder = Path(scratch, "synthetic-helpdesk.jsonl"), out or Path(scratch, "model")
-        log.write_text(
-            "".join(json.dumps({"messages": m}) + "\n" for m in helpdesk_log(2000, seed=0)), encoding="utf-8"
-        )
+        log = Path(scratch, "synthetic-helpdesk.jsonl")
+        lines = (json.dumps({"messages": messages}) + "\n" for messages in helpdesk_log(_CONVERSATIONS, seed=0))
+        log.write_text("".join(lines), encoding="utf-8")
+        folder = out or Path(scratch, "model")
         rejoinder.train(log, folder, recipe="tiny", minutes=minutes, settings=_SETTINGS, quiet=True)
-        for turns, answer in zip(
-            UNSEEN, rejoinder.Responder.load(folder).suggest_many(UNSEEN, always=True), strict=True
-        ):
+        answers = rejoinder.Responder.load(folder).suggest_many(UNSEEN, always=True)
+        for turns, answer in zip(UNSEEN, answers, strict=True):
             print(f"\n{quoted(turns)}\n{numbered(suggestion.text for suggestion in answer)}")
     print("\nNow with your own conversations: rejoinder train YOUR_LOG.csv --out my-model", file=sys.stderr)

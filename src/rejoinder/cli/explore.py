@@ -1,6 +1,7 @@
+"""`rejoinder explore`, and how its result is laid out in a terminal."""
+
 import json
 import shutil
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,12 +14,16 @@ from rejoinder.errors import RejoinderError
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from rejoinder import LatentDistribution, Latents
+    from rejoinder import Latents
 
-_Result = dict[str, Any]  # what --json prints
+_Result = dict[str, Any]  # what `exploration.survey` returns, or a part of it
 
-_NARROWEST_CELL, _LABELS_WIDTH, _GAP = 18, 12, 3  # characters
-_POSTERIOR_CODES = 3  # that are named in the text
+# Widths, in characters.
+_MIN_CELL_WIDTH = 18
+_LABELS_WIDTH = 12
+_GAP = 3
+
+_POSTERIOR_CODES_SHOWN = 3
 
 
 def explore(
@@ -38,62 +43,35 @@ def explore(
     if to is not None and reply is None:
         raise RejoinderError("--to goes with --reply, which gives the start of the path.")
     latents = rejoinder.Latents.load(model)
-    grid, prior = latents.grid(turns, codes, draws, seed), latents.prior(turns)
-    result: _Result = {
-        "code_count": latents.code_count,
-        "z_size": latents.z_size,
-        "z": prior.sample(draws, seed).tolist() if latents.z_size else None,
-        "grid": [_with_act(asdict(row), latents) for row in grid],
-    }
-    if reply is not None:
-        result["posterior"] = _posterior(latents, turns, reply, prior)
-        if to is not None:
-            result["path"] = [_with_act(asdict(step), latents) for step in latents.interpolate(turns, reply, to, steps)]
+    from rejoinder.exploration.survey import survey
+
+    result = survey(latents, turns, codes=codes, draws=draws, seed=seed, reply=reply, to=to, steps=steps)
     if as_json:
         print(json.dumps(result, default=lambda array: array.tolist()))
     else:
         _show(result, latents, turns, reply or "", to or "")
 
 
-def _with_act(entry: _Result, latents: "Latents") -> _Result:
-    return entry | {"act": latents.acts[entry["code"]] if latents.acts else None}
-
-
-def _posterior(latents: "Latents", turns: list[str], reply: str, prior: "LatentDistribution") -> _Result:
-    posterior = latents.posterior(turns, reply)
-    code = posterior.code if latents.code_count else None
-    z = posterior.centre if latents.z_size else None
-    return {
-        "codes": posterior.codes if latents.code_count else None,
-        "z": z,
-        "kl": posterior.kl(prior) if latents.has_density else None,
-        "decoded": latents.decode(turns, code, z),
-    }
-
-
 def _show(result: _Result, latents: "Latents", turns: list[str], reply: str, to: str) -> None:
     from rich.console import Console
 
-    width = max(shutil.get_terminal_size().columns, _LABELS_WIDTH + _GAP + _NARROWEST_CELL)
+    width = max(shutil.get_terminal_size().columns, _LABELS_WIDTH + _GAP + _MIN_CELL_WIDTH)
     console = Console(width=width, markup=False, emoji=False, highlight=False)
     console.print(f"{quoted(turns)}\n\n{_caption(result)}")
     for table in _grid_tables(result["grid"], latents, width):
         console.print(table)
-    if posterior := result.get("posterior"):
-        console.print(f"\nThe posterior of\n{quoted([reply])}\n{_posterior_text(posterior, latents)}")
-    if path := result.get("path"):
+    if "posterior" in result:
+        console.print(f"\nThe posterior of\n{quoted([reply])}\n{_posterior_text(result['posterior'], latents)}")
+    if "path" in result:
         console.print(f"\nThe path from there to\n{quoted([to])}")
-        table = _table(["way", *(["code"] if latents.code_count else [])], ["reply"])
-        for step in path:
-            label = [_code_name(step["code"], latents)] if latents.code_count else []
-            table.add_row(f"{step['share']:.0%}", *label, _cell(step["text"]))
-        console.print(table)
+        console.print(_path_table(result["path"], latents))
 
 
 def _caption(result: _Result) -> str:
-    if not result["code_count"]:
+    count = result["code_count"]
+    if not count:
         return "A reply for each draw of z from the prior. The model has no codes."
-    shown, count = len(result["grid"]), result["code_count"]
+    shown = len(result["grid"])
     codes = "each code" if shown == count else f"the likeliest {shown} of {count} codes"
     if not result["z_size"]:
         return f"A reply for {codes}. The model has no z."
@@ -102,10 +80,11 @@ def _caption(result: _Result) -> str:
 
 def _grid_tables(grid: list[_Result], latents: "Latents", width: int) -> list["Table"]:
     """Draws that do not fit side by side go on in a further table."""
-    draws, abreast = len(grid[0]["replies"]), (width - _LABELS_WIDTH) // (_NARROWEST_CELL + _GAP)
+    draws = len(grid[0]["replies"])
+    draws_per_table = (width - _LABELS_WIDTH) // (_MIN_CELL_WIDTH + _GAP)
     tables = []
-    for first in range(0, draws, abreast):
-        columns = range(first, min(first + abreast, draws))
+    for first in range(0, draws, draws_per_table):
+        columns = range(first, min(first + draws_per_table, draws))
         headings = [f"z {column + 1}" for column in columns] if latents.z_size else ["reply"]
         table = _table(["code", "prior"] if latents.code_count else [], headings)
         for row in grid:
@@ -118,15 +97,27 @@ def _grid_tables(grid: list[_Result], latents: "Latents", width: int) -> list["T
 
 def _posterior_text(posterior: _Result, latents: "Latents") -> str:
     lines = []
-    if (codes := posterior["codes"]) is not None:
-        likeliest = (-codes).argsort(kind="stable")[:_POSTERIOR_CODES]
-        named = (f"{_code_name(code, latents)} ({codes[code]:.1%})" for code in likeliest)
+    probs = posterior["codes"]
+    if probs is not None:
+        top_codes = (-probs).argsort(kind="stable")[:_POSTERIOR_CODES_SHOWN]
+        named = (f"{_code_name(code, latents)} ({probs[code]:.1%})" for code in top_codes)
         lines.append(f"Likeliest codes: {', '.join(named)}")
     if posterior["kl"] is not None:
         lines.append(f"KL of its z from the prior: {posterior['kl']:.2f} nats")
     elif latents.z_size:
         lines.append("Its z has no density, and so no KL.")
-    return "\n".join([*lines, f"Decoded from it: {_cell(posterior['decoded'])}"])
+    lines.append(f"Decoded from it: {_cell(posterior['decoded'])}")
+    return "\n".join(lines)
+
+
+def _path_table(path: list[_Result], latents: "Latents") -> "Table":
+    table = _table(["way", "code"] if latents.code_count else ["way"], ["reply"])
+    for step in path:
+        labels = [f"{step['share']:.0%}"]
+        if latents.code_count:
+            labels.append(_code_name(step["code"], latents))
+        table.add_row(*labels, _cell(step["text"]))
+    return table
 
 
 def _table(labels: list[str], headings: list[str]) -> "Table":

@@ -1,3 +1,5 @@
+"""`rejoinder inspect`, and how its findings are worded."""
+
 import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from rejoinder.readers.intake import Track
 
 _MAX_LISTED = 10
+_EXAMPLE_CHARACTERS = 160  # of each turn that is shown
 
 
 def inspect(
@@ -42,18 +45,22 @@ def inspect(
     from rejoinder.readers import inspection
     from rejoinder.readers.intake import Intake
 
-    _check_new([path for path in (write, write_replies) if path])
-    whole = scrub_all or bool(write or write_replies)
+    outputs = [path for path in (write, write_replies) if path]
+    _check_new(outputs)
+    scrub_whole = scrub_all or bool(outputs)
     with _progress() as track, ExitStack() as drafts:
         intake = Intake(parse_columns(columns), dates, encoding, track=track)
-        found, clean, learned = inspection.inspect(data, reply_as or (), read_list(keep) or (), intake, whole)
-        if (write or write_replies) and not found.repliers:
-            raise RejoinderError(f"Nothing was written. {found.verdict}")
+        report, scrubbed, learned = inspection.inspect(data, reply_as or (), read_list(keep) or (), intake, scrub_whole)
+        if outputs and not report.repliers:
+            raise RejoinderError(f"Nothing was written. {report.verdict}")
         if write:  # neither draft takes its name until both are whole
-            _write(drafts.enter_context(replacing(write)), as_lines(clean))
+            _write(drafts.enter_context(replacing(write)), as_lines(scrubbed))
         if write_replies:
             _write(drafts.enter_context(replacing(write_replies)), _recurring(learned))
-    print(json.dumps(asdict(found)) if as_json else printable("\n".join(_lines(found))))
+    if as_json:
+        print(json.dumps(asdict(report)))
+    else:
+        print(printable("\n".join(_lines(report))))
 
 
 def _check_new(paths: list[Path]) -> None:
@@ -68,7 +75,7 @@ def _check_new(paths: list[Path]) -> None:
 
 @contextmanager
 def _progress() -> Iterator["Track"]:
-    """A bar for each stage, on a terminal only."""
+    """Show a bar for each stage, but only on a terminal."""
     from rejoinder.readers.intake import untracked
 
     if not sys.stderr.isatty():
@@ -95,7 +102,7 @@ def _write(path: Path, lines: Iterable[str]) -> None:
 
 
 def _recurring(learned: Iterable["Dialogue"]) -> Iterator[str]:
-    """The commonest spelling of each reply that is common enough to keep."""
+    """Return a line for each reply that is common enough to keep, in its commonest spelling."""
     from rejoinder.dialogues.spool import held
     from rejoinder.readers.inspection import stock_replies
     from rejoinder.readers.lists import as_entry
@@ -107,29 +114,33 @@ def _recurring(learned: Iterable["Dialogue"]) -> Iterator[str]:
     return map(as_entry, spellings.values())
 
 
-def _lines(found: "Inspection") -> Iterator[str]:
-    for turns in found.examples:
-        yield from (f"{turn['role']:>9}: {' '.join(turn['content'].split())[:160]}" for turn in turns)
+def _lines(report: "Inspection") -> Iterator[str]:
+    for turns in report.examples:
+        for turn in turns:
+            text = " ".join(turn["content"].split())
+            yield f"{turn['role']:>9}: {text[:_EXAMPLE_CHARACTERS]}"
         yield ""
-    yield f"Files:     {_listed(f'{name} ({kind})' for name, kind in found.files.items())}"
-    yield f"Read:      {found.conversations:,} conversations, {found.turns:,} turns"
-    yield f"Speakers:  {_counted(found.speakers, 'none named')}"
-    yield f"Learned:   {found.replies:,} replies by {_listed(found.repliers) or 'nobody yet'}"
-    yield f"Dropped:   {_counted(found.dropped, 'nothing')}"
-    if found.scrubbed_conversations < found.conversations:
+    yield f"Files:     {_listed(f'{name} ({kind})' for name, kind in report.files.items())}"
+    yield f"Read:      {report.conversations:,} conversations, {report.turns:,} turns"
+    yield f"Speakers:  {_counted(report.speakers, 'none named')}"
+    yield f"Learned:   {report.replies:,} replies by {_listed(report.repliers) or 'nobody yet'}"
+    yield f"Dropped:   {_counted(report.dropped, 'nothing')}"
+    if report.scrubbed_conversations < report.conversations:
         yield (
-            f"Sample:    what follows is from {found.scrubbed_conversations:,} of the conversations. In the whole, "
+            f"Sample:    what follows is from {report.scrubbed_conversations:,} of the conversations. In the whole, "
             "fewer words are rare and more figures may be standing; --all shows them"
         )
-    yield f"Scrubbed:  {_counted(found.scrubbed, 'nothing')}"
-    yield f"Too rare:  {found.rare_share:.1%} of words are hidden in training, since they could be someone's name"
-    yield from (f"Note:      {note}" for note in found.notes)
-    if found.standing:
-        yield f"Standing:  figures that a suggestion may state unprompted: {_listed(map(repr, found.standing))}"
-    if found.keep_proposals:
+    yield f"Scrubbed:  {_counted(report.scrubbed, 'nothing')}"
+    yield f"Too rare:  {report.rare_share:.1%} of words are hidden in training, since they could be someone's name"
+    for note in report.notes:
+        yield f"Note:      {note}"
+    if report.standing:
+        yield f"Standing:  figures that a suggestion may state unprompted: {_listed(map(repr, report.standing))}"
+    if report.keep_proposals:
         yield "\nYour side gave these out often. List those that are your own, one a line, in a file for --keep:"
-        yield from (f"  {value}  ({count} conversations)" for value, count in found.keep_proposals.items())
-    yield f"\n{found.verdict}"
+        for value, count in report.keep_proposals.items():
+            yield f"  {value}  ({count} conversations)"
+    yield f"\n{report.verdict}"
 
 
 def _listed(items: Iterable[str]) -> str:

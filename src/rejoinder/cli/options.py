@@ -1,10 +1,13 @@
-"""Options that several commands share."""
+"""Options that several commands share, and what turns their values into the library's arguments."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import rejoinder
 from rejoinder.errors import RejoinderError
 
 if TYPE_CHECKING:
@@ -60,19 +63,20 @@ Always = Annotated[bool, typer.Option("--always", help="Answer however unsure.")
 
 
 def given(**options: Any) -> dict[str, Any]:
-    """Without the options left unset, so that their defaults live in one place."""
+    """Drop the options that were left unset, so that their defaults live in one place."""
     return {name: value for name, value in options.items() if value is not None}
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, str]:
-    return _pairs(pairs, "--set takes KEY=VALUE, such as reply.samples=8")
+    return _parse_pairs(pairs, "--set takes KEY=VALUE, such as reply.samples=8")
 
 
 def parse_columns(pairs: list[str] | None) -> dict[str, str]:
-    return {role.lower(): name for role, name in _pairs(pairs, "--column takes ROLE=NAME, such as text=Body").items()}
+    columns = _parse_pairs(pairs, "--column takes ROLE=NAME, such as text=Body")
+    return {role.lower(): name for role, name in columns.items()}
 
 
-def _pairs(pairs: list[str] | None, usage: str) -> dict[str, str]:
+def _parse_pairs(pairs: list[str] | None, usage: str) -> dict[str, str]:
     parsed = {}
     for pair in pairs or []:
         key, equals, value = pair.partition("=")
@@ -92,3 +96,17 @@ def read_replies(path: Path | None) -> "list[Macro] | None":
     from rejoinder.readers.macros import read_macros
 
     return None if path is None else read_macros(path)
+
+
+def responder_loader(
+    model: Path | None, settings: list[str] | None, approved: Path | None, macros: Path | None, block: Path | None
+) -> Callable[[], "rejoinder.Responder"]:
+    """Read the lists now, and return a function that loads the model with them each time that it is called."""
+    return partial(
+        rejoinder.Responder.load,
+        model,
+        parse_settings(settings),
+        approved=read_replies(approved),
+        macros=read_replies(macros),
+        block=read_list(block),
+    )

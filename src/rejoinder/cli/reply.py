@@ -1,7 +1,9 @@
+"""`rejoinder reply`."""
+
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -21,12 +23,14 @@ from rejoinder.cli.options import (
     Seed,
     Settings,
     parse_columns,
-    parse_settings,
-    read_list,
-    read_replies,
+    responder_loader,
 )
 from rejoinder.cli.terminal import numbered, printable, quoted
 from rejoinder.errors import RejoinderError
+
+if TYPE_CHECKING:
+    from rejoinder.dialogues.dialogue import Dialogue
+    from rejoinder.readers.intake import Intake
 
 
 def reply(
@@ -59,32 +63,47 @@ def reply(
     settings: Settings = None,
 ) -> None:
     """Suggest replies to a conversation."""
-    from rejoinder.readers import read_dialogues
     from rejoinder.readers.intake import Intake
 
     if bool(turns) == bool(input_file):
         raise RejoinderError("Give either the turns of a conversation or --input.")
     intake = Intake(parse_columns(columns), dates, encoding)
-    dialogues = read_dialogues([input_file], intake) if input_file else []
+    dialogues = _read_input(input_file, intake) if input_file else []
+    responder = responder_loader(model, settings, approved, macros, block)()
+    answers = responder.suggest_many(
+        [turns] if turns else dialogues,
+        n,
+        seed=seed,
+        method=method,
+        always=always,
+        prefix=prefix,
+        others=others or (),
+        like=like,
+        act=act,
+    )
+    for index, answer in enumerate(answers):
+        if as_json:
+            print(_json_line(answer), flush=True)
+            continue
+        if index > 0:
+            print()
+        if dialogues:
+            print(quoted([dialogues[index].turns[-1].text]))
+        print(numbered((suggestion.text for suggestion in answer), answer.reason), flush=True)
+
+
+def _read_input(path: Path, intake: "Intake") -> "list[Dialogue]":
+    from rejoinder.readers import read_dialogues
+
+    dialogues = read_dialogues([path], intake)
     for note in sorted(intake.notes):
         print(printable(note), file=sys.stderr)
-    if input_file and not dialogues:
-        raise RejoinderError(f"{input_file}: there are no messages.")
-    responder = rejoinder.Responder.load(
-        model,
-        parse_settings(settings),
-        approved=read_replies(approved),
-        macros=read_replies(macros),
-        block=read_list(block),
-    )
-    wishes = {"always": always, "prefix": prefix, "others": others or (), "like": like, "act": act}
-    for index, answer in enumerate(
-        responder.suggest_many([turns] if turns else dialogues, n, seed=seed, method=method, **wishes)
-    ):
-        if as_json:
-            fields = {key: value for key, value in answer.as_dict().items() if value not in (None, [])}
-            print(json.dumps({"replies": []} | fields), flush=True)
-            continue
-        if dialogues:
-            print("\n" * bool(index) + quoted([dialogues[index].turns[-1].text]))
-        print(numbered((suggestion.text for suggestion in answer), answer.reason), flush=True)
+    if not dialogues:
+        raise RejoinderError(f"{path}: there are no messages.")
+    return dialogues
+
+
+def _json_line(answer: "rejoinder.Answer") -> str:
+    """Empty fields are left out, except for `replies`."""
+    fields = {key: value for key, value in answer.as_dict().items() if value not in (None, [])}
+    return json.dumps({"replies": []} | fields)

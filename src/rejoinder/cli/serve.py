@@ -1,23 +1,14 @@
+"""`rejoinder serve`."""
+
 import logging
 import sys
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-import rejoinder
-from rejoinder.cli.options import (
-    Approved,
-    Block,
-    Macros,
-    ModelFolder,
-    Settings,
-    parse_settings,
-    read_list,
-    read_replies,
-)
+from rejoinder.cli.options import Approved, Block, Macros, ModelFolder, Settings, responder_loader
 from rejoinder.dialogues.dialogue import tidy
 from rejoinder.server.limits import PATIENCE_SECONDS
 
@@ -58,16 +49,10 @@ def serve(
     listener = Listener.at(host, port, api_key, origins or ())
     with listener.socket:
         log = ConversationLog(feedback) if feedback else None
-        load = partial(
-            rejoinder.Responder.load,
-            model,
-            parse_settings(settings),
-            approved=read_replies(approved),
-            macros=read_replies(macros),
-            block=read_list(block),
-        )
+        load = responder_loader(model, settings, approved, macros, block)
         reloader = Reloader(model, load) if reload and model and model.is_dir() else None
-        service = Service(warmed_up(load()), tidy(model.resolve().name) if model else "default", patience)
+        model_name = tidy(model.resolve().name) if model else "default"
+        service = Service(warmed_up(load()), model_name, patience)
         app = create_app(service, listener.access, log)
         print(f"Serving on {listener.url}", file=sys.stderr, flush=True)
         with reloader.watching(service) if reloader else nullcontext():

@@ -1,3 +1,5 @@
+"""`rejoinder train`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -52,7 +54,7 @@ def train(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another run in --out.")] = False,
 ) -> None:
     """Train a model on conversations. Repeating an interrupted command resumes it."""
-    changes = parse_settings(settings)
+    overrides = parse_settings(settings)
     with resumable():
         rejoinder.train(
             data,
@@ -65,7 +67,7 @@ def train(
             reply_as=reply_as or (),
             minutes=minutes,
             seed=seed,
-            settings=changes,
+            settings=overrides,
             overwrite=overwrite,
             columns=parse_columns(columns),
             dates=dates,

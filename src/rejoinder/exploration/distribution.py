@@ -18,8 +18,10 @@ class LatentDistribution:
     """What a model believes of the code and of z, for one conversation (a prior) or one pair (a posterior)."""
 
     def __init__(self, system: System, codes: np.ndarray | None, z: Distribution | None) -> None:
-        """`z` has one row."""
-        self._system, self._codes, self._z = system, codes, z
+        """`codes` holds the K probabilities, and `z` has one row. Each is None if the model lacks that latent."""
+        self._system = system
+        self._codes = codes
+        self._z = z
 
     @property
     def codes(self) -> np.ndarray:
@@ -30,7 +32,7 @@ class LatentDistribution:
 
     @property
     def code(self) -> int:
-        """The likeliest code."""
+        """The most probable code."""
         return int(self.codes.argmax())
 
     @property
@@ -48,14 +50,15 @@ class LatentDistribution:
         return (self._single_gaussian().log_variance[0] / 2).exp().cpu().numpy()
 
     def sample(self, count: int = 1, seed: int = 0) -> np.ndarray:
-        """[count, z_size]: draws of z. A seed gives every distribution the same noise."""
+        """Return draws of z, [count, z_size]. A seed gives every distribution the same noise."""
         check_count("count", count, 1, _MAX_DRAWS)
         if not isinstance(seed, Integral):
             raise RejoinderError("The seed must be a whole number.")
-        return self._draws(np.random.default_rng(int(seed) % 2**64).standard_normal((count, self._system.noise_size)))
+        rng = np.random.default_rng(int(seed) % 2**64)
+        return self._draws(rng.standard_normal((count, self._system.noise_size)))
 
     def kl(self, other: "LatentDistribution") -> float:
-        """KL(this || other) over z, in nats."""
+        """Return KL(this || other) over z, in nats."""
         if not isinstance(other, LatentDistribution) or other._system is not self._system:
             raise RejoinderError("A KL is taken from another prior or posterior of the same loaded model.")
         return self._gaussian().kl(other._gaussian()).item()
@@ -84,6 +87,6 @@ class LatentDistribution:
         return self._gaussian()
 
 
-def check_count(name: str, value: int, least: int, most: int) -> None:
-    if not isinstance(value, Integral) or not least <= value <= most:
-        raise RejoinderError(f"`{name}` must be a whole number from {least} to {most:,}.")
+def check_count(name: str, value: int, minimum: int, maximum: int) -> None:
+    if not isinstance(value, Integral) or not minimum <= value <= maximum:
+        raise RejoinderError(f"`{name}` must be a whole number from {minimum} to {maximum:,}.")

@@ -30,14 +30,16 @@ from rejoinder.suggest.situation import Conversation, ScrubbedContext, sided_dia
 Code = int | str  # its number, or the name of an act
 
 _BATCH_SIZE = 64  # contexts, pairs or replies
-_MAX_STEPS, _MAX_DRAWS = 1000, 1000
+_MAX_STEPS = 1000
+_MAX_DRAWS = 1000
+_MAX_CODES = 4096
 
 
 @dataclass(frozen=True)
 class Step:
     """A point on the path between two replies."""
 
-    share: float  # of the way from the first to the second
+    share: float  # how far along the path it lies, from 0 to 1
     code: int | None
     z: np.ndarray | None
     text: str
@@ -62,8 +64,9 @@ class Latents:
                 f"This model (of the recipe {recipe.name}) has no latent: neither codes nor a z. "
                 "Recipes such as chvt, cvae-cl and tiny have one."
             )
-        self._model, self._system = model, model.system
-        self._rules = decoding_rules(model, recipe.reply)
+        self._model = model
+        self._system = model.system
+        self._generation = decoding_rules(model, recipe.reply)
         self.code_count: int = self._system.code_count  # 0 without codes
         self.z_size: int = self._system.noise_size  # 0 without a z
         self.acts: tuple[str, ...] = ACTS if recipe.has_acts else ()  # the codes' names, where they have any
@@ -72,30 +75,30 @@ class Latents:
 
     @classmethod
     def load(cls, folder: PathLike | None = None) -> Self:
-        """A model folder, the bundled model, or "large"."""
+        """Load a model folder, or the bundled model "large". Without either, load the default bundled model."""
         return cls(find_model(folder))
 
     def prior(self, conversation: Conversation) -> LatentDistribution:
-        """p(code | conversation) and p(z | conversation). A conversation is what `Responder.suggest` takes."""
+        """Return p(code | conversation) and p(z | conversation). A conversation is as for `Responder.suggest`."""
         return self.prior_many([conversation])[0]
 
     def posterior(self, conversation: Conversation, reply: str) -> LatentDistribution:
-        """q(z | conversation, reply), and by Bayes' rule p(code | conversation, reply) with z at its centre."""
+        """Return q(z | conversation, reply), and by Bayes' rule p(code | conversation, reply) with z at its centre."""
         return self.posterior_many([conversation], [reply])[0]
 
     def decode(self, conversation: Conversation, code: Code | None = None, z: ArrayLike | None = None) -> str:
-        """The reply under this code and z. Either one defaults to the prior's likeliest."""
+        """Write the reply under this code and z. They default to the prior's most probable code and its centre."""
         return self.decode_many([conversation], None if code is None else [code], None if z is None else [z])[0]
 
     @torch.inference_mode()
     def prior_many(self, conversations: Sequence[Conversation]) -> list[LatentDistribution]:
-        contexts = [self._model.context(each.turns) for each in self._situations(conversations)]
+        contexts = [self._model.context(scrubbed.turns) for scrubbed in self._scrubbed(conversations)]
         priors = []
         for batch in _batches(len(contexts)):
-            reading = self._system.read(Padded.of(contexts[batch], self._system.device))
+            state = self._system.read(Padded.of(contexts[batch], self._system.device))
             for row in range(len(contexts[batch])):
-                code_logits = None if reading.code_log_prior is None else reading.code_log_prior[row]
-                priors.append(self._distribution(code_logits, reading.z_prior, row))
+                code_logits = None if state.code_log_prior is None else state.code_log_prior[row]
+                priors.append(self._distribution(code_logits, state.z_prior, row))
         return priors
 
     @torch.inference_mode()
@@ -118,54 +121,56 @@ class Latents:
         codes: Sequence[Code] | np.ndarray | None = None,
         z: Sequence[ArrayLike] | np.ndarray | None = None,
     ) -> list[str]:
-        """A reply for each conversation, under its own code and its own row of z. Conversations may repeat."""
-        return self._decode(self._situations(conversations), codes, z)
+        """Write a reply for each conversation, under its own code and its own row of z. Conversations may repeat."""
+        return self._decode(self._scrubbed(conversations), codes, z)
 
     def interpolate(self, conversation: Conversation, first: str, second: str, steps: int = 5) -> list[Step]:
-        """Replies along the straight line between two replies' posteriors, with both ends among the steps.
+        """Write replies along the straight line between two replies' posteriors. Both ends are among the steps.
 
-        z moves from centre to centre. The code is the likeliest under the two posteriors' weighted geometric mean.
+        z moves from centre to centre. The code is the most probable under the posteriors' weighted geometric mean.
         """
         check_count("steps", steps, 2, _MAX_STEPS)
-        start, end = self.posterior(conversation, first), self.posterior(conversation, second)
-        shares = np.linspace(0, 1, steps).tolist()
-        codes, z = None, None
+        start = self.posterior(conversation, first)
+        end = self.posterior(conversation, second)
+        fractions = np.linspace(0, 1, steps).tolist()
+        codes = None
         if self.code_count:
-            codes = [int((start.codes ** (1 - share) * end.codes**share).argmax()) for share in shares]
-        if self.z_size:
-            z = np.linspace(start.centre, end.centre, steps, dtype=np.float32)
-        texts = self._decode(self._situations([conversation]) * steps, codes, z)
+            codes = [int((start.codes ** (1 - fraction) * end.codes**fraction).argmax()) for fraction in fractions]
+        z = np.linspace(start.centre, end.centre, steps, dtype=np.float32) if self.z_size else None
+        texts = self._decode(self._scrubbed([conversation]) * steps, codes, z)
         return [
-            Step(share, None if codes is None else codes[step], None if z is None else z[step], texts[step])
-            for step, share in enumerate(shares)
+            Step(fraction, None if codes is None else codes[step], None if z is None else z[step], texts[step])
+            for step, fraction in enumerate(fractions)
         ]
 
     def grid(self, conversation: Conversation, codes: int = 8, draws: int = 3, seed: int = 0) -> list[GridRow]:
-        """The likeliest codes, each decoded under the z's of `prior(conversation).sample(draws, seed)`."""
-        check_count("codes", codes, 1, 4096)
+        """Decode each of the most probable codes under each z of `prior(conversation).sample(draws, seed)`."""
+        check_count("codes", codes, 1, _MAX_CODES)
         check_count("draws", draws, 1, _MAX_DRAWS)
-        prior, situations = self.prior(conversation), self._situations([conversation])
+        prior = self.prior(conversation)
+        scrubbed = self._scrubbed([conversation])
         if not self.code_count:
-            return [GridRow(None, None, self._decode(situations * draws, None, prior.sample(draws, seed)))]
-        likeliest = [code for code in (-prior.codes).argsort(kind="stable")[:codes].tolist() if prior.codes[code]]
+            return [GridRow(None, None, self._decode(scrubbed * draws, None, prior.sample(draws, seed)))]
+        ranked = (-prior.codes).argsort(kind="stable").tolist()
+        top_codes = [code for code in ranked[:codes] if prior.codes[code] != 0]
         columns = draws if self.z_size else 1
-        z = np.tile(prior.sample(draws, seed), (len(likeliest), 1)) if self.z_size else None
-        texts = self._decode(situations * (len(likeliest) * columns), np.repeat(likeliest, columns), z)
+        z = np.tile(prior.sample(draws, seed), (len(top_codes), 1)) if self.z_size else None
+        texts = self._decode(scrubbed * (len(top_codes) * columns), np.repeat(top_codes, columns), z)
         return [
             GridRow(code, prior.codes.item(code), texts[row * columns : (row + 1) * columns])
-            for row, code in enumerate(likeliest)
+            for row, code in enumerate(top_codes)
         ]
 
     def _dialogues(self, conversations: Sequence[Conversation]) -> list[Dialogue]:
         if isinstance(conversations, str) or not isinstance(conversations, Sequence):
             raise RejoinderError("`conversations` must be a list of conversations.")
-        repliers, several = self._model.config.repliers, len(conversations) > 1
-        return [
-            sided_dialogue(conversation, repliers, f"Conversation {number}" if several else "The conversation")
-            for number, conversation in enumerate(conversations, start=1)
-        ]
+        dialogues = []
+        for number, conversation in enumerate(conversations, start=1):
+            name = f"Conversation {number}" if len(conversations) > 1 else "The conversation"
+            dialogues.append(sided_dialogue(conversation, self._model.config.repliers, name))
+        return dialogues
 
-    def _situations(self, conversations: Sequence[Conversation]) -> list[ScrubbedContext]:
+    def _scrubbed(self, conversations: Sequence[Conversation]) -> list[ScrubbedContext]:
         keep = KeepList(self._model.config.recipe.privacy.keep)
         return [ScrubbedContext(self._model, keep, dialogue) for dialogue in self._dialogues(conversations)]
 
@@ -175,6 +180,7 @@ class Latents:
         return LatentDistribution(self._system, codes, own_z)
 
     def _code_logits(self, pair: Pair) -> torch.Tensor | None:
+        """Return log p(code, reply | context) with z at the posterior's centre, as [K]."""
         if not self.code_count:
             return None
         device = self._system.device
@@ -183,27 +189,31 @@ class Latents:
 
     def _decode(
         self,
-        situations: Sequence[ScrubbedContext],
+        contexts: Sequence[ScrubbedContext],
         codes: Sequence[Code] | np.ndarray | None,
         z: Sequence[ArrayLike] | np.ndarray | None,
     ) -> list[str]:
-        chosen_codes = None if codes is None else self._checked_codes(codes, len(situations))
-        chosen_z = None if z is None else self._checked_z(z, len(situations))
+        checked_codes = None if codes is None else self._checked_codes(codes, len(contexts))
+        checked_z = None if z is None else self._checked_z(z, len(contexts))
         texts = []
-        for batch in _batches(len(situations)):
-            contexts, owners = _without_repeats([self._model.context(each.turns) for each in situations[batch]])
-            reading = ChosenLatents(self._system, contexts)
-            if chosen_codes is not None:
-                own_codes = chosen_codes[batch]
-            elif self.code_count:
-                own_codes = reading.code_prior.argmax(1)[owners].tolist()
-            else:
-                own_codes = [NO_CODE] * len(owners)
-            no_noise = np.zeros((len(owners), self.z_size), np.float32)
-            own_z = reading.prior_draws(np.array(owners), no_noise) if chosen_z is None else chosen_z[batch]
-            plans = [DecodeSpec(*row, stops_loops=False) for row in zip(owners, own_z, own_codes, strict=True)]
-            texts += [self._model.tokenizer.decode(draft.tokens) for draft in decode(reading, plans, self._rules)]
-        return [situation.fill(text) for situation, text in zip(situations, texts, strict=True)]
+        for batch in _batches(len(contexts)):
+            texts += self._decode_batch(
+                [self._model.context(context.turns) for context in contexts[batch]],
+                None if checked_codes is None else checked_codes[batch],
+                None if checked_z is None else checked_z[batch],
+            )
+        return [context.fill(text) for context, text in zip(contexts, texts, strict=True)]
+
+    def _decode_batch(self, contexts: list[list[int]], codes: list[int] | None, z: np.ndarray | None) -> list[str]:
+        distinct, context_index = _without_repeats(contexts)
+        state = ChosenLatents(self._system, distinct)
+        if codes is None:
+            codes = state.code_prior.argmax(1)[context_index].tolist() if self.code_count else [NO_CODE] * len(contexts)
+        if z is None:
+            z = state.prior_draws(np.array(context_index), np.zeros((len(contexts), self.z_size), np.float32))
+        specs = [DecodeSpec(*row, stops_loops=False) for row in zip(context_index, z, codes, strict=True)]
+        hypotheses = decode(state, specs, self._generation)
+        return [self._model.tokenizer.decode(hypothesis.tokens) for hypothesis in hypotheses]
 
     def _checked_codes(self, codes: Sequence[Code] | np.ndarray, count: int) -> list[int]:
         if not self.code_count:
@@ -230,14 +240,14 @@ def _batches(count: int) -> Iterator[slice]:
 
 
 def _without_repeats(contexts: Sequence[list[int]]) -> tuple[list[list[int]], list[int]]:
-    """Each run of equal contexts once, so that it is read once, and every row's place among those."""
+    """Return each run of equal contexts once, so that it is read once, and each context's index among those."""
     distinct: list[list[int]] = []
-    places = []
+    indices = []
     for context in contexts:
-        if distinct[-1:] != [context]:
+        if not distinct or distinct[-1] != context:
             distinct.append(context)
-        places.append(len(distinct) - 1)
-    return distinct, places
+        indices.append(len(distinct) - 1)
+    return distinct, indices
 
 
 def _check_one_each(name: str, values: object, count: int) -> None:
@@ -247,7 +257,7 @@ def _check_one_each(name: str, values: object, count: int) -> None:
 
 
 def _cleaned(reply: str) -> str:
-    """Without markup, quoted mail or a signature, as a reply in the training data is."""
+    """Remove markup, quoted mail and any signature, as training does."""
     turns = clean(Dialogue((Turn(ASSISTANT, reply),))).turns if isinstance(reply, str) else ()
     if not turns:
         raise RejoinderError("A reply must be a text with words of its own.")

@@ -1,4 +1,4 @@
-"""From text to a system's tokens, and rows of replies under latents that the caller chooses."""
+"""Tokenised pairs of a context and a reply, and decoding under latents that the caller chooses."""
 
 from typing import NamedTuple
 
@@ -19,26 +19,27 @@ class Pair(NamedTuple):
 
 
 def tokenised_pair(model: Model, dialogue: Dialogue, reply: str) -> Pair:
-    """Scrubbed and cut to length as in training."""
+    """The pair is scrubbed and cut to length as in training."""
     recipe = model.config.recipe
-    situation = ScrubbedContext(model, KeepList(recipe.privacy.keep), dialogue, reply)
-    return Pair(model.context(situation.turns), model.tokenizer.encode(situation.reply)[: recipe.backbone.reply_tokens])
+    scrubbed = ScrubbedContext(model, KeepList(recipe.privacy.keep), dialogue, reply)
+    return Pair(model.context(scrubbed.turns), model.tokenizer.encode(scrubbed.reply)[: recipe.backbone.reply_tokens])
 
 
 class ChosenLatents(TorchDecodingState):
-    """For the decoding loop. A plan's `noise` is z itself, and a draft's probability is that under its latents."""
+    """A decoding state that takes a row's `noise` as z itself, and scores each reply under its own latents."""
 
     @torch.inference_mode()
-    def begin(self, owners: np.ndarray, codes: np.ndarray, noise: np.ndarray) -> None:
-        self.inner.begin_at(*map(self._tensor, (owners, codes, noise)))
+    def begin(self, context_index: np.ndarray, codes: np.ndarray, noise: np.ndarray) -> None:
+        self.inner.begin_at(self._tensor(context_index), self._tensor(codes), self._tensor(noise))
 
     def next_tokens(self) -> NextTokens:
         tokens = super().next_tokens()
         return tokens._replace(plain=tokens.steered)
 
     @torch.inference_mode()
-    def prior_draws(self, owners: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """The z that each row of noise stands for, under its context's prior. Empty rows without a z."""
-        if (prior := self.inner.z_prior) is None:
+    def prior_draws(self, context_index: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Turn each row of noise into a z from its context's prior. Without a z, the rows are empty."""
+        prior = self.inner.z_prior
+        if prior is None:
             return noise
-        return prior.select(self._tensor(owners)).sample(self._tensor(noise)).cpu().numpy()
+        return prior.select(self._tensor(context_index)).sample(self._tensor(noise)).cpu().numpy()
