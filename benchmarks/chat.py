@@ -12,12 +12,13 @@ from rejoinder.readers import read_dialogues
 _REPLY_TOKENS = 9  # about the longest of an answer's candidates
 
 
-def against_transformers(model: str, data: Path, rounds: int) -> None:
+def against_transformers(model: str, data: Path, rounds: int, base: str | None) -> None:
     """The peer has the bare base in bf16, and neither screens, scores nor chooses."""
     responder = Responder.load(model)
-    config, settings = responder.model.config, responder.settings
+    config = responder.model.config
+    settings = responder.settings
     dialogues = [responder.with_sides(dialogue) for dialogue in read_dialogues([data])[:rounds]]
-    base = config.recipe.backbone.base
+    base = base or config.recipe.backbone.base
     network = AutoModelForCausalLM.from_pretrained(base, revision=config.revisions.get(base), dtype=torch.bfloat16)
 
     def answer(number: int) -> None:

@@ -4,25 +4,32 @@ import json
 import shutil
 import subprocess
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
-import ctranslate2
-import gguf
 import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from benchmarks.timing import Run, thread_counts
-from benchmarks.workload import CANDIDATES, CONTEXT_TOKENS, REPLY_TOKENS, Workload
+from benchmarks.workload import CANDIDATES, REPLY_TOKENS, Workload
 
 _LLAMA_BENCH = "llama-batched-bench"
+_LLAMA_CONTEXT = 512  # tokens
+
+
+class PeerUnavailable(Exception):
+    """A peer cannot take part, for the reason that the message gives."""
 
 
 def export(work: Workload, folder: Path) -> None:
-    """The backbone as a stock transformers model, from which each peer converts."""
-    tokenizer, marks = work.model.tokenizer.tokenizer, work.model.tokenizer.marks
-    work.model.system.get_submodule("backbone.network").save_pretrained(folder)
-    start, end = map(tokenizer.id_to_token, (marks.start, marks.end))
+    """Save the backbone as a stock transformers model, from which each peer converts."""
+    work.network.save_pretrained(folder)
+    tokenizer = work.model.tokenizer.tokenizer
+    start = tokenizer.id_to_token(work.model.tokenizer.marks.start)
+    end = tokenizer.id_to_token(work.model.tokenizer.marks.end)
     stock = PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token=start, eos_token=end, unk_token=start)
     stock.save_pretrained(folder)
 
@@ -39,21 +46,23 @@ def transformers_generate(work: Workload, folder: Path) -> dict[str, Run]:
             min_new_tokens=REPLY_TOKENS,
             max_new_tokens=REPLY_TOKENS,
         )
-        assert written.shape == (CANDIDATES, CONTEXT_TOKENS + REPLY_TOKENS)
+        assert written.shape == (CANDIDATES, work.context_tokens + REPLY_TOKENS)
 
-    has_bf16 = any(value for key, value in torch.cpu.get_capabilities().items() if "bf16" in key)
-    networks = {
-        kind: AutoModelForCausalLM.from_pretrained(folder, dtype=kind) for kind in ["float32"] + ["bfloat16"] * has_bf16
-    }
+    dtypes = ["float32"]
+    if any(is_present for name, is_present in torch.cpu.get_capabilities().items() if "bf16" in name):
+        dtypes.append("bfloat16")
+    networks = {dtype: AutoModelForCausalLM.from_pretrained(folder, dtype=dtype) for dtype in dtypes}
     return {
-        f"transformers `generate`, {kind}, threads: {threads}": partial(run, network, threads)
-        for kind, network in networks.items()
+        f"transformers `generate`, {dtype}, threads: {threads}": partial(run, network, threads)
+        for dtype, network in networks.items()
         for threads in thread_counts()
     }
 
 
 def ctranslate2_int8(work: Workload, folder: Path) -> dict[str, Run]:
-    def run(generator: ctranslate2.Generator, number: int) -> None:
+    ctranslate2 = _import_peer("ctranslate2")
+
+    def run(generator: Any, number: int) -> None:
         (result,) = generator.generate_batch(
             [list(map(work.model.tokenizer.tokenizer.id_to_token, work.context(number)))],
             num_hypotheses=CANDIDATES,
@@ -65,29 +74,31 @@ def ctranslate2_int8(work: Workload, folder: Path) -> dict[str, Run]:
         )
         assert list(map(len, result.sequences_ids)) == [REPLY_TOKENS] * CANDIDATES
 
-    converted = ctranslate2.converters.TransformersConverter(str(folder)).convert(
-        str(folder / "ct2"), quantization="int8"
-    )
-    return {
-        f"CTranslate2, int8, threads: {threads}": partial(
-            run, ctranslate2.Generator(converted, compute_type="int8", intra_threads=threads)
-        )
-        for threads in thread_counts()
-    }
+    converter = ctranslate2.converters.TransformersConverter(str(folder))
+    converted = converter.convert(str(folder / "ct2"), quantization="int8")
+    variants: dict[str, Run] = {}
+    for threads in thread_counts():
+        generator = ctranslate2.Generator(converted, compute_type="int8", intra_threads=threads)
+        variants[f"CTranslate2, int8, threads: {threads}"] = partial(run, generator)
+    return variants
 
 
 def llama_cpp(work: Workload, folder: Path) -> dict[str, Run]:
-    """By its own benchmark, which shares the prompt, and leaves out loading and sampling. Empty if not installed."""
+    """It is timed by its own benchmark, which shares the prompt, and leaves out loading and sampling."""
+    if not shutil.which(_LLAMA_BENCH):
+        raise PeerUnavailable(f"{_LLAMA_BENCH} is not on the PATH")
+    if work.model.config.architecture["model_type"] != "llama":
+        raise PeerUnavailable("the backbone is not a Llama")
+    path = folder / "q8.gguf"
+    _write_gguf(work, path)
 
     def run(threads: int, flash: str, _number: int) -> float:
-        sizes = f"-npp {CONTEXT_TOKENS} -ntg {REPLY_TOKENS - 1} -npl {CANDIDATES} -c 512 -t {threads} -fa {flash}"
-        command = [_LLAMA_BENCH, "-m", str(path), "-pps", "-kvu", "--output-format", "jsonl", *sizes.split()]
+        sizes = f"-npp {work.context_tokens} -ntg {REPLY_TOKENS - 1} -npl {CANDIDATES} -c {_LLAMA_CONTEXT}"
+        options = f"-pps -kvu --output-format jsonl {sizes} -t {threads} -fa {flash}"
+        command = [_LLAMA_BENCH, "-m", str(path), *options.split()]
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         return json.loads(output[output.rindex("{") :])["t"]
 
-    if not shutil.which(_LLAMA_BENCH) or work.model.config.architecture["model_type"] != "llama":
-        return {}
-    _write_gguf(work, path := folder / "q8.gguf")
     return {
         f"llama.cpp, Q8_0, flash attention {flash}, threads: {threads}": partial(run, threads, flash)
         for threads in thread_counts()
@@ -95,23 +106,36 @@ def llama_cpp(work: Workload, folder: Path) -> dict[str, Run]:
     }
 
 
+# Each function returns the peer's variants by name, given the folder that `export` filled.
+PEERS = {"transformers": transformers_generate, "CTranslate2": ctranslate2_int8, "llama.cpp": llama_cpp}
+
+
+def _import_peer(package: str) -> ModuleType:
+    try:
+        return import_module(package)
+    except ModuleNotFoundError as error:
+        raise PeerUnavailable(f"{error.name} is not installed") from error
+
+
 def _write_gguf(work: Workload, path: Path) -> None:
-    """For timing only: it has no vocabulary, and its rotary pairs are in transformers' order."""
-    shape, writer = work.model.config.architecture, gguf.GGUFWriter(path, "llama")
+    """The file is only fit for timing: it has no vocabulary, and its rotary pairs are in transformers' order."""
+    gguf = _import_peer("gguf")
+    shape = work.model.config.architecture
+    writer = gguf.GGUFWriter(path, "llama")
     writer.add_tokenizer_model("none")
     writer.add_vocab_size(shape["vocab_size"])
-    writer.add_context_length(512)
+    writer.add_context_length(_LLAMA_CONTEXT)
     writer.add_embedding_length(shape["hidden_size"])
     writer.add_block_count(shape["num_hidden_layers"])
     writer.add_feed_forward_length(shape["intermediate_size"])
     writer.add_head_count(shape["num_attention_heads"])
     writer.add_head_count_kv(shape["num_key_value_heads"])
     writer.add_layer_norm_rms_eps(shape["rms_norm_eps"])
-    names, kind = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, shape["num_hidden_layers"]), gguf.GGMLQuantizationType
-    for name, weight in work.model.system.get_submodule("backbone.network").named_parameters():
-        stored = kind.Q8_0 if weight.ndim == 2 else kind.F32
-        rounded = gguf.quantize(np.asarray(weight.detach()), stored)
-        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), rounded, raw_dtype=stored)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, shape["num_hidden_layers"])
+    for name, weight in work.network.named_parameters():
+        dtype = gguf.GGMLQuantizationType.Q8_0 if weight.ndim == 2 else gguf.GGMLQuantizationType.F32
+        quantised = gguf.quantize(np.asarray(weight.detach()), dtype)
+        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), quantised, raw_dtype=dtype)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

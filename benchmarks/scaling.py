@@ -4,11 +4,12 @@ import json
 import multiprocessing
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import torch
 
@@ -32,25 +33,29 @@ from rejoinder.training.preparation import as_learned
 _TURNS = 10  # of a conversation
 _MINED_BATCHES = 5
 
-Figures = dict[str, tuple[float, float]]  # each stage's seconds of CPU, and the process's peak in MB
+
+class _Cost(NamedTuple):
+    cpu_seconds: float
+    peak_megabytes: float  # of the whole process
 
 
-def growth(data: Path, sizes: list[int]) -> None:
+def growth(data: Path, sizes: list[int], settings: Mapping[str, object]) -> None:
     """Each size gets a new process, and a corpus spliced from halves of the given turns so that few are copies."""
     texts = [turn.text.split() for dialogue in read_dialogues([data]) for turn in dialogue.turns]
-    found: list[Figures] = []
+    costs_by_size = []
     for turns in sizes:
         with TemporaryDirectory() as scratch, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            _write(texts, turns, Path(scratch, "log.jsonl"))
-            _write(texts, _TURNS, Path(scratch, "valid.jsonl"))
-            found.append(process.submit(_measure, Path(scratch)).result())
+            _write_log(texts, turns, Path(scratch, "log.jsonl"))
+            _write_log(texts, _TURNS, Path(scratch, "valid.jsonl"))
+            costs_by_size.append(process.submit(_measure, Path(scratch), settings).result())
     print("\n| Stage | " + " | ".join(f"{turns:,} turns: seconds | peak MB" for turns in sizes) + " |")
     print("|---" * (1 + 2 * len(sizes)) + "|")
-    for stage in found[0]:
-        print(f"| {stage} | " + " | ".join(f"{each[stage][0]:.1f} | {each[stage][1]:.0f}" for each in found) + " |")
+    for stage in costs_by_size[0]:
+        cells = [f"{costs[stage].cpu_seconds:.1f} | {costs[stage].peak_megabytes:.0f}" for costs in costs_by_size]
+        print(f"| {stage} | {' | '.join(cells)} |")
 
 
-def _write(texts: list[list[str]], turns: int, path: Path) -> None:
+def _write_log(texts: list[list[str]], turns: int, path: Path) -> None:
     rng = random.Random(0)
 
     def spliced() -> str:
@@ -63,8 +68,9 @@ def _write(texts: list[list[str]], turns: int, path: Path) -> None:
             file.write(json.dumps({"messages": messages}) + "\n")
 
 
-def _measure(folder: Path) -> Figures:
-    figures, recipe = Figures(), load_recipe("tiny")
+def _measure(folder: Path, settings: Mapping[str, object]) -> dict[str, _Cost]:
+    recipe = load_recipe("tiny", settings)
+    costs = {}
 
     @contextmanager
     def stage(name: str) -> Iterator[None]:
@@ -72,7 +78,7 @@ def _measure(folder: Path) -> Figures:
         began = time.process_time()
         yield
         peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
-        figures[name] = time.process_time() - began, int(peak) / 1000
+        costs[name] = _Cost(time.process_time() - began, int(peak) / 1000)
 
     with stage("Nothing but imports"):
         pass
@@ -100,4 +106,4 @@ def _measure(folder: Path) -> Figures:
         miner = Miner(Matcher(table.vocabulary_size, 32, sizes.matcher_words), table, sizes.pool)
         for _ in range(_MINED_BATCHES):
             miner.hard_negatives(torch.randint(len(table), (4,)), count=3)
-    return figures
+    return costs

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import httpx
 import numpy as np
@@ -27,43 +28,73 @@ def under_load(folder: Path, data: Path, clients: int, seconds: float) -> None:
     dialogues = read_dialogues([data])
     cases = make_cases(dialogues, choose_repliers(dialogues), _CASES)
     random.Random(0).shuffle(cases)
-    bodies = cycle({"messages": [{"role": t.speaker, "content": t.text} for t in case.turns]} for case in cases)
+    bodies = cycle(
+        {"messages": [{"role": turn.speaker, "content": turn.text} for turn in case.turns]} for case in cases
+    )
     command = [sys.executable, "-m", "rejoinder", "serve", "--port=0", "--model", str(folder)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            if not (said := process.stderr.readline()).startswith("Serving on"):
-                raise SystemExit(said)
-            print(_HEADER, "|---" * (_HEADER.count("|") - 1) + "|", sep="\n")
-            for count, share in ((1, 1 / 3), (clients, 1)):
-                asyncio.run(_load(said.split()[-1], bodies, count, share * seconds, psutil.Process(process.pid)))
+            first_line = process.stderr.readline()
+            if not first_line.startswith("Serving on"):
+                raise SystemExit(first_line)
+            url = first_line.split()[-1]
+            server = psutil.Process(process.pid)
+            print(_HEADER)
+            print("|---" * (_HEADER.count("|") - 1) + "|")
+            asyncio.run(_measure(url, bodies, 1, seconds / 3, server))
+            asyncio.run(_measure(url, bodies, clients, seconds, server))
         finally:
             process.terminate()
 
 
-async def _load(url: str, bodies: Iterator[dict], clients: int, seconds: float, server: psutil.Process) -> None:
-    waits = list[float]()
+async def _measure(
+    url: str, bodies: Iterator[dict[str, Any]], clients: int, seconds: float, server: psutil.Process
+) -> None:
+    """Print one row of the table."""
+    waits: list[float] = []
     errors = 0
     megabytes = 0.0
 
-    async def client(http: httpx.AsyncClient) -> None:
+    async def client(http: httpx.AsyncClient, deadline: float) -> None:
         nonlocal errors, megabytes
-        while (sent := time.perf_counter()) < began + seconds:
+        while True:
+            sent = time.perf_counter()
             response = await http.post("/v1/suggest", json=next(bodies))
             waits.append(time.perf_counter() - sent)
-            errors += response.is_error
+            if response.is_error:
+                errors += 1
             megabytes = max(megabytes, server.memory_info().rss / 1e6)
+            if time.perf_counter() >= deadline:
+                return
 
     async with httpx.AsyncClient(base_url=url, timeout=300, trust_env=False) as http:
-        before, began = await _by_memory_alone(http), time.perf_counter()
-        spent = sum(server.cpu_times()[:2])
-        await asyncio.gather(*(client(http) for _ in range(clients)))
-        rate = len(waits) / (time.perf_counter() - began)
-        cpu = 1000 * (sum(server.cpu_times()[:2]) - spent) / len(waits)
-        alone = (await _by_memory_alone(http) - before) / len(waits)
-    quantiles = " | ".join(f"{wait:.2f}" for wait in np.quantile(waits, (0.5, 0.9, 1)))
-    print(f"| {clients} | {len(waits)} | {rate:.1f} | {quantiles} | {errors} |", end=" ")
-    print(f"{alone:.0%} | {cpu:.0f} | {megabytes:.0f} |", flush=True)
+        memory_alone_before = await _answers_by_memory_alone(http)
+        cpu_before = _cpu_seconds(server)
+        began = time.perf_counter()
+        await asyncio.gather(*(client(http, began + seconds) for _ in range(clients)))
+        elapsed = time.perf_counter() - began
+        cpu = _cpu_seconds(server) - cpu_before
+        memory_alone = await _answers_by_memory_alone(http) - memory_alone_before
+
+    answers = len(waits)
+    cells = [
+        str(clients),
+        str(answers),
+        f"{answers / elapsed:.1f}",
+        *(f"{wait:.2f}" for wait in np.quantile(waits, (0.5, 0.9, 1))),
+        str(errors),
+        f"{memory_alone / answers:.0%}",
+        f"{1000 * cpu / answers:.0f}",
+        f"{megabytes:.0f}",
+    ]
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
-async def _by_memory_alone(http: httpx.AsyncClient) -> float:
-    return float(re.findall(r"(?m)^rejoinder_memory_alone_total (.*)", (await http.get("/metrics")).text)[0])
+def _cpu_seconds(process: psutil.Process) -> float:
+    times = process.cpu_times()
+    return times.user + times.system
+
+
+async def _answers_by_memory_alone(http: httpx.AsyncClient) -> float:
+    metrics = await http.get("/metrics")
+    return float(re.findall(r"(?m)^rejoinder_memory_alone_total (.*)", metrics.text)[0])

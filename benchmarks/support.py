@@ -20,15 +20,18 @@ def against_phrase_lookup(model: Path, data: Path, replies: int) -> None:
     config = responder.model.config
     cases = make_cases(read_dialogues([data]), config.repliers, replies)
     peer = PhraseLookup(KnownReplies(recorded_training_data(model, config.run, [])))
-    responder.suggest("Hello", prefix="Hi ")  # what is made on first use
-    whole, ours, theirs = list[float](), list[float](), list[float]()
+    responder.suggest("Hello", prefix="Hi ")  # some parts are made on first use
+    answer_waits: list[float] = []
+    completion_waits: list[float] = []
+    lookup_waits: list[float] = []
     for case in cases:
         began = time.perf_counter()
         next(responder.answer([case], Request()))
-        whole.append(time.perf_counter() - began)
-        ours += type_reply(case, completions_of(responder)).waits
-        theirs += type_reply(case, peer).waits
+        answer_waits.append(time.perf_counter() - began)
+        completion_waits += type_reply(case, completions_of(responder)).waits
+        lookup_waits += type_reply(case, peer).waits
     print(f"\n| {model.name} | median ms | 90th percentile |\n|---|---|---|")
-    for name, waits in (("Three whole replies", whole), ("A completion", ours), ("Phrase lookup", theirs)):
+    rows = {"Three whole replies": answer_waits, "A completion": completion_waits, "Phrase lookup": lookup_waits}
+    for name, waits in rows.items():
         median, slow = 1000 * np.quantile(waits, [0.5, 0.9])
         print(f"| {name} | {median:.1f} | {slow:.1f} |")

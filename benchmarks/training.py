@@ -1,6 +1,6 @@
 """Training speed: beside a plain transformers loop, and self-separation beside the literal K-fold pass."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -26,71 +26,80 @@ from rejoinder.training.trainer import Stepper
 
 _CPU = torch.device("cpu")
 _PAIRS_AT_ONCE = 8
-_IGNORED = -100
+_IGNORED = -100  # the label that transformers leaves out of the loss
 
 
-def _first_batches(
-    dialogues: Sequence[Dialogue], tokenizer: TurnTokenizer, recipe: Recipe, rounds: int
-) -> tuple[Batches, list[Batch]]:
-    codes = torch.randint(recipe.latent.codes, (sum(len(dialogue.reply_indices()) for dialogue in dialogues),))
-    batches = Batches(make_examples(dialogues, tokenizer, recipe.backbone), codes, recipe.training.batch_tokens, seed=0)
-    return batches, batches.sample(rounds * recipe.training.batch_tokens, _CPU)
-
-
-def against_a_plain_loop(data: Path, rounds: int) -> None:
+def against_a_plain_loop(data: Path, rounds: int, settings: Mapping[str, object]) -> None:
     """In each round both learn the same replies. The plain loop has our adapters, and rows sorted by length."""
-    recipe, dialogues = load_recipe("pretrained"), load_corpus([data], [data], [EVERYONE], 0).train
+    recipe = load_recipe("pretrained", settings)
     networks, tokenizer = load_base(recipe.backbone)
-    system, plain = (
-        build_system(recipe, networks, tokenizer),
-        AutoModelForCausalLM.from_pretrained(recipe.backbone.base, dtype="float32"),
-    )
+    system = build_system(recipe, networks, tokenizer)
+    plain = AutoModelForCausalLM.from_pretrained(recipe.backbone.base, dtype="float32")
     adapt([*system.networks(), plain], recipe.backbone)
-    stepper, optimiser = (
-        Stepper(system, recipe),
-        torch.optim.AdamW((w for w in plain.parameters() if w.requires_grad), fused=True),
-    )
-    batches, first = _first_batches(dialogues, tokenizer, recipe, rounds)
+    stepper = Stepper(system, recipe)
+    optimiser = torch.optim.AdamW((weight for weight in plain.parameters() if weight.requires_grad), fused=True)
+    source, batches = _batches(_dialogues(data), tokenizer, recipe, rounds)
 
     def ours(number: int) -> None:
-        stepper.update(*stepper.backward(first[number], progress=0.5), number, progress=0.5)
+        losses, is_finite = stepper.backward(batches[number], progress=0.5)
+        stepper.update(losses, is_finite, number, progress=0.5)
 
     def theirs(number: int) -> None:
-        pairs = sorted(
-            ((batches.context(n), batches.reply(n)) for n in first[number].numbers.tolist()),
-            key=lambda pair: len(pair[0] + pair[1]),
-        )
+        pairs = [(source.context(index), source.reply(index)) for index in batches[number].numbers.tolist()]
+        pairs.sort(key=lambda pair: len(pair[0]) + len(pair[1]))
         for start in range(0, len(pairs), _PAIRS_AT_ONCE):
             part = pairs[start : start + _PAIRS_AT_ONCE]
             ids = pad_sequence([torch.tensor(context + reply) for context, reply in part], batch_first=True)
-            labels = [torch.tensor([_IGNORED] * len(context) + reply) for context, reply in part]
+            label_rows = [torch.tensor([_IGNORED] * len(context) + reply) for context, reply in part]
+            labels = pad_sequence(label_rows, batch_first=True, padding_value=_IGNORED)
             with torch.autocast("cpu", torch.bfloat16, enabled=stepper.bf16):
-                loss = plain.train()(ids, labels=pad_sequence(labels, True, _IGNORED), use_cache=False).loss
+                loss = plain.train()(ids, labels=labels, use_cache=False).loss
             loss.backward()
         optimiser.step()
         optimiser.zero_grad()
 
-    compare("The same replies", {"Rejoinder": ours, "transformers, a pair per row": theirs}, rounds)
+    compare("The same replies", {"Rejoinder": ours, "transformers, a pair per row": theirs}, len(batches))
 
 
-def self_separation(data: Path, rounds: int) -> None:
+def self_separation(data: Path, rounds: int, settings: Mapping[str, object]) -> None:
     """The literal pass encodes once too, then decodes under all K codes with gradients and keeps the least loss."""
-    recipe, dialogues = load_recipe("chvt", {"latent.codes": 8}), load_corpus([data], [data], [EVERYONE], 0).train
-    tokenizer = TurnTokenizer.learn((turn.text for d in dialogues for turn in d.turns), recipe.backbone.vocabulary)
+    recipe = load_recipe("chvt", {"latent.codes": 8, **settings})
+    dialogues = _dialogues(data)
+    texts = (turn.text for dialogue in dialogues for turn in dialogue.turns)
+    tokenizer = TurnTokenizer.learn(texts, recipe.backbone.vocabulary)
     system = build_system(recipe, scratch_networks(recipe, tokenizer), tokenizer).train()
     assert isinstance(system, Seq2SeqSystem)
-    _, first = _first_batches(dialogues, tokenizer, recipe, rounds)
+    _, batches = _batches(dialogues, tokenizer, recipe, rounds)
 
     def ours(number: int) -> None:
-        terms = system(first[number]).terms
+        terms = system(batches[number]).terms
         (terms["reply"] + terms["kl"]).mean().backward()
 
     def literal(number: int) -> None:
-        batch, contexts = first[number], first[number].contexts
-        memory, posterior = system.backbone.encode(contexts), system.infer(batch)
-        kl, z = posterior.kl(system.gaussians.prior(memory, contexts)), posterior.sample()[:, None]
-        shifted = (memory + system.scale * (z + code) for code in system.codes.weight)
-        each = torch.stack([system.backbone.nll(batch.replies, rows, contexts.mask) for rows in shifted])
-        (each.amin(0) + kl).mean().backward()
+        batch = batches[number]
+        contexts = batch.contexts
+        memory = system.backbone.encode(contexts)
+        posterior = system.infer(batch)
+        kl = posterior.kl(system.gaussians.prior(memory, contexts))
+        z = posterior.sample()
+        memories = [system.add_latent(memory, z + code) for code in system.codes.weight]
+        nll_per_code = torch.stack([system.backbone.nll(batch.replies, each, contexts.mask) for each in memories])
+        (nll_per_code.amin(0) + kl).mean().backward()
 
-    compare("Self-separation, K = 8", {"Rejoinder": ours, "The literal K-fold pass": literal}, rounds)
+    title = f"Self-separation, K = {recipe.latent.codes}"
+    compare(title, {"Rejoinder": ours, "The literal K-fold pass": literal}, len(batches))
+
+
+def _dialogues(data: Path) -> Sequence[Dialogue]:
+    """The file is also named as the validation data, so that none of it is held out."""
+    return load_corpus([data], [data], [EVERYONE], seed=0).train
+
+
+def _batches(
+    dialogues: Sequence[Dialogue], tokenizer: TurnTokenizer, recipe: Recipe, rounds: int
+) -> tuple[Batches, list[Batch]]:
+    """Return the source of batches, and one batch for each round as far as the data goes. The codes are random."""
+    reply_count = sum(len(dialogue.reply_indices()) for dialogue in dialogues)
+    codes = torch.randint(recipe.latent.codes, (reply_count,))
+    source = Batches(make_examples(dialogues, tokenizer, recipe.backbone), codes, recipe.training.batch_tokens, seed=0)
+    return source, source.sample(rounds * recipe.training.batch_tokens, _CPU)

@@ -1,53 +1,65 @@
-"""What every engine is asked: eight candidates of 16 tokens for a conversation of 100."""
+"""What every engine is asked: eight candidates of 16 tokens, for a conversation of a fixed length."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from torch import nn
 
 from rejoinder import Responder
 from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.errors import RejoinderError
+from rejoinder.model.constants import NETWORK
 from rejoinder.readers import read_dialogues
 from rejoinder.suggest.types import Request
 
-CONTEXT_TOKENS, CANDIDATES, REPLY_TOKENS = 100, 8, 16
+CANDIDATES = 8
+REPLY_TOKENS = 16
+_MAX_EXCESS = 1.3  # a conversation may be this many times the wanted length before it is cut
+_SETTINGS = {"reply.codes": CANDIDATES // 2, "reply.samples": CANDIDATES // 2, "reply.stock": 0, "reply.memory": False}
 
 
 class Workload:
-    def __init__(self, folder: Path, data: Path) -> None:
-        sources = {
-            "reply.codes": CANDIDATES // 2,
-            "reply.samples": CANDIDATES // 2,
-            "reply.stock": 0,
-            "reply.memory": False,
-        }
-        self.responder = Responder.load(folder, sources)
-        self.model, self.settings, proposer = self.responder.model, self.responder.settings, self.responder._generator
-        self.engine = proposer.engine
-        never_ending = np.append(proposer.rules.banned, proposer.rules.end)
-        proposer.rules = replace(proposer.rules, banned=never_ending, most_tokens=REPLY_TOKENS)
-        sided = map(self.responder.with_sides, read_dialogues([data]))
-        self.dialogues = [d for d in sided if CONTEXT_TOKENS <= len(self._read(d)) <= 1.3 * CONTEXT_TOKENS]
+    def __init__(self, folder: Path, data: Path, context_tokens: int) -> None:
+        self.context_tokens = context_tokens
+        self.responder = Responder.load(folder, _SETTINGS)
+        self.model = self.responder.model
+        self.settings = self.responder.settings
+        generator = self.responder._generator
+        self.engine = generator.engine
+        # With the end token banned, every candidate has the full length.
+        banned = np.append(generator.rules.banned, generator.rules.end)
+        generator.rules = replace(generator.rules, banned=banned, most_tokens=REPLY_TOKENS)
+
+        self.dialogues = [
+            dialogue
+            for dialogue in map(self.responder.with_sides, read_dialogues([data]))
+            if context_tokens <= len(self._tokens(dialogue)) <= _MAX_EXCESS * context_tokens
+        ]
         if not self.dialogues:
-            raise RejoinderError(f"{data} has no conversation of a little over {CONTEXT_TOKENS} tokens.")
+            raise RejoinderError(f"{data} has no conversation of a little over {context_tokens} tokens.")
+
+    @property
+    def network(self) -> nn.Module:
+        """The backbone's stock transformers model."""
+        return self.model.system.get_submodule(NETWORK)
 
     def dialogue(self, number: int) -> Dialogue:
         return self.dialogues[number % len(self.dialogues)]
 
     def context(self, number: int) -> list[int]:
-        return _cut(self._read(self.dialogue(number)))
+        return self._cut(self._tokens(self.dialogue(number)))
 
     def answer(self, number: int) -> None:
-        """From text to three chosen replies. The context is cut to size, and no candidate may stop early."""
+        """Go from text to three chosen replies. The context is cut to size, and no candidate may stop early."""
         (question,) = self.responder.begin([self.dialogue(number)], Request(always=True))
-        job = replace(question.job, context=_cut(question.job.context), raw=True)
+        job = replace(question.job, context=self._cut(question.job.context), raw=True)
         self.responder.finish([replace(question, job=job)])
 
-    def _read(self, dialogue: Dialogue) -> list[int]:
-        return self.responder.context(self.responder.situation(dialogue).turns)
+    def _tokens(self, dialogue: Dialogue) -> list[int]:
+        return self.model.context(self.responder.situation(dialogue).turns)
 
-
-def _cut(context: Sequence[int]) -> list[int]:
-    return [context[0], *context[1 - CONTEXT_TOKENS :]]
+    def _cut(self, context: Sequence[int]) -> list[int]:
+        """Keep the start token and the newest others."""
+        return [context[0], *context[1 - self.context_tokens :]]
