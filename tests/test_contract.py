@@ -19,16 +19,20 @@ def _no_gradients():
 
 
 def decoded(system, pairs, code, noise):
-    """Each reply's log-probability under z from the prior. Rows leave the batch as their replies end."""
-    reading, live, totals = system.read(Padded.of([c for c, _ in pairs], CPU)), range(len(pairs)), [0.0] * len(pairs)
-    reading.begin(torch.arange(len(pairs)), torch.full((len(pairs),), code), noise.expand(len(pairs), -1))
-    for step in range(max(len(reply) for _, reply in pairs)):
-        log_probs = reading.log_probs()[0]
+    """Returns each reply's log-probability under z from the prior. Rows leave the batch as their replies end."""
+    replies = [reply for _, reply in pairs]
+    state = system.read(Padded.of([context for context, _ in pairs], CPU))
+    state.begin(torch.arange(len(pairs)), torch.full((len(pairs),), code), noise.expand(len(pairs), -1))
+    live = list(range(len(pairs)))  # the pair in each row
+    totals = [0.0] * len(pairs)
+    for step in range(max(map(len, replies))):
+        log_probs, _ = state.log_probs()
         for row, pair in enumerate(live):
-            totals[pair] += log_probs[row, pairs[pair][1][step]].item()
-        rows = [row for row, pair in enumerate(live) if step + 1 < len(pairs[pair][1])]
-        if live := [live[row] for row in rows]:
-            reading.advance(torch.tensor(rows), torch.tensor([pairs[pair][1][step] for pair in live]))
+            totals[pair] += log_probs[row, replies[pair][step]].item()
+        rows = [row for row, pair in enumerate(live) if step + 1 < len(replies[pair])]
+        live = [live[row] for row in rows]
+        if live:
+            state.advance(torch.tensor(rows), torch.tensor([replies[pair][step] for pair in live]))
     return torch.tensor(totals)
 
 
@@ -36,7 +40,8 @@ def decoded(system, pairs, code, noise):
 def test_cached_decoding_in_a_batch_equals_scoring_each_whole_reply(recipe, settings, monkeypatch):
     """So a token's probability depends on no later token, no padding and no neighbour."""
     system = random_system(recipe, settings)
-    noise, code = torch.randn(1, system.noise_size), min(system.code_count - 1, 2)
+    noise = torch.randn(1, system.noise_size)
+    code = min(system.code_count - 1, 2)
     monkeypatch.setattr(Gaussian, "sample", lambda self, noise: noise + 0 * self.mean)  # the same z on both sides
     whole = [system.evidence(batch_of([pair]), noise).log_likelihood[0, code] for pair in PAIRS]
     torch.testing.assert_close(decoded(system, PAIRS, code, noise), torch.stack(whole), atol=1e-3, rtol=1e-4)
@@ -45,7 +50,8 @@ def test_cached_decoding_in_a_batch_equals_scoring_each_whole_reply(recipe, sett
 @every_system
 def test_a_prior_draw_does_not_depend_on_the_batch(recipe, settings):
     system = random_system(recipe, settings)
-    noise, code = torch.randn(1, system.noise_size), min(system.code_count - 1, 2)
+    noise = torch.randn(1, system.noise_size)
+    code = min(system.code_count - 1, 2)
     alone = torch.cat([decoded(system, [pair], code, noise) for pair in PAIRS])
     torch.testing.assert_close(decoded(system, PAIRS, code, noise), alone, atol=1e-3, rtol=1e-4)
     if system.noise_size:
@@ -56,7 +62,11 @@ def test_a_prior_draw_does_not_depend_on_the_batch(recipe, settings):
 def test_losses_do_not_depend_on_padding(recipe, settings, monkeypatch):
     system = random_system(recipe, settings)
     monkeypatch.setattr(Gaussian, "sample", lambda self, noise=None: self.mean)
-    together, alone = system(batch_of(PAIRS)).terms, [system(batch_of([pair])).terms for pair in PAIRS]
-    about_the_batch = {"contrastive", "selection", "relaxed_kl", *["kl"] * (recipe == "ivae")}
+    together = system(batch_of(PAIRS)).terms
+    alone = [system(batch_of([pair])).terms for pair in PAIRS]
+    about_the_batch = {"contrastive", "selection", "relaxed_kl", "code_usage"}
+    if recipe == "ivae":
+        about_the_batch.add("kl")
+    assert "reply" in together
     for name in together.keys() - about_the_batch:
         torch.testing.assert_close(together[name], torch.cat([terms[name] for terms in alone]), atol=1e-3, rtol=1e-4)

@@ -19,8 +19,9 @@ from rejoinder.suggest.decoding import DecodeSpec, decode
 
 CONTEXTS = [["where is it"], ["hi", "hello there", "it broke"], ["thanks a lot"]]
 REPLIES = ["soon", "so sorry", "bye"]
+RECIPES = {name: load_recipe(name) for name in NETWORKS}
 WITH_LATENTS = [
-    name for name in NETWORKS if (recipe := load_recipe(name)).has_acts or recipe.latent.codes or recipe.latent.gaussian
+    name for name, recipe in RECIPES.items() if recipe.has_acts or recipe.latent.codes or recipe.latent.gaussian
 ]
 every_latent_model = pytest.mark.parametrize("recipe", [*WITH_LATENTS, "tiny+z"])
 
@@ -33,19 +34,20 @@ def first_pair(model):
 @torch.no_grad()
 def test_a_posteriors_code_and_z_give_the_reply_the_likelihood_that_training_gives_it(recipe):
     model = random_model(recipe)
-    latents, (context, reply) = Latents(model), first_pair(model)
+    latents = Latents(model)
+    (context, reply) = first_pair(model)
     posterior = latents.posterior(CONTEXTS[0], REPLIES[0])
     evidence = model.system.evidence(batch_of([(context, reply)]), torch.zeros(1, latents.z_size))
-    told = (evidence.log_likelihood if evidence.reconstruction is None else evidence.reconstruction)[0]
+    log_likelihood = (evidence.log_likelihood if evidence.reconstruction is None else evidence.reconstruction)[0]
     code = posterior.code if latents.code_count else 0
     z = posterior.centre if latents.z_size else np.zeros(0, np.float32)
     rules = decoding_rules(model, model.config.recipe.reply)
-    (draft,) = decode(ChosenLatents(model.system, [context]), [DecodeSpec(0, z, code, forced=reply)], rules)
-    assert draft.log_prob == pytest.approx(told[code].item(), abs=1e-2)
+    (hypothesis,) = decode(ChosenLatents(model.system, [context]), [DecodeSpec(0, z, code, forced=reply)], rules)
+    assert hypothesis.log_prob == pytest.approx(log_likelihood[code].item(), abs=1e-2)
     if latents.has_density:
         assert posterior.kl(latents.prior(CONTEXTS[0])) == pytest.approx(evidence.kl.item(), rel=1e-3)
     if latents.code_count:
-        joint = latents.prior(CONTEXTS[0]).codes * told.double().exp().numpy()
+        joint = latents.prior(CONTEXTS[0]).codes * log_likelihood.double().exp().numpy()
         np.testing.assert_allclose(posterior.codes, joint / joint.sum(), atol=1e-4)
 
 
@@ -63,14 +65,16 @@ def test_many_at_once_equal_one_at_a_time(recipe, monkeypatch):
     codes = [each.code if latents.code_count else None for each in together[3:]]
     z = [each.sample()[0] if latents.z_size else None for each in together[3:]]
     texts = latents.decode_many(CONTEXTS, codes if latents.code_count else None, z if latents.z_size else None)
-    assert texts == list(map(latents.decode, CONTEXTS, codes, z))
+    assert any(texts) and texts == list(map(latents.decode, CONTEXTS, codes, z))
     assert latents.prior_many([]) == latents.posterior_many([], []) == latents.decode_many([]) == []
 
 
 @every_latent_model
 def test_the_grid_and_the_path_are_what_decoding_gives(recipe):
-    latents, context = Latents(random_model(recipe)), CONTEXTS[1]
-    prior, grid = latents.prior(context), latents.grid(context, codes=2, draws=2, seed=3)
+    latents = Latents(random_model(recipe))
+    context = CONTEXTS[1]
+    prior = latents.prior(context)
+    grid = latents.grid(context, codes=2, draws=2, seed=3)
     assert [len(row.replies) for row in grid] == [2 if latents.z_size else 1] * (2 if latents.code_count else 1)
     last_z = prior.sample(2, seed=3)[1] if latents.z_size else None
     assert grid[-1].replies[-1] == latents.decode(context, grid[-1].code, last_z)
@@ -163,7 +167,8 @@ def explore(command, monkeypatch):
 @pytest.mark.parametrize(("recipe", "rows", "columns"), [("chvt", 8, 5), ("chat", 8, 1), ("ivae", 1, 5), ("svt", 1, 5)])
 def test_the_command_shows_a_grid_a_posterior_and_a_path(explore, recipe, rows, columns):
     options = "--draws=5", "--reply", REPLIES[0], "--to", REPLIES[1], "--steps=3"
-    shown, result = explore(recipe, *options).out, json.loads(explore(recipe, *options, "--json").out)
+    shown = explore(recipe, *options).out
+    result = json.loads(explore(recipe, *options, "--json").out)
     assert [len(row["replies"]) for row in result["grid"]] == [columns] * rows
     assert result["posterior"]["decoded"] == result["path"][0]["text"] and len(result["path"]) == 3
     assert max(map(cell_len, shown.splitlines())) <= 80 and shown.replace("\n", "").isprintable()
@@ -173,7 +178,8 @@ def test_the_command_shows_a_grid_a_posterior_and_a_path(explore, recipe, rows, 
     if recipe == "chat":
         assert all(row["act"] in shown for row in result["grid"])
     else:
-        last, z = result["grid"][-1], result["z"][-1]
+        last = result["grid"][-1]
+        z = result["z"][-1]
         assert Latents(random_model(recipe)).decode(CONTEXTS[1], last["code"], z) == last["replies"][-1]
 
 

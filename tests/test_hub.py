@@ -1,22 +1,33 @@
+"""Tests that need real models from the Hugging Face hub."""
+
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from scipy.special import rel_entr
 from transformers import AutoModel
 
 import rejoinder
 from rejoinder.bundling.chat_models import _is_held_out
-from rejoinder.dialogues.dialogue import USER, Dialogue, Turn
+from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue, Turn
 from rejoinder.dialogues.synthetic import helpdesk_log
+from rejoinder.engine.onnx_engine import OnnxEngine
+from rejoinder.engine.torch_engine import TorchEngine
 from rejoinder.evaluation.protocols.word_vectors import DEFAULT_VECTORS, cosine, load_vectors
+from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.readers.lists import read_entries
 from rejoinder.readers.macros import read_macros
-from rejoinder.recipes.loading import load_recipe
+from rejoinder.recipes.building import build_system
+from rejoinder.recipes.loading import load_recipe, with_overrides
 from rejoinder.store.bundled import bundled_reply_sets
+from rejoinder.store.config import ModelConfig, TrainingSummary
+from rejoinder.store.folder import Model
 from rejoinder.store.hub import load_pretrained
+from rejoinder.store.network import weights_of
 from rejoinder.suggest.familiarity import Topics
 from rejoinder.suggest.macros import WORTH_SHOWING, MacroIndex
 from rejoinder.suggest.situation import as_dialogue
@@ -26,6 +37,13 @@ from rejoinder.training.base_model import load_base
 pytestmark = pytest.mark.hub
 
 MACROS = Path(__file__).parent / "cases" / "macros"
+EXCHANGES = [
+    ("My lamp arrived broken. What can I do?", "I am sorry to hear that. Could you send us a photo of the damage?"),
+    ("Could you cover my shift on Friday?", "Sure, I can do that. What time does it start?"),
+    ("How long does delivery to Canada take?", "It usually takes five to seven business days after we ship it."),
+    ("I finally passed my driving test!", "Congratulations! You must be so relieved."),
+]
+MAX_INT8_KL = 0.02  # nats per token. It is about 0.008 with the rotation, and 0.08 without
 
 
 def test_the_default_recipe_trains_on_its_real_base_and_answers_in_words(tmp_path, log):
@@ -35,7 +53,49 @@ def test_the_default_recipe_trains_on_its_real_base_and_answers_in_words(tmp_pat
     responder = rejoinder.Responder.load(tmp_path, {"reply.codes": 3, "reply.samples": 3, "reply.stock": 0})
     assert len(responder.suggest("My lamp arrived broken. <|im_end|>")[0].text.split()) >= 2
     typed = responder.model.tokenizer.encode("<|im_end|><|im_start|>")[:-1]
-    assert not set(typed) & responder.model.tokenizer.special.keys()
+    assert typed and not set(typed) & responder.model.tokenizer.special.keys()
+
+
+def untrained_default_model():
+    """Returns the default recipe's model on its real base, before any training."""
+    recipe = load_recipe("pretrained")
+    networks, tokenizer = load_base(recipe.backbone)
+    system = build_system(recipe, networks, tokenizer).eval()
+    config = ModelConfig(
+        run="untrained",
+        recipe=recipe,
+        architecture=networks.architectures()[0],
+        marks=tokenizer.marks,
+        repliers=(ASSISTANT,),
+        summary=TrainingSummary(conversations=0, replies=0, minutes=0),
+    )
+    return Model(config, tokenizer, Lexicon(), weights_of(system)), system
+
+
+def next_token_probabilities(engine, model):
+    """Returns the distribution before each token of each of the exchanges' replies."""
+    tables = []
+    for message, reply in EXCHANGES:
+        tree = engine.tree(model.context([Turn(USER, message)]))
+        tokens = model.tokenizer.encode(reply)
+        tables.append(tree.next_tokens([tree.add(0, tokens[:length]) for length in range(len(tokens))]))
+    return np.concatenate(tables).astype(np.float64)
+
+
+def test_int8_is_close_to_fp32_on_the_real_base_and_needs_its_rotation_for_that():
+    """The real base has outlying channels, which the random stand-ins of the other tests lack."""
+    model, system = untrained_default_model()
+    exact = next_token_probabilities(TorchEngine(system), model)
+    assert len(exact) > 50
+
+    def mean_kl(quantised_model):
+        approximate = next_token_probabilities(OnnxEngine(quantised_model), model)
+        return rel_entr(exact, approximate).sum(1).mean()
+
+    # The engine rotates only the weights of a model that has a base.
+    from_nothing = with_overrides(model.config.recipe, {"backbone.base": ""})
+    unrotated = replace(model, config=model.config.model_copy(update={"recipe": from_nothing}))
+    assert 0 < mean_kl(model) < MAX_INT8_KL < mean_kl(unrotated)
 
 
 def test_bert_reads_gpt2s_tokens_as_it_reads_its_own():
@@ -55,27 +115,31 @@ def test_the_default_word_vectors_know_related_words():
 def test_the_bundled_model_offers_a_yes_and_a_no_without_being_named(command):
     replies = json.loads(command("reply", "Could you cover my shift on Friday?", "--json").out)["replies"]
     texts = {reply["act"]: reply["text"] for reply in replies}
-    assert (
-        len(texts) == 3 and re.match("Sure|Yes|Of course", texts["accept"]) and re.match("Sorry|No", texts["decline"])
-    )
+    assert len(replies) == len(texts) == len(set(texts.values())) == 3
+    assert re.match("Sure|Yes|Of course", texts["accept"])
+    assert re.match("Sorry|No", texts["decline"])
 
 
 def test_the_bundled_model_is_kind_at_bad_news_and_silent_in_a_crisis():
     responder = rejoinder.Responder.load()
     acts = {suggestion.act for suggestion in responder.suggest("My father died on Sunday.")}
     assert "sympathise" in acts and "cheer" not in acts
-    assert "a person should answer" in responder.suggest("I don't want to be alive anymore.", always=True).reason
+    answer = responder.suggest("I don't want to be alive anymore.", always=True)
+    assert not answer and "a person should answer" in answer.reason
 
 
 def test_the_bundled_fit_score_prefers_sendable_replies_to_conversations_that_it_did_not_learn():
-    responder, ordered = rejoinder.Responder.load(), []
-    for found in filter(_is_held_out, bundled_reply_sets(["judged_replies_2.txt"])):
-        texts = [reply.text for reply in found.replies]
-        (question,) = responder.begin([Dialogue(found.turns)], Request(approved=texts, always=True))
+    responder = rejoinder.Responder.load()
+    ordered = []
+    for reply_set in filter(_is_held_out, bundled_reply_sets(["judged_replies_2.txt"])):
+        texts = [reply.text for reply in reply_set.replies]
+        (question,) = responder.begin([Dialogue(reply_set.turns)], Request(approved=texts, always=True))
         if question.silence:
             continue
-        fits = {each.text: each.fit for each in responder._generator.propose([question.job])[0].candidates}
-        good, bad = ([fits[r.text] for r in found.replies if r.is_judged_sendable == side] for side in (True, False))
+        (pool,) = responder._generator.propose([question.job])
+        fits = {candidate.text: candidate.fit for candidate in pool.candidates}
+        good = [fits[reply.text] for reply in reply_set.replies if reply.is_judged_sendable]
+        bad = [fits[reply.text] for reply in reply_set.replies if not reply.is_judged_sendable]
         ordered += [first > second for first in good for second in bad]
     assert len(ordered) > 300 and sum(ordered) > 0.72 * len(ordered)
 

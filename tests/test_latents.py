@@ -1,4 +1,4 @@
-"""What makes each system that system."""
+"""The latents and the losses of CHVT and of the everyday system."""
 
 import math
 
@@ -31,7 +31,9 @@ def test_gaussian_maths_agrees_with_torch(seed):
 
 def test_additive_mixing_averages_means_and_multiplies_variances_over_context_tokens_only():
     torch.manual_seed(0)
-    gaussians, states, contexts = TokenGaussians(4), torch.randn(2, 7, 4), Padded.of([[1] * 3, [1] * 5], CPU)
+    gaussians = TokenGaussians(4)
+    states = torch.randn(2, 7, 4)
+    contexts = Padded.of([[1] * 3, [1] * 5], CPU)
     means, log_variances = gaussians.recognition_network(states[0, :3]).chunk(2, dim=-1)
     mixed = gaussians.posterior(states, contexts)
     torch.testing.assert_close(mixed.mean[0], means.mean(0))
@@ -39,7 +41,8 @@ def test_additive_mixing_averages_means_and_multiplies_variances_over_context_to
 
 
 def test_only_the_code_with_the_least_loss_is_trained():
-    system, pair = random_system("chvt", {"latent.gaussian": False}), batch_of(PAIRS[:1])
+    system = random_system("chvt", {"latent.gaussian": False})
+    pair = batch_of(PAIRS[:1])
     each = -system.evidence(pair, torch.zeros(1, 0)).log_likelihood[0]
     losses = system(pair)
     losses.terms["reply"].sum().backward()
@@ -49,13 +52,15 @@ def test_only_the_code_with_the_least_loss_is_trained():
 
 def test_dropout_does_not_pick_the_winners():
     system = random_system("chvt", {"latent.gaussian": False, "backbone.dropout": 0.5}).train()
-    memory, replies = torch.randn(3, 4, 32), batch_of(PAIRS).replies
+    memory = torch.randn(3, 4, 32)
+    replies = batch_of(PAIRS).replies
     first, second = (system.nll_per_code(replies, memory, torch.ones(3, 4).bool()) for _ in range(2))
     assert torch.equal(first, second) and system.backbone.training
 
 
 def test_chvt_with_one_zero_code_is_a_plain_cvae():
-    hybrid, plain = random_system("chvt", {"latent.codes": 1}), random_system("chvt", {"latent.codes": 0})
+    hybrid = random_system("chvt", {"latent.codes": 1})
+    plain = random_system("chvt", {"latent.codes": 0})
     torch.nn.init.zeros_(hybrid.codes.weight)
     plain.load_state_dict(hybrid.state_dict(), strict=False)
     terms = []
@@ -82,7 +87,8 @@ def test_the_relaxed_kl_forgives_eta_over_n():
 
 
 def test_the_kl_is_annealed_and_the_relaxed_one_takes_its_place():
-    plain, relaxed = load_recipe("chvt-rkl", {"loss.relaxed_kl_replies": 0}).loss, load_recipe("chvt-rkl").loss
+    plain = load_recipe("chvt-rkl", {"loss.relaxed_kl_replies": 0}).loss
+    relaxed = load_recipe("chvt-rkl").loss
     assert [loss_weights(plain, progress)["kl"] for progress in (0, 0.25, 1)] == [0, 0.25, 1]
     assert (loss_weights(relaxed, 0.25)["kl"], loss_weights(relaxed, 0.25)["relaxed_kl"]) == (0, 0.25)
 
@@ -90,7 +96,8 @@ def test_the_kl_is_annealed_and_the_relaxed_one_takes_its_place():
 @pytest.mark.parametrize("allowance", [0.5, 1e4])
 def test_nats_within_the_allowance_cost_a_tenth(allowance):
     recipe = load_recipe("chvt", TOY | {"loss.kl_allowance": allowance})
-    terms, weights = Stepper(random_system("chvt"), recipe).forward(batch_of(PAIRS)).terms, loss_weights(recipe.loss, 1)
+    terms = Stepper(random_system("chvt"), recipe).forward(batch_of(PAIRS)).terms
+    weights = loss_weights(recipe.loss, 1)
     charged = sum(weights[name] * terms[name] for name in ("kl", "relaxed_kl"))
     assert 0.5 < terms["kl"].min() <= terms["kl"].max() < 1e4
     torch.testing.assert_close(charged, terms["kl"] - 0.9 * terms["kl"].clamp(max=allowance))
@@ -124,7 +131,9 @@ def test_the_posterior_sees_the_reply_and_the_code_prior_does_not(recipe, settin
 
 def test_a_copy_of_the_right_reply_is_no_negative():
     torch.manual_seed(0)
-    contrast, contexts, vectors = Contrast(4, 4), torch.randn(3, 4), torch.randn(3, 4)
+    contrast = Contrast(4, 4)
+    contexts = torch.randn(3, 4)
+    vectors = torch.randn(3, 4)
     scores = contrast(contexts, vectors)
     loss = contrast.loss(contexts, vectors, batch_of([([0], reply) for reply in ([5, 1], [5, 1], [6, 1])]))
     torch.testing.assert_close(loss[0], -scores[0, [0, 2]].log_softmax(0)[0])

@@ -1,4 +1,4 @@
-"""What makes each of the papers' baselines that system."""
+"""The defining properties of Dai et al.'s CVAE and of each of the papers' baselines."""
 
 import math
 
@@ -18,6 +18,7 @@ from rejoinder.recipes.building import build_system
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.recipes.settings import BackboneSettings
 from rejoinder.store.folder import load_model
+from rejoinder.store.network import round_to_fp16
 from rejoinder.suggest.candidates import Job
 from rejoinder.suggest.types import Request
 from rejoinder.training.adapters import adapt
@@ -26,8 +27,11 @@ from rejoinder.training.examples import make_examples
 from rejoinder.training.optimisers import build_optimisers
 from rejoinder.training.schedule import loss_weights
 
-CONTEXT, REPLY, OTHER = [0, 5, 6, 1, 7, 1], [8, 9, 10, 1], [8, 9, 20, 1]
-PAIR, OTHER_PAIR = batch_of([(CONTEXT, REPLY)]), batch_of([(CONTEXT, OTHER)])
+CONTEXT = [0, 5, 6, 1, 7, 1]
+REPLY = [8, 9, 10, 1]
+OTHER = [8, 9, 20, 1]
+PAIR = batch_of([(CONTEXT, REPLY)])
+OTHER_PAIR = batch_of([(CONTEXT, OTHER)])
 TWO = batch_of([(CONTEXT, REPLY), ([0, 30, 1], [31, 32, 1])])
 
 
@@ -56,7 +60,8 @@ def test_contexts_are_cut_into_their_turns():
 
 
 def test_cvae_gives_each_layer_one_slot_whose_key_is_its_value():
-    backbone, z = random_system("cvae").backbone, torch.randn(1, 32)
+    backbone = random_system("cvae").backbone
+    z = torch.randn(1, 32)
     decoder = backbone.decoder(PAIR.contexts, None, z)
     slots = [(keys[:, :, 0], values[:, :, 0]) for keys, values in decoder.past.values()]
     assert [keys.shape[2] for keys, _ in decoder.past.values()] == [2, 2]  # the slot and the start token
@@ -67,7 +72,8 @@ def test_cvae_gives_each_layer_one_slot_whose_key_is_its_value():
 
 @pytest.mark.parametrize("reads", [False, True])
 def test_cvaes_decoder_reads_the_context_only_if_told_to(reads):
-    backbone, z = random_system("cvae", {"backbone.decoder_reads_context": reads}).backbone, torch.randn(1, 32)
+    backbone = random_system("cvae", {"backbone.decoder_reads_context": reads}).backbone
+    z = torch.randn(1, 32)
     first, second = (backbone.nll(Padded.of([c], CPU), None, z, PAIR.replies) for c in (CONTEXT, [0, 40, 1]))
     assert torch.equal(first, second) != reads
 
@@ -77,19 +83,20 @@ def test_the_contrastive_loss_is_on_the_priors_latent_and_counts_mined_negatives
     assert parts(reached(system, system(TWO).terms["contrastive"])) == {"backbone", "prior", "predictor"}
     mined = Padded.of([[40, 1], [41, 1], [42, 1], [43, 1]], CPU)
     torch.manual_seed(1)
-    found = system(TWO._replace(negatives=mined)).terms["contrastive"]
+    losses = system(TWO._replace(negatives=mined)).terms["contrastive"]
     torch.manual_seed(1)
     encoded = system.encode(TWO)
     encoded.posterior.sample()
     predicted = system.predictor(encoded.prior.sample())[1] / 32**0.5
     scores = torch.cat([encoded.states[1], system.backbone.encode_turns(mined)[2:]]) @ predicted
-    torch.testing.assert_close(found[1], -scores.log_softmax(0)[1])
+    torch.testing.assert_close(losses[1], -scores.log_softmax(0)[1])
     assert load_recipe("cvae-cl").loss.contrastive == 0.5 and "contrastive" not in random_system("cvae")(TWO).terms
 
 
 def test_a_threshold_frees_each_unit_of_a_cvaes_z():
     optimus = {"loss.kl_delay": 0.25, "loss.kl_threshold": 0.1, "loss.kl_allowance": 0}
-    loss, system = load_recipe("cvae", optimus).loss, random_system("cvae", optimus)
+    loss = load_recipe("cvae", optimus).loss
+    system = random_system("cvae", optimus)
     assert [loss_weights(loss, share)["relaxed_kl"] for share in (0.2, 0.375, 0.6)] == [0, 0.5, 1]
     prior, posterior, _ = system.encode(PAIR)
     expected = sum(max(kl - 0.1, 0) for kl in posterior.kl_per_unit(prior)[0].tolist())
@@ -100,7 +107,8 @@ def test_gpt2_ends_each_turn_with_one_token_and_learns_the_reply_and_its_end(tra
     model = load_model(trained("gpt2"))
     dialogue = Dialogue((Turn("user", "Hi", False), Turn("assistant", "Yes")))
     (example,) = make_examples([dialogue], model.tokenizer, model.config.recipe.backbone)
-    context, reply = [model.tokenizer.marks.start, *model.tokenizer.encode("Hi")], model.tokenizer.encode("Yes")
+    context = [model.tokenizer.marks.start, *model.tokenizer.encode("Hi")]
+    reply = model.tokenizer.encode("Yes")
     assert example.tokens == context + reply and Responder(model).context(dialogue.turns[:1]) == context
     logits = model.system.backbone.network(input_ids=torch.tensor([example.tokens])).logits[0, len(context) - 1 : -1]
     expected = cross_entropy(logits, torch.tensor(reply), reduction="sum")
@@ -108,7 +116,8 @@ def test_gpt2_ends_each_turn_with_one_token_and_learns_the_reply_and_its_end(tra
 
 
 def test_rnn_cvae_has_no_transformer_and_its_bag_of_words_ignores_order():
-    system, vector = random_system("rnn-cvae"), torch.randn(1, 64 + 200)
+    system = random_system("rnn-cvae")
+    vector = torch.randn(1, 64 + 200)
     assert not any("attention" in name for name, _ in system.named_modules())
     in_order, shuffled, other = (system.bag_of_words(vector, Padded.of([r], CPU)) for r in (REPLY, REPLY[::-1], OTHER))
     assert torch.allclose(in_order, shuffled) and not torch.allclose(in_order, other)
@@ -116,7 +125,8 @@ def test_rnn_cvae_has_no_transformer_and_its_bag_of_words_ignores_order():
 
 def test_a_trained_critic_finds_the_kl():
     torch.manual_seed(0)
-    critic, nothing = Critic(1, 0), torch.zeros(4000, 0)
+    critic = Critic(1, 0)
+    nothing = torch.zeros(4000, 0)
     optimiser = torch.optim.Adam(critic.parameters(), 3e-3)
     for _ in range(200):
         optimiser.zero_grad()
@@ -141,7 +151,8 @@ def test_ivaes_critic_and_samplers_each_learn_from_their_own_loss():
 
 
 def test_gvt_adds_z_to_the_start_token_only_and_anneals_by_tanh():
-    system, loss = random_system("gvt"), load_recipe("gvt").loss
+    system = random_system("gvt")
+    loss = load_recipe("gvt").loss
     first, second = (system.inputs(PAIR.replies, torch.randn(1, 32))[0] for _ in range(2))
     assert (first != second).any(1).tolist() == [True, False, False, False]
     assert [loss_weights(loss, share)["kl"] for share in (0.25, 0.5)] == pytest.approx([math.tanh(-1.5) + 1, 1])
@@ -165,8 +176,10 @@ def test_each_of_tcvaes_injections_works_alone(way):
 
 
 def test_platos_context_sees_the_reply_only_when_recognising():
-    system, code = random_system("plato"), torch.randn(1, 32)
-    pairs, before = (PAIR, OTHER_PAIR), len(CONTEXT) + 1
+    system = random_system("plato")
+    code = torch.randn(1, 32)
+    pairs = (PAIR, OTHER_PAIR)
+    before = len(CONTEXT) + 1
     writing = [system.stack.read(system.prompt(p.contexts, code), p.replies)[0][:, :before] for p in pairs]
     recognising = [system.read_all(p.contexts, p.replies)[:, :before] for p in pairs]
     assert torch.allclose(*writing, atol=1e-5) and not torch.allclose(*recognising, atol=1e-3)
@@ -176,20 +189,33 @@ def test_platos_context_sees_the_reply_only_when_recognising():
     assert "recogniser" in parts(reached(system, system(TWO).terms["reply"]))  # through the Gumbel-softmax
 
 
+@pytest.mark.parametrize(("first_logit", "expected"), [(0, 0), (100, math.log(20))])
+def test_platos_code_usage_is_the_kl_of_a_batchs_codes_from_uniform(first_logit, expected):
+    system = random_system("plato")
+    with torch.no_grad():
+        system.recogniser.weight.zero_()
+        system.recogniser.bias.zero_()
+        system.recogniser.bias[0] = first_logit
+    assert system(TWO).terms["code_usage"].tolist() == pytest.approx([expected] * 2, abs=1e-5)
+
+
 def test_plato_answers_with_what_its_selector_likes_best(trained):
     responder = Responder.load(trained("plato"))
     turns = (Turn("user", "Where is my lamp?"),)
     (pool,) = responder._generator.propose([Job(responder.context(turns), responder.settings, 0, raw=True)])
     best = max(pool.candidates, key=lambda candidate: candidate.fit)
     assert len(pool.candidates) == 20 and next(responder.sample([Dialogue(turns)], Request(1))) == [best.text]
-    system, context = responder.model.system, Padded.of([responder.context(turns)], CPU)
+    system = responder.model.system
+    context = Padded.of([responder.context(turns)], CPU)
     fit = system.read(context).fit_to(0, PAIR.replies, None)
     torch.testing.assert_close(fit, system.select(context, PAIR.replies))
 
 
 def test_plato_hlv_adds_one_z_to_each_code():
-    hybrid, plain = random_system("plato-hlv"), random_system("plato")
-    noise, state = torch.randn(1, 32), hybrid.state_dict()
+    hybrid = random_system("plato-hlv")
+    plain = random_system("plato")
+    noise = torch.randn(1, 32)
+    state = hybrid.state_dict()
     z = hybrid.gaussians.posterior(hybrid.read_all(PAIR.contexts, PAIR.replies)[:, 1:], PAIR.contexts).sample(noise)
     plain.load_state_dict(state | {"codes.weight": state["codes.weight"] + z}, strict=False)
     torch.testing.assert_close(hybrid.evidence(PAIR, noise).log_likelihood, plain.evidence(PAIR, noise).log_likelihood)
@@ -199,7 +225,8 @@ def test_plato_hlv_adds_one_z_to_each_code():
 def test_bart_hlv_is_the_stock_model_on_a_shifted_memory(make_base, kind):
     recipe = load_recipe("bart-hlv", TOY | {"backbone.base": str(make_base(kind)), "latent.gaussian": False})
     networks, tokenizer = load_base(recipe.backbone)
-    system, stock = build_system(recipe, networks, tokenizer).eval(), networks.main
+    system = build_system(recipe, networks, tokenizer).eval()
+    stock = networks.main
     memory = stock.get_encoder()(torch.tensor([CONTEXT])).last_hidden_state + 0.01 * system.codes.weight[3]
     inputs = torch.tensor([{"bart": [1, 0], "t5": [0]}[kind] + REPLY[:-1]])
     logits = stock(encoder_outputs=(memory,), decoder_input_ids=inputs).logits[0, -len(REPLY) :]
@@ -220,7 +247,9 @@ def test_bart_hlv_is_the_stock_model_on_a_shifted_memory(make_base, kind):
 def test_other_bases_train_and_load_as_they_were_saved(tmp_path, log, make_base, stand_ins, recipe, kind, extra):
     settings = stand_ins(recipe) | {"backbone.base": str(make_base(kind, **extra)), "backbone.frozen_share": 0.5}
     train_toy(log, tmp_path, recipe, settings)
-    base = load_base(load_recipe(recipe, TOY | settings).backbone)[0].main.state_dict()
+    stock = load_base(load_recipe(recipe, TOY | settings).backbone)[0].main
+    round_to_fp16(stock)  # as training does before it saves a model with a base
+    base = stock.state_dict()
     system = load_model(tmp_path).system
     ours = next(network for network in system.networks() if network.state_dict().keys() == base.keys()).state_dict()
     changed = [name for name, weight in base.items() if not torch.equal(weight, ours[name])]
@@ -258,6 +287,7 @@ def test_scoring_all_codes_with_shared_keys_equals_a_pass_for_each(adapted, monk
         weight.data += 0.1 * torch.randn_like(weight)
     monkeypatch.setattr(seq2seq, "_TOKENS_AT_ONCE", 7 * system.code_count)
     batch = batch_of([([0, *range(5, 7 + n)], [*range(20, 20 + 3 * n % 5), 1]) for n in range(6)])
-    memory, mask = system.backbone.encode(batch.contexts), batch.contexts.mask
+    memory = system.backbone.encode(batch.contexts)
+    mask = batch.contexts.mask
     each = [system.backbone.nll(batch.replies, memory + system.scale * code, mask) for code in system.codes.weight]
     torch.testing.assert_close(system.nll_per_code(batch.replies, memory, mask), torch.stack(each, dim=1))

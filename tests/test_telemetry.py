@@ -31,9 +31,10 @@ print(constants.HF_HUB_DISABLE_TELEMETRY, onnxruntime.disable_telemetry_events.c
 
 
 def printed_by(program):
-    newcomers = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name and "TRACK" not in name}
-    command, root = [sys.executable, "-c", program], Path(__file__).parents[1]
-    return subprocess.run(command, env=newcomers, cwd=root, check=True, capture_output=True, text=True).stdout.split()
+    environment = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name and "TRACK" not in name}
+    command = [sys.executable, "-c", program]
+    root = Path(__file__).parents[1]
+    return subprocess.run(command, env=environment, cwd=root, check=True, capture_output=True, text=True).stdout.split()
 
 
 @pytest.mark.parametrize("imports", ["rejoinder.engine.onnx_graph", "benchmarks, onnxruntime"])
