@@ -30,7 +30,7 @@ from rejoinder.experiments.circa import read_circa
 from rejoinder.experiments.curves import read_curves
 from rejoinder.experiments.datasets import prepare_dataset, without_near_copies
 from rejoinder.experiments.labeller import Labeller
-from rejoinder.experiments.plan import PAPERS, SCALES, load_paper, load_scale, plan_rows, select_runs
+from rejoinder.experiments.plan import PAPERS, SCALES, Effort, Scale, load_paper, load_scale, plan_rows, select_runs
 from rejoinder.experiments.results import Lead
 from rejoinder.experiments.theory import check_theory, least_kl, measure_thresholds
 from rejoinder.model.base import Losses
@@ -205,6 +205,14 @@ def test_a_corpus_overlays_a_scale_and_a_row_keeps_its_work_when_others_change(t
     assert order == ["chvt-seed1", "transformer-seed0", "transformer-seed1"]
     with pytest.raises(RejoinderError, match="'chtv'"):
         rows("recipes.chtv = {}")
+
+
+def test_the_keys_of_stored_work_stay_the_same_while_its_recipe_does():
+    """If this fails though `transformer.toml` is as it was, every folder of `reproduce` would be trained anew."""
+    effort = Effort(contexts=2, likelihood_replies=2, draws=1)
+    scale = Scale(description="", seeds=1, effort=effort, judged=2, distance_pairs=2, settings={})
+    row = plan_rows("sun", load_paper("sun"), scale)[0]
+    assert (row.name, row.training_key, row.output_key) == ("transformer", "f1317c13e5", "01a7b47d9d")
 
 
 def test_a_download_is_used_only_if_its_checksum_is_right(tmp_path, monkeypatch):

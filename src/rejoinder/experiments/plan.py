@@ -13,6 +13,7 @@ from rejoinder.evaluation.protocols.word_vectors import DEFAULT_VECTORS
 from rejoinder.experiments.corpora import source_of
 from rejoinder.experiments.judge_training import JudgeSettings
 from rejoinder.recipes.loading import describe, load_recipe
+from rejoinder.store.migration import for_hashing
 
 PAPERS = ("sun", "dai")
 SCALES = ("laptop", "gpu", "paper")
@@ -103,13 +104,14 @@ class PlannedRow:
     @property
     def training_key(self) -> str:
         """This changes with any setting that shapes this row's weights, also one in the recipe's own file."""
-        recipe = load_recipe(self.recipe, self.settings)
+        recipe = for_hashing(load_recipe(self.recipe, self.settings))
         return key_of(recipe.model_dump_json(exclude=_NOT_SHAPING_WEIGHTS, exclude_defaults=True))
 
     @property
     def output_key(self) -> str:
         """This changes with anything that shapes the row's stored answers."""
-        reply = load_recipe(self.recipe, self.settings | self.entry.reply).reply.model_dump(exclude_defaults=True)
+        recipe = for_hashing(load_recipe(self.recipe, self.settings | self.entry.reply))
+        reply = recipe.reply.model_dump(exclude_defaults=True)
         return key_of(self.training_key, reply, self.entry.paper_reply, self.effort.model_dump())
 
     @property
