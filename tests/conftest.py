@@ -27,7 +27,7 @@ from rejoinder.suggest import sentence_encoder
 
 os.environ[sentence_encoder.SETTING] = "off"  # for child processes too, so that no result depends on what is downloaded
 
-TRAINED_LONGER = ("tiny", "pretrained", "chat", "chvt", "plato", "svt", "bart-hlv")
+TRAINED_LONGER = ("tiny", "pretrained", "chat", "chvt", "plato", "plato-hlv", "gvt", "svt", "bart-hlv")
 STACK = {
     "hidden_size": 32,
     "num_hidden_layers": 3,

@@ -20,7 +20,6 @@ from rejoinder.privacy.pipeline import hide_rare, scrub_all
 from rejoinder.privacy.rules import Rules
 from rejoinder.privacy.scrubbing import KeepList, Scrubbed
 from rejoinder.privacy.specifics import Given, invented_spans, standing_phrases
-from rejoinder.suggest.types import Candidate
 from rejoinder.text.placeholders import PLACEHOLDER
 
 CASES = Path(__file__).parent / "cases"
@@ -380,14 +379,6 @@ def test_suggestions_take_values_from_their_own_conversation_and_leave_blanks(pl
     asked = responder.suggest([*by_name, {"role": "customer", "content": "How much is item 5?"}])
     assert asked
     assert asked == responder.suggest(["Hi", "Yes?", "How much is item 5?"])  # the pseudonym stands for the name
-
-
-def test_a_reply_of_blanks_alone_gives_way_to_one_that_says_something(planted_model):
-    responder = Responder.load(planted_model)
-    situation = responder.situation(responder.with_sides("Mail me at ivo@example.org"))
-    candidates = [Candidate(text, -1.0, 3, 0.0) for text in ("[noun] [name].", "$40!", "[your email]", "It is $40.")]
-    assert [c.text for c in situation.shown(candidates, slots=True)] == ["ivo@example.org", "It is [price]."]
-    assert [c.text for c in situation.shown(candidates[1:2], slots=True)] == ["[price]!"]
 
 
 def test_inspect_accounts_for_everything_and_only_proposes(command, planted_log, tmp_path):

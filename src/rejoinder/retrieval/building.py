@@ -95,7 +95,6 @@ def build_memory(dialogues: Sequence[Dialogue], earlier: Memory | None = None) -
         ngram_counts=counts,
         drafts_of=Ragged.of([[] for _ in drafts] + drafts_of_replies),
         drafts=Ragged.of(drafts),
-        aptness=np.array([common.aptness(draft) for draft in drafts], np.float32),
     )
     if earlier:
         memory = merged_memories(earlier, memory, MAX_EXCHANGES)

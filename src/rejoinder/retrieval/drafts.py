@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from rejoinder.dialogues.customers import FOR_A_SENTENCE, common
-from rejoinder.text.placeholders import PLACEHOLDER, has_gap
+from rejoinder.text.placeholders import has_gap
 from rejoinder.text.sentences import ends_sentence, is_list_item, is_question, joined, sentence_key
 
 Draft = tuple[int, ...]  # the ids of its sentences
@@ -14,8 +14,6 @@ _RARE = -1  # the id of any sentence that is not common
 _MAX_SENTENCES = 12  # of a draft that stops short of its reply's end
 _LIST_REACH = 2  # sentences ahead in which an item shows that a list goes on
 _USUAL_SEQUEL = 0.25  # the share of a question's uses in which a sentence must follow it, to be offered after it
-_OPENING_WEIGHT = 0.1  # the power of the share of a sentence's uses that are at the beginning of a reply
-_BLANK_COST = 0.02  # of a draft's worth, since somebody has to fill it in
 
 
 class CommonSentences:
@@ -42,12 +40,10 @@ class CommonSentences:
         self._ids = {sentence: id_by_key[key] for sentence, key in keys.items() if key in id_by_key}
 
         self._counts = Counter[int]()
-        self._opening_counts = Counter[int]()
         self._pair_counts = Counter[tuple[int, int]]()
         for reply in replies:
             ids = self._ids_of(reply)
             self._counts.update(ids)
-            self._opening_counts.update(ids[:2])
             self._pair_counts.update(pairwise(ids))
 
     def __contains__(self, sentence: str) -> bool:
@@ -79,12 +75,6 @@ class CommonSentences:
 
     def text(self, draft: Draft) -> str:
         return joined(self.texts[sentence] for sentence in draft)
-
-    def aptness(self, draft: Draft) -> float:
-        """How well a draft stands by itself, up to 1. Beginning in the middle of things lowers it, and so do blanks."""
-        opening_share = (self._opening_counts[draft[0]] + 0.5) / (self._counts[draft[0]] + 0.5)
-        blank_count = len(PLACEHOLDER.findall(self.text(draft)))
-        return float(opening_share**_OPENING_WEIGHT * (1 - _BLANK_COST) ** blank_count)
 
     def _ids_of(self, reply: Iterable[str]) -> list[int]:
         return [self._ids.get(sentence, _RARE) for sentence in reply]

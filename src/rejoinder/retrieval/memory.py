@@ -55,7 +55,6 @@ class Memory:
     drafts_of: Ragged  # the drafts that were cut from it
     # For each draft
     drafts: Ragged  # the indices of its sentences
-    aptness: np.ndarray  # up to 1, for one that stands well by itself
 
     @property
     def is_whole_reply(self) -> np.ndarray:
@@ -166,6 +165,7 @@ class Memory:
         for key, array in arrays.items():
             part, _, name = key.rpartition(".")
             parts[part][name] = array
+        parts[""].pop("aptness", None)  # an array of format 5 that nothing reads
         return cls(
             sentences=texts["sentences"],
             languages=texts["languages"],

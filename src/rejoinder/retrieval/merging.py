@@ -136,5 +136,4 @@ def merged_memories(earlier: Memory, later: Memory, max_replies: int) -> Memory:
         ngram_counts=np.array(drafts_first(earlier.ngram_counts.tolist(), later.ngram_counts.tolist()), np.int32),
         drafts_of=Ragged.of(drafts_first(earlier.drafts_of.rows(), later_drafts_of.rows())),
         drafts=Ragged.of(earlier.drafts.rows() + later.drafts.rows()),
-        aptness=np.concatenate([earlier.aptness, later.aptness]),
     )

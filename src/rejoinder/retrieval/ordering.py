@@ -54,7 +54,6 @@ def in_neutral_order(memory: Memory) -> Memory:
         ngram_counts=np.array([text.ngram_counts for text in texts], np.int32),
         drafts_of=Ragged.of([text.drafts for text in texts]),
         drafts=Ragged.of(drafts),
-        aptness=memory.aptness[first_drafts],
     )
 
 

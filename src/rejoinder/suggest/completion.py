@@ -17,7 +17,7 @@ from rejoinder.text.set_choice import largest
 _SEARCHED_WORDS = 3  # not counting the rest of an unfinished word
 _SPARE_BEAMS = 3
 _MAX_WORDS = 80
-_MIN_RELATIVE_PROBABILITY = 0.005  # a beam this much less likely than the best would only be padding
+_MIN_RELATIVE_PROBABILITY = 0.02  # a beam this much less likely than the best would only be padding
 _SURE = 0.35  # a completion takes another sentence while its words after the beginning are this likely to be right
 
 
