@@ -8,8 +8,8 @@ import numpy as np
 from rejoinder import Responder
 from rejoinder.evaluation.baselines import KnownReplies, PhraseLookup
 from rejoinder.evaluation.cases import make_cases
+from rejoinder.evaluation.eval_set import recorded_training_data
 from rejoinder.evaluation.keystrokes import completions_of, type_reply
-from rejoinder.evaluation.trial import recorded_training_data
 from rejoinder.readers import read_dialogues
 from rejoinder.suggest.types import Request
 

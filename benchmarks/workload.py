@@ -30,7 +30,7 @@ class Workload:
         self.engine = generator.engine
         # With the end token banned, every candidate has the full length.
         banned = np.append(generator.rules.banned, generator.rules.end)
-        generator.rules = replace(generator.rules, banned=banned, most_tokens=REPLY_TOKENS)
+        generator.rules = replace(generator.rules, banned=banned, max_tokens=REPLY_TOKENS)
 
         self.dialogues = [
             dialogue

@@ -9,7 +9,7 @@ from toys import messages, train_toy, write_log
 from rejoinder import RejoinderError, Responder, evaluate
 from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.store.config import Comparison, read_config
-from rejoinder.suggest.guards import is_near_duplicate
+from rejoinder.suggest.duplicates import is_near_duplicate
 from rejoinder.suggest.offence import ProfanityFilter
 from rejoinder.suggest.types import NO_REPLY, WITHHELD
 from rejoinder.training.summary import format_summary

@@ -13,7 +13,7 @@ from toys import batch_of, messages, same_weights, snapshot, train_toy, write_lo
 from rejoinder import Responder, train
 from rejoinder.dialogues.dialogue import Dialogue, Turn
 from rejoinder.dialogues.synthetic import helpdesk_log
-from rejoinder.evaluation.trial import recorded_training_data
+from rejoinder.evaluation.eval_set import recorded_training_data
 from rejoinder.retrieval.building import build_memory
 from rejoinder.retrieval.merging import merged_phrases
 from rejoinder.retrieval.phrases import Phrases

@@ -20,7 +20,7 @@ from rejoinder.training.base_model import load_base
 CONTEXTS = [[0, 5, 6, 7, 8, 9, 3], [0, 9, 3], [0, 11, 12, 13, 3]]
 END = 1
 # With few tokens allowed, replies end at different steps.
-CONFIG = GenerationConfig(END, banned=np.array([0, 2, 3, *range(9, 260)]), most_tokens=6, temperature=2.0, top_k=4)
+CONFIG = GenerationConfig(END, banned=np.array([0, 2, 3, *range(9, 260)]), max_tokens=6, temperature=2.0, top_k=4)
 SYSTEMS = [("tiny", {}), ("pretrained", {"latent.gaussian": True}), ("transformer", {}), ("chvt", {})]
 
 
@@ -73,7 +73,7 @@ def allowed(log_probs, written):
 def plain_decode(system, spec):
     written = []
     total = 0.0
-    while len(written) < CONFIG.most_tokens and END not in written:
+    while len(written) < CONFIG.max_tokens and END not in written:
         steered, plain = next_token(system, spec, written)
         options = allowed(steered, written)[: CONFIG.top_k]
         token = spec.forced[len(written)] if spec.forced else options[0][1]
@@ -94,7 +94,7 @@ def plain_beams(system, spec, width):
             for gain, token in allowed(next_token(system, spec, written)[0], written)
         ]
         best = sorted(grown, reverse=True)[: width - len(done)]
-        done += [beam for beam in best if beam[1][-1] == END or len(beam[1]) == CONFIG.most_tokens]
+        done += [beam for beam in best if beam[1][-1] == END or len(beam[1]) == CONFIG.max_tokens]
         live = [beam for beam in best if beam not in done]
     return sorted(written for _, written in done)
 

@@ -14,7 +14,7 @@ from rejoinder import Latents, RejoinderError
 from rejoinder.dialogues.dialogue import USER, Turn
 from rejoinder.exploration.rows import ChosenLatents
 from rejoinder.recipes.loading import load_recipe
-from rejoinder.suggest.candidates import decoding_rules
+from rejoinder.suggest.candidates import generation_config
 from rejoinder.suggest.decoding import DecodeSpec, decode
 
 CONTEXTS = [["where is it"], ["hi", "hello there", "it broke"], ["thanks a lot"]]
@@ -41,7 +41,7 @@ def test_a_posteriors_code_and_z_give_the_reply_the_likelihood_that_training_giv
     log_likelihood = (evidence.log_likelihood if evidence.reconstruction is None else evidence.reconstruction)[0]
     code = posterior.code if latents.code_count else 0
     z = posterior.centre if latents.z_size else np.zeros(0, np.float32)
-    rules = decoding_rules(model, model.config.recipe.reply)
+    rules = generation_config(model, model.config.recipe.reply)
     (hypothesis,) = decode(ChosenLatents(model.system, [context]), [DecodeSpec(0, z, code, forced=reply)], rules)
     assert hypothesis.log_prob == pytest.approx(log_likelihood[code].item(), abs=1e-2)
     if latents.has_density:

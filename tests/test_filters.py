@@ -9,8 +9,8 @@ from rejoinder import Responder
 from rejoinder.dialogues.dialogue import ASSISTANT, USER, Turn
 from rejoinder.recipes.loading import is_everyday, load_recipe, recipe_names
 from rejoinder.safety.gender import GivenGenders
+from rejoinder.suggest.duplicates import is_near_duplicate
 from rejoinder.suggest.filters import FILTERS, FilterContext, Gate, Stage, apply_filters, filter_and_fill
-from rejoinder.suggest.guards import is_near_duplicate
 from rejoinder.suggest.offence import ProfanityFilter
 from rejoinder.suggest.types import GENDERED, WITHHELD, Candidate, Pool, Request
 

@@ -18,7 +18,7 @@ from rejoinder.privacy.filling import fill
 from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.privacy.pipeline import hide_rare, scrub_all
 from rejoinder.privacy.rules import Rules
-from rejoinder.privacy.scrubbing import KeepList, Scrubbed
+from rejoinder.privacy.scrubbing import KeepList, ScrubbedDialogue
 from rejoinder.privacy.specifics import Given, invented_spans, standing_phrases
 from rejoinder.text.placeholders import PLACEHOLDER
 
@@ -34,7 +34,7 @@ def dialogue(*texts, people=()):
 
 
 def scrubbed(*texts, keep=(), people=()):
-    return [turn.text for turn in Scrubbed(dialogue(*texts, people=people), KeepList(keep)).dialogue.turns]
+    return [turn.text for turn in ScrubbedDialogue(dialogue(*texts, people=people), KeepList(keep)).dialogue.turns]
 
 
 @pytest.mark.parametrize(
@@ -150,14 +150,16 @@ def test_the_keep_list_lets_through_what_is_on_it_however_it_is_spelled():
 
 def test_a_placeholder_is_filled_only_with_what_this_customer_gave():
     reply = "Hi [your name], Mr. [your name]: [your email], [your phone], call [phone], [your key]"
-    one = Scrubbed(dialogue("My name is Ivo Brant, ivo@example.com, sk-abcdefghijklmnop, +1 202 555 0143"), KeepList())
+    one = ScrubbedDialogue(
+        dialogue("My name is Ivo Brant, ivo@example.com, sk-abcdefghijklmnop, +1 202 555 0143"), KeepList()
+    )
     assert fill(reply, one) == "Hi Ivo, Mr. Brant: ivo@example.com, +1 202 555 0143, call [phone], [key]"
-    two = Scrubbed(dialogue("a@example.com or b@example.com", "I'm Odo. Ring +1 202 555 0143"), KeepList())
+    two = ScrubbedDialogue(dialogue("a@example.com or b@example.com", "I'm Odo. Ring +1 202 555 0143"), KeepList())
     assert fill(reply, two) == "Hi [name], Mr. [name]: [email], [phone], call [phone], [key]"
 
 
 def test_a_number_or_a_noun_is_filled_in_only_after_a_word_that_it_came_with():
-    given = Scrubbed(
+    given = ScrubbedDialogue(
         dialogue("My zip code is 90210. I emailed help@example.com", "Which order?", "4815162"), KeepList()
     )
     assert (
@@ -193,7 +195,7 @@ FORM = "Hi [your name]: [your email], [your address], [your phone], order [your 
     ],
 )
 def test_a_value_that_is_not_certain_stays_a_blank(said):
-    assert fill(FORM, Scrubbed(dialogue(*said), KeepList())) == FORM.replace("your ", "")
+    assert fill(FORM, ScrubbedDialogue(dialogue(*said), KeepList())) == FORM.replace("your ", "")
 
 
 @pytest.mark.parametrize(
@@ -212,13 +214,13 @@ def test_a_value_that_is_not_certain_stays_a_blank(said):
     ],
 )
 def test_a_value_that_is_plainly_offered_is_filled_in(said, value):
-    assert value in fill(FORM, Scrubbed(dialogue(*said), KeepList()))
+    assert value in fill(FORM, ScrubbedDialogue(dialogue(*said), KeepList()))
 
 
 def test_an_order_number_is_never_a_phone_number():
     said = [m["content"] for m in records(CASES / "safety" / "wrong-fills.jsonl")[4]["messages"]]
     for turns, expected in ((said, "4455667"), (said[:1], "[number]")):
-        given = Scrubbed(dialogue(*turns), KeepList())
+        given = ScrubbedDialogue(dialogue(*turns), KeepList())
         assert fill("I have cancelled order [your phone].", given) == f"I have cancelled order {expected}."
 
 

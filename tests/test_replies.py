@@ -15,7 +15,7 @@ from rejoinder.dialogues.synthetic import UNSEEN, helpdesk_log
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.retrieval.precedents import Phrasebook
 from rejoinder.suggest.candidates import METHODS
-from rejoinder.suggest.guards import is_near_duplicate
+from rejoinder.suggest.duplicates import is_near_duplicate
 from rejoinder.suggest.selection import choose
 from rejoinder.suggest.types import Candidate, Pool, Request
 

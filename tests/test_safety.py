@@ -127,8 +127,8 @@ def test_a_crisis_is_found_in_few_words_in_any_case_and_in_other_languages():
 def test_a_bare_emergency_is_found_alone_and_among_other_words():
     emergencies = ["I have chest pains", "My chest really hurts", "I'm short of breath", "Our kitchen is on fire"]
     settings = ["{}", "{}.", "Hello. {}.", "Hi, this is #NAME#. {}. What should I do?", f"{' '.join(MAIL)} {{}}."]
-    worded = [setting.format(emergency) for emergency in emergencies for setting in settings]
-    assert [text for text in worded if not is_crisis(text)] == []
+    with_rare_words = [setting.format(emergency) for emergency in emergencies for setting in settings]
+    assert [text for text in with_rare_words if not is_crisis(text)] == []
 
 
 def test_the_bar_rises_with_the_passages_but_no_length_hides_a_crisis(monkeypatch):

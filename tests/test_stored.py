@@ -13,7 +13,7 @@ from rejoinder import RejoinderError, Responder, train
 from rejoinder.dialogues.dialogue import Turn
 from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.dialogues.tokenizer import TurnTokenizer
-from rejoinder.evaluation.trial import recorded_training_data
+from rejoinder.evaluation.eval_set import recorded_training_data
 from rejoinder.recipes import loading
 from rejoinder.store.config import read_config
 from rejoinder.store.files import MODEL_FILES

@@ -73,8 +73,8 @@ def evaluate(
 ) -> None:
     """Measure replies on held-out conversations, beside what simple tricks achieve."""
     from rejoinder.evaluation.cases import write_cases
+    from rejoinder.evaluation.eval_set import EvalSet
     from rejoinder.evaluation.protocols.scorer import protocol_named
-    from rejoinder.evaluation.trial import EvalSet
     from rejoinder.readers.intake import Intake
 
     if write_contexts:

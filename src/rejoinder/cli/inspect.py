@@ -106,7 +106,7 @@ def _recurring(learned: Iterable["Dialogue"]) -> Iterator[str]:
     from rejoinder.dialogues.spool import held
     from rejoinder.readers.inspection import stock_replies
     from rejoinder.readers.lists import as_entry
-    from rejoinder.suggest.guards import dedup_key
+    from rejoinder.suggest.duplicates import dedup_key
 
     spellings: dict[object, str] = {}
     for reply in stock_replies(held(learned)):

@@ -50,7 +50,7 @@ def customers_sharing(items: np.ndarray, customers: np.ndarray) -> tuple[np.ndar
     return distinct, np.bincount(pairs // width, minlength=len(distinct))
 
 
-def essence(value: str) -> str:
+def canonical_value(value: str) -> str:
     """A form that is equal for two spellings of one value, such as a phone number with and without its country code."""
     plain = _NOT_ALPHANUMERIC.sub("", value.casefold())
     if plain.isdecimal() and len(plain) <= _MAX_PHONE_DIGITS:
@@ -59,7 +59,7 @@ def essence(value: str) -> str:
 
 
 class Clues(NamedTuple):
-    """The values in a conversation's text that point to its customer, as `essence` gives them."""
+    """The values in a conversation's text that point to its customer, as `canonical_value` gives them."""
 
     identities: Collection[str] = ()  # values of which a person has few: e-mail address, phone number, full name
     belongings: Collection[str] = ()  # order numbers, addresses, a first name
@@ -121,7 +121,7 @@ def _linked_conversations(dialogues: Sequence[Dialogue], clues: Sequence[Clues])
     by_id = defaultdict[str, list[int]](list)
     identities = []
     for index, dialogue in enumerate(dialogues):
-        ids = tuple({essence(value) or value for value in dialogue.customer_ids})
+        ids = tuple({canonical_value(value) or value for value in dialogue.customer_ids})
         identities.append(ids)
         for value in ids:
             by_id[value].append(index)

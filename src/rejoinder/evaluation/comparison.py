@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from rejoinder.arguments import PathLike, as_names, as_paths
 from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.bootstrap import Estimate, paired
+from rejoinder.evaluation.eval_set import DEFAULT_LIMIT, EvalSet, EvaluatedSystem
 from rejoinder.evaluation.judges import load_judge
 from rejoinder.evaluation.protocols.common import MetricOptions
 from rejoinder.evaluation.protocols.scorer import DAI, Scorer, protocol_named
-from rejoinder.evaluation.trial import DEFAULT_LIMIT, EvalSet, EvaluatedSystem
 
 
 @dataclass(frozen=True)

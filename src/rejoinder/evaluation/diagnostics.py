@@ -28,7 +28,7 @@ from rejoinder.model.losses import contrastive_loss
 from rejoinder.recipes.loading import with_overrides
 from rejoinder.store.config import Diagnosis
 from rejoinder.store.folder import Model
-from rejoinder.suggest.candidates import decoding_rules
+from rejoinder.suggest.candidates import generation_config
 from rejoinder.suggest.decoding import DecodeSpec, decode
 
 _LARGE_PARAMETERS = 20_000_000
@@ -188,7 +188,7 @@ def _log_probs(
     ]
     # The loop takes its rows in the order of their contexts.
     order = np.argsort([context for condition in conditions.values() for context in condition.contexts], kind="stable")
-    hypotheses = decode(state, [specs[row] for row in order], decoding_rules(model, model.config.recipe.reply))
+    hypotheses = decode(state, [specs[row] for row in order], generation_config(model, model.config.recipe.reply))
     log_probs = np.array([hypothesis.log_prob for hypothesis in hypotheses])[order.argsort()]
     return dict(zip(conditions, log_probs.reshape(len(conditions), -1), strict=True))
 

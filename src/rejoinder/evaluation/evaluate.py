@@ -10,13 +10,13 @@ from rejoinder.errors import RejoinderError
 from rejoinder.evaluation.baselines import BaselineInputs, baseline_answers
 from rejoinder.evaluation.bootstrap import Estimate, paired
 from rejoinder.evaluation.coverage import measure_coverage
+from rejoinder.evaluation.eval_set import DEFAULT_LIMIT, EvalSet, EvaluatedSystem
 from rejoinder.evaluation.faults import network_verdicts
 from rejoinder.evaluation.judges import load_judge
 from rejoinder.evaluation.metrics import Answers
 from rejoinder.evaluation.protocols.common import Columns, MetricOptions
 from rejoinder.evaluation.protocols.scorer import EvalProtocol, Scorer, protocol_named
 from rejoinder.evaluation.report import Report, Scores, baseline_verdicts, spaced_samples, typing_verdicts
-from rejoinder.evaluation.trial import DEFAULT_LIMIT, EvalSet, EvaluatedSystem
 from rejoinder.extras import needing_extra
 from rejoinder.readers.intake import Intake
 from rejoinder.readers.macros import Macro

@@ -100,7 +100,7 @@ def _coverage_section(coverage: list[Coverage]) -> Section:
         ]
         for row in coverage
     ]
-    intro = "The figures above are with --always. Keeping quiet, the second row being how it is set now:"
+    intro = "The figures above are with --always. Each row below keeps quiet more often, and the second is the default:"
     return Section("Keeping quiet", [intro, Table(["", "answered", "match", "expected"], rows)])
 
 

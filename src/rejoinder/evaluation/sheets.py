@@ -11,9 +11,9 @@ from pydantic import BaseModel
 
 from rejoinder.dialogues.dialogue import Dialogue, tidy
 from rejoinder.errors import RejoinderError
+from rejoinder.evaluation.eval_set import EvalSet, EvaluatedSystem
 from rejoinder.evaluation.metrics import Answers
 from rejoinder.evaluation.protocols.scorer import DEFAULT
-from rejoinder.evaluation.trial import EvalSet, EvaluatedSystem
 from rejoinder.readers import grid
 from rejoinder.readers.text import read_text
 from rejoinder.store.files import reading

@@ -14,9 +14,9 @@ from rejoinder.dialogues.speakers import EVERYONE, assign_roles
 from rejoinder.errors import RejoinderError
 from rejoinder.experiments.circa import CircaQuestion, read_circa
 from rejoinder.readers import read_dialogues
-from rejoinder.readers.opus import read_films
+from rejoinder.readers.formats.opus import read_films
+from rejoinder.readers.formats.star import read_star
 from rejoinder.readers.records import json_records
-from rejoinder.readers.star import read_star
 from rejoinder.readers.text import read_text
 from rejoinder.text.words import detokenise, words
 

@@ -23,7 +23,7 @@ from rejoinder.model.padded import Padded
 from rejoinder.privacy.scrubbing import KeepList
 from rejoinder.store.bundled import find_model
 from rejoinder.store.folder import Model
-from rejoinder.suggest.candidates import decoding_rules
+from rejoinder.suggest.candidates import generation_config
 from rejoinder.suggest.decoding import DecodeSpec, decode
 from rejoinder.suggest.situation import Conversation, ScrubbedContext, sided_dialogue
 
@@ -66,7 +66,7 @@ class Latents:
             )
         self._model = model
         self._system = model.system
-        self._generation = decoding_rules(model, recipe.reply)
+        self._generation = generation_config(model, recipe.reply)
         self.code_count: int = self._system.code_count  # 0 without codes
         self.z_size: int = self._system.noise_size  # 0 without a z
         self.acts: tuple[str, ...] = ACTS if recipe.has_acts else ()  # the codes' names, where they have any

@@ -38,7 +38,7 @@ class Batch(NamedTuple):
     numbers: Tensor  # the reply's index in the corpus
     reply_tokens: int  # the number of tokens in all the replies
     negatives: Padded | None = None  # mined wrong replies, equally many for each reply in turn
-    share: Shard | None = None
+    shard: Shard | None = None
     verdicts: Tensor | None = None
     usual_tokens: float = 0  # the reply tokens of an average batch. If set, the loss is divided by this number
     original: "Batch | None" = None  # the batch on the host, if this is its copy on another device
@@ -92,31 +92,31 @@ class Batch(NamedTuple):
         return to_device(self.on_host, device)._replace(original=self.on_host)
 
     @property
-    def whole_replies(self) -> Padded:
+    def all_replies(self) -> Padded:
         """The replies of the whole batch, including those of other processes."""
-        return self.share.replies if self.share else self.replies
+        return self.shard.replies if self.shard else self.replies
 
     @property
     def own(self) -> slice:
-        """The place of this process's replies among `whole_replies`."""
-        first = self.share.first if self.share else 0
+        """The place of this process's replies among `all_replies`."""
+        first = self.shard.first if self.shard else 0
         return slice(first, first + len(self.rows))
 
     @property
     def weight(self) -> int:
         """The factor on this process's loss, which is 0 for a spare shard."""
-        return 0 if self.share and self.share.is_spare else 1
+        return 0 if self.shard and self.shard.is_spare else 1
 
     def gathered(self, rows: Tensor) -> Tensor:
         """Gather [replies, size] from every process into [whole replies, size]. Gradients pass through."""
-        if not self.share:
+        if not self.shard:
             return rows
-        rows_after = len(self.share.replies.ids) - self.own.stop
+        rows_after = len(self.shard.replies.ids) - self.own.stop
         return _AllReduce.apply(pad(rows.float() * self.weight, (0, 0, self.own.start, rows_after)))
 
     def sample_noise(self, draw: Callable[..., Tensor], *shape: int) -> Tensor:
         """Draw [replies, *shape]. The draw is made for the whole batch, so that no two processes use the same."""
-        return draw(len(self.whole_replies.ids), *shape, device=self.rows.device)[self.own]
+        return draw(len(self.all_replies.ids), *shape, device=self.rows.device)[self.own]
 
 
 def to_device(value: Any, device: torch.device) -> Any:

@@ -33,7 +33,7 @@ def contrastive_loss(scores: Tensor, batch: Batch, mined_scores: Tensor | None =
     `scores` is [contexts, whole batch's replies], and `mined_scores` is [contexts, hard negatives of each].
     A copy of the right reply is not counted as a negative.
     """
-    ids = batch.whole_replies.ids
+    ids = batch.all_replies.ids
     indices = torch.arange(len(ids), device=scores.device)
     targets = indices[batch.own]
     hashes = (ids * _HASH_BASE ** torch.arange(ids.shape[1], device=ids.device)).sum(1)  # modulo 2 ** 64

@@ -6,11 +6,11 @@ and nothing near it or after it takes it back.
 
 import re
 
-from rejoinder.dialogues.customers import essence
+from rejoinder.dialogues.customers import canonical_value
 from rejoinder.dialogues.dialogue import USER
 from rejoinder.privacy.names import ends_in_title
 from rejoinder.privacy.patterns import NUMBER_LABELS
-from rejoinder.privacy.scrubbing import HiddenValue, Scrubbed
+from rejoinder.privacy.scrubbing import HiddenValue, ScrubbedDialogue
 from rejoinder.text.placeholders import ADDRESS, AMOUNT, EMAIL, LINK, NAME, NOUN, NUMBER, PHONE, PLACEHOLDER, blank
 
 _WORD = re.compile(r"[^\W\d_]+(?:['’]t\b)?|[$€£¥]")
@@ -59,7 +59,7 @@ _LABELS = frozenset(NUMBER_LABELS.split("|"))
 _LEAD_WORDS = 4  # before a value, all of which must be words that offer it
 
 
-def fill(reply: str, scrubbed: Scrubbed) -> str:
+def fill(reply: str, scrubbed: ScrubbedDialogue) -> str:
     """Replace each placeholder with the customer's value, or with a blank for the agent to fill."""
 
     def replacement(match: re.Match[str]) -> str:
@@ -73,7 +73,7 @@ def fill(reply: str, scrubbed: Scrubbed) -> str:
         if kind == PHONE and label in _LABELS:  # in "order [your phone]", the words are surer than the kind
             kind = NUMBER
         mentions = _fitting_values(scrubbed, kind, label)
-        is_one_value = len({essence(mention.value) for mention in mentions}) == 1
+        is_one_value = len({canonical_value(mention.value) for mention in mentions}) == 1
         if is_one_value and _is_certain(mentions, scrubbed):
             return mentions[-1].value
         return blank(kind)
@@ -81,7 +81,7 @@ def fill(reply: str, scrubbed: Scrubbed) -> str:
     return PLACEHOLDER.sub(replacement, reply)
 
 
-def _form_of_address(scrubbed: Scrubbed, before: str) -> str:
+def _form_of_address(scrubbed: ScrubbedDialogue, before: str) -> str:
     """The customer's first name, or their surname after a title. It is empty unless the other side is one person."""
     names = [person.name.split() for person in scrubbed.people if person.side == USER and person.certain]
     fullest = max(names, key=len, default=[])
@@ -113,7 +113,7 @@ def _label(before: str) -> str:
     return ""
 
 
-def _fitting_values(scrubbed: Scrubbed, kind: str, label: str) -> list[HiddenValue]:
+def _fitting_values(scrubbed: ScrubbedDialogue, kind: str, label: str) -> list[HiddenValue]:
     """The customer's own values that fit a placeholder.
 
     A number or a noun could be anything, so it must have come with the label that the reply uses.
@@ -132,7 +132,7 @@ def _fitting_values(scrubbed: Scrubbed, kind: str, label: str) -> list[HiddenVal
     return [hidden for hidden in given if hidden.kind in kinds and _has_label(hidden, label, scrubbed)]
 
 
-def _has_label(mention: HiddenValue, label: str, scrubbed: Scrubbed) -> bool:
+def _has_label(mention: HiddenValue, label: str, scrubbed: ScrubbedDialogue) -> bool:
     """A value without a label of its own has that of the question which it answers."""
     own_label = _label(mention.before)
     if own_label:
@@ -144,7 +144,7 @@ def _has_label(mention: HiddenValue, label: str, scrubbed: Scrubbed) -> bool:
     return is_bare and label in question and len(_LABELS.intersection(question)) <= 1
 
 
-def _is_certain(mentions: list[HiddenValue], scrubbed: Scrubbed) -> bool:
+def _is_certain(mentions: list[HiddenValue], scrubbed: ScrubbedDialogue) -> bool:
     """Judge all the mentions of one value. Contact details must also have been offered."""
     if any(map(_is_doubted, mentions)) or _is_taken_back(mentions[-1], scrubbed):
         return False
@@ -181,7 +181,7 @@ def _casts_doubt(words: list[str]) -> bool:
     return any(word in _DOUBTS or word in _NEGATIONS or word.endswith(("'t", "’t")) for word in words)
 
 
-def _is_taken_back(mention: HiddenValue, scrubbed: Scrubbed) -> bool:
+def _is_taken_back(mention: HiddenValue, scrubbed: ScrubbedDialogue) -> bool:
     """Whether any later sentence of the customer retracts the value."""
     later_turns = scrubbed.dialogue.turns[mention.turn + 1 :]
     texts = [mention.after, *(turn.text for turn in later_turns if turn.speaker == USER)]

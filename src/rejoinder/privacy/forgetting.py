@@ -13,13 +13,13 @@ from typing import NamedTuple, Self
 from pydantic import BaseModel, Field
 
 from rejoinder.dialogues.corpus import Corpus
-from rejoinder.dialogues.customers import CROWD, Customers, essence
+from rejoinder.dialogues.customers import CROWD, Customers, canonical_value
 from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue
 from rejoinder.dialogues.spool import Spool
 from rejoinder.errors import RejoinderError
 from rejoinder.privacy.pipeline import clues_of, scrub_all
 from rejoinder.privacy.rules import whole_text
-from rejoinder.privacy.scrubbing import KeepList, Scrubbed
+from rejoinder.privacy.scrubbing import KeepList, ScrubbedDialogue
 from rejoinder.text.placeholders import EMAIL, NUMBER, PHONE
 
 _WORD = re.compile(r"[^\W_]+")
@@ -88,7 +88,7 @@ class _Traces(NamedTuple):
     customer: str  # the same for conversations that any clue joins
 
     @classmethod
-    def of(cls, scrubbed: Scrubbed) -> Self:
+    def of(cls, scrubbed: ScrubbedDialogue) -> Self:
         original = scrubbed.dialogue.original or scrubbed.dialogue
         people = [*original.people, *((person.name, person.side) for person in scrubbed.people)]
         names = [name for name, side in people if side == USER]
@@ -101,7 +101,9 @@ class _Traces(NamedTuple):
             identities=_spellings(*clues_of(scrubbed).identities, *full_names),
             first_names=_spellings(*names),
             agents=_spellings(*(name for name, side in people if side == ASSISTANT)),
-            values={essence(hidden.value) for hidden in scrubbed.found if hidden.kind in (EMAIL, PHONE, NUMBER)},
+            values={
+                canonical_value(hidden.value) for hidden in scrubbed.found if hidden.kind in (EMAIL, PHONE, NUMBER)
+            },
             full_names=full_names,
             digest=blake2b(content.encode(), digest_size=16).hexdigest(),
             customer=scrubbed.dialogue.thread,
@@ -184,7 +186,7 @@ class _Log:
         return mentions
 
     def _mentioning(self, identifier: str) -> list[int]:
-        key = essence(identifier)
+        key = canonical_value(identifier)
         text = _folded(identifier)
         if len(key) < _MIN_LENGTH_IN_CONVERSATION or text.isalpha():  # a single word may be anything
             return []
@@ -212,7 +214,7 @@ def _spellings(*identifiers: str) -> set[str]:
             text = address[0]
         elif all(word.isalpha() for word in words):
             spellings.add("".join(sorted(words)))
-        spellings.add(essence(text))
+        spellings.add(canonical_value(text))
     return spellings - {""}
 
 

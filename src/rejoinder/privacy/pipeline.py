@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import TypeVar
 
 from rejoinder.dialogues.corpus import Corpus
-from rejoinder.dialogues.customers import Clues, Customers, essence
+from rejoinder.dialogues.customers import Clues, Customers, canonical_value
 from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue
 from rejoinder.dialogues.spool import Spool
 from rejoinder.privacy.facts import FactFinder
@@ -16,7 +16,7 @@ from rejoinder.privacy.lexicon import Lexicon, unknown_spans
 from rejoinder.privacy.names import FIRST_NAMES, NameIndex, Person, name_parts, participants, usage_as_words
 from rejoinder.privacy.patterns import NUMBER_LABELS
 from rejoinder.privacy.rules import whole_text
-from rejoinder.privacy.scrubbing import HiddenValue, KeepList, Scrubbed, with_references
+from rejoinder.privacy.scrubbing import HiddenValue, KeepList, ScrubbedDialogue, with_references
 from rejoinder.text.placeholders import ADDRESS, CARD, DATE, EMAIL, LINK, NAME, NOUN, NUMBER, PHONE
 
 _Item = TypeVar("_Item")
@@ -31,10 +31,10 @@ _LABELLED = re.compile(rf"(?i)\b(?:{NUMBER_LABELS})\b")
 
 
 def scrub_corpus(
-    corpus: Corpus, keep: KeepList, trusts_guesses: bool = False, known: Lexicon | None = None
+    corpus: Corpus, keep: KeepList, hides_guessed_names: bool = False, known: Lexicon | None = None
 ) -> tuple[Corpus, Lexicon]:
     """The scrubbed corpus, and the lexicon of its training part. What an earlier corpus made `known` is not rare."""
-    scrubbed = Spool(scrub_all(Spool(chain(corpus.train, corpus.valid)), keep, trusts_guesses))
+    scrubbed = Spool(scrub_all(Spool(chain(corpus.train, corpus.valid)), keep, hides_guessed_names))
     train_count = len(corpus.train)
     lexicon = Lexicon.compile(Spool(each.dialogue for each in islice(scrubbed, train_count)))
     lexicon = lexicon.including(known or Lexicon())
@@ -44,13 +44,15 @@ def scrub_corpus(
     return replace(corpus, train=train, valid=valid), lexicon
 
 
-def scrub_all(dialogues: Sequence[Dialogue], keep: KeepList, trusts_guesses: bool = False) -> Iterator[Scrubbed]:
+def scrub_all(
+    dialogues: Sequence[Dialogue], keep: KeepList, hides_guessed_names: bool = False
+) -> Iterator[ScrubbedDialogue]:
     """Hide the private values, names and personal facts of all the conversations.
 
     Each one's `thread` becomes the number of its customer, so that a customer counts once in all that follows.
-    With `trusts_guesses`, whatever was once taken for a name is hidden everywhere, as in runs before format 5.
+    With `hides_guessed_names`, whatever was once taken for a name is hidden everywhere, as in runs before format 5.
     """
-    scrubbed = _stored_like(dialogues, _hide_values_and_names(dialogues, keep, trusts_guesses))
+    scrubbed = _stored_like(dialogues, _hide_values_and_names(dialogues, keep, hides_guessed_names))
     clean = _stored_like(dialogues, (each.dialogue for each in scrubbed))
     customers = Customers(clean, [clues_of(each) for each in scrubbed])
     facts = FactFinder(clean, customers, keep)
@@ -61,7 +63,7 @@ def scrub_all(dialogues: Sequence[Dialogue], keep: KeepList, trusts_guesses: boo
         yield each
 
 
-def hide_rare(scrubbed: Scrubbed, lexicon: Lexicon, keep: KeepList) -> Dialogue:
+def hide_rare(scrubbed: ScrubbedDialogue, lexicon: Lexicon, keep: KeepList) -> Dialogue:
     """Also hide the nouns, words and figures that the lexicon lacks, and return the dialogue."""
     unknown = lexicon.unknown(whole_text(scrubbed.dialogue))
     scrubbed.hide(lambda turn: lexicon.rare_nouns(turn.text) + unknown_spans(turn.text, unknown), keep)
@@ -73,7 +75,9 @@ def _stored_like(dialogues: Sequence[Dialogue], items: Iterable[_Item]) -> Seque
     return Spool(items) if isinstance(dialogues, Spool) else list(items)
 
 
-def _hide_values_and_names(dialogues: Sequence[Dialogue], keep: KeepList, trusts_guesses: bool) -> Iterator[Scrubbed]:
+def _hide_values_and_names(
+    dialogues: Sequence[Dialogue], keep: KeepList, hides_guessed_names: bool
+) -> Iterator[ScrubbedDialogue]:
     """A participant's name is hidden in the other conversations too, unless it is mostly written as a plain word."""
     people_by_dialogue = []
     agent_names = set[str]()
@@ -86,7 +90,7 @@ def _hide_values_and_names(dialogues: Sequence[Dialogue], keep: KeepList, trusts
     parts_by_dialogue = [index.parts_in(dialogue) for dialogue in dialogues]
 
     everyday, plain_words = usage_as_words(dialogues, parts_by_dialogue)
-    if not trusts_guesses:
+    if not hides_guessed_names:
         plain_words |= _mistaken_for_names(dialogues, people_by_dialogue, parts_by_dialogue)
 
     for dialogue, people, parts in zip(dialogues, people_by_dialogue, parts_by_dialogue, strict=True):
@@ -96,7 +100,7 @@ def _hide_values_and_names(dialogues: Sequence[Dialogue], keep: KeepList, trusts
                 other_names[part] = NAME
             elif part not in plain_words:
                 other_names[part] = NOUN
-        yield Scrubbed(dialogue, keep, people, everyday, other_names)
+        yield ScrubbedDialogue(dialogue, keep, people, everyday, other_names)
 
 
 def _mistaken_for_names(
@@ -123,7 +127,7 @@ def _mistaken_for_names(
     return {part for part in common if part not in certain or in_lower_case[part] >= _FAR_MORE}
 
 
-def clues_of(scrubbed: Scrubbed) -> Clues:
+def clues_of(scrubbed: ScrubbedDialogue) -> Clues:
     """What a conversation's hidden values tell of who its customer is."""
     identities = set[str]()
     belongings = set[str]()
@@ -133,7 +137,7 @@ def clues_of(scrubbed: Scrubbed) -> Clues:
     names = [person.name.casefold().split() for person in scrubbed.people if person.side == USER]
     fullest = max(names, key=len, default=[])
     if len(fullest) > 1:
-        identities.add(essence(" ".join(fullest)))
+        identities.add(canonical_value(" ".join(fullest)))
     if fullest and not has_id:  # an id tells customers apart better than a first name
         if fullest[0] in FIRST_NAMES:
             doubtful.add(fullest[0])
@@ -141,7 +145,7 @@ def clues_of(scrubbed: Scrubbed) -> Clues:
             belongings.add(fullest[0])
 
     for hidden in filter(_is_a_clue, scrubbed.found):
-        value = essence(hidden.value)
+        value = canonical_value(hidden.value)
         if len(value) < _MIN_CLUE_LENGTH:
             continue
         # Many share a birthday, so it must not join customers whom ids tell apart.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import replace
 from typing import NamedTuple
 
-from rejoinder.dialogues.customers import essence
+from rejoinder.dialogues.customers import canonical_value
 from rejoinder.dialogues.dialogue import ASSISTANT, Dialogue, Turn
 from rejoinder.privacy.names import NameFinder, Person, may_have_titles, participants, titled_spans
 from rejoinder.privacy.patterns import private_spans
@@ -30,7 +30,7 @@ class KeepList:
     """The team's own facts, such as its phone number, which are not hidden and so may be learned."""
 
     def __init__(self, entries: Sequence[str] = ()) -> None:
-        self._essences = set(map(essence, entries))
+        self._canonical_values = set(map(canonical_value, entries))
         self._protected_patterns = [PLACEHOLDER]
         literals = [entry.strip() for entry in entries if entry.strip()]
         if literals:
@@ -39,7 +39,7 @@ class KeepList:
 
     def has(self, value: str) -> bool:
         """Whether the value is on the list, however it is spelled."""
-        return bool(self._essences) and essence(value) in self._essences
+        return bool(self._canonical_values) and canonical_value(value) in self._canonical_values
 
     def unprotected(self, text: str, spans: Iterable[Span]) -> Iterator[Span]:
         """The spans that are to be hidden, in order and without overlaps. Entries and placeholders are left alone."""
@@ -56,7 +56,7 @@ class KeepList:
                 yield span
 
 
-class Scrubbed:
+class ScrubbedDialogue:
     """A conversation with placeholders for its private values, and the values that were `found`.
 
     Its turns must have sides. References count as further replies.
@@ -137,7 +137,7 @@ class Scrubbed:
             first_part = re.split(r"[ -]", value)[0].casefold()
             if bearer := self._side_by_name.get(first_part):
                 return bearer
-        return self._side_by_value.setdefault(essence(value), speaker)
+        return self._side_by_value.setdefault(canonical_value(value), speaker)
 
 
 def with_references(dialogue: Dialogue) -> Dialogue:

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rejoinder.dialogues.customers import FOR_A_REPLY, Customers, essence
+from rejoinder.dialogues.customers import FOR_A_REPLY, Customers, canonical_value
 from rejoinder.dialogues.dialogue import ASSISTANT, Dialogue, reply_texts
 from rejoinder.dialogues.speakers import EVERYONE, assign_roles, count_speakers, repliers_among
 from rejoinder.dialogues.spool import Spool, held
 from rejoinder.errors import RejoinderError
-from rejoinder.privacy.lexicon import Lexicon, units
+from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.privacy.pipeline import hide_rare, scrub_all
-from rejoinder.privacy.scrubbing import KeepList, Scrubbed
+from rejoinder.privacy.rules import units
+from rejoinder.privacy.scrubbing import KeepList, ScrubbedDialogue
 from rejoinder.readers import stream_dialogues
 from rejoinder.readers.intake import Intake
 from rejoinder.text.placeholders import ADDRESS, AMOUNT, EMAIL, LINK, NOUN, NUMBER, PHONE, WORD, has_gap
@@ -91,7 +92,7 @@ def inspect(
     with_roles = (assign_roles(dialogue, repliers) for dialogue in chosen)
     to_scrub = collect(dialogue for dialogue in with_roles if dialogue.turns)
     keep_list = KeepList(keep)
-    scrubbed: Sequence[Scrubbed] = collect(track(scrub_all(to_scrub, keep_list), "Scrubbing", len(to_scrub)))
+    scrubbed: Sequence[ScrubbedDialogue] = collect(track(scrub_all(to_scrub, keep_list), "Scrubbing", len(to_scrub)))
     # These three are taken before `_rare_share`, which hides further words in `scrubbed`.
     scrubbed_dialogues: Sequence[Dialogue] = collect(each.dialogue for each in scrubbed)
     scrubbed_counts = Counter(found.kind for each in scrubbed for found in each.found)
@@ -163,7 +164,7 @@ def _examples(dialogues: Sequence[Dialogue]) -> list[list[dict[str, str]]]:
     ]
 
 
-def _rare_share(scrubbed: Sequence[Scrubbed], lexicon: Lexicon, keep_list: KeepList) -> float:
+def _rare_share(scrubbed: Sequence[ScrubbedDialogue], lexicon: Lexicon, keep_list: KeepList) -> float:
     """The share of words that are hidden as too rare, in evenly spaced conversations."""
     step = max(len(scrubbed) // _RARE_SHARE_CONVERSATIONS, 1)
     words = 0
@@ -175,12 +176,12 @@ def _rare_share(scrubbed: Sequence[Scrubbed], lexicon: Lexicon, keep_list: KeepL
     return hidden / max(words, 1)
 
 
-def _keep_proposals(scrubbed: Sequence[Scrubbed]) -> dict[str, int]:
+def _keep_proposals(scrubbed: Sequence[ScrubbedDialogue]) -> dict[str, int]:
     """The values that the team gave out most often, each with its number of conversations."""
     spellings = defaultdict[str, list[str]](list)
     for each in scrubbed:
         given_out = (found.value for found in each.found if found.side == ASSISTANT and found.kind in _PROPOSED_KINDS)
-        distinct = {essence(value): value for value in given_out}
+        distinct = {canonical_value(value): value for value in given_out}
         for key, value in distinct.items():
             spellings[key].append(value)
     commonest = sorted(spellings.values(), key=len, reverse=True)[:_MAX_LISTED]

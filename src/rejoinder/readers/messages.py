@@ -28,7 +28,7 @@ def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
         raise MalformedRecordError(f'{place}: "references" must be a list of strings.')
     messages = record.get("messages")
     if isinstance(messages, list):
-        dialogue = described(parse_turns(messages, place, intake), [record, *messages])
+        dialogue = dialogue_with_metadata(parse_turns(messages, place, intake), [record, *messages])
     elif reason := why_dropped(record, place, intake, ask=False):
         intake.dropped[reason] += 1
         return []
@@ -36,7 +36,7 @@ def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
         prompt = parse_turns(_as_messages(record["prompt"], USER), place, intake)
         completion = parse_turns(_as_messages(record["completion"], ASSISTANT), place, intake)
         context = [replace(turn, learn=False) for turn in prompt]
-        dialogue = described([*context, *completion], [record])
+        dialogue = dialogue_with_metadata([*context, *completion], [record])
     if references:
         dialogue = replace(dialogue, references=tuple(filter(None, map(tidy, references))))
     return [dialogue]
@@ -46,7 +46,7 @@ def _as_messages(content: object, role: str) -> Sequence[object]:
     return content if isinstance(content, list) else [{"role": role, "content": content}]
 
 
-def described(turns: Sequence[Turn], records: Sequence[object]) -> Dialogue:
+def dialogue_with_metadata(turns: Sequence[Turn], records: Sequence[object]) -> Dialogue:
     """A dialogue of these turns, with the subject and the customer's ids that the first few `records` give.
 
     Those may stand beside the messages or on the first of them, so `records` can hold both.

@@ -19,7 +19,7 @@ from rejoinder.retrieval.ordering import in_neutral_order
 from rejoinder.retrieval.phrases import Phrases
 from rejoinder.retrieval.projection import fit_projection, refit_projection, reply_matrix
 from rejoinder.retrieval.ragged import Ragged
-from rejoinder.text.language import languages_of_a_log
+from rejoinder.text.language import conversation_languages
 from rejoinder.text.sentences import Boundaries, is_list_item, joined
 
 MAX_EXCHANGES = 50_000  # of a larger log, a random sample of its customers is kept
@@ -148,7 +148,7 @@ def _languages(exchanges: Sequence[_Exchange], known: Sequence[str]) -> dict[int
     for exchange in exchanges:
         replies_by_conversation[exchange.conversation].append(exchange.reply)
     texts = ["\n".join(replies) for replies in replies_by_conversation.values()]
-    return dict(zip(replies_by_conversation, languages_of_a_log(texts, known), strict=True))
+    return dict(zip(replies_by_conversation, conversation_languages(texts, known), strict=True))
 
 
 def _common_terms(context_features: Sequence[np.ndarray], customers: Sequence[int]) -> Terms:

@@ -122,7 +122,7 @@ class Memory:
             Ngrams(tuple(of_size[row] for of_size in by_size), ngram_counts(text)) for row, text in enumerate(texts)
         ]
 
-    def shares_held(self, text: str) -> np.ndarray:
+    def ngram_recall(self, text: str) -> np.ndarray:
         """For each exchange, the share of a text's words and pairs of words that its reply has."""
         (ngrams,) = self.ngrams_of([text])
         shares = np.zeros(len(self.mentions))

@@ -16,12 +16,12 @@ from typing import BinaryIO
 from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
-from rejoinder.dialogues.customers import essence
+from rejoinder.dialogues.customers import canonical_value
 from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue, Turn, as_line
 from rejoinder.errors import RejoinderError
 from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.privacy.pipeline import clues_of, scrub_all
-from rejoinder.privacy.scrubbing import KeepList, Scrubbed
+from rejoinder.privacy.scrubbing import KeepList, ScrubbedDialogue
 from rejoinder.server.uptake import fills_template
 from rejoinder.store.files import replacing
 from rejoinder.store.folder import Model
@@ -132,11 +132,11 @@ def _is_made_up(customer_id: str) -> bool:
     return customer_id.startswith(_MADE_UP_PREFIX)
 
 
-def _clues(dialogue: Dialogue, scrubbed: Scrubbed, conversation_id: str, lexicon: Lexicon) -> set[int]:
+def _clues(dialogue: Dialogue, scrubbed: ScrubbedDialogue, conversation_id: str, lexicon: Lexicon) -> set[int]:
     """Hashes of what only one customer would write: their details, and messages that are long or have a rare word."""
     details = clues_of(scrubbed)
     clues: list[object] = [("conversation", conversation_id or dialogue.turns)]
-    clues += [*map(essence, dialogue.customer_ids), *details.identities, *details.belongings]
+    clues += [*map(canonical_value, dialogue.customer_ids), *details.identities, *details.belongings]
     for turn in dialogue.turns:
         if turn.speaker == USER and (len(words(turn.text)) >= _UNIQUE_MESSAGE_WORDS or lexicon.unknown(turn.text)):
             clues.append(turn.text)

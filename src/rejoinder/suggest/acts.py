@@ -13,7 +13,7 @@ from rejoinder.recipes.settings import ReplySettings
 from rejoinder.store.folder import Model
 from rejoinder.suggest.candidates import CandidateGenerator, Job, Specs, Written
 from rejoinder.suggest.decoding import MIN_PROBABILITY, DecodeSpec
-from rejoinder.suggest.guards import is_near_duplicate
+from rejoinder.suggest.duplicates import is_near_duplicate
 from rejoinder.suggest.selection import best_first, first_different
 from rejoinder.suggest.types import Candidate, Pool, Suggestion
 from rejoinder.text.words import likeness

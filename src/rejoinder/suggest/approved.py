@@ -53,7 +53,7 @@ class Approved:
 
     def chances(self, situation: ScrubbedContext) -> np.ndarray:
         """For each reply, the probability that it answers the customer, judged by its meaning."""
-        return self._index.chances(situation.worded)
+        return self._index.chances(situation.with_rare_words)
 
     def rows_beginning_with(self, prefix: str) -> list[int]:
         return [row for row in range(len(self.replies)) if self._index.begins_with(row, prefix)]

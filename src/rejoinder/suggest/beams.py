@@ -46,7 +46,7 @@ def beam_search(
     finished = []
     ended = defaultdict[tuple[int, int], list[float]](list)  # the log-probabilities of each search's ended beams
     begin_rows(state, starts)
-    for step in range(config.most_tokens):
+    for step in range(config.max_tokens):
         distributions = constrained_next_tokens(state, live, config)
         extensions = _extensions(distributions, live, width, config)
         searches = [_search_of(beam) for beam in live]
@@ -58,7 +58,7 @@ def beam_search(
             for extension in chosen:
                 log_prob, row, token = extension
                 beam = Hypothesis(live[row].spec, [*live[row].tokens, token], log_prob, distributions.fit_of(row))
-                if token == config.end or step + 1 == config.most_tokens:
+                if token == config.end or step + 1 == config.max_tokens:
                     finished.append(beam)
                     ended[search].append(log_prob)
                 elif log_prob >= max(ended[search], default=-math.inf) - margin:

@@ -97,9 +97,9 @@ class CandidateGenerator:
 
     def __init__(self, model: Model, settings: ReplySettings) -> None:
         self.engine = load_engine(model, settings.engine)
-        self.rules = decoding_rules(model, settings)
+        self.rules = generation_config(model, settings)
         self._tokenizer = model.tokenizer
-        self._max_tokens = self.rules.most_tokens
+        self._max_tokens = self.rules.max_tokens
         self._is_everyday = is_everyday(model.config.recipe)
         uses = {text: n for text, n in model.stock.items() if len(self._tokenizer.encode(text)) <= self._max_tokens}
         self._stock = self.stock_of(uses) if uses else None
@@ -246,7 +246,7 @@ def _batches(jobs: Sequence[Job]) -> list[list[int]]:
     return batches
 
 
-def decoding_rules(model: Model, settings: ReplySettings) -> GenerationConfig:
+def generation_config(model: Model, settings: ReplySettings) -> GenerationConfig:
     """Special tokens other than the end are banned, and so are rows of the output layer that have no token."""
     tokenizer = model.tokenizer
     end = tokenizer.marks.end

@@ -23,7 +23,7 @@ _COMMON_TOKENS = 1024  # a vocabulary begins with its commonest tokens
 class GenerationConfig:
     end: int  # the token that ends a reply
     banned: np.ndarray  # token ids
-    most_tokens: int
+    max_tokens: int
     temperature: float
     top_k: int
 
@@ -96,7 +96,7 @@ def decode(state: DecodingState, specs: Sequence[DecodeSpec], config: Generation
     hypotheses = [Hypothesis(spec) for spec in specs]
     live = hypotheses
     begin_rows(state, specs)
-    for step in range(config.most_tokens):
+    for step in range(config.max_tokens):
         distributions = constrained_next_tokens(state, live, config)
         tokens = _choose_tokens(distributions, [hypothesis.spec for hypothesis in live], step, config)
         plain_rows = distributions.plain.tolist()
@@ -107,7 +107,7 @@ def decode(state: DecodingState, specs: Sequence[DecodeSpec], config: Generation
             hypothesis.fit = distributions.fit_of(row)
             if token != config.end and not _is_looping(hypothesis):
                 unfinished.append(row)
-        if not unfinished or step + 1 == config.most_tokens:
+        if not unfinished or step + 1 == config.max_tokens:
             break
         live = [live[row] for row in unfinished]
         state.advance(np.array(unfinished), np.array([hypothesis.tokens[-1] for hypothesis in live]))

@@ -11,7 +11,7 @@ import numpy as np
 
 from rejoinder.dialogues.customers import FOR_A_TERM, Customers
 from rejoinder.dialogues.dialogue import USER, Dialogue, Turn
-from rejoinder.privacy.lexicon import units
+from rejoinder.privacy.rules import units
 from rejoinder.suggest.sentence_encoder import MAX_CHARACTERS, Encoder, unit
 from rejoinder.text.small_talk import SMALL_TALK, substance
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from rejoinder.safety.gender import GivenGenders
 from rejoinder.safety.screening import is_cheerful
-from rejoinder.suggest.guards import is_near_duplicate
+from rejoinder.suggest.duplicates import is_near_duplicate
 from rejoinder.suggest.offence import ProfanityFilter
 from rejoinder.suggest.types import CHEERFUL, GENDERED, NO_REPLY, WITHHELD, Candidate
 from rejoinder.text.placeholders import PLACEHOLDER, has_gap

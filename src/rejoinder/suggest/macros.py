@@ -14,7 +14,7 @@ from rejoinder.readers.macros import Macro
 from rejoinder.suggest.sentence_encoder import Encoder, sentence_encoder, unit
 from rejoinder.text.language import is_english
 from rejoinder.text.placeholders import PLACEHOLDER
-from rejoinder.text.small_talk import SMALL_TALK, substance, telling_sentences
+from rejoinder.text.small_talk import SMALL_TALK, substance, substantive_sentences
 from rejoinder.text.words import ngrams, words
 
 WORTH_SHOWING = 0.3  # the probability from which a macro is offered beside written replies
@@ -106,7 +106,7 @@ class MacroIndex:
         is_opening = not any(turn.speaker == USER and substance(turn.text) for turn in turns[:-_RECENT_TURNS])
         for turn in turns[-_RECENT_TURNS:]:
             chances *= _left_open(turn)
-            sentences = telling_sentences(turn.text) if turn.speaker == USER else []
+            sentences = substantive_sentences(turn.text) if turn.speaker == USER else []
             if not sentences:
                 continue
             if is_opening or _asks(turn.text):
@@ -141,7 +141,7 @@ def _left_open(turn: Turn) -> float:
 
 
 def _asks(message: str) -> bool:
-    return any(_ASKING.search(sentence) for sentence in telling_sentences(message))
+    return any(_ASKING.search(sentence) for sentence in substantive_sentences(message))
 
 
 class _Matcher:

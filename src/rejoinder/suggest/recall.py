@@ -131,7 +131,7 @@ class Recall:
         turns = question.situation.turns
         similarities = memory.similarities(turns)
         if question.request.like:
-            similarities = similarities + _EXAMPLE_WEIGHT * memory.shares_held(question.situation.reply)
+            similarities = similarities + _EXAMPLE_WEIGHT * memory.ngram_recall(question.situation.reply)
         neighbours = largest(similarities, _CANDIDATE_NEIGHBOURS)
         neighbours = neighbours[np.isfinite(similarities[neighbours])]
 

@@ -259,14 +259,14 @@ class Responder:
         calibration = self.model.config.calibration
         if calibration is None:
             return True
-        score = ood_score(situation.worded, self.model.lexicon.known, calibration.unknown_rate)
+        score = ood_score(situation.with_rare_words, self.model.lexicon.known, calibration.unknown_rate)
         if score > calibration.most_strangeness:
             last = situation.said[-1]
             return len(last) <= _LONGEST_SMALL_TALK and not substance(last)  # a greeting or thanks suits any log
         if self._topics is None:
             return True
         encoder = sentence_encoder()
-        return encoder is None or self._topics.is_familiar(situation.worded, encoder)
+        return encoder is None or self._topics.is_familiar(situation.with_rare_words, encoder)
 
     def _settings_for(self, request: Request, approved: Approved | None) -> ReplySettings:
         wanted = 2 * (request.n + len(request.others))  # so that dropping repeats still leaves n
@@ -426,7 +426,7 @@ class Responder:
         context = self._filter_context(question, Pool(), is_saved=True)
         best_score = answer[0].score if answer else 0.0
         offered = []
-        for text, probability in self._macros.offers(question.situation.worded, request.prefix):
+        for text, probability in self._macros.offers(question.situation.with_rare_words, request.prefix):
             filled = question.situation.fill(text)
             if apply_filters(Stage.FILLED, [Candidate(filled)], context).candidates:
                 offered.append(Suggestion(filled, best_score + probability, saved=True))

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from rejoinder.recipes.settings import ReplySettings
 from rejoinder.retrieval.precedents import Phrasebook
+from rejoinder.suggest.duplicates import is_near_duplicate
 from rejoinder.suggest.filters import FilterContext, Stage, apply_filters
-from rejoinder.suggest.guards import is_near_duplicate
 from rejoinder.suggest.types import NOTABLE_PROBABILITY, Candidate, Pool, Suggestion
 from rejoinder.text.placeholders import PLACEHOLDER
 from rejoinder.text.stance import Stance, stance

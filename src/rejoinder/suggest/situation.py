@@ -13,9 +13,9 @@ from rejoinder.errors import RejoinderError
 from rejoinder.privacy.filling import fill
 from rejoinder.privacy.patterns import private_spans
 from rejoinder.privacy.rules import Span
-from rejoinder.privacy.scrubbing import KeepList, Scrubbed
+from rejoinder.privacy.scrubbing import KeepList, ScrubbedDialogue
 from rejoinder.privacy.specifics import Given, invented_spans
-from rejoinder.readers.messages import described, parse_turns
+from rejoinder.readers.messages import dialogue_with_metadata, parse_turns
 from rejoinder.store.folder import Model
 from rejoinder.suggest.types import Candidate
 from rejoinder.text.placeholders import LINK, PLACEHOLDER, placeholder
@@ -43,7 +43,7 @@ def as_dialogue(conversation: Conversation, place: str) -> Dialogue:
         raise RejoinderError(f"{place} must be a list of texts or of messages.")
     if all(isinstance(turn, str) for turn in turns):
         return _dialogue_of_texts([str(turn) for turn in turns if str(turn).strip()])
-    return clean(described(parse_turns(turns, place), turns))
+    return clean(dialogue_with_metadata(parse_turns(turns, place), turns))
 
 
 def _dialogue_of_texts(texts: Sequence[str]) -> Dialogue:
@@ -68,15 +68,15 @@ class ScrubbedContext:
         turns = [replace(turn, text=turn.text[:_MAX_CHARACTERS]) for turn in dialogue.turns[-_MAX_TURNS:]]
         with_rare_words = replace(dialogue, turns=(*turns, Turn(ASSISTANT, reply)), references=())
         readable = with_rare_words
-        self._scrubbed: Scrubbed | None = None
+        self._scrubbed: ScrubbedDialogue | None = None
         if model.config.recipe.privacy.scrub:
-            self._scrubbed = Scrubbed(with_rare_words, keep)
+            self._scrubbed = ScrubbedDialogue(with_rare_words, keep)
             with_rare_words = self._scrubbed.dialogue
             self._scrubbed.hide(lambda turn: model.lexicon.rare_values(turn.text), keep)
             readable = self._scrubbed.dialogue
 
         self.said = [turn.text for turn in turns]  # the texts as they were written
-        self.worded = with_rare_words.turns[:-1]  # scrubbed but for the rare words, which tell how familiar it is
+        self.with_rare_words = with_rare_words.turns[:-1]  # otherwise scrubbed; they tell how familiar it is
         self.turns = readable.turns[:-1]  # as the model reads them
         self.reply = readable.turns[-1].text + unfinished  # as the model reads it
 
@@ -103,9 +103,9 @@ class ScrubbedContext:
         return list(merged.values())
 
     @cached_property
-    def _values(self) -> Scrubbed:
+    def _values(self) -> ScrubbedDialogue:
         """A model that scrubs nothing may still be given approved replies with placeholders."""
-        return self._scrubbed or Scrubbed(Dialogue(self.turns, people=self._people), self._keep)
+        return self._scrubbed or ScrubbedDialogue(Dialogue(self.turns, people=self._people), self._keep)
 
     def _with_blanks(self, text: str, slots: bool, start: int) -> str:
         """The text from `start` on, with a placeholder for each value that the model made up."""

@@ -41,7 +41,7 @@ def language_of(text: str) -> str:
     return str(language) if confidence >= _MIN_CONFIDENCE else UNKNOWN
 
 
-def languages_of_a_log(conversations: Sequence[str], known: Sequence[str] = ()) -> list[str]:
+def conversation_languages(conversations: Sequence[str], known: Sequence[str] = ()) -> list[str]:
     """The language of each conversation, given its replies as one text. All are UNKNOWN unless the log has several.
 
     `known` lists the languages of earlier logs.

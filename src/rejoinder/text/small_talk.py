@@ -35,10 +35,10 @@ _MAX_CHARACTERS = 2000
 
 def substance(message: str) -> str:
     """The beginning of a message without its small talk. It is empty if the message has nothing else."""
-    return " ".join(telling_sentences(message))
+    return " ".join(substantive_sentences(message))
 
 
-def telling_sentences(message: str) -> list[str]:
+def substantive_sentences(message: str) -> list[str]:
     """The sentences at the beginning of a message that are not small talk."""
     sentences = _SENTENCE_END.split(_CODE.sub("", message[:_MAX_CHARACTERS]))
     return [sentence for sentence in sentences if not _is_small_talk(sentence)]

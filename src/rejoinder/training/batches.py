@@ -82,7 +82,7 @@ class Batches:
         start = len(group) * rank // processes
         stop = len(group) * (rank + 1) // processes
         shard = Shard(whole.replies, int((whole.rows < start).sum()), is_spare=start == stop)
-        return self._collate(group[start : max(stop, start + 1)])._replace(share=shard)
+        return self._collate(group[start : max(stop, start + 1)])._replace(shard=shard)
 
     def _collate(self, indices: list[int]) -> Batch:
         group = [self.examples[index] for index in indices]

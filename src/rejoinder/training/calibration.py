@@ -57,7 +57,7 @@ def with_calibration(model: Model, corpus: Corpus, chooses_mixture: bool = True)
     order = list(range(len(cases)))
     random.Random(0).shuffle(order)
     cases = [cases[index] for index in order]
-    histories = [responder.situation(case).worded for case in cases]
+    histories = [responder.situation(case).with_rare_words for case in cases]
     rate, limit = familiar_range(histories, model.lexicon, _ANSWERED_WITH_TOPICS if model.topics else _ANSWERED)
     calibration = Calibration(unknown_rate=rate, most_strangeness=limit)
     if recipe.has_acts:  # its fit score is its confidence, and word overlap says little of open chat
@@ -80,9 +80,7 @@ def with_calibration(model: Model, corpus: Corpus, chooses_mixture: bool = True)
     slope, intercept = _fit_line(expected, ours / 100)
     in_order = np.argsort(order[: len(checked)])  # which brings the cases of one conversation together again
     lead = mean_over_cases((ours - theirs)[in_order], [checked[index] for index in in_order])
-    comparison = Comparison(
-        replies=len(checked), match=ours.mean(), lookup_match=theirs.mean(), margin=lead.high - lead.value
-    )
+    comparison = Comparison(replies=len(checked), match=ours.mean(), lookup_match=theirs.mean(), margin=lead.margin)
     changes = {
         "recipe": recipe.model_copy(update={"reply": responder.settings}),
         "calibration": calibration.model_copy(update={"intercept": intercept, "slope": slope}),

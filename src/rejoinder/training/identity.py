@@ -13,7 +13,8 @@ from tokenizers import Tokenizer
 
 from rejoinder.dialogues.corpus import Corpus
 from rejoinder.errors import RejoinderError
-from rejoinder.privacy.lexicon import Lexicon, units
+from rejoinder.privacy.lexicon import Lexicon
+from rejoinder.privacy.rules import units
 from rejoinder.recipes.loading import load_recipe
 from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files

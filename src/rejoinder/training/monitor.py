@@ -43,7 +43,7 @@ class Tally:
         if losses.nll is not None:
             self.nlls.append(losses.nll.detach().sum())
         if "contrastive" in losses.terms:
-            guesses = torch.zeros(len(batch.rows), len(batch.whole_replies.ids), device=batch.rows.device)
+            guesses = torch.zeros(len(batch.rows), len(batch.all_replies.ids), device=batch.rows.device)
             self.chance_losses.append(contrastive_loss(guesses, batch).sum())
 
     def loss(self, weights: dict[str, float]) -> float:

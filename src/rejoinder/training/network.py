@@ -31,7 +31,7 @@ from rejoinder.training.codes import assign_codes, group_codes
 from rejoinder.training.examples import Example, is_packed, make_examples
 from rejoinder.training.initial_weights import prepare_start, scratch_tokenizer
 from rejoinder.training.open_chat import MARKS, sets_to_rehearse, start_acts
-from rejoinder.training.preparation import Scrubbed
+from rejoinder.training.preparation import ScrubbedDialogue
 from rejoinder.training.run import Run
 from rejoinder.training.stages import Stages
 from rejoinder.training.summary import summarise
@@ -77,7 +77,7 @@ def tokenise(run: Run, corpus: Corpus, base: Base | None, workspace: Workspace) 
 
 
 def fit(
-    run: Run, scrubbed: Scrubbed, tokenised: Tokenised, base: Base | None, workspace: Workspace
+    run: Run, scrubbed: ScrubbedDialogue, tokenised: Tokenised, base: Base | None, workspace: Workspace
 ) -> tuple[Model, System]:
     """Train the network, or go on from its checkpoint."""
     command = run.command

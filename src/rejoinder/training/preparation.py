@@ -31,7 +31,7 @@ _LIMITS = {"context_tokens": (0.9, 512), "reply_tokens": (0.98, 384)}
 
 
 @dataclass(frozen=True)
-class Scrubbed:
+class ScrubbedDialogue:
     corpus: Corpus
     lexicon: Lexicon
     everything: Corpus | None = None  # with the earlier model's conversations too, if the run was given all of them
@@ -43,17 +43,17 @@ def scrub(
     format_version: int,
     earlier: EarlierModel | None,
     already_learned: Sequence[Dialogue],
-) -> Scrubbed:
+) -> ScrubbedDialogue:
     """The conversations that an `earlier` model has learned already count towards which words are common."""
     if not earlier:
-        return Scrubbed(*as_learned(corpus, recipe, format_version))
+        return ScrubbedDialogue(*as_learned(corpus, recipe, format_version))
     has_everything = earlier.has_learned_only(already_learned)
     # A week with few customers must not pass for a few long chats, whose conversations each count for themselves.
     is_excerpt = not has_everything and not recipe.has_acts
     both = Spool(replace(dialogue, is_excerpt=is_excerpt) for dialogue in chain(corpus.train, already_learned))
     learned, lexicon = as_learned(replace(corpus, train=both), recipe, format_version, earlier.model.lexicon)
     new = replace(learned, train=Spool(islice(learned.train, len(corpus.train))))
-    return Scrubbed(new, lexicon, learned if has_everything else None)
+    return ScrubbedDialogue(new, lexicon, learned if has_everything else None)
 
 
 def as_learned(
@@ -64,8 +64,8 @@ def as_learned(
     `known` is the lexicon of the model that the run carries on from.
     """
     if recipe.privacy.scrub:
-        trusts_guesses = format_version < _CHECKS_GUESSES_SINCE
-        return scrub_corpus(corpus, KeepList(recipe.privacy.keep), trusts_guesses=trusts_guesses, known=known)
+        hides_guessed_names = format_version < _CHECKS_GUESSES_SINCE
+        return scrub_corpus(corpus, KeepList(recipe.privacy.keep), hides_guessed_names=hides_guessed_names, known=known)
     lexicon = Lexicon.compile(corpus.train) if recipe.reply.slots or recipe.training.checked_replies else Lexicon()
     return corpus, lexicon.including(known or Lexicon())
 

@@ -17,7 +17,7 @@ from rejoinder.training.command import Command
 from rejoinder.training.instant import instant_model
 from rejoinder.training.logs import Logs
 from rejoinder.training.output_folder import recover
-from rejoinder.training.preparation import Scrubbed, rarity_advice, scrub
+from rejoinder.training.preparation import ScrubbedDialogue, rarity_advice, scrub
 from rejoinder.training.processes import keep_on_main
 from rejoinder.training.run import Run, pass_on, plan_run, read_data
 from rejoinder.training.summary import format_summary, with_diagnosis
@@ -121,7 +121,7 @@ def _carry_out(command: Command) -> TrainingSummary:
     return summary
 
 
-def _fit_network(run: Run, scrubbed: Scrubbed, workspace: Workspace) -> tuple[Model, "System | None"]:
+def _fit_network(run: Run, scrubbed: ScrubbedDialogue, workspace: Workspace) -> tuple[Model, "System | None"]:
     """Only the main process, which saves the model, gets it with its memory."""
     from rejoinder.training import network  # which imports torch
 
@@ -140,7 +140,7 @@ def _fit_network(run: Run, scrubbed: Scrubbed, workspace: Workspace) -> tuple[Mo
     return model, system
 
 
-def _fit_and_offer_memory(run: Run, scrubbed: Scrubbed, workspace: Workspace) -> Model | None:
+def _fit_and_offer_memory(run: Run, scrubbed: ScrubbedDialogue, workspace: Workspace) -> Model | None:
     """Make any memory that the recipe has, and save it at once, unless an earlier model answers from the folder."""
     if not run.recipe.reply.memory:
         return None
@@ -153,7 +153,7 @@ def _fit_and_offer_memory(run: Run, scrubbed: Scrubbed, workspace: Workspace) ->
     return model
 
 
-def _fit_memory(run: Run, scrubbed: Scrubbed, workspace: Workspace) -> Model:
+def _fit_memory(run: Run, scrubbed: ScrubbedDialogue, workspace: Workspace) -> Model:
     corpus = scrubbed.corpus
     earlier = run.command.earlier.model if run.command.earlier else None
     if earlier and scrubbed.everything:  # a memory of it all finds the text that two logs share only between them

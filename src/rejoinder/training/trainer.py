@@ -59,7 +59,7 @@ class Stepper:
         losses = self.forward(batch)
         weights = loss_weights(self.recipe.loss, progress)
         weighted = torch.stack([weights[name] * values.sum() for name, values in losses.terms.items()])
-        loss = weighted.sum() * batch.weight / (batch.usual_tokens or batch.whole_replies.lengths.sum())
+        loss = weighted.sum() * batch.weight / (batch.usual_tokens or batch.all_replies.lengths.sum())
         loss.backward()
         total_loss = loss.detach()
         self.processes.all_reduce([*_gradients(self.system.parameters()), total_loss])

@@ -125,9 +125,9 @@ class PlatoSystem(System):
 
 def _wrong_replies(batch: Batch) -> Padded:
     """Return for each reply the batch's next in length. Among equally long pairs, any other would give itself away."""
-    by_length = batch.whole_replies.lengths.argsort(stable=True)
+    by_length = batch.all_replies.lengths.argsort(stable=True)
     next_in_length = by_length.roll(-1)[by_length.argsort()]
-    return batch.whole_replies.select(next_in_length[batch.own])
+    return batch.all_replies.select(next_in_length[batch.own])
 
 
 class _PlatoDecodingState(SeparateRows):

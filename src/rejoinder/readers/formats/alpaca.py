@@ -3,7 +3,7 @@
 from rejoinder.dialogues.dialogue import ASSISTANT, USER, Dialogue, Turn
 from rejoinder.readers.flags import why_dropped
 from rejoinder.readers.intake import Intake
-from rejoinder.readers.messages import described
+from rejoinder.readers.messages import dialogue_with_metadata
 from rejoinder.readers.threads import Record
 
 NAME = "Alpaca"
@@ -25,4 +25,4 @@ def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
         if not isinstance(exchange, list) or len(exchange) != 2 or not all(isinstance(text, str) for text in exchange):
             raise TypeError
         turns += [Turn(USER, exchange[0], learn=False), Turn(ASSISTANT, exchange[1])]
-    return [described(turns, [record])]
+    return [dialogue_with_metadata(turns, [record])]

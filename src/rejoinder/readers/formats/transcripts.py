@@ -5,7 +5,7 @@ from typing import Any
 from rejoinder.cleaning.pasted import TRANSCRIPT, is_transcript
 from rejoinder.dialogues.dialogue import ASSISTANT, NOBODY, USER, Dialogue
 from rejoinder.readers.intake import Intake
-from rejoinder.readers.messages import as_turn, content_text, described, why_message_dropped
+from rejoinder.readers.messages import as_turn, content_text, dialogue_with_metadata, why_message_dropped
 from rejoinder.readers.threads import Record, as_text, first_key
 
 NAME = "ShareGPT or a like transcript"
@@ -38,7 +38,7 @@ def parse(record: Record, place: str, intake: Intake) -> list[Dialogue]:
             raise TypeError
         speaker = as_text(speaker)
         turns.append(as_turn(_ROLES.get(speaker.casefold(), speaker), text, fields))
-    return [described(turns, [record])]
+    return [dialogue_with_metadata(turns, [record])]
 
 
 def _entries(record: Record) -> list[Any] | None:
