@@ -245,7 +245,7 @@ def test_the_everyday_pages_can_be_followed(tmp_path, monkeypatch, command, make
     for page in (ROOT / "README.md", *(DOCS / name for name in pages)):
         for arguments, output in commands(page):
             name = arguments[0]
-            if name in ("demo", "serve"):  # which have tests of their own
+            if name in ("demo", "serve", "explore"):  # which have tests of their own
                 continue
             if name == "train":
                 arguments += toy_options()
