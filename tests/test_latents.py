@@ -31,7 +31,7 @@ def test_gaussian_maths_agrees_with_torch(seed):
 
 def test_additive_mixing_averages_means_and_multiplies_variances_over_context_tokens_only():
     torch.manual_seed(0)
-    gaussians = TokenGaussians(4)
+    gaussians = TokenGaussians(4, first_gain=1.0)
     states = torch.randn(2, 7, 4)
     contexts = Padded.of([[1] * 3, [1] * 5], CPU)
     means, log_variances = gaussians.recognition_network(states[0, :3]).chunk(2, dim=-1)

@@ -45,12 +45,13 @@ def build_system(recipe: Recipe, networks: Networks, tokenizer: TurnTokenizer) -
                 codes=latent.codes,
                 gaussian=latent.gaussian,
                 scale=latent.scale,
+                first_gain=latent.first_gain,
                 relaxed_kl_replies=recipe.loss.relaxed_kl_replies,
                 bag_of_words=bag_of_words,
                 separation_tokens=recipe.loss.separation_tokens,
             )
         case "unified", _:
-            return PlatoSystem(networks.main, latent.codes, latent.gaussian, bag_of_words, marks.end)
+            return PlatoSystem(networks.main, latent.codes, latent.gaussian, latent.first_gain, bag_of_words, marks.end)
         case "recurrent", "implicit":
             return IvaeSystem(_recurrent_backbone(recipe, tokenizer), latent.gaussian_size)
     return CvaeSystem(

@@ -84,6 +84,8 @@ class LatentSettings(_Settings):
     form: Literal["usual", "acts", "global", "sequential", "pooled", "implicit"] = "usual"
     # The factor on z + H[k], the hybrid latent that is added to an encoder-decoder's memory.
     scale: float = Field(default=1.0, gt=0)
+    # The size of the first means of Sun et al.'s posterior. A decoder seldom learns to read a z that begins as noise.
+    first_gain: float = Field(default=4.0, ge=0)
     # Whether a CVAE's posterior is its prior plus a correction.
     residual: bool = False
     # Whether TCVAE adds z to the input embeddings.

@@ -8,10 +8,6 @@ from torch import Tensor, nn
 from rejoinder.model.layers import activation
 from rejoinder.model.padded import Padded
 
-# The initial size of a posterior's mean, against noise of size 1. A decoder never learns to read a z that begins as
-# noise alone.
-_INITIAL_MEAN_GAIN = 4.0
-
 
 class Gaussian(NamedTuple):
     """A diagonal Gaussian for each row."""
@@ -72,7 +68,8 @@ class TokenGaussians(nn.Module):
     Each context token has a Gaussian, and they are mixed additively with weights 1/n. z is as wide as the states.
     """
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, first_gain: float) -> None:
+        """`first_gain` sets the size of the posterior's first means, against noise of size 1."""
         super().__init__()
         self.prior_network = nn.Linear(width, 2 * width, bias=False)
         hidden = nn.Linear(width, width, bias=False)
@@ -81,7 +78,7 @@ class TokenGaussians(nn.Module):
         # The prior starts as a standard normal, and the posterior with unit variance.
         nn.init.zeros_(self.prior_network.weight)
         nn.init.zeros_(output.weight)
-        nn.init.normal_(output.weight[:width], std=_INITIAL_MEAN_GAIN / width**0.5)
+        nn.init.normal_(output.weight[:width], std=first_gain / width**0.5)
 
     def prior(self, context_states: Tensor, contexts: Padded) -> Gaussian:
         """Return p(z | context) from the encoder's states, [contexts, length, width]."""

@@ -28,6 +28,7 @@ class Seq2SeqSystem(System):
         codes: int,
         gaussian: bool,
         scale: float,
+        first_gain: float,
         relaxed_kl_replies: int,
         bag_of_words: bool,
         separation_tokens: int,
@@ -41,7 +42,7 @@ class Seq2SeqSystem(System):
         self.needs_code = codes > 0
         self.noise_size = backbone.width if gaussian else 0
         self.codes = nn.Embedding(codes, backbone.width) if codes else None  # H in the paper, [K, width]
-        self.gaussians = TokenGaussians(backbone.width) if gaussian else None  # the prior and the posterior
+        self.gaussians = TokenGaussians(backbone.width, first_gain) if gaussian else None  # prior and posterior
         self.bag_of_words = BagOfWords(backbone.width, backbone.network.config.vocab_size) if bag_of_words else None
 
     def forward(self, batch: Batch) -> Losses:

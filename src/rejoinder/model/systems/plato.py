@@ -26,7 +26,9 @@ _TURN_EMBEDDINGS = 16  # turns further back share the last one
 class PlatoSystem(System):
     needs_code = True
 
-    def __init__(self, network: PreTrainedModel, codes: int, gaussian: bool, bag_of_words: bool, end: int) -> None:
+    def __init__(
+        self, network: PreTrainedModel, codes: int, gaussian: bool, first_gain: float, bag_of_words: bool, end: int
+    ) -> None:
         super().__init__()
         self.stack = InjectableLM(network)
         self.end = end
@@ -40,7 +42,7 @@ class PlatoSystem(System):
         nn.init.zeros_(self.turns.weight)
         self.recogniser = nn.Linear(width, codes)  # q(code | context, reply)
         self.selector = nn.Linear(width, 1)
-        self.gaussians = TokenGaussians(width) if gaussian else None
+        self.gaussians = TokenGaussians(width, first_gain) if gaussian else None
         self.bag_of_words = BagOfWords(width, network.config.vocab_size) if bag_of_words else None
 
     def forward(self, batch: Batch) -> Losses:
