@@ -21,6 +21,10 @@ from rejoinder.model.padded import Padded
 
 _GUMBEL_TEMPERATURE = 0.67
 _TURN_EMBEDDINGS = 16  # turns further back share the last one
+# From the first step, codes must depend on the reply by more than the Gumbel noise, or the decoder ignores them. So the
+# mask token starts as small as a word, which lets the text show in its state, and the recogniser starts large.
+_WORD_SIZE = 0.02
+_RECOGNISER_GAIN = 4.0
 
 
 class PlatoSystem(System):
@@ -36,11 +40,13 @@ class PlatoSystem(System):
         self.code_count = codes
         self.noise_size = width if gaussian else 0
         self.codes = nn.Embedding(codes, width)
-        self.unknown_code = nn.Parameter(torch.randn(width))  # the mask token
+        self.unknown_code = nn.Parameter(_WORD_SIZE * torch.randn(width))  # the mask token
         # Turns are counted back from the reply, so their embedding also tells who speaks.
         self.turns = nn.Embedding(_TURN_EMBEDDINGS, width, padding_idx=0)
         nn.init.zeros_(self.turns.weight)
         self.recogniser = nn.Linear(width, codes)  # q(code | context, reply)
+        with torch.no_grad():
+            self.recogniser.weight.mul_(_RECOGNISER_GAIN)
         self.selector = nn.Linear(width, 1)
         self.gaussians = TokenGaussians(width, first_gain) if gaussian else None
         self.bag_of_words = BagOfWords(width, network.config.vocab_size) if bag_of_words else None
