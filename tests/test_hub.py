@@ -108,7 +108,7 @@ def test_bert_reads_gpt2s_tokens_as_it_reads_its_own():
 
 
 def test_the_default_word_vectors_know_related_words():
-    vectors = load_vectors(DEFAULT_VECTORS, ["tea", "coffee", "truck"]).of
+    vectors = load_vectors(DEFAULT_VECTORS, ["tea", "coffee", "truck"]).by_word
     assert cosine(vectors["tea"], vectors["coffee"]) > cosine(vectors["tea"], vectors["truck"]) + 0.1
 
 
