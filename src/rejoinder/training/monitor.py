@@ -67,8 +67,9 @@ class Tally:
             entropy = -sum(count / self.replies * math.log(count / self.replies) for count in uses.values())
             figures["codes_used"] = len(uses)
             figures["effective_codes"] = math.exp(entropy)
-        if self.perplexity:
-            figures["perplexity"] = self.perplexity
+        perplexity = self.perplexity
+        if perplexity:
+            figures["perplexity"] = perplexity
         return figures
 
 

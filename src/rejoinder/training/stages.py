@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +68,7 @@ class Stages:
         )
         train = _numbered_batches(len(train_table))
         valid = _numbered_batches(len(valid_table))
-        folder = self._matcher_folder()
+        folder = self._matcher_folder
         self.console.print("Training the matcher.")
         run_stage(training, Recipe(name="matcher", training=settings), train, valid, folder, self.console)
         torch.manual_seed(0)
@@ -77,12 +77,12 @@ class Stages:
         return Miner(matcher, train_table, sizes.pool), recall
 
     def _mining(self, train: Batches) -> Callable[[Tensor], Tensor]:
-        """A run that will see every pair mines them all at the start, and later runs with its matcher reuse that."""
+        """A run whose `training.steps` cover every pair mines them all at the start, for later runs to reuse too."""
         count = self.recipe.loss.hard_negatives
         if self.recipe.training.steps < train.per_epoch:
             miner, _ = self.miner()
             return partial(miner.hard_negatives, count=count)
-        path = self._matcher_folder() / f"negatives-{count}-of-{self.recipe.stages.pool}.npy"
+        path = self._matcher_folder / f"negatives-{count}-of-{self.recipe.stages.pool}.npy"
         processes = current_group()
         if not processes.run_on_main(path.exists):
             miner, _ = self.miner()
@@ -91,7 +91,9 @@ class Stages:
         mined = torch.from_numpy(processes.run_on_main(lambda: np.load(path)))
         return lambda numbers: mined[numbers]
 
+    @cached_property
     def _matcher_folder(self) -> Path:
+        """Its name takes a pass over the whole corpus."""
         sizes = self.recipe.stages
         shape = sizes.matcher_turns, sizes.matcher_words
         key = f"{self.corpus.digest()} {shape} {sizes.matcher_width} {sizes.matcher_steps}"
