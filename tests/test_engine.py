@@ -13,10 +13,9 @@ from toys import train_toy
 
 from rejoinder import Responder
 from rejoinder.dialogues.synthetic import helpdesk_log
-from rejoinder.engine import load_engine, onnx_engine
+from rejoinder.engine import load_engine, onnx_engine, onnx_llama
 from rejoinder.engine.onnx_engine import OnnxEngine
-from rejoinder.engine.onnx_graph import Graph
-from rejoinder.engine.onnx_layers import hadamard, quantised_matmul
+from rejoinder.engine.onnx_layers import Layers, rotate
 from rejoinder.engine.torch_engine import TorchEngine
 from rejoinder.store.folder import load_model
 from rejoinder.store.network import weights_of
@@ -58,6 +57,7 @@ def other_outputs(engine):
     params=[
         ("tiny", None, {}),
         ("tiny", None, {"latent.codes": 0}),
+        ("tiny", None, {"backbone.width": 36, "backbone.heads": 3}),  # whose heads are padded
         ("pretrained", "llama", {}),
         ("pretrained", "qwen2", {}),
     ],
@@ -117,14 +117,7 @@ def test_a_keystroke_runs_only_the_new_tokens(trained, monkeypatch):
     assert counts == [1]
 
 
-@pytest.mark.parametrize("rotated", [False, True])
-@pytest.mark.parametrize("size", [15, 48, 128])
-def test_a_product_is_close_cannot_overflow_and_ignores_other_rows(size, rotated):
-    rng = np.random.default_rng(size)
-    graph = Graph()
-    weight = np.float32([*rng.normal(size=(300, size)), np.ones(size), np.zeros(size)])
-    rows = np.float32([*rng.normal(size=(5, size)), np.ones(size), np.zeros(size), 1e6 * rng.normal(size=size)])
-    program = graph.compile([quantised_matmul(graph, graph.input("rows"), weight, rotated)])
+def assert_close_and_alike_alone(program, rows, weight):
     (together,) = program({"rows": rows})
     exact = rows @ weight.T
     assert (abs(together - exact).max(1) <= 0.03 * abs(exact).max(1)).all()
@@ -133,8 +126,42 @@ def test_a_product_is_close_cannot_overflow_and_ignores_other_rows(size, rotated
         np.testing.assert_array_equal(alone[0], in_batch)
 
 
-def test_the_rotation_is_its_own_inverse():
-    np.testing.assert_array_equal(hadamard(64) @ hadamard(64), np.eye(64))
+@pytest.mark.parametrize("size", [15, 48, 200])
+def test_a_product_is_close_cannot_overflow_and_ignores_other_rows(size):
+    rng = np.random.default_rng(size)
+    layers = Layers({}.get, quantised=True)
+    weight = np.float32([*rng.normal(size=(300, size)), np.ones(size), np.zeros(size)])
+    rows = np.float32([*rng.normal(size=(5, size)), np.ones(size), np.zeros(size), 1e6 * rng.normal(size=size)])
+    program = layers.graph.compile([layers.large_matmul(layers.graph.input("rows"), weight)])
+    assert_close_and_alike_alone(program, rows, weight)
+
+
+@pytest.mark.parametrize("size", [15, 48, 576])
+def test_rotated_rows_with_outliers_need_only_one_fixed_scale(size):
+    rng = np.random.default_rng(size)
+    layers = Layers({}.get, quantised=True)
+    weight = rotate(np.float32([*rng.normal(size=(300, size)), np.ones(size), np.zeros(size)]))
+    with_outliers = rng.normal(size=(4, size)) + 100 * np.eye(size)[rng.choice(size, 4)]
+    rows = rotate(np.float32([*with_outliers, np.ones(size)]))
+    rows /= np.sqrt((rows**2).mean(1, keepdims=True))
+    program = layers.graph.compile(layers.normed_matmuls(layers.graph.input("rows"), [weight]))
+    assert_close_and_alike_alone(program, rows, weight)
+
+
+@pytest.mark.parametrize("width", [6, 64, 576, 896])
+def test_the_rotation_is_orthogonal_and_spreads_every_channel(width):
+    rotation = rotate(np.eye(width, dtype=np.float32))
+    np.testing.assert_allclose(rotation @ rotation.T, np.eye(width), atol=1e-5)
+    assert abs(rotation).max() <= 1.001 * np.sqrt(2 / width)
+
+
+def test_a_cache_that_must_grow_gives_the_same_distributions(disturbed, monkeypatch):
+    engine = OnnxEngine(disturbed)
+    roomy = decoded(engine)
+    monkeypatch.setattr(onnx_engine, "_USUAL_WRITTEN", 1)
+    monkeypatch.setattr(onnx_llama, "_CAPACITY_STEP", 1)
+    for actual, expected in zip(decoded(engine), roomy, strict=True):
+        np.testing.assert_array_equal(actual, expected)
 
 
 def test_weights_are_prepared_with_sums_that_do_not_depend_on_their_order():

@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,7 @@ from rejoinder.privacy.lexicon import Lexicon
 from rejoinder.readers.lists import read_entries
 from rejoinder.readers.macros import read_macros
 from rejoinder.recipes.building import build_system
-from rejoinder.recipes.loading import load_recipe, with_overrides
+from rejoinder.recipes.loading import load_recipe
 from rejoinder.store.bundled import bundled_reply_sets
 from rejoinder.store.config import ModelConfig, TrainingSummary
 from rejoinder.store.folder import Model
@@ -43,7 +42,7 @@ EXCHANGES = [
     ("How long does delivery to Canada take?", "It usually takes five to seven business days after we ship it."),
     ("I finally passed my driving test!", "Congratulations! You must be so relieved."),
 ]
-MAX_INT8_KL = 0.02  # nats per token. It is about 0.008 with the rotation, and 0.08 without
+MAX_INT8_KL = 0.02  # nats per token. It is about 0.013
 
 
 def test_the_default_recipe_trains_on_its_real_base_and_answers_in_words(tmp_path, log):
@@ -82,20 +81,18 @@ def next_token_probabilities(engine, model):
     return np.concatenate(tables).astype(np.float64)
 
 
-def test_int8_is_close_to_fp32_on_the_real_base_and_needs_its_rotation_for_that():
+def test_int8_is_close_to_fp32_on_the_real_base_and_needs_its_rotation_for_that(monkeypatch):
     """The real base has outlying channels, which the random stand-ins of the other tests lack."""
     model, system = untrained_default_model()
     exact = next_token_probabilities(TorchEngine(system), model)
     assert len(exact) > 50
 
-    def mean_kl(quantised_model):
-        approximate = next_token_probabilities(OnnxEngine(quantised_model), model)
-        return rel_entr(exact, approximate).sum(1).mean()
+    def mean_kl():
+        return rel_entr(exact, next_token_probabilities(OnnxEngine(model), model)).sum(1).mean()
 
-    # The engine rotates only the weights of a model that has a base.
-    from_nothing = with_overrides(model.config.recipe, {"backbone.base": ""})
-    unrotated = replace(model, config=model.config.model_copy(update={"recipe": from_nothing}))
-    assert 0 < mean_kl(model) < MAX_INT8_KL < mean_kl(unrotated)
+    assert 0 < mean_kl() < MAX_INT8_KL
+    monkeypatch.setattr("rejoinder.engine.onnx_llama.rotate", lambda rows: rows)
+    assert mean_kl() > MAX_INT8_KL
 
 
 def test_bert_reads_gpt2s_tokens_as_it_reads_its_own():

@@ -3,7 +3,7 @@
 The ONNX graphs are written by hand from the stored weights, so that answering needs no torch. Each repeats a torch
 module, its twin, and names that module's weights. A change to one must be made in the other.
 
-    onnx_llama.LlamaGraph     CausalBackbone's network, with SharedContext's attention
+    onnx_llama.LlamaGraph     CausalBackbone's network
     onnx_heads.context_head   CodePrior, ActLatent.prior, Contrast.project and Pointer.keys
     onnx_heads.token_head     Steering, Pointer, CausalBackbone.log_probs and ActSystem.fit_head
     onnx_heads.reply_head     ReplyEncoder, DiscreteLatent.recognise and ActLatent.recogniser

@@ -5,8 +5,6 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-TREE_DEPTH = 96  # the most tokens that a tree may have beyond the longest reply
-
 Texts = Sequence[Sequence[int]]
 
 

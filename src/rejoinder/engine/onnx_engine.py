@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rejoinder.dialogues.acts import ACTS
-from rejoinder.engine.base import TREE_DEPTH, NextTokens, Texts, Trie
+from rejoinder.engine.base import NextTokens, Texts, Trie
 from rejoinder.engine.onnx_cache import prepared_folder
 from rejoinder.engine.onnx_graph import Cores, Graph, Program, Value
 from rejoinder.engine.onnx_heads import Parts, context_head, reply_head, token_head
 from rejoinder.engine.onnx_layers import Layers
-from rejoinder.engine.onnx_llama import Cache, Contexts, Llama, LlamaGraph, has_llama_shape
+from rejoinder.engine.onnx_llama import Cache, Llama, LlamaGraph, has_llama_shape
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import ACT_EMBEDDINGS, EMBEDDINGS, INTENTS, NO_CODE, contrast_scale
 from rejoinder.store.config import ModelConfig
@@ -25,6 +25,7 @@ from rejoinder.store.folder import Model
 _MAX_THREADS = 4  # beyond which a step waits for memory
 _WIDTH_PER_THREAD = 128
 _NODES_AT_ONCE = 320  # the most nodes of a tree in one pass
+_USUAL_WRITTEN = 128  # tokens of all the replies to a context, for which its cache has room at first
 _CONVERSATIONS_KEPT = 8  # with their keys and values, for the next keystroke
 _EMBEDDINGS_FILE = "embeddings.npy"
 
@@ -108,20 +109,17 @@ def _usual_threads(width: int) -> int:
 
 def _load_programs(model: Model, parts: Parts, quantised: bool, cores: Cores) -> tuple[dict[str, Program], np.ndarray]:
     """Return the programs by name, and the token embeddings. A model with a cache keeps them on disk."""
-    settings = model.config.recipe.backbone
-    # ONNX Runtime's rotary embedding wants a position for each token of a pass, even where tokens share one.
-    positions = max(settings.context_tokens + settings.reply_tokens + TREE_DEPTH, _NODES_AT_ONCE)
     builders: dict[str, Callable[[Layers], list[Value]]] = {
         "token_head": partial(token_head, parts=parts),
         "context_head": partial(context_head, parts=parts),
         "reply_head": partial(reply_head, parts=parts),
-        "backbone": lambda layers: LlamaGraph(layers, model.config.architecture, positions).outputs(),
+        "backbone": lambda layers: LlamaGraph(layers, model.config.architecture).outputs(),
     }
     cores_of = {"token_head": cores, "backbone": cores}  # the other two are too small for several threads
 
     def graphs() -> Iterator[tuple[str, Graph, list[Value]]]:
         for name, build in builders.items():
-            layers = Layers(model.weight, quantised, rotated=bool(settings.base))
+            layers = Layers(model.weight, quantised)
             yield name, layers.graph, build(layers)
 
     def write(folder: Path) -> None:
@@ -170,24 +168,25 @@ class _DecodingState:
     # Each branch has these.
     states: np.ndarray
     previous: np.ndarray  # its last token
-    context_index: np.ndarray  # its context, among all
-    live_index: np.ndarray  # its context, among `live_contexts`
-    cache: Cache
+    context_index: np.ndarray  # its context
+    visible: np.ndarray  # booleans that mark its own tokens and its context's in the cache
 
     def __init__(self, engine: OnnxEngine, contexts: Texts) -> None:
         self.engine = engine
         engine.cores.users.add(self)
-        caches = []
+        self.lengths = np.array([len(context) for context in contexts])
+        self.is_context = np.arange(self.lengths.max()) < self.lengths[:, None]
+        self.cache = engine.backbone.empty_cache(len(contexts), self.lengths.max() + _USUAL_WRITTEN)
         last_states = []
         head_outputs = []
-        for context in contexts:  # one at a time, so that no work goes to padding
+        for index, context in enumerate(contexts):  # one at a time, so that the states stay in the processor's cache
             embeddings = engine.embed(context)
-            states, cache = engine.backbone.read(embeddings)
-            caches.append(cache)
+            cache = self.cache if len(contexts) == 1 else self.cache.view(index)
+            follows = np.tri(len(context), dtype=bool)
+            states, _ = engine.backbone.append(cache, embeddings, np.zeros(len(context), np.int64), follows)
             last_states.append(states[-1])
             head_outputs.append(engine.context_head({"states": states, "embeddings": embeddings}))
         priors, queries, pointer_keys = zip(*head_outputs, strict=True)
-        self.contexts = Contexts.of(caches)
         self.last_states = np.stack(last_states)
         self.last_tokens = np.array([context[-1] for context in contexts])
         self.code_prior = np.concatenate(priors)
@@ -202,9 +201,9 @@ class _DecodingState:
         self.branch_of_row = context_index
         self.states = self.last_states
         self.previous = self.last_tokens
-        self.context_index = self.live_index = np.arange(len(self.last_states))
-        self.live_contexts = self.contexts
-        self.cache = self.engine.backbone.empty
+        self.context_index = np.arange(len(self.last_states))
+        self.visible = self.is_context
+        self.cache.lengths[:] = self.lengths
         acts = self.engine.act_embeddings
         if acts is not None:
             self._append(np.arange(len(context_index)), codes, len(acts), lambda chosen: acts[chosen])
@@ -252,7 +251,7 @@ class _DecodingState:
 
     def _copy_source(self, contexts: Texts, keys: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
         """Return those of the pointer's inputs that are the same at every step."""
-        excluded = self.contexts.padding.copy()
+        excluded = np.where(self.is_context, np.float32(0), np.float32(-np.inf))
         excluded[:, 0] = -np.inf
         count, longest = excluded.shape
         ids = np.zeros((count, longest), np.int64)
@@ -278,24 +277,14 @@ class _DecodingState:
         self.branch_of_row = distinct.searchsorted(pairs)
         self.codes = self.codes[rows]
         self.context_index = self.context_index[parents]
-        self.live_index = self.live_index[parents]
-
-        # Dropping finished contexts copies the others, so it waits until half have finished.
-        unfinished = sorted(set(self.live_index.tolist()))
-        if len(unfinished) <= len(self.live_contexts.lengths) // 2:
-            self.live_contexts = self.live_contexts.select(np.array(unfinished))
-            self.live_index = np.searchsorted(unfinished, self.live_index)
-
-        if self.cache is self.engine.backbone.empty:  # it has one row, which all branches continue
-            parents = np.zeros_like(parents)
-        self.states, self.cache = self.engine.backbone.extend(
-            embed(self.previous), self.live_contexts, self.live_index, self.cache, parents
+        self.states, self.visible = self.engine.backbone.append(
+            self.cache, embed(self.previous), self.context_index, self.visible[parents]
         )
 
 
 class _Written(NamedTuple):
     tokens: tuple[int, ...]
-    cache: Cache
+    cache: Cache  # it begins with the context and these tokens, which nothing overwrites
 
 
 class _Conversation:
@@ -304,7 +293,8 @@ class _Conversation:
     def __init__(self, engine: OnnxEngine, context: Sequence[int]) -> None:
         self.state = _DecodingState(engine, [list(context)])
         engine.cores.users.discard(self.state)  # it is at rest between calls
-        self.written = _Written((), engine.backbone.empty)
+        self.length = len(context)
+        self.written = _Written((), self.state.cache)
 
 
 class _Tree:
@@ -317,10 +307,11 @@ class _Tree:
         self._written = tuple(written)
         earlier = conversation.written
         # The last token is always run again, for its state.
-        self._reused = _common_prefix_length(earlier.tokens, self._written[:-1])
-        self._cache = [part[:, :, : self._reused] for part in earlier.cache]
+        reused = _common_prefix_length(earlier.tokens, self._written[:-1])
+        self._trunk = conversation.length + reused  # the cached tokens, which every node follows
+        self._cache = earlier.cache.copy(self._trunk, spare=_NODES_AT_ONCE)
         self._trie = Trie(int(conversation.state.last_tokens[0]))
-        self._root = self._trie.add(0, written[self._reused :])
+        self._root = self._trie.add(0, written[reused:])
         self._states = conversation.state.last_states  # one for each node that has been run
 
     def add(self, parent: int, tokens: Sequence[int]) -> int:
@@ -331,8 +322,7 @@ class _Tree:
         is_first_pass = len(self._states) == 1
         self._run_new_nodes(tokens)
         if is_first_pass and self._written:
-            kept = [part[:, :, : len(self._written)].copy() for part in self._cache]
-            self._conversation.written = _Written(self._written, kept)
+            self._conversation.written = _Written(self._written, self._cache)
         trie_nodes = self._root + np.array(nodes)
         none = np.zeros(0, np.int64)
         return self._conversation.state.run_token_head(
@@ -340,14 +330,12 @@ class _Tree:
         )[0]
 
     def _run_new_nodes(self, tokens: np.ndarray) -> None:
-        """Each node attends to the context, to the reused tokens, to its ancestors and to itself."""
-        contexts = self._conversation.state.contexts
-        visible = np.pad(self._trie.ancestry()[:, 1:], ((0, 0), (self._reused, 0)), constant_values=True)
+        follows = np.pad(self._trie.ancestry()[:, 1:], ((0, 0), (self._trunk, 0)), constant_values=True)
         for start in range(len(self._states), len(tokens), _NODES_AT_ONCE):
-            stop = start + _NODES_AT_ONCE
-            embeddings = self._engine.embed(tokens[start:stop])
-            visible_to_new = visible[start:stop, : self._reused + stop - 1]
-            states, self._cache = self._engine.backbone.grow(embeddings, contexts, self._cache, visible_to_new)
+            nodes = slice(start, start + _NODES_AT_ONCE)
+            embeddings = self._engine.embed(tokens[nodes])
+            context_index = np.zeros(len(embeddings), np.int64)
+            states, _ = self._engine.backbone.append(self._cache, embeddings, context_index, follows[nodes])
             self._states = np.concatenate([self._states, states])
 
 

@@ -1,6 +1,6 @@
 """Writing an ONNX graph straight from weights, so that nothing has to be exported, and running it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -18,7 +18,13 @@ from rejoinder.store.files import flush
 _OPSET = 23
 _IR_VERSION = 11
 _CONTRIB = "com.microsoft"
-_CONTRIB_OPERATORS = {"FusedMatMul", "MatMulIntegerToFloat", "QuickGelu"}
+_CONTRIB_OPERATORS = {
+    "GroupQueryAttention",
+    "MatMulIntegerToFloat",
+    "MatMulNBits",
+    "QuickGelu",
+    "SkipSimplifiedLayerNormalization",
+}
 _INLINE_BYTES = 1024  # anything larger is lent to the runtime, not copied through the graph's description
 _ALIGNMENT = 4096
 
@@ -55,15 +61,13 @@ class Graph:
 
     def __call__(self, operator: str, *operands: Operand, **attributes: Any) -> Value:
         """Add a node with one output. Operands that are arrays or lists become constants."""
-        return self._node(operator, operands, 1, attributes)[0]
+        return self.node(operator, operands, 1, **attributes)[0]
 
     def split(self, value: Value, sizes: Operand, parts: int = 2) -> list[Value]:
         """Split a value along its last axis."""
-        return self._node("Split", (value, sizes), parts, {"axis": -1})
+        return self.node("Split", (value, sizes), parts, axis=-1)
 
-    def _node(
-        self, operator: str, operands: Sequence[Operand], outputs: int, attributes: dict[str, Any]
-    ) -> list[Value]:
+    def node(self, operator: str, operands: Sequence[Operand], outputs: int, **attributes: Any) -> list[Value]:
         inputs = [operand if isinstance(operand, Value) else self.constant(operand) for operand in operands]
         names = [next(self._names) for _ in range(outputs)]
         domain = _CONTRIB if operator in _CONTRIB_OPERATORS else ""
@@ -106,6 +110,26 @@ class Cores:
     users: WeakSet[object] = field(default_factory=WeakSet)  # the batches that are in progress
 
 
+class Buffers:
+    """Arrays that a program reads and writes in place. They are its first inputs, and all outputs but the first."""
+
+    def __init__(self, arrays: Iterable[np.ndarray]) -> None:
+        self._arrays = arrays
+        self._bindings: dict[onnxruntime.InferenceSession, onnxruntime.IOBinding] = {}
+
+    def bound_to(self, session: onnxruntime.InferenceSession) -> onnxruntime.IOBinding:
+        if session not in self._bindings:
+            binding = session.io_binding()
+            for array, before, after in zip(
+                self._arrays, session.get_inputs(), session.get_outputs()[1:], strict=False
+            ):
+                value = onnxruntime.OrtValue.ortvalue_from_numpy(array)
+                binding.bind_ortvalue_input(before.name, value)
+                binding.bind_ortvalue_output(after.name, value)
+            self._bindings[session] = binding
+        return self._bindings[session]
+
+
 class Program:
     """A graph that is ready to run. `lent` holds its large constants, unless they are in a file."""
 
@@ -121,12 +145,24 @@ class Program:
         self._lock = Lock()
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        return self._current_session().run(self._outputs, inputs)
+
+    def run_in_place(self, inputs: Mapping[str, np.ndarray], buffers: Buffers, output: np.ndarray) -> None:
+        """Write the first output to `output`, and the others to the buffers."""
+        session = self._current_session()
+        binding = buffers.bound_to(session)
+        for name, array in inputs.items():
+            binding.bind_cpu_input(name, array)
+        binding.bind_output(self._outputs[0], "cpu", 0, output.dtype, output.shape, output.ctypes.data)
+        session.run_with_iobinding(binding)
+
+    def _current_session(self) -> onnxruntime.InferenceSession:
         if self._cores.count == 1 or not self._cores.concurrent or len(self._cores.users) < 2:
-            return self._session.run(self._outputs, inputs)
+            return self._session
         with self._lock:
             if self._single_thread_session is None:
                 self._single_thread_session = self._new_session(threads=1)
-        return self._single_thread_session.run(self._outputs, inputs)
+        return self._single_thread_session
 
     def _new_session(self, threads: int) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()

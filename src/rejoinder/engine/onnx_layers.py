@@ -1,22 +1,23 @@
 """A model's stored layers as ONNX nodes, with the large matrix products in 8 bits.
 
-Each row of activations is quantised with a scale of its own, so its neighbours in a batch cannot affect it.
+No scale of the activations is shared between rows, so a row's neighbours in a batch cannot affect it.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
 
 from rejoinder.engine.onnx_graph import Graph, Value, scalar
-from rejoinder.store.weights import matmul_fp64
 
 _INT8_MAX = 127
-_ZERO_POINT = 128  # activations are unsigned
-_ROTATION_BLOCK = 64  # channels
-_ROWS_AT_ONCE = 256  # this many rows of a weight matrix stay in the processor's cache while they are quantised
+_ZERO_POINT = 128  # of what is stored unsigned
+_INT8_ACCURACY = 4  # the level at which MatMulNBits puts the activations into 8 bits too
+_BLOCK = 64  # channels
+_NORMED_PEAK = 4.0  # the channels of a rotated row are about normal, so one in 16,000 is larger and gets clipped
+_ROWS_AT_ONCE = 256  # this many rows of a weight matrix stay in the processor's cache while they are worked on
 
 
 @dataclass(frozen=True)
@@ -25,14 +26,34 @@ class Layers:
 
     weight: Callable[[str], np.ndarray]
     quantised: bool  # otherwise the large products are in fp32 too
-    rotated: bool  # True for a pretrained model, whose activations have outlying channels
     graph: Graph = field(default_factory=Graph)
 
-    def large_matmul(self, rows: Value, weight: np.ndarray, has_outliers: bool = True) -> Value:
-        """Multiply [rows, inputs] by the transpose of `weight`, in 8 bits if the model is quantised."""
+    def large_matmul(self, rows: Value, weight: np.ndarray) -> Value:
+        """Multiply [rows, inputs] by the transpose of `weight`.
+
+        In 8 bits, both have a scale for each block of inputs, so that an outlying channel harms only its own block.
+        """
         if not self.quantised:
             return self.graph("MatMul", rows, weight.T)
-        return quantised_matmul(self.graph, rows, weight, self.rotated and has_outliers)
+        outputs, inputs = weight.shape
+        operands = (rows, *_quantise_by_block(weight))
+        sizes = {"K": inputs, "N": outputs, "bits": 8, "block_size": _BLOCK}
+        return self.graph("MatMulNBits", *operands, **sizes, accuracy_level=_INT8_ACCURACY)
+
+    def normed_matmuls(self, rows: Value, weights: Sequence[np.ndarray]) -> list[Value]:
+        """Multiply rows by the transpose of each weight. The rows must be rotated, and have a mean square of 1.
+
+        One fixed scale then serves them all, which makes a long pass twice as fast as in `large_matmul`.
+        """
+        if not self.quantised:
+            return [self.graph("MatMul", rows, weight.T) for weight in weights]
+        scale = scalar(_NORMED_PEAK / _INT8_MAX)
+        zero_point = scalar(_ZERO_POINT, np.uint8)
+        int_rows = self.graph("QuantizeLinear", rows, scale, zero_point)
+        return [
+            self.graph("MatMulIntegerToFloat", int_rows, int_weight, scale, weight_scales, zero_point)
+            for int_weight, weight_scales in map(_quantise_by_row, weights)
+        ]
 
     def linear(self, rows: Value, name: str) -> Value:
         product = self.graph("MatMul", rows, self.weight(f"{name}.weight").T)
@@ -50,46 +71,54 @@ class Layers:
         return self.graph("Gelu", rows, approximate="tanh")
 
 
-def quantised_matmul(graph: Graph, rows: Value, weight: np.ndarray, rotated: bool) -> Value:
-    """Multiply [rows, inputs] by the transpose of `weight`. Integer sums are exact, whatever the batch or the threads.
+def rotate(rows: np.ndarray) -> np.ndarray:
+    """Multiply [rows, width] by a fixed orthogonal matrix that spreads each channel over all the others.
 
-    If `rotated`, both sides are first multiplied by the same Hadamard matrix, which leaves their product as it is.
+    A Hadamard matrix mixes the channels within each block, and a Hartley matrix mixes the blocks.
     """
-    inputs = weight.shape[1]
-    block = math.gcd(inputs, _ROTATION_BLOCK) if rotated else 1
-    if block > 1:
-        blocks = graph("Reshape", rows, [-1, block])
-        rows = graph("Reshape", graph("MatMul", blocks, hadamard(block)), [-1, inputs])
-    row_scales = graph("ReduceMax", graph("Abs", rows), [1])
-    zero_point = scalar(_ZERO_POINT, np.uint8)
-    int_rows = graph("QuantizeLinear", graph("Div", rows, row_scales), scalar(1 / _INT8_MAX), zero_point)
-    int_weight, weight_scales = _quantise(weight, block)
-    return graph("MatMulIntegerToFloat", int_rows, int_weight, row_scales, weight_scales / _INT8_MAX, zero_point)
+    width = rows.shape[1]
+    block = math.gcd(width, _BLOCK)
+    blocks = width // block
+    angles = 2 * np.pi * np.outer(np.arange(blocks), np.arange(blocks)) / blocks
+    hartley = (np.cos(angles) + np.sin(angles)) / math.sqrt(blocks)
+    signs = np.random.RandomState(0).choice([-1.0, 1.0], width)  # or a constant row would end up in one channel
+    rotated = np.empty(rows.shape, np.float32)
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        part = rows[start : start + _ROWS_AT_ONCE] * signs  # in fp64, for the reason that `matmul_fp64` gives
+        within_blocks = (part.reshape(-1, block) @ _hadamard(block)).reshape(-1, blocks, block)
+        rotated[start : start + _ROWS_AT_ONCE] = (hartley @ within_blocks).reshape(-1, width)
+    return rotated
 
 
 @cache
-def hadamard(size: int) -> np.ndarray:
-    """Return a Hadamard matrix, which is orthogonal and symmetric.
-
-    It spreads an outlying channel over all the others. Left alone, that channel would cost its whole row precision.
-    """
-    signs = (-1.0) ** np.bitwise_count(np.arange(size)[:, None] & np.arange(size))
-    return (signs / math.sqrt(size)).astype(np.float32)
+def _hadamard(size: int) -> np.ndarray:
+    """Return a Hadamard matrix, which is orthogonal. `size` is a power of two."""
+    return (-1.0) ** np.bitwise_count(np.arange(size)[:, None] & np.arange(size)) / math.sqrt(size)
 
 
-def _quantise(weight: np.ndarray, block: int) -> tuple[np.ndarray, np.ndarray]:
-    """Turn [outputs, inputs] into rotated int8 [inputs, outputs] and a scale for each output.
+def _quantise_by_row(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Turn [outputs, inputs] into int8 [inputs, outputs] and a scale for each output.
 
     Without VNNI, x86 adds the products of two neighbouring inputs in 16 bits. So their weights' sum must fit in 8 too.
     """
+    pair_sums = weight[:, :-1:2] + weight[:, 1::2]
+    scales = _scales(np.maximum(abs(weight).max(1), abs(pair_sums).max(1)))
+    return np.rint(weight / scales[:, None]).astype(np.int8).T, scales
+
+
+def _quantise_by_block(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Turn [outputs, inputs] into uint8 [outputs, blocks, block size] and a scale for each block."""
     outputs, inputs = weight.shape
-    int_weight = np.empty((inputs, outputs), np.int8)
-    scales = np.empty(outputs, np.float32)
+    blocks = math.ceil(inputs / _BLOCK)
+    int_weight = np.empty((outputs, blocks, _BLOCK), np.uint8)
+    scales = np.empty((outputs, blocks), np.float32)
     for start in range(0, outputs, _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        rotated = matmul_fp64(weight[rows].reshape(-1, block), hadamard(block)).reshape(-1, inputs)
-        pair_sums = rotated[:, :-1:2] + rotated[:, 1::2]
-        peaks = np.maximum(abs(rotated).max(1), abs(pair_sums).max(1))
-        scales[rows] = np.maximum(peaks / _INT8_MAX, 1e-30)
-        int_weight[:, rows] = np.rint(rotated / scales[rows, None]).astype(np.int8).T
+        part = np.pad(weight[rows], ((0, 0), (0, -inputs % _BLOCK))).reshape(-1, blocks, _BLOCK)
+        scales[rows] = _scales(abs(part).max(2))
+        int_weight[rows] = np.rint(part / scales[rows, :, None]) + _ZERO_POINT
     return int_weight, scales
+
+
+def _scales(peaks: np.ndarray) -> np.ndarray:
+    return np.maximum(peaks / _INT8_MAX, 1e-30)

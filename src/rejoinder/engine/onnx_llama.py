@@ -1,18 +1,22 @@
-"""A backbone of Llama's shape as one graph, which both reads a context and extends many replies by a token.
+"""A backbone of Llama's shape as one graph, which adds tokens to the caches of several contexts.
 
-A row attends to its own earlier tokens and to its context, whose keys and values are held once for all its rows.
+A context and all the replies to it share one cache, which only grows. A mask says which of its tokens a new one
+follows. So reading a context, a step of many replies and a pass over a tree are the same operation.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from rejoinder.engine.onnx_graph import Program, Value
-from rejoinder.engine.onnx_layers import Layers
+from rejoinder.engine.onnx_graph import Buffers, Program, Value
+from rejoinder.engine.onnx_layers import Layers, rotate
 from rejoinder.model.constants import NETWORK
 
-Cache = list[np.ndarray]  # the keys and then the values of each layer in turn: [key heads, rows, tokens, head size]
+_HEAD_MULTIPLE = 16  # ONNX Runtime's attention takes no other head sizes, so heads are padded with zeros
+_CAPACITY_STEP = 128  # tokens
 
 
 def has_llama_shape(architecture: Mapping[str, Any]) -> bool:
@@ -25,249 +29,207 @@ def has_llama_shape(architecture: Mapping[str, Any]) -> bool:
     )
 
 
-class Contexts(NamedTuple):
-    """The keys and values of several contexts side by side, padded on the right."""
+class Cache:
+    """The keys and values of several contexts, and of whatever has been added to each."""
 
-    cache: Cache  # with a row for each context. The last two axes of the keys are swapped
-    lengths: np.ndarray  # [contexts]
-    padding: np.ndarray  # [contexts, tokens]: 0, or minus infinity
+    def __init__(self, entries: np.ndarray, lengths: np.ndarray) -> None:
+        self.entries = entries  # [keys and values of each layer in turn, contexts, key heads, capacity, head size]
+        self.lengths = lengths  # [contexts]: the tokens in use. Lowering one forgets the newest
+        self.buffers = Buffers(entries)
 
-    @classmethod
-    def of(cls, caches: Sequence[Cache]) -> "Contexts":
-        """Join caches of one row each."""
-        lengths = np.array([cache[0].shape[2] for cache in caches])
-        longest = int(lengths.max())
-        key_heads, _, _, head_size = caches[0][0].shape
-        joined = []
-        for index in range(0, len(caches[0]), 2):
-            keys = np.zeros((key_heads, len(caches), head_size, longest), np.float32)
-            values = np.zeros((key_heads, len(caches), longest, head_size), np.float32)
-            for row, cache in enumerate(caches):
-                length = cache[index].shape[2]
-                keys[:, row, :, :length] = cache[index][:, 0].mT
-                values[:, row, :length] = cache[index + 1][:, 0]
-            joined += [keys, values]
-        return cls(joined, lengths, _additive_mask(np.arange(longest) < lengths[:, None]))
+    @property
+    def capacity(self) -> int:
+        return self.entries.shape[3]
 
-    def select(self, rows: np.ndarray) -> "Contexts":
-        return Contexts([part.take(rows, axis=1) for part in self.cache], self.lengths[rows], self.padding[rows])
+    def view(self, index: int) -> "Cache":
+        """Return one context's part. What is added to it, within its capacity, is added to this cache."""
+        return Cache(self.entries[:, index : index + 1], self.lengths[index : index + 1])
+
+    def copy(self, tokens: int, spare: int) -> "Cache":
+        """Return a copy of each context's first `tokens`, with room for at least `spare` more."""
+        parts, contexts, key_heads, _, head_size = self.entries.shape
+        capacity = _rounded_up(tokens + spare, _CAPACITY_STEP)
+        entries = np.empty((parts, contexts, key_heads, capacity, head_size), np.float32)
+        entries[:, :, :, :tokens] = self.entries[:, :, :, :tokens]
+        return Cache(entries, np.minimum(self.lengths, tokens))
+
+    def reserve(self, tokens: int) -> None:
+        """Make room for this many more tokens in each context."""
+        longest = self.lengths.max()
+        if longest + tokens > self.capacity:
+            larger = self.copy(longest, spare=max(tokens, self.capacity // 2))
+            self.entries = larger.entries
+            self.buffers = larger.buffers
 
 
 class _Shape:
-    """The sizes, and the names of the caches' inputs, on which the graph and its caller must agree."""
+    """The sizes on which the graph and its caller must agree."""
 
     def __init__(self, architecture: Mapping[str, Any]) -> None:
-        heads = architecture["num_attention_heads"]
+        self._heads = architecture["num_attention_heads"]
         self._key_heads = architecture["num_key_value_heads"]
-        self._heads_per_key = heads // self._key_heads
-        self._head_size = architecture.get("head_dim") or architecture["hidden_size"] // heads
+        self._head_size = architecture.get("head_dim") or architecture["hidden_size"] // self._heads
+        self._padded_head_size = _rounded_up(self._head_size, _HEAD_MULTIPLE)
         self._depth = architecture["num_hidden_layers"]
-        self._own_inputs = [f"own{index}" for index in range(2 * self._depth)]
-        self._shared_inputs = [f"shared{index}" for index in range(2 * self._depth)]
 
 
 class Llama(_Shape):
-    """Runs the program that `LlamaGraph` describes. Its torch twin is `model.backbones.causal.CausalDecoder`.
-
-    Each method takes embeddings [tokens, width]. It returns their states, and the cache that now includes them.
-    """
+    """Runs the program that `LlamaGraph` describes. Its torch twin is `model.backbones.causal.CausalDecoder`."""
 
     def __init__(self, program: Program, architecture: Mapping[str, Any]) -> None:
         super().__init__(architecture)
         self._program = program
-        self.empty = self._zero_cache(tokens=0)
-        # This stands in while a context itself is read. Its one token is masked out.
-        self._no_context = Contexts.of([self._zero_cache(tokens=1)])._replace(lengths=np.array([0]))
+        self._theta = architecture["rope_parameters"]["rope_theta"]
 
-    def read(self, embeddings: np.ndarray) -> tuple[np.ndarray, Cache]:
-        """Read one context."""
-        length = len(embeddings)
-        visible = np.tri(length, length + 1, dtype=bool)
-        return self._run_one_row(embeddings, np.arange(length), visible, self._no_context, self.empty)
+    def empty_cache(self, contexts: int, tokens: int) -> Cache:
+        capacity = _rounded_up(tokens + 1, _CAPACITY_STEP)
+        shape = (2 * self._depth, contexts, self._key_heads, capacity, self._padded_head_size)
+        return Cache(np.empty(shape, np.float32), np.zeros(contexts, np.int32))
 
-    def extend(
-        self, embeddings: np.ndarray, contexts: Contexts, context_index: np.ndarray, own: Cache, parents: np.ndarray
-    ) -> tuple[np.ndarray, Cache]:
-        """Add one token to each row. It continues row `parents` of `own`. `context_index` must ascend."""
-        written = own[0].shape[2]
-        mask = np.zeros((len(context_index), 1, written + 1 + contexts.padding.shape[1]), np.float32)
-        mask[:, 0, written + 1 :] = contexts.padding[context_index]
-        positions = contexts.lengths[context_index, None] + written
-        return self._run(embeddings, positions, mask, contexts, context_index, own, parents)
+    def append(
+        self, cache: Cache, embeddings: np.ndarray, context_index: np.ndarray, follows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Add tokens, given as embeddings [tokens, width], to the contexts in `context_index`, which must ascend.
 
-    def grow(
-        self, embeddings: np.ndarray, context: Contexts, own: Cache, visible: np.ndarray
-    ) -> tuple[np.ndarray, Cache]:
-        """Add many tokens after one context. `visible` [new, own + new] says which others each attends to."""
-        length = int(context.lengths[0])
-        positions = length - 1 + visible.sum(1)
-        with_context = np.pad(visible, ((0, 0), (0, length)), constant_values=True)
-        return self._run_one_row(embeddings, positions, with_context, context, own)
+        `follows` marks for each token the places in its context's cache of all the tokens before it. They may be new
+        ones too. Return the tokens' states, and the same marks with each token's own place added.
+        """
+        tokens = np.arange(len(embeddings))
+        # Attention takes a grid [contexts, slots], in which each context's tokens come first and padding after them.
+        slots = tokens - context_index.searchsorted(context_index)
+        counts = np.bincount(context_index, minlength=len(cache.lengths)).astype(np.int32)
+        slot_count = max(counts.max(), 2)  # a grid of one slot is summed in another order, and so rounds otherwise
+        grid = np.zeros((len(counts), slot_count), np.int64)
+        grid[context_index, slots] = tokens
 
-    def _zero_cache(self, tokens: int) -> Cache:
-        return [np.zeros((self._key_heads, 1, tokens, self._head_size), np.float32)] * (2 * self._depth)
+        cache.reserve(slot_count)
+        total = cache.lengths.max() + slot_count
+        visible = np.zeros((len(tokens), total), bool)
+        visible[:, : follows.shape[1]] = follows[:, :total]
+        visible[tokens, cache.lengths[context_index] + slots] = True
+        cache.lengths += counts
 
-    def _run_one_row(
-        self, embeddings: np.ndarray, positions: np.ndarray, visible: np.ndarray, context: Contexts, own: Cache
-    ) -> tuple[np.ndarray, Cache]:
-        first = np.zeros(1, np.int64)
-        mask = _additive_mask(visible).repeat(self._heads_per_key, axis=0)
-        return self._run(embeddings, positions[None], mask, context, first, own, first)
-
-    def _run(
-        self,
-        embeddings: np.ndarray,
-        positions: np.ndarray,
-        mask: np.ndarray,
-        contexts: Contexts,
-        context_index: np.ndarray,
-        own: Cache,
-        parents: np.ndarray,
-    ) -> tuple[np.ndarray, Cache]:
-        """`positions` is [rows, new tokens]. The columns of `mask` are the row's own tokens and then its context's."""
-        rows, new_tokens = positions.shape
-        context_count, longest = contexts.padding.shape
-        queries = new_tokens * self._heads_per_key
-        # Each row gets a cell in a grid [contexts, slots], so that one product serves all the rows of a context.
-        slots = np.arange(rows) - context_index.searchsorted(context_index)
-        # A step has at least two slots. A product of a single row is summed in another order, and so rounds otherwise.
-        slot_count = max(slots.max() + 1, 2 if new_tokens == 1 else 1)
-        grid = np.zeros((context_count, slot_count), np.int64)
-        grid[context_index, slots] = np.arange(rows)
-        states, *cache = self._program(
-            {
-                **dict(zip(self._own_inputs, own, strict=True)),
-                **dict(zip(self._shared_inputs, contexts.cache, strict=True)),
-                "embeddings": embeddings,
-                "mask": mask,
-                "positions": positions,
-                "parents": parents,
-                "grid": grid,
-                "cells": context_index * slot_count + slots,
-                # The rest are the shapes for the graph's Reshape nodes, and the sizes for a Split.
-                "by_row": np.array([rows, new_tokens, -1]),
-                "by_context": np.array([self._key_heads, context_count, slot_count * queries, -1]),
-                "by_cell": np.array([self._key_heads, grid.size, queries, -1]),
-                "own_and_shared": np.array([own[0].shape[2] + new_tokens, longest]),
-            }
-        )
-        return states, cache
+        cos, sin = _rope_cos_sin(cache.capacity, self._head_size, self._theta)
+        inputs = {
+            "embeddings": embeddings,
+            "grid": grid,
+            "cells": np.stack([context_index, slots], axis=1),
+            "positions": (visible.sum(1) - 1)[grid],
+            "mask": np.where(visible, np.float32(0), np.float32(-np.inf))[grid][:, None],
+            "counts": counts,
+            "last_places": cache.lengths - 1,
+            "total": np.array(total, np.int32),
+            "cos": cos,
+            "sin": sin,
+        }
+        states = np.empty(embeddings.shape, np.float32)
+        self._program.run_in_place(inputs, cache.buffers, states)
+        return states, visible
 
 
 class LlamaGraph(_Shape):
-    """Writes the graph whose inputs `Llama._run` supplies.
+    """Writes the graph whose inputs `Llama.append` supplies.
 
-    Its torch twin is `CausalBackbone.states_of`, on transformers' `LlamaModel` or `Qwen2Model`.
+    Its torch twin is `CausalBackbone.states_of`, on transformers' `LlamaModel` or `Qwen2Model`. Unlike the twin's,
+    its residual stream is rotated (Ashkboos et al. 2024, QuaRot). That leaves the result as it is, since a norm without
+    weights ignores rotation. But no channel then stands out, so one fixed scale turns any normed row into 8 bits.
     """
 
-    def __init__(self, layers: Layers, architecture: Mapping[str, Any], positions: int) -> None:
+    def __init__(self, layers: Layers, architecture: Mapping[str, Any]) -> None:
         super().__init__(architecture)
         self._layers = layers
         self._graph = layers.graph
+        self._width = architecture["hidden_size"]
         self._epsilon = architecture["rms_norm_eps"]
         self._has_bias = architecture["model_type"] == "qwen2"
-        theta = architecture["rope_parameters"]["rope_theta"]
-        frequencies = theta ** (-np.arange(0, self._head_size, 2) / self._head_size)
-        angles = np.outer(np.arange(positions), np.tile(frequencies, self._heads_per_key + 1))  # queries and their key
-        self._rope_cos = self._graph.constant(np.cos(angles).astype(np.float32))
-        self._rope_sin = self._graph.constant(np.sin(angles).astype(np.float32))
+        self._ones = self._graph.constant(np.ones(self._width, np.float32))
 
     def outputs(self) -> list[Value]:
-        """Add every layer. Return the last states, followed by the rows' own cache."""
+        """Add every layer. Return the last states, followed by the cache."""
         graph = self._graph
-        for name in (*self._own_inputs, *self._shared_inputs, "embeddings", "mask"):
+        past = [graph.input(f"past{index}") for index in range(2 * self._depth)]
+        for name in ("embeddings", "mask", "cos", "sin"):
             graph.input(name)
-        for name in ("positions", "parents", "grid", "cells", "by_row", "by_context", "by_cell", "own_and_shared"):
+        for name in ("grid", "cells", "positions"):
             graph.input(name, np.int64)
-        states = "embeddings"
-        cache = []
+        for name in ("counts", "last_places", "total"):
+            graph.input(name, np.int32)
+
+        rotation = rotate(np.eye(self._width, dtype=np.float32))
+        stream = graph("MatMul", "embeddings", rotation)
+        normed = graph("RMSNormalization", stream, self._ones, epsilon=self._epsilon)
+        present = []
         for index in range(self._depth):
             layer = f"{NETWORK}.model.layers.{index}"
-            normed = self._norm(states, f"{layer}.input_layernorm")
-            queries, new_keys, new_values = self._project(normed, f"{layer}.self_attn")
-            keys = self._extended(self._own_inputs[2 * index], new_keys)
-            values = self._extended(self._own_inputs[2 * index + 1], new_values)
-            cache += [keys, values]
-            attended = self._attend(queries, keys, values, *self._shared_inputs[2 * index : 2 * index + 2])
-            output_weight = self._layers.weight(f"{layer}.self_attn.o_proj.weight")
-            states = graph("Add", states, self._layers.large_matmul(attended, output_weight, has_outliers=False))
-            normed = self._norm(states, f"{layer}.post_attention_layernorm")
-            states = graph("Add", states, self._feed_forward(normed, f"{layer}.mlp"))
-        return [self._norm(states, f"{NETWORK}.model.norm"), *cache]
+            attended, *keys_and_values = self._attend(normed, layer, *past[2 * index : 2 * index + 2])
+            present += keys_and_values
+            stream, normed = self._add_and_norm(stream, attended)
+            stream, normed = self._add_and_norm(stream, self._feed_forward(normed, layer))
+        return [graph("MatMul", normed, rotation.T * self._layers.weight(f"{NETWORK}.model.norm.weight")), *present]
 
-    def _norm(self, states: Value, name: str) -> Value:
-        return self._graph("RMSNormalization", states, self._layers.weight(f"{name}.weight"), epsilon=self._epsilon)
+    def _add_and_norm(self, stream: Value, change: Value) -> tuple[Value, Value]:
+        operands = (stream, change, self._ones)
+        normed, _, _, added = self._graph.node("SkipSimplifiedLayerNormalization", operands, 4, epsilon=self._epsilon)
+        return added, normed
 
-    def _extended(self, own: Value, new: Value) -> Value:
-        """Append new keys or values to those of each row's parent."""
-        return self._graph("Concat", self._graph("Gather", own, "parents", axis=1), new, axis=2)
-
-    def _project(self, states: Value, name: str) -> tuple[Value, Value, Value]:
-        """Return queries, keys and values as [key heads, rows, tokens, head size].
-
-        Query heads that share a key head count as more tokens.
-        """
+    def _attend(self, normed: Value, layer: str, past_keys: Value, past_values: Value) -> list[Value]:
+        """Return the change to the stream, and the layer's keys and values."""
         graph = self._graph
-        joined = self._layers.large_matmul(states, self._joined_qkv(name, "weight"))
+        name = f"{layer}.self_attn"
+        norm_weight = self._layers.weight(f"{layer}.input_layernorm.weight")
+        (joined,) = self._layers.normed_matmuls(normed, [rotate(self._joined_qkv(name, "weight") * norm_weight)])
         if self._has_bias:
             joined = graph("Add", joined, self._joined_qkv(name, "bias"))
-        query_size = self._heads_per_key * self._head_size
-        with_positions = graph(
-            "RotaryEmbedding",
-            graph("Reshape", joined, "by_row"),
-            self._rope_cos,
-            self._rope_sin,
-            "positions",
-            num_heads=self._key_heads,
-            interleaved=1,
-            rotary_embedding_dim=query_size + self._head_size,  # which leaves out the values
+        operands = [graph("Gather", joined, "grid"), "", "", past_keys, past_values, "last_places", "total"]
+        operands += ["cos", "sin", "positions", "mask", "", "", "", "", "", "counts"]  # "" leaves an operand out
+        attended, keys, values = graph.node(
+            "GroupQueryAttention",
+            operands,
+            3,
+            num_heads=self._heads,
+            kv_num_heads=self._key_heads,
+            scale=self._head_size**-0.5,
+            do_rotary=1,
+            rotary_interleaved=1,
         )
-        by_head = graph("Transpose", graph("Reshape", with_positions, [0, 0, self._key_heads, -1]), perm=[2, 0, 1, 3])
-        queries, keys, values = graph.split(by_head, [query_size, self._head_size, self._head_size], parts=3)
-        return graph("Reshape", queries, [0, 0, -1, self._head_size]), keys, values
+        output_weight = self._by_head(self._layers.weight(f"{name}.o_proj.weight").T, interleaved=False)
+        by_token = graph("GatherND", attended, "cells")
+        return [self._layers.large_matmul(by_token, rotate(output_weight).T), keys, values]
 
     def _joined_qkv(self, name: str, parameter: str) -> np.ndarray:
-        """Join the three projections' weights or biases. Each key head has its scaled queries, its key and its value.
+        """Join the weights or the biases of the queries, the keys and the values."""
+        parts = [self._by_head(self._layers.weight(f"{name}.{part}_proj.{parameter}"), part != "v") for part in "qkv"]
+        return np.concatenate(parts)
 
-        Channels that rotate together are made neighbours, so that one rotary embedding serves them all.
+    def _by_head(self, channels: np.ndarray, interleaved: bool) -> np.ndarray:
+        """Pad each head's channels, which lie along the first axis.
+
+        If `interleaved`, those that the position embedding turns together become neighbours, so padding stays apart.
         """
-        queries = self._layers.weight(f"{name}.q_proj.{parameter}") * self._head_size**-0.5
-        keys = self._layers.weight(f"{name}.k_proj.{parameter}")
-        values = self._layers.weight(f"{name}.v_proj.{parameter}")
-        input_shape = values.shape[1:]  # empty for a bias
+        other_axes = channels.shape[1:]
+        if interleaved:
+            channels = channels.reshape(-1, 2, self._head_size // 2, *other_axes).swapaxes(1, 2)
+        heads = channels.reshape(-1, self._head_size, *other_axes)
+        padded = np.zeros((len(heads), self._padded_head_size, *other_axes), np.float32)
+        padded[:, : self._head_size] = heads
+        return padded.reshape(-1, *other_axes)
 
-        def interleaved(part: np.ndarray) -> np.ndarray:
-            return part.reshape(-1, 2, self._head_size // 2, *input_shape).swapaxes(1, 2)
-
-        parts = [interleaved(queries), interleaved(keys), values]
-        by_key_head = [part.reshape(self._key_heads, -1, *input_shape) for part in parts]
-        return np.concatenate(by_key_head, axis=1).reshape(-1, *input_shape)
-
-    def _attend(self, queries: Value, keys: Value, values: Value, shared_keys: Value, shared_values: Value) -> Value:
-        """Return [rows * tokens, heads * head size]. The torch twin is `SharedContext.attend`."""
+    def _feed_forward(self, normed: Value, layer: str) -> Value:
         graph = self._graph
-        own_scores = graph("FusedMatMul", queries, keys, transB=1)
-        shared_scores = self._times_context(queries, shared_keys)
-        weights = graph("Softmax", graph("Add", graph("Concat", own_scores, shared_scores, axis=3), "mask"))
-        on_own, on_shared = graph.split(weights, "own_and_shared")
-        mixed = graph("Add", graph("MatMul", on_own, values), self._times_context(on_shared, shared_values))
-        by_token = graph("Reshape", mixed, [self._key_heads, -1, self._heads_per_key * self._head_size])
-        return graph("Reshape", graph("Transpose", by_token, perm=[1, 0, 2]), [0, -1])
-
-    def _times_context(self, per_row: Value, per_context: Value) -> Value:
-        """Multiply each row by its context's matrices without copying those, as `SharedContext._times_context` does."""
-        graph = self._graph
-        by_context = graph("Reshape", graph("Gather", per_row, "grid", axis=1), "by_context")
-        by_cell = graph("Reshape", graph("MatMul", by_context, per_context), "by_cell")
-        return graph("Gather", by_cell, "cells", axis=1)
-
-    def _feed_forward(self, states: Value, name: str) -> Value:
-        graph = self._graph
-        gate, up, down = (self._layers.weight(f"{name}.{part}_proj.weight") for part in ("gate", "up", "down"))
-        gates, ups = graph.split(self._layers.large_matmul(states, np.concatenate([gate, up])), [len(gate), len(up)])
+        norm_weight = self._layers.weight(f"{layer}.post_attention_layernorm.weight")
+        gate, up, down = (self._layers.weight(f"{layer}.mlp.{part}_proj.weight") for part in ("gate", "up", "down"))
+        gates, ups = self._layers.normed_matmuls(normed, [rotate(gate * norm_weight), rotate(up * norm_weight)])
         activated = graph("QuickGelu", gates, alpha=1.0)  # which is SiLU
-        return self._layers.large_matmul(graph("Mul", activated, ups), down)
+        return self._layers.large_matmul(graph("Mul", activated, ups), rotate(down.T).T)
 
 
-def _additive_mask(visible: np.ndarray) -> np.ndarray:
-    return np.where(visible, np.float32(0), np.float32(-np.inf))
+@lru_cache(maxsize=8)
+def _rope_cos_sin(positions: int, head_size: int, theta: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rotary position embedding's two tables, [positions, half a padded head]."""
+    frequencies = theta ** (-np.arange(0, _rounded_up(head_size, _HEAD_MULTIPLE), 2) / head_size)
+    angles = np.outer(np.arange(positions), frequencies)
+    return np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
+
+
+def _rounded_up(number: int, multiple: int) -> int:
+    return multiple * math.ceil(number / multiple)

@@ -160,7 +160,7 @@ class Pointer(nn.Module):
 class SharedContext:
     """Each layer's keys and values: once for each context, and for each row those of its own reply so far.
 
-    Its ONNX twin is `engine.onnx_llama.LlamaGraph._attend`.
+    The fast engine gets the same from one cache and a mask, in `engine.onnx_llama`.
     """
 
     def __init__(self, context_mask: Tensor) -> None:
