@@ -25,7 +25,10 @@ _BANDWIDTH_ROUNDS = 5
 def against_peers(folder: Path, data: Path, rounds: int, context_tokens: int) -> None:
     """Each peer runs at its best precision and thread count. Rejoinder runs as it does by default."""
     work = Workload(folder, data, context_tokens)
-    contenders: dict[str, Run] = {f"Rejoinder, threads: {work.responder.workers}": work.answer}
+    contenders: dict[str, Run] = {
+        f"Rejoinder, threads: {work.responder.workers}": work.answer,
+        "Rejoinder, only writing and scoring": work.write,
+    }
     with TemporaryDirectory() as scratch:
         export(work, Path(scratch))
         for peer, variants_of in PEERS.items():

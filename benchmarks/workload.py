@@ -12,6 +12,7 @@ from rejoinder.dialogues.dialogue import Dialogue
 from rejoinder.errors import RejoinderError
 from rejoinder.model.constants import NETWORK
 from rejoinder.readers import read_dialogues
+from rejoinder.suggest.candidates import Job
 from rejoinder.suggest.types import Request
 
 CANDIDATES = 8
@@ -39,6 +40,7 @@ class Workload:
         ]
         if not self.dialogues:
             raise RejoinderError(f"{data} has no conversation of a little over {context_tokens} tokens.")
+        self._contexts = [self._cut(self._tokens(dialogue)) for dialogue in self.dialogues]
 
     @property
     def network(self) -> nn.Module:
@@ -49,13 +51,19 @@ class Workload:
         return self.dialogues[number % len(self.dialogues)]
 
     def context(self, number: int) -> list[int]:
-        return self._cut(self._tokens(self.dialogue(number)))
+        return self._contexts[number % len(self._contexts)]
 
     def answer(self, number: int) -> None:
         """Go from text to three chosen replies. The context is cut to size, and no candidate may stop early."""
         (question,) = self.responder.begin([self.dialogue(number)], Request(always=True))
-        job = replace(question.job, context=self._cut(question.job.context), raw=True)
-        self.responder.finish([replace(question, job=job)])
+        self.responder.finish([replace(question, job=self._job(number))])
+
+    def write(self, number: int) -> None:
+        """Do only what the peers do, which is to write the candidates, and score them too."""
+        self.responder._generator.propose([self._job(number)])
+
+    def _job(self, number: int) -> Job:
+        return Job(self.context(number), self.settings, seed=number, raw=True)
 
     def _tokens(self, dialogue: Dialogue) -> list[int]:
         return self.model.context(self.responder.situation(dialogue).turns)

@@ -75,8 +75,9 @@ def test_answering_compares_with_each_peer_or_says_that_it_is_left_out(benchmark
     printed = benchmark("answering", data, trained(), "--rounds=2", "--context-tokens=32", "--starts=1")
     ((heading, rows),) = tables(printed)
     assert heading == [trained().name, "ms", "times ours", "middle 80%"]
-    ours, transformers, *others = rows
-    assert ours.startswith("Rejoinder") and transformers.startswith("transformers `generate`")
+    ours, only_writing, transformers, *others = rows
+    assert ours.startswith("Rejoinder") and "only writing" in only_writing
+    assert transformers.startswith("transformers `generate`")
     timed = [name.split(",")[0] for name in others]
     left_out = re.findall(r"(?m)^(.*) is left out: .+\.$", printed)
     assert sorted(timed + left_out) == ["CTranslate2", "llama.cpp"]

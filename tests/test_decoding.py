@@ -32,7 +32,7 @@ def _no_gradients():
 
 def next_token(system, spec, written):
     """Log-probabilities under the spec's latent, and those by which candidates are compared."""
-    context = torch.tensor([CONTEXTS[spec.owner]])
+    context = torch.tensor([CONTEXTS[spec.context_index]])
     network = system.backbone.network
     if network.config.is_encoder_decoder:
         memory = network.get_encoder()(context).last_hidden_state
@@ -42,13 +42,15 @@ def next_token(system, spec, written):
             memory = memory + system.scale * (z + system.codes.weight[spec.code])
         logits = network(encoder_outputs=(memory,), decoder_input_ids=torch.tensor([[0, *written]])).logits
         return (logits[0, -1].log_softmax(0),) * 2
-    states = network.model(torch.tensor([CONTEXTS[spec.owner] + written])).last_hidden_state[0]
+    states = network.model(torch.tensor([CONTEXTS[spec.context_index] + written])).last_hidden_state[0]
     steered = states[-1]
     if spec.code != NO_CODE:
         wordings = system.kinds.wordings
         z = wordings and wordings.prior(states[context.shape[1] - 1]).sample(torch.tensor(spec.noise))
         steered = system.kinds.steering(steered, torch.tensor(spec.code), z)
-    return tuple(with_copies(system, state, states, CONTEXTS[spec.owner], written) for state in (steered, states[-1]))
+    return tuple(
+        with_copies(system, state, states, CONTEXTS[spec.context_index], written) for state in (steered, states[-1])
+    )
 
 
 def with_copies(system, state, states, context, written):
@@ -99,12 +101,12 @@ def plain_beams(system, spec, width):
     return sorted(written for _, written in done)
 
 
-def spec_for(system, owner, code=NO_CODE, **rest):
+def spec_for(system, index, code=NO_CODE, **rest):
     if system.needs_code:
         code = max(code, 0)
     elif not system.code_count:
         code = NO_CODE
-    return DecodeSpec(owner, torch.randn(system.noise_size).numpy(), code, **rest)
+    return DecodeSpec(index, torch.randn(system.noise_size).numpy(), code, **rest)
 
 
 @pytest.mark.parametrize(("recipe", "settings"), SYSTEMS)
@@ -112,10 +114,10 @@ def test_batched_decoding_equals_the_plain_loop(recipe, settings):
     system = random_system(recipe, settings)
     rng = random.Random(0)
     specs = []
-    for owner in range(len(CONTEXTS)):
-        specs += [spec_for(system, owner, code) for code in range(owner + 1)]
-        specs += [spec_for(system, owner, uniforms=[rng.random() for _ in range(6)]) for _ in range(3)]
-        specs.append(spec_for(system, owner, forced=[6 + owner] * (owner + 1) + [END]))
+    for index in range(len(CONTEXTS)):
+        specs += [spec_for(system, index, code) for code in range(index + 1)]
+        specs += [spec_for(system, index, uniforms=[rng.random() for _ in range(6)]) for _ in range(3)]
+        specs.append(spec_for(system, index, forced=[6 + index] * (index + 1) + [END]))
     hypotheses = decode(TorchEngine(system).read(CONTEXTS), specs, CONFIG)
     assert len({len(hypothesis.tokens) for hypothesis in hypotheses}) > 2
     for spec, hypothesis in zip(specs, hypotheses, strict=True):
@@ -126,7 +128,7 @@ def test_batched_decoding_equals_the_plain_loop(recipe, settings):
 @pytest.mark.parametrize(("recipe", "settings"), SYSTEMS)
 def test_batched_beams_equal_the_plain_loop(recipe, settings):
     system = random_system(recipe, settings)
-    specs = [spec_for(system, owner) for owner in range(len(CONTEXTS))]
+    specs = [spec_for(system, index) for index in range(len(CONTEXTS))]
     hypotheses = beam_search(TorchEngine(system).read(CONTEXTS), specs, CONFIG, width=4, diversity=0)
     for spec in specs:
         written = sorted(hypothesis.tokens for hypothesis in hypotheses if hypothesis.spec is spec)
@@ -156,8 +158,8 @@ def test_scoring_every_code_at_once_equals_the_plain_loop():
 def test_shared_attention_equals_the_stock_models(make_base, model_type):
     stock = AutoModelForCausalLM.from_pretrained(make_base(model_type))
     backbone = CausalBackbone(load_base(BackboneSettings(base=str(make_base(model_type))))[0].main)
-    decoder, owners = CausalDecoder(backbone, Padded.of(CONTEXTS, CPU)), [0, 0, 1, 2]
-    decoder.begin(torch.tensor(owners))
+    decoder, context_indices = CausalDecoder(backbone, Padded.of(CONTEXTS, CPU)), [0, 0, 1, 2]
+    decoder.begin(torch.tensor(context_indices))
     decoder.advance(torch.arange(4), torch.tensor([20, 21, 22, 23]))
     decoder.advance(torch.tensor([1, 1, 3]), torch.tensor([30, 31, 32]))
     rows = [[*CONTEXTS[0], 21, 30], [*CONTEXTS[0], 21, 31], [*CONTEXTS[2], 23, 32]]

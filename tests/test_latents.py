@@ -98,7 +98,7 @@ def test_nats_within_the_allowance_cost_a_tenth(allowance):
     recipe = load_recipe("chvt", TOY | {"loss.kl_allowance": allowance})
     terms = Stepper(random_system("chvt"), recipe).forward(batch_of(PAIRS)).terms
     weights = loss_weights(recipe.loss, 1)
-    charged = sum(weights[name] * terms[name] for name in ("kl", "relaxed_kl"))
+    charged = sum(weights[name] * terms[name] for name in ("kl", "excess_kl"))
     assert 0.5 < terms["kl"].min() <= terms["kl"].max() < 1e4
     torch.testing.assert_close(charged, terms["kl"] - 0.9 * terms["kl"].clamp(max=allowance))
 

@@ -110,7 +110,7 @@ def test_an_old_checkpoint_resumes_with_the_split_that_it_had(tmp_path, capsys, 
         assert f"Resuming at step {before.steps}" in capsys.readouterr().err
         assert (after.conversations, after.replies) == (before.conversations, before.replies)
         assert perplexity(folder) == pytest.approx(perplexity_before, rel=0.05)
-    assert read_config(folder).format_version == 6 and Responder.load(folder).suggest("Hello", always=True)
+    assert read_config(folder).format_version == 7 and Responder.load(folder).suggest("Hello", always=True)
 
 
 def test_a_format_4_run_goes_on_with_its_own_scrubbing_and_limits_and_gains_a_memory(tmp_path, capsys):

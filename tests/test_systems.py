@@ -97,10 +97,10 @@ def test_a_threshold_frees_each_unit_of_a_cvaes_z():
     optimus = {"loss.kl_delay": 0.25, "loss.kl_threshold": 0.1, "loss.kl_allowance": 0}
     loss = load_recipe("cvae", optimus).loss
     system = random_system("cvae", optimus)
-    assert [loss_weights(loss, share)["relaxed_kl"] for share in (0.2, 0.375, 0.6)] == [0, 0.5, 1]
+    assert [loss_weights(loss, share)["free_bits_kl"] for share in (0.2, 0.375, 0.6)] == [0, 0.5, 1]
     prior, posterior, _ = system.encode(PAIR)
     expected = sum(max(kl - 0.1, 0) for kl in posterior.kl_per_unit(prior)[0].tolist())
-    assert system(PAIR).terms["relaxed_kl"].item() == pytest.approx(expected) and loss_weights(loss, 1)["kl"] == 0
+    assert system(PAIR).terms["free_bits_kl"].item() == pytest.approx(expected) and loss_weights(loss, 1)["kl"] == 0
 
 
 def test_gpt2_ends_each_turn_with_one_token_and_learns_the_reply_and_its_end(trained):

@@ -222,6 +222,8 @@ class ReplySettings(_Settings):
     least_fit: float = Field(default=0.0, ge=0, le=1)
     # The temperature of sampling.
     temperature: float = Field(default=0.7, gt=0)
+    # The factor on the noise in each draw of z from its prior. With 0, z is the prior's mean.
+    z_temperature: float = Field(default=1.0, ge=0)
     # The number of likeliest tokens among which sampling chooses.
     top_k: int = Field(default=40, ge=1)
     # What a beam pays for taking the same token as another. With 0, the search is the usual one.

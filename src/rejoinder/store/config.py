@@ -14,7 +14,7 @@ from rejoinder.recipes.settings import Recipe
 from rejoinder.store import files
 from rejoinder.store.migration import migrate_config
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 MODEL_TYPE = "rejoinder"
 LOCAL_BASE = "local:"  # stands for the path of a base model that came from a folder
 

@@ -73,7 +73,7 @@ def beam_search(
 
 def _search_of(beam: Hypothesis) -> tuple[int, int]:
     """Beams compete with those of the same context and code."""
-    return beam.spec.owner, beam.spec.code
+    return beam.spec.context_index, beam.spec.code
 
 
 def _extensions(

@@ -132,7 +132,7 @@ class CandidateGenerator:
         pools = [Pool([], prior, self.engine.intents, self.acts) for prior in state.code_prior.tolist()]
         hypotheses = self._decode(state, jobs, pools)
         for index, (job, pool) in enumerate(zip(jobs, pools, strict=True)):
-            own = [each for each in hypotheses if each.spec.owner == index and each.log_prob > -math.inf]
+            own = [each for each in hypotheses if each.spec.context_index == index and each.log_prob > -math.inf]
             if written := self._as_text(job, own):
                 pool.candidates = self._scored(state, index, written)
                 pool.mix_in(job.guesses)
@@ -157,16 +157,20 @@ class CandidateGenerator:
         """One job's rows, as variations of `base`. The `ready` replies are only scored."""
         settings = job.settings
         rng = self.engine.rng(job.own_seed)
-        base = replace(base, noise=rng.latent())  # one z serves all the codes
+
+        def noise() -> np.ndarray:
+            return settings.z_temperature * rng.latent()
+
+        base = replace(base, noise=noise())  # one z serves all the codes
         specs = [replace(base, code=code) for code in pool.likely_codes(settings.codes)]
         wanted_code = self.code_of(job.like) if job.like else NO_CODE
         for _ in range(settings.samples):
             uniforms = rng.uniform(self._max_tokens)
-            sample = replace(base, uniforms=uniforms, noise=rng.latent(), code=rng.code())
+            sample = replace(base, uniforms=uniforms, noise=noise(), code=rng.code())
             specs.append(sample if wanted_code == NO_CODE else replace(sample, code=wanted_code))
         if settings.codes and not self.engine.code_count:  # draws of z stand in for the codes
             draws = settings.codes if self.engine.noise_size else 1
-            specs += [replace(base, noise=rng.latent()) for _ in range(draws)]
+            specs += [replace(base, noise=noise()) for _ in range(draws)]
         unsteered = replace(base, code=rng.code())
         specs += [replace(unsteered, forced=tokens) for tokens in ready]
         return Specs(specs, [unsteered])

@@ -72,7 +72,7 @@ class PrefixConstraint:
 class DecodeSpec:
     """How one reply is to be written. All its randomness is in here, so that its neighbours cannot affect it."""
 
-    owner: int  # the index of its context in the batch
+    context_index: int  # in the batch
     noise: np.ndarray  # for z
     code: int = NO_CODE
     uniforms: Sequence[float] = ()  # a random number for each step, if it is sampled
@@ -115,7 +115,7 @@ def decode(state: DecodingState, specs: Sequence[DecodeSpec], config: Generation
 
 
 def begin_rows(state: DecodingState, specs: Sequence[DecodeSpec]) -> None:
-    context_indices = np.array([spec.owner for spec in specs])
+    context_indices = np.array([spec.context_index for spec in specs])
     codes = np.array([spec.code for spec in specs])
     state.begin(context_indices, codes, np.array([spec.noise for spec in specs]))
 

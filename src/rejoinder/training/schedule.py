@@ -3,9 +3,13 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from rejoinder.recipes.settings import LossSettings, TrainingSettings
 from rejoinder.store.config import Ending
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 CHECKING_SHARE = 0.06  # of the minutes, for answering validation conversations at the end
 _WARM_UP_STEPS = 20
@@ -48,12 +52,25 @@ def kl_weight(settings: LossSettings, progress: float) -> float:
     return settings.kl * risen
 
 
+def add_excess_kl(terms: dict[str, "Tensor"], settings: LossSettings) -> None:
+    """Add the term for what each reply's KL has beyond the allowance, if there is one."""
+    if settings.kl_allowance and "kl" in terms:
+        terms["excess_kl"] = (terms[_charged_kl(settings)] - settings.kl_allowance).relu()
+
+
 def loss_weights(settings: LossSettings, progress: float) -> dict[str, float]:
     """Give a weight for each term that may be reported. One without a setting of its name counts once."""
     kl = kl_weight(settings, progress)
-    annealed = {"kl": kl}
+    annealed = {"kl": 0.0, _charged_kl(settings): 0.0}
     if settings.kl_allowance:
-        annealed = {"kl": _WITHIN_ALLOWANCE * kl, "relaxed_kl": (1 - _WITHIN_ALLOWANCE) * kl}
-    elif settings.relaxed_kl_replies or settings.kl_threshold:
-        annealed = {"kl": 0.0, "relaxed_kl": kl}
+        annealed |= {"kl": _WITHIN_ALLOWANCE * kl, "excess_kl": (1 - _WITHIN_ALLOWANCE) * kl}
+    else:
+        annealed[_charged_kl(settings)] = kl
     return defaultdict(lambda: 1.0, settings.model_dump() | annealed)
+
+
+def _charged_kl(settings: LossSettings) -> str:
+    """Name the term that stands for the KL in the loss."""
+    if settings.relaxed_kl_replies:
+        return "relaxed_kl"
+    return "free_bits_kl" if settings.kl_threshold else "kl"

@@ -24,7 +24,7 @@ from rejoinder.training.distributed import current_group
 from rejoinder.training.interruption import StopRequest, deferred_interruption
 from rejoinder.training.monitor import Monitor, Tally
 from rejoinder.training.optimisers import build_optimisers
-from rejoinder.training.schedule import Budget, kl_weight, loss_weights, rate_factor
+from rejoinder.training.schedule import Budget, add_excess_kl, kl_weight, loss_weights, rate_factor
 
 VALIDATIONS = 12  # per run
 _CRITIC_STEPS = 5  # for each step of the system
@@ -48,9 +48,7 @@ class Stepper:
     def forward(self, batch: Batch) -> Losses:
         with self._autocast():
             losses = self.system(batch)
-        allowance = self.recipe.loss.kl_allowance
-        if allowance and "kl" in losses.terms:
-            losses.terms["relaxed_kl"] = (losses.terms.get("relaxed_kl", losses.terms["kl"]) - allowance).relu()
+        add_excess_kl(losses.terms, self.recipe.loss)
         return losses
 
     def backward(self, batch: Batch, progress: float) -> tuple[Losses, Tensor]:

@@ -89,7 +89,7 @@ class CvaeSystem(VariationalSystem):
     def further_terms(self, batch: Batch, encoded: Encoded, z: Tensor) -> dict[str, Tensor]:
         terms = {}
         if self.kl_threshold:
-            terms["relaxed_kl"] = (encoded.posterior.kl_per_unit(encoded.prior) - self.kl_threshold).relu().sum(-1)
+            terms["free_bits_kl"] = (encoded.posterior.kl_per_unit(encoded.prior) - self.kl_threshold).relu().sum(-1)
         if self.bag_of_words:
             context_vectors = encoded.states[0]
             terms["bag_of_words"] = self.bag_of_words(torch.cat([context_vectors, z], dim=-1), batch.replies)
