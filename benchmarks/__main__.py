@@ -49,6 +49,23 @@ def support(data: Data, models: list[Path], replies: int = 40) -> None:
 
 
 @app.command()
+def features(data: Data, models: list[str], rounds: int = 9, large: int = 1000) -> None:
+    """Time each way of asking through Python, HTTP and the command line, on small inputs and on large ones."""
+    from benchmarks.features import answering_features
+
+    for model in models:
+        answering_features(model, data, rounds, large)
+
+
+@app.command()
+def commands(data: Data) -> None:
+    """Time the commands that read a whole log, on a hundred conversations and on all."""
+    from benchmarks.features import file_features
+
+    file_features(data)
+
+
+@app.command()
 def neighbours(data: Data, model: Path, count: int = 200) -> None:
     """Count how often rounding makes a reply depend on its batch."""
     from benchmarks.answering import batch_dependence

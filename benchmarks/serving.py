@@ -6,7 +6,8 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ import httpx
 import numpy as np
 import psutil
 
+from rejoinder.dialogues.dialogue import Turn
 from rejoinder.dialogues.speakers import choose_repliers
 from rejoinder.evaluation.cases import make_cases
 from rejoinder.readers import read_dialogues
@@ -28,21 +30,28 @@ def under_load(folder: Path, data: Path, clients: int, seconds: float) -> None:
     dialogues = read_dialogues([data])
     cases = make_cases(dialogues, choose_repliers(dialogues), _CASES)
     random.Random(0).shuffle(cases)
-    bodies = cycle(
-        {"messages": [{"role": turn.speaker, "content": turn.text} for turn in case.turns]} for case in cases
-    )
-    command = [sys.executable, "-m", "rejoinder", "serve", "--port=0", "--model", str(folder)]
+    bodies = cycle({"messages": messages_of(case.turns)} for case in cases)
+    with running_server(str(folder)) as (url, server):
+        print(_HEADER)
+        print("|---" * (_HEADER.count("|") - 1) + "|")
+        asyncio.run(_measure(url, bodies, 1, seconds / 3, server))
+        asyncio.run(_measure(url, bodies, clients, seconds, server))
+
+
+def messages_of(turns: Iterable[Turn]) -> list[dict[str, str]]:
+    return [{"role": turn.speaker, "content": turn.text} for turn in turns]
+
+
+@contextmanager
+def running_server(model: str) -> Iterator[tuple[str, psutil.Process]]:
+    """Start `rejoinder serve` on a free port of this machine. Yield its address and its process."""
+    command = [sys.executable, "-m", "rejoinder", "serve", "--port=0", "--model", model]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             first_line = process.stderr.readline()
             if not first_line.startswith("Serving on"):
                 raise SystemExit(first_line)
-            url = first_line.split()[-1]
-            server = psutil.Process(process.pid)
-            print(_HEADER)
-            print("|---" * (_HEADER.count("|") - 1) + "|")
-            asyncio.run(_measure(url, bodies, 1, seconds / 3, server))
-            asyncio.run(_measure(url, bodies, clients, seconds, server))
+            yield first_line.split()[-1], psutil.Process(process.pid)
         finally:
             process.terminate()
 

@@ -100,6 +100,19 @@ def test_support_times_replies_completions_and_phrase_lookup(benchmark, data, tr
     assert list(rows) == ["Three whole replies", "A completion", "Phrase lookup"]
 
 
+def test_features_times_each_way_of_asking_through_each_interface(benchmark, data, trained):
+    ((heading, rows),) = tables(benchmark("features", data, trained(), "--rounds=1", "--large=50"))
+    assert heading[1:] == ["Python, ms", "HTTP, ms", "A new process, ms"]
+    assert {"Three replies", "Three replies, after 50 turns", "A completion", "From a list of 50"} < rows.keys()
+
+
+def test_commands_times_each_on_a_part_of_the_log_and_on_all(benchmark, log, monkeypatch):
+    monkeypatch.setattr("benchmarks.features._SMALL_LOG", 60)
+    ((heading, rows),) = tables(benchmark("commands", log))
+    assert heading[1] == "60 conversations" != heading[2]
+    assert list(rows) == ["`inspect`", "`train --recipe instant`", "`reply --input`", "`evaluate`"]
+
+
 def test_neighbours_finds_no_reply_that_depends_on_its_batch(benchmark, data, trained):
     printed = benchmark("neighbours", data, trained(), "--count=5")
     assert printed == "0 of 5 conversations get other replies in a batch than alone.\n"

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-import rejoinder
 from rejoinder.cli.options import Json, ModelFolder, Seed
 from rejoinder.cli.terminal import printable, quoted
 from rejoinder.errors import RejoinderError
@@ -42,9 +41,10 @@ def explore(
     """Show what a model's latents do: a reply for each code and each draw of z."""
     if to is not None and reply is None:
         raise RejoinderError("--to goes with --reply, which gives the start of the path.")
-    latents = rejoinder.Latents.load(model)
+    from rejoinder.exploration.explorer import Latents
     from rejoinder.exploration.survey import survey
 
+    latents = Latents.load(model)
     result = survey(latents, turns, codes=codes, draws=draws, seed=seed, reply=reply, to=to, steps=steps)
     if as_json:
         print(json.dumps(result, default=lambda array: array.tolist()))
