@@ -7,10 +7,12 @@ import torch
 from torch.distributions import Normal, kl_divergence
 from toys import CPU, TOY, batch_of, random_system
 
+from rejoinder import Responder
 from rejoinder.model.latents.gaussian import Gaussian, TokenGaussians
 from rejoinder.model.losses import Contrast, relaxed_kl
 from rejoinder.model.padded import Padded
 from rejoinder.recipes.loading import load_recipe
+from rejoinder.suggest.types import Request
 from rejoinder.training.optimisers import orthogonalise
 from rejoinder.training.schedule import loss_weights
 from rejoinder.training.trainer import Stepper
@@ -146,3 +148,12 @@ def test_muon_evens_out_singular_values(shape):
     left, _, right = torch.linalg.svd(matrix := torch.randn(shape) * 100, full_matrices=False)
     values = (left.T @ orthogonalise(matrix) @ right.T).diagonal()
     assert values.min() > 0.6 and values.max() < 1.25
+
+
+def test_at_a_z_temperature_of_0_the_seed_no_longer_matters(trained):
+    def replies(temperature):
+        responder = Responder.load(trained("cvae"), {"reply.z_temperature": temperature})
+        dialogue = responder.with_sides(["My lamp arrived broken."])
+        return {text for seed in range(3) for text in next(responder.sample([dialogue], Request(4, seed)))}
+
+    assert len(replies(0)) == 1 < len(replies(30))

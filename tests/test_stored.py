@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from rejoinder import RejoinderError, Responder, train
 from rejoinder.dialogues.dialogue import Turn
 from rejoinder.dialogues.synthetic import helpdesk_log
 from rejoinder.dialogues.tokenizer import TurnTokenizer
+from rejoinder.engine import onnx_engine
 from rejoinder.evaluation.eval_set import recorded_training_data
 from rejoinder.recipes import loading
 from rejoinder.store.config import read_config
@@ -56,14 +58,20 @@ def log_of_format_4():
     ("version", "recipe"),
     [folder.name.split("-", 1) for folder in sorted(STORED.iterdir()) if folder.is_dir()],
 )
-def test_an_old_folder_gives_the_replies_it_gave(version, recipe):
-    plain, usual = (
-        Responder.load(STORED / f"{version}-{recipe}", settings) for settings in ({"reply.engine": "plain"}, {})
-    )
-    for case in json.loads((STORED / f"{version}-replies.json").read_text())[recipe]:
-        assert [suggestion.text for suggestion in plain.suggest(case["turns"])] == case["replies"]
-        if case["replies"]:  # rounding may reorder a toy's near ties
-            assert usual.suggest(case["turns"])[0].text in case["replies"]
+def test_an_old_folder_gives_the_replies_it_gave(version, recipe, monkeypatch):
+    cases = json.loads((STORED / f"{version}-replies.json").read_text())[recipe]
+
+    def replies(settings):
+        responder = Responder.load(STORED / f"{version}-{recipe}", settings)
+        return [[suggestion.text for suggestion in responder.suggest(case["turns"])] for case in cases]
+
+    expected = [case["replies"] for case in cases]
+    assert any(expected) and replies({"reply.engine": "plain"}) == expected
+    # In 8 bits, rounding may decide a toy's near ties otherwise.
+    changed = [old for new, old in zip(replies({}), expected, strict=True) if old and not set(new[:1]) & set(old)]
+    assert len(changed) <= 1 < len(cases)
+    monkeypatch.setattr(onnx_engine, "OnnxEngine", partial(onnx_engine.OnnxEngine, quantised=False))
+    assert replies({}) == expected
 
 
 @pytest.fixture
@@ -153,6 +161,16 @@ def test_a_format_5_run_goes_on_with_the_recipe_that_it_began_with(tmp_path, mon
     assert read_config(folder).recipe.model_dump(include=shaping) == before.recipe.model_dump(include=shaping)
 
 
+def test_a_format_6_chvt_goes_on_with_the_kl_schedule_and_the_ranking_of_its_time(tmp_path, capsys):
+    folder = shutil.copytree(STORED / "v6-chvt", tmp_path / "model")
+    log = write_log(tmp_path / "log.jsonl", helpdesk_log(100, seed=0))
+    settings = {"backbone.width": 24, "training.matrix_learning_rate": 0.02, "training.steps": 502}
+    train(log, folder, recipe="chvt", settings=COMMANDS_OF_FORMAT_5["chvt"] | settings)
+    assert "Resuming at step 500" in capsys.readouterr().err
+    recipe = read_config(folder).recipe
+    assert (recipe.loss.kl_allowance, recipe.reply.choice, recipe.reply.z_temperature) == (2, "fit", 1)
+
+
 def test_a_run_keeps_the_recipe_that_its_own_file_extended_until_it_is_overwritten(tmp_path, monkeypatch, capsys):
     log, folder = write_log(tmp_path / "log.jsonl", helpdesk_log(30, seed=0)), tmp_path / "model"
     (own := tmp_path / "own.toml").write_text('extends = "chvt"')
@@ -213,7 +231,9 @@ def test_a_setting_that_an_old_config_lacks_has_the_default_of_its_time():
     assert not (recipe.privacy.scrub or recipe.reply.slots or recipe.reply.polite)
 
 
-@pytest.mark.parametrize("name", ["v3-tiny", "v4-tiny", "v5-chvt", "v5-cvae-cl", "v5-instant", "v5-tiny"])
+@pytest.mark.parametrize(
+    "name", ["v3-tiny", "v4-tiny", "v5-chvt", "v5-cvae-cl", "v5-instant", "v5-tiny", "v6-chvt", "v6-instant"]
+)
 def test_an_old_runs_recipe_still_has_its_identity(name):
     record = read_run_record(STORED / name)
     assert run_identity(read_config(STORED / name).recipe, record.corpus_digest, record.seed) == record.identity
