@@ -126,13 +126,14 @@ def assert_close_and_alike_alone(program, rows, weight):
         np.testing.assert_array_equal(alone[0], in_batch)
 
 
+@pytest.mark.parametrize("product", [Layers.large_matmul, Layers.wide_matmul])
 @pytest.mark.parametrize("size", [15, 48, 200])
-def test_a_product_is_close_cannot_overflow_and_ignores_other_rows(size):
+def test_a_product_is_close_cannot_overflow_and_ignores_other_rows(size, product):
     rng = np.random.default_rng(size)
     layers = Layers({}.get, quantised=True)
     weight = np.float32([*rng.normal(size=(300, size)), np.ones(size), np.zeros(size)])
     rows = np.float32([*rng.normal(size=(5, size)), np.ones(size), np.zeros(size), 1e6 * rng.normal(size=size)])
-    program = layers.graph.compile([layers.large_matmul(layers.graph.input("rows"), weight)])
+    program = layers.graph.compile([product(layers, layers.graph.input("rows"), weight)])
     assert_close_and_alike_alone(program, rows, weight)
 
 

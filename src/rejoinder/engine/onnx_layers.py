@@ -10,13 +10,13 @@ from functools import cache
 
 import numpy as np
 
-from rejoinder.engine.onnx_graph import Graph, Value, scalar
+from rejoinder.engine.onnx_graph import Graph, Operand, Value, scalar
 
 _INT8_MAX = 127
 _ZERO_POINT = 128  # of what is stored unsigned
 _INT8_ACCURACY = 4  # the level at which MatMulNBits puts the activations into 8 bits too
 _BLOCK = 64  # channels
-_NORMED_PEAK = 4.0  # the channels of a rotated row are about normal, so one in 16,000 is larger and gets clipped
+_NORMED_STEP = 4.0 / _INT8_MAX  # a rotated row's channels are about normal, so one in 16,000 is over 4 and clipped
 _ROWS_AT_ONCE = 256  # this many rows of a weight matrix stay in the processor's cache while they are worked on
 
 
@@ -47,11 +47,24 @@ class Layers:
         """
         if not self.quantised:
             return [self.graph("MatMul", rows, weight.T) for weight in weights]
-        scale = scalar(_NORMED_PEAK / _INT8_MAX)
+        return self._int8_matmuls(rows, scalar(_NORMED_STEP), weights)
+
+    def wide_matmul(self, rows: Value, weight: np.ndarray) -> Value:
+        """Do as `large_matmul`, for a weight with so many outputs that it pays to rotate and norm the rows first."""
+        graph = self.graph
+        if not self.quantised:
+            return graph("MatMul", rows, weight.T)
+        width = weight.shape[1]
+        rotated = graph("MatMul", rows, rotate(np.eye(width, dtype=np.float32)))
+        sizes = graph("Mul", graph("ReduceL2", rotated, [1]), scalar(width**-0.5))
+        row_scales = graph("Mul", sizes, scalar(_NORMED_STEP))
+        return self._int8_matmuls(graph("Div", rotated, sizes), row_scales, [rotate(weight)])[0]
+
+    def _int8_matmuls(self, normed: Value, row_scales: Operand, weights: Sequence[np.ndarray]) -> list[Value]:
         zero_point = scalar(_ZERO_POINT, np.uint8)
-        int_rows = self.graph("QuantizeLinear", rows, scale, zero_point)
+        int_rows = self.graph("QuantizeLinear", normed, scalar(_NORMED_STEP), zero_point)
         return [
-            self.graph("MatMulIntegerToFloat", int_rows, int_weight, scale, weight_scales, zero_point)
+            self.graph("MatMulIntegerToFloat", int_rows, int_weight, row_scales, weight_scales, zero_point)
             for int_weight, weight_scales in map(_quantise_by_row, weights)
         ]
 
@@ -101,9 +114,16 @@ def _quantise_by_row(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     Without VNNI, x86 adds the products of two neighbouring inputs in 16 bits. So their weights' sum must fit in 8 too.
     """
-    pair_sums = weight[:, :-1:2] + weight[:, 1::2]
-    scales = _scales(np.maximum(abs(weight).max(1), abs(pair_sums).max(1)))
-    return np.rint(weight / scales[:, None]).astype(np.int8).T, scales
+    outputs, inputs = weight.shape
+    int_weight = np.empty((inputs, outputs), np.int8)
+    scales = np.empty(outputs, np.float32)
+    for start in range(0, outputs, _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        part = weight[rows]
+        pair_sums = part[:, :-1:2] + part[:, 1::2]
+        scales[rows] = _scales(np.maximum(abs(part).max(1), abs(pair_sums).max(1)))
+        int_weight[:, rows] = np.rint(part / scales[rows, None]).astype(np.int8).T
+    return int_weight, scales
 
 
 def _quantise_by_block(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
