@@ -33,11 +33,10 @@ def against_peers(folder: Path, data: Path, rounds: int, context_tokens: int) ->
         export(work, Path(scratch))
         for peer, variants_of in PEERS.items():
             try:
-                variants = variants_of(work, Path(scratch))
+                name, run = fastest(variants_of(work, Path(scratch)))
             except PeerUnavailable as reason:
                 print(f"{peer} is left out: {reason}.")
                 continue
-            name, run = fastest(variants)
             contenders[name] = run
         compare(folder.name, contenders, rounds)
     _against_memory(work)

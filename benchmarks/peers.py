@@ -18,6 +18,7 @@ from benchmarks.workload import CANDIDATES, REPLY_TOKENS, Workload
 
 _LLAMA_BENCH = "llama-batched-bench"
 _LLAMA_CONTEXT = 512  # tokens
+_LLAMA_TRIES = 20  # it sometimes exits before its logging thread has printed the result
 
 
 class PeerUnavailable(Exception):
@@ -96,8 +97,11 @@ def llama_cpp(work: Workload, folder: Path) -> dict[str, Run]:
         sizes = f"-npp {work.context_tokens} -ntg {REPLY_TOKENS - 1} -npl {CANDIDATES} -c {_LLAMA_CONTEXT}"
         options = f"-pps -kvu --output-format jsonl {sizes} -t {threads} -fa {flash}"
         command = [_LLAMA_BENCH, "-m", str(path), *options.split()]
-        output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        return json.loads(output[output.rindex("{") :])["t"]
+        for _ in range(_LLAMA_TRIES):
+            output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+            if "}" in output:
+                return json.loads(output[output.rindex("{") :])["t"]
+        raise PeerUnavailable(f"{_LLAMA_BENCH} prints no result")
 
     return {
         f"llama.cpp, Q8_0, flash attention {flash}, threads: {threads}": partial(run, threads, flash)
