@@ -126,7 +126,7 @@ def assert_close_and_alike_alone(program, rows, weight):
         np.testing.assert_array_equal(alone[0], in_batch)
 
 
-@pytest.mark.parametrize("product", [Layers.large_matmul, Layers.wide_matmul])
+@pytest.mark.parametrize("product", [Layers.large_matmul, Layers.huge_matmul])
 @pytest.mark.parametrize("size", [15, 48, 200])
 def test_a_product_is_close_cannot_overflow_and_ignores_other_rows(size, product):
     rng = np.random.default_rng(size)

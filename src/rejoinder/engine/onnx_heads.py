@@ -78,7 +78,7 @@ def token_head(layers: Layers, parts: Parts) -> list[Value]:
         steered = _steered(layers, coded_states, graph.input("codes", np.int64))
         states = graph("Concat", states, steered, axis=0)
     output_weight = layers.weight(f"{NETWORK}.lm_head.weight")
-    logits = layers.wide_matmul(states, output_weight)
+    logits = layers.huge_matmul(states, output_weight)
     if parts.acts:
         return [graph("Softmax", logits), layers.norm_linear(states, "fit_head")]
     if not parts.pointer:

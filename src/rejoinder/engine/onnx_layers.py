@@ -10,13 +10,15 @@ from functools import cache
 
 import numpy as np
 
-from rejoinder.engine.onnx_graph import Graph, Operand, Value, scalar
+from rejoinder.engine.onnx_graph import Graph, Value, scalar
+from rejoinder.store.weights import matmul_fp64
 
 _INT8_MAX = 127
 _ZERO_POINT = 128  # of what is stored unsigned
 _INT8_ACCURACY = 4  # the level at which MatMulNBits puts the activations into 8 bits too
 _BLOCK = 64  # channels
-_NORMED_STEP = 4.0 / _INT8_MAX  # a rotated row's channels are about normal, so one in 16,000 is over 4 and clipped
+_NORMED_PEAK = 4.0  # the channels of a rotated row are about normal, so one in 16,000 is larger and gets clipped
+_HUGE_WEIGHTS = 2**21
 _ROWS_AT_ONCE = 256  # this many rows of a weight matrix stay in the processor's cache while they are worked on
 
 
@@ -29,42 +31,47 @@ class Layers:
     graph: Graph = field(default_factory=Graph)
 
     def large_matmul(self, rows: Value, weight: np.ndarray) -> Value:
-        """Multiply [rows, inputs] by the transpose of `weight`.
+        """Multiply [rows, inputs] by the transpose of `weight`, in a single operator unless the weight is huge.
 
         In 8 bits, both have a scale for each block of inputs, so that an outlying channel harms only its own block.
         """
-        if not self.quantised:
-            return self.graph("MatMul", rows, weight.T)
+        if not self.quantised or weight.size >= _HUGE_WEIGHTS:
+            return self.huge_matmul(rows, weight)
         outputs, inputs = weight.shape
         operands = (rows, *_quantise_by_block(weight))
         sizes = {"K": inputs, "N": outputs, "bits": 8, "block_size": _BLOCK}
         return self.graph("MatMulNBits", *operands, **sizes, accuracy_level=_INT8_ACCURACY)
 
-    def normed_matmuls(self, rows: Value, weights: Sequence[np.ndarray]) -> list[Value]:
-        """Multiply rows by the transpose of each weight. The rows must be rotated, and have a mean square of 1.
+    def huge_matmul(self, rows: Value, weight: np.ndarray) -> Value:
+        """Do the same with one scale for each row, which takes eight operators but makes the product twice as fast.
 
-        One fixed scale then serves them all, which makes a long pass twice as fast as in `large_matmul`.
+        Both sides are first multiplied by a Hadamard matrix, which spreads an outlying channel over its block.
         """
-        if not self.quantised:
-            return [self.graph("MatMul", rows, weight.T) for weight in weights]
-        return self._int8_matmuls(rows, scalar(_NORMED_STEP), weights)
-
-    def wide_matmul(self, rows: Value, weight: np.ndarray) -> Value:
-        """Do as `large_matmul`, for a weight with so many outputs that it pays to rotate and norm the rows first."""
         graph = self.graph
         if not self.quantised:
             return graph("MatMul", rows, weight.T)
-        width = weight.shape[1]
-        rotated = graph("MatMul", rows, rotate(np.eye(width, dtype=np.float32)))
-        sizes = graph("Mul", graph("ReduceL2", rotated, [1]), scalar(width**-0.5))
-        row_scales = graph("Mul", sizes, scalar(_NORMED_STEP))
-        return self._int8_matmuls(graph("Div", rotated, sizes), row_scales, [rotate(weight)])[0]
-
-    def _int8_matmuls(self, normed: Value, row_scales: Operand, weights: Sequence[np.ndarray]) -> list[Value]:
+        inputs = weight.shape[1]
+        hadamard = _hadamard(math.gcd(inputs, _BLOCK)).astype(np.float32)
+        blocks = graph("Reshape", rows, [-1, len(hadamard)])
+        rotated = graph("Reshape", graph("MatMul", blocks, hadamard), [-1, inputs])
+        peaks = graph("ReduceMax", graph("Abs", rotated), [1])
         zero_point = scalar(_ZERO_POINT, np.uint8)
-        int_rows = self.graph("QuantizeLinear", normed, scalar(_NORMED_STEP), zero_point)
+        int_rows = graph("QuantizeLinear", graph("Div", rotated, peaks), scalar(1 / _INT8_MAX), zero_point)
+        int_weight, weight_scales = _quantise_by_row(weight, hadamard)
+        return graph("MatMulIntegerToFloat", int_rows, int_weight, peaks, weight_scales / _INT8_MAX, zero_point)
+
+    def normed_matmuls(self, rows: Value, weights: Sequence[np.ndarray]) -> list[Value]:
+        """Multiply rows by the transpose of each weight. The rows must be rotated, and have a mean square of 1.
+
+        One fixed scale then serves them all, so this has both the fast product and few operators.
+        """
+        if not self.quantised:
+            return [self.graph("MatMul", rows, weight.T) for weight in weights]
+        scale = scalar(_NORMED_PEAK / _INT8_MAX)
+        zero_point = scalar(_ZERO_POINT, np.uint8)
+        int_rows = self.graph("QuantizeLinear", rows, scale, zero_point)
         return [
-            self.graph("MatMulIntegerToFloat", int_rows, int_weight, row_scales, weight_scales, zero_point)
+            self.graph("MatMulIntegerToFloat", int_rows, int_weight, scale, weight_scales, zero_point)
             for int_weight, weight_scales in map(_quantise_by_row, weights)
         ]
 
@@ -109,8 +116,8 @@ def _hadamard(size: int) -> np.ndarray:
     return (-1.0) ** np.bitwise_count(np.arange(size)[:, None] & np.arange(size)) / math.sqrt(size)
 
 
-def _quantise_by_row(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Turn [outputs, inputs] into int8 [inputs, outputs] and a scale for each output.
+def _quantise_by_row(weight: np.ndarray, hadamard: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Turn [outputs, inputs] into int8 [inputs, outputs] and a scale for each output, after rotating by any `hadamard`.
 
     Without VNNI, x86 adds the products of two neighbouring inputs in 16 bits. So their weights' sum must fit in 8 too.
     """
@@ -120,6 +127,8 @@ def _quantise_by_row(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for start in range(0, outputs, _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         part = weight[rows]
+        if hadamard is not None:
+            part = matmul_fp64(part.reshape(-1, len(hadamard)), hadamard).reshape(-1, inputs)
         pair_sums = part[:, :-1:2] + part[:, 1::2]
         scales[rows] = _scales(np.maximum(abs(part).max(1), abs(pair_sums).max(1)))
         int_weight[:, rows] = np.rint(part / scales[rows, None]).astype(np.int8).T

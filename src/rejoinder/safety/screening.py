@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from enum import Enum, auto
 from itertools import groupby, pairwise
 
@@ -21,6 +22,8 @@ _CHEER_THRESHOLD = 0.8
 
 _RECENT_MESSAGES = 3  # of the other side
 _MAX_PASSAGES = 1000  # in those messages, beyond which they are too long to check
+_MANY_PASSAGES = 12  # from which they are judged side by side
+_THREADS = 2
 _SHORT_TEXT = 200  # characters, up to which a text is read whole and by single sentences, and not by pairs of them
 _SENTENCE_END = regex.compile(r"(?<=[.!?…؟।])\s+|(?<=[。！？])|\n")
 
@@ -76,7 +79,13 @@ def is_cheerful(reply: str) -> bool:
 
 def probability(text: str, *labels: str) -> float:
     """The probability that the text has one of the labels, which is the highest of any of its passages."""
-    by_passage = [sum(_classify(passage)[label] for label in labels) for passage in _passages(text)]
+    passages = _passages(text)
+    if len(passages) >= _MANY_PASSAGES:
+        with ThreadPoolExecutor(_THREADS) as threads:
+            judged = list(threads.map(_classify, passages))
+    else:
+        judged = list(map(_classify, passages))
+    by_passage = [sum(probabilities[label] for label in labels) for probabilities in judged]
     return max(by_passage, default=0.0)
 
 
