@@ -137,24 +137,6 @@ def test_a_rare_intent_gets_a_candidate_and_a_place():
     assert "Which day?" in chosen(shares, n=2, **codes)
 
 
-def test_the_prior_vouches_for_an_intent_that_the_decoder_still_underrates():
-    shares = {"Sure thing.": 0.4, "Happy to help.": 0.3, "Which day?": 0.002}
-    assert "Which day?" in chosen(shares, n=2, code_prior=[0.5, 0.45, 0.05], intents=[0, 0, 1])
-    unvouched = chosen(shares, n=2, code_prior=[0.5, 0.495, 0.005], intents=[0, 0, 1])
-    assert set(unvouched) == {"Sure thing.", "Happy to help."}
-
-
-def test_the_prior_does_not_vouch_for_a_garbled_reply_of_a_rare_intent():
-    said = [
-        ("Consider it done.", 0.5, 0),
-        ("Leave it to me.", 0.4, 0),
-        ("Why?", 0.003, 1),
-        ("When do you done.", 0.002, 1),
-    ]
-    pool = Pool([Candidate(text, math.log(share), 4, 0.0, code) for text, share, code in said], [0.95, 0.05], [0, 1])
-    assert texts(choose(pool, ["Fix it."], Phrasebook(), 2, ReplySettings(codes=1)))[1] == "Why?"
-
-
 def test_in_open_chat_the_likely_kinds_phrases_and_the_last_turn_decide():
     book = Phrasebook(
         typical_words=[5, 4], shares={"good": {0: 1}, "good idea": {0: 1}, "how much": {1: 1}, "much": {1: 1}}
@@ -174,13 +156,6 @@ def test_parroting_earns_nothing_and_rambling_is_dropped():
     said = ["Hello, Ken.", "Hello Ken, how are you, how are you?", "Hello there."]
     pool, settings = Pool([Candidate(text, -20, 4, 0.0) for text in said]), ReplySettings(codes=1, echo_weight=50)
     assert texts(choose(pool, said[:1], Phrasebook(), 3, settings)) == ["Hello there.", "Hello, Ken."]
-
-
-@pytest.mark.parametrize(("log_prob", "best"), [(-10, "I'm free all week."), (-0.8, "I'm free on [date].")])
-def test_a_blank_is_avoided_in_open_chat_but_not_where_the_team_uses_it(log_prob, best):
-    pool = Pool([Candidate("I'm free on [date].", log_prob, 5, 0.02), Candidate("I'm free all week.", log_prob, 5, 0)])
-    settings = ReplySettings(codes=1, fit_weight=0.3)
-    assert texts(choose(pool, ["Lunch?"], Phrasebook(), 1, settings)) == [best]
 
 
 @pytest.mark.parametrize("recipe", NETWORKS)

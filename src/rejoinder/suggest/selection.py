@@ -14,14 +14,11 @@ from rejoinder.retrieval.precedents import Phrasebook
 from rejoinder.suggest.duplicates import is_near_duplicate
 from rejoinder.suggest.filters import FilterContext, Stage, apply_filters
 from rejoinder.suggest.types import NOTABLE_PROBABILITY, Candidate, Pool, Suggestion
-from rejoinder.text.placeholders import PLACEHOLDER
 from rejoinder.text.stance import Stance, stance
 from rejoinder.text.words import likeness, overlap
 
 _ECHO_WEIGHTS = (0.65, 0.25, 0.1)  # of the last turn and the two before it
 _ECHO_CHARACTERS = 600  # the end of each turn that is read
-_BLANK_COST = 0.01  # in overlap, since somebody has to fill it in
-_MOSTLY_EXPLAINED = 0.6  # the probability that a pool must hold for the prior over intents to count
 _FLUENCY_WEIGHT = 0.1  # the nearness to an example that one nat of surprise per token costs
 
 
@@ -122,8 +119,7 @@ def _targets(pool: Pool, turns: Sequence[str], phrasebook: Phrasebook, settings:
     ]
 
     surprise = np.array([-candidate.log_prob / candidate.tokens for candidate in candidates])
-    blanks = np.array([len(PLACEHOLDER.findall(text)) for text in texts])
-    penalties = left_over * (settings.fluency_weight * surprise + _BLANK_COST * blanks)
+    penalties = left_over * settings.fluency_weight * surprise
     return _Targets(np.hstack(overlaps), _normalised(np.concatenate(weights)), exact + similar, penalties)
 
 
@@ -144,6 +140,7 @@ def _choose_as_set(pool: Pool, targets: _Targets, n: int) -> list[Suggestion]:
     chosen = list[Suggestion]()
     while left and len(chosen) < n:
         gains = np.maximum(targets.overlaps - covered, 0) @ targets.weights - targets.penalties
+        gains = gains.round(9)  # or a tie would be decided by the last digits, which depend on the batch
         best = max(left, key=gains.__getitem__)
         if intents[best] in shown_intents:
             missing = notable - shown_intents
@@ -156,21 +153,11 @@ def _choose_as_set(pool: Pool, targets: _Targets, n: int) -> list[Suggestion]:
 
 
 def _notable_intents(pool: Pool, intents: list[_Intent]) -> set[_Intent]:
-    """The intents that have a notable probability, by their candidates or by the prior over codes.
-
-    The prior learns a rare intent's probability sooner than the decoder does. It counts only where the pool explains
-    most of what may be said, so that a code stands for a definite reply. Within a group of codes it counts only for the
-    most likely stance, since a candidate with another is probably garbled.
-    """
+    """The intents whose candidates have a notable probability together."""
     probs = defaultdict[_Intent, float](float)
     for intent, candidate in zip(intents, pool.candidates, strict=True):
         probs[intent] += math.exp(candidate.log_prob)
-    notable = {intent for intent, probability in probs.items() if probability >= NOTABLE_PROBABILITY}
-    if sum(probs.values()) >= _MOSTLY_EXPLAINED:
-        prior = pool.intent_prior()
-        most_likely = {intent.group: intent for intent in sorted(probs, key=probs.__getitem__)}
-        notable |= {intent for group, intent in most_likely.items() if prior[group] >= NOTABLE_PROBABILITY}
-    return notable
+    return {intent for intent, probability in probs.items() if probability >= NOTABLE_PROBABILITY}
 
 
 def _normalised(values: np.ndarray) -> np.ndarray:
