@@ -156,9 +156,10 @@ def test_the_rotation_is_orthogonal_and_spreads_every_channel(width):
     assert abs(rotation).max() <= 1.001 * np.sqrt(2 / width)
 
 
-def test_a_cache_that_must_grow_gives_the_same_distributions(disturbed, monkeypatch):
+def test_neither_a_caches_growth_nor_its_unused_room_changes_the_distributions(disturbed, monkeypatch):
     engine = OnnxEngine(disturbed)
     roomy = decoded(engine)
+    monkeypatch.setattr(np, "empty", lambda shape, dtype: np.full(shape, np.nan, dtype))
     monkeypatch.setattr(onnx_engine, "_USUAL_WRITTEN", 1)
     monkeypatch.setattr(onnx_llama, "_CAPACITY_STEP", 1)
     for actual, expected in zip(decoded(engine), roomy, strict=True):

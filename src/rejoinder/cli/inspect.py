@@ -122,9 +122,8 @@ def _lines(report: "Inspection") -> Iterator[str]:
         yield ""
     yield f"Files:     {_listed(f'{name} ({kind})' for name, kind in report.files.items())}"
     yield f"Read:      {report.conversations:,} conversations, {report.turns:,} turns"
-    yield f"Speakers:  {_counted(report.speakers, 'none named')}" + (
-        ", counted by conversation" if report.speakers else ""
-    )
+    unit = ", counted by conversation" if report.speakers else ""
+    yield f"Speakers:  {_counted(report.speakers, 'none named')}{unit}"
     yield f"Learned:   {report.replies:,} replies by {_listed(report.repliers) or 'nobody yet'}"
     yield f"Dropped:   {_counted(report.dropped, 'nothing')}"
     if report.scrubbed_conversations < report.conversations:

@@ -25,7 +25,7 @@ from rejoinder.store.folder import Model
 _MAX_THREADS = 4  # beyond which a step waits for memory
 _WIDTH_PER_THREAD = 128
 _NODES_AT_ONCE = 320  # the most nodes of a tree in one pass
-_USUAL_WRITTEN = 128  # tokens of all the replies to a context, for which its cache has room at first
+_USUAL_WRITTEN = 128  # tokens of all the replies in a batch, for which a cache has room at first
 _CONVERSATIONS_KEPT = 8  # with their keys and values, for the next keystroke
 _EMBEDDINGS_FILE = "embeddings.npy"
 
@@ -176,7 +176,7 @@ class _DecodingState:
         engine.cores.users.add(self)
         self.lengths = np.array([len(context) for context in contexts])
         self.is_context = np.arange(self.lengths.max()) < self.lengths[:, None]
-        self.cache = engine.backbone.empty_cache(len(contexts), self.lengths.max() + _USUAL_WRITTEN)
+        self.cache = engine.backbone.empty_cache(len(contexts), self.lengths.max() + _USUAL_WRITTEN // len(contexts))
         last_states = []
         head_outputs = []
         for index, context in enumerate(contexts):  # one at a time, so that the states stay in the processor's cache
@@ -309,7 +309,7 @@ class _Tree:
         # The last token is always run again, for its state.
         reused = _common_prefix_length(earlier.tokens, self._written[:-1])
         self._trunk = conversation.length + reused  # the cached tokens, which every node follows
-        self._cache = earlier.cache.copy(self._trunk, spare=_NODES_AT_ONCE)
+        self._cache = earlier.cache.copy(self._trunk, spare=_USUAL_WRITTEN)
         self._trie = Trie(int(conversation.state.last_tokens[0]))
         self._root = self._trie.add(0, written[reused:])
         self._states = conversation.state.last_states  # one for each node that has been run

@@ -120,9 +120,8 @@ class Buffers:
     def bound_to(self, session: onnxruntime.InferenceSession) -> onnxruntime.IOBinding:
         if session not in self._bindings:
             binding = session.io_binding()
-            for array, before, after in zip(
-                self._arrays, session.get_inputs(), session.get_outputs()[1:], strict=False
-            ):
+            written = session.get_outputs()[1:]
+            for array, before, after in zip(self._arrays, session.get_inputs(), written, strict=False):
                 value = onnxruntime.OrtValue.ortvalue_from_numpy(array)
                 binding.bind_ortvalue_input(before.name, value)
                 binding.bind_ortvalue_output(after.name, value)

@@ -1,6 +1,6 @@
 """A model's stored layers as ONNX nodes, with the large matrix products in 8 bits.
 
-No scale of the activations is shared between rows, so a row's neighbours in a batch cannot affect it.
+How a row of activations is rounded depends on no other row, so its neighbours in a batch cannot affect it.
 """
 
 import math
@@ -18,7 +18,7 @@ _ZERO_POINT = 128  # of what is stored unsigned
 _INT8_ACCURACY = 4  # the level at which MatMulNBits puts the activations into 8 bits too
 _BLOCK = 64  # channels
 _NORMED_PEAK = 4.0  # the channels of a rotated row are about normal, so one in 16,000 is larger and gets clipped
-_HUGE_WEIGHTS = 2**21
+_HUGE_WEIGHTS = 2**21  # from this size on, a faster product saves more than its further operators cost
 _ROWS_AT_ONCE = 256  # this many rows of a weight matrix stay in the processor's cache while they are worked on
 
 

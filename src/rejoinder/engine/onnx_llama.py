@@ -16,7 +16,7 @@ from rejoinder.engine.onnx_layers import Layers, rotate
 from rejoinder.model.constants import NETWORK
 
 _HEAD_MULTIPLE = 16  # ONNX Runtime's attention takes no other head sizes, so heads are padded with zeros
-_CAPACITY_STEP = 128  # tokens
+_CAPACITY_STEP = 32  # tokens
 
 
 def has_llama_shape(architecture: Mapping[str, Any]) -> bool:
