@@ -8,6 +8,7 @@ from torch.distributions import Normal, kl_divergence
 from toys import CPU, TOY, batch_of, random_system
 
 from rejoinder import Responder
+from rejoinder.experiments.plan import load_paper
 from rejoinder.model.latents.gaussian import Gaussian, TokenGaussians
 from rejoinder.model.losses import Contrast, relaxed_kl
 from rejoinder.model.padded import Padded
@@ -73,12 +74,13 @@ def test_chvt_with_one_zero_code_is_a_plain_cvae():
     torch.testing.assert_close(*terms)
 
 
-def test_chvt_ranks_by_the_inner_product_of_encodings():
+def test_the_papers_protocol_ranks_chvt_by_the_inner_product_of_encodings():
     system = random_system("chvt")
     context, reply = (Padded.of([ids], CPU) for ids in PAIRS[0])
     expected = system.backbone.encode(context)[0].mean(0) @ system.backbone.encode(reply)[0].mean(0)
     torch.testing.assert_close(system.read(context).fit(system.encode_replies(reply))[0, 0], expected)
-    assert load_recipe("chvt").reply.choice == "fit"
+    (entry,) = (entry for entry in load_paper("sun").entries if entry.name == "chvt")
+    assert entry.paper_reply == {"reply.choice": "fit", "reply.z_temperature": 1}
 
 
 def test_the_relaxed_kl_forgives_eta_over_n():

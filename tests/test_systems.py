@@ -94,7 +94,7 @@ def test_the_contrastive_loss_is_on_the_priors_latent_and_counts_mined_negatives
 
 
 def test_a_threshold_frees_each_unit_of_a_cvaes_z():
-    optimus = {"loss.kl_delay": 0.25, "loss.kl_threshold": 0.1, "loss.kl_allowance": 0}
+    optimus = {"loss.kl_delay": 0.25, "loss.kl_anneal": 0.25, "loss.kl_threshold": 0.1, "loss.kl_allowance": 0}
     loss = load_recipe("cvae", optimus).loss
     system = random_system("cvae", optimus)
     assert [loss_weights(loss, share)["free_bits_kl"] for share in (0.2, 0.375, 0.6)] == [0, 0.5, 1]
