@@ -1,5 +1,6 @@
 """The processes that train one model, as torchrun starts them. Only the main one touches the model folder."""
 
+import atexit
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -28,6 +29,14 @@ class ProcessGroup:
         self.device = best_device() if self.size == 1 else state.device
         # Decisions go from host to host, so that agreeing on one never waits for a GPU.
         self._hosts = distributed.new_group(backend="gloo", timeout=_TIMEOUT) if self.size > 1 else None
+        if self.size > 1:
+            atexit.register(self._close)
+
+    def _close(self) -> None:
+        """End the groups' threads. One that is still at work while Python shuts down would abort the process."""
+        self._hosts = None
+        if distributed.is_initialized():
+            distributed.destroy_process_group()
 
     def run_on_main(self, work: Callable[[], _Result]) -> _Result:
         """Only the main process does the work. Every process gets its result, or its error."""
