@@ -21,6 +21,7 @@ from rejoinder.dialogues.dialogue import USER, Dialogue, Turn, as_line
 from rejoinder.dialogues.speakers import choose_repliers
 from rejoinder.evaluation.cases import make_cases
 from rejoinder.readers import read_dialogues
+from rejoinder.readers.lists import as_entry
 
 _CASES = 4000
 _SMALL_LOG = 100  # conversations
@@ -94,7 +95,7 @@ def _by_command(model: str, body: Body) -> None:
         options += [f"--not={text}" for text in body.get("others", [])]
         if "approved" in body:
             approved = Path(scratch) / "approved.txt"
-            approved.write_text("\n".join(" ".join(text.split()) for text in body["approved"]), encoding="utf-8")
+            approved.write_text("".join(map(as_entry, body["approved"])), encoding="utf-8")
             options += ["--approved", approved]
         _run("reply", *options)
 

@@ -293,7 +293,6 @@ class _Conversation:
     def __init__(self, engine: OnnxEngine, context: Sequence[int]) -> None:
         self.state = _DecodingState(engine, [list(context)])
         engine.cores.users.discard(self.state)  # it is at rest between calls
-        self.length = len(context)
         self.written = _Written((), self.state.cache)
 
 
@@ -308,7 +307,7 @@ class _Tree:
         earlier = conversation.written
         # The last token is always run again, for its state.
         reused = _common_prefix_length(earlier.tokens, self._written[:-1])
-        self._trunk = conversation.length + reused  # the cached tokens, which every node follows
+        self._trunk = int(conversation.state.lengths[0]) + reused  # the cached tokens, which every node follows
         self._cache = earlier.cache.copy(self._trunk, spare=_USUAL_WRITTEN)
         self._trie = Trie(int(conversation.state.last_tokens[0]))
         self._root = self._trie.add(0, written[reused:])

@@ -63,10 +63,6 @@ class Graph:
         """Add a node with one output. Operands that are arrays or lists become constants."""
         return self.node(operator, operands, 1, **attributes)[0]
 
-    def split(self, value: Value, sizes: Operand, parts: int = 2) -> list[Value]:
-        """Split a value along its last axis."""
-        return self.node("Split", (value, sizes), parts, axis=-1)
-
     def node(self, operator: str, operands: Sequence[Operand], outputs: int, **attributes: Any) -> list[Value]:
         inputs = [operand if isinstance(operand, Value) else self.constant(operand) for operand in operands]
         names = [next(self._names) for _ in range(outputs)]

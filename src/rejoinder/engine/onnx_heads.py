@@ -133,7 +133,7 @@ def _pointer_scores(layers: Layers, states: Value, context_index: Value) -> Valu
     query_weight = layers.weight(f"{_POINTER}.query.weight").T * scales
     query_bias = layers.weight(f"{_POINTER}.query.bias") * scales + offsets
     projected = graph("Gemm", states, query_weight, query_bias)
-    queries, bias, bonus = graph.split(projected, [POINTER_KEY_SIZE, 1, 1], parts=3)
+    queries, bias, bonus = graph.node("Split", (projected, [POINTER_KEY_SIZE, 1, 1]), 3, axis=-1)
     excluded = graph("Gather", graph.input("excluded"), context_index)
     all_scores = graph("Reshape", graph("MatMul", queries, graph.input("keys")), graph.input("by_position", np.int64))
     scores = graph("Gather", all_scores, graph.input("pairs", np.int64))

@@ -82,7 +82,7 @@ class Llama(_Shape):
         self._theta = architecture["rope_parameters"]["rope_theta"]
 
     def empty_cache(self, contexts: int, tokens: int) -> Cache:
-        capacity = _rounded_up(tokens + 1, _CAPACITY_STEP)
+        capacity = _rounded_up(tokens + 1, _CAPACITY_STEP)  # a lone token takes two slots in `append`
         shape = (2 * self._depth, contexts, self._key_heads, capacity, self._padded_head_size)
         return Cache(np.empty(shape, np.float32), np.zeros(contexts, np.int32))
 

@@ -79,14 +79,18 @@ def is_cheerful(reply: str) -> bool:
 
 def probability(text: str, *labels: str) -> float:
     """The probability that the text has one of the labels, which is the highest of any of its passages."""
-    passages = _passages(text)
-    if len(passages) >= _MANY_PASSAGES:
-        with ThreadPoolExecutor(_THREADS) as threads:
-            judged = list(threads.map(_classify, passages))
-    else:
-        judged = list(map(_classify, passages))
-    by_passage = [sum(probabilities[label] for label in labels) for probabilities in judged]
+    by_passage = [sum(probabilities[label] for label in labels) for probabilities in _classify_passages(text)]
     return max(by_passage, default=0.0)
+
+
+@cached_by_text
+def _classify_passages(text: str) -> list[dict[str, float]]:
+    """This is cached too, so that each further question about a long text starts no threads."""
+    passages = _passages(text)
+    if len(passages) < _MANY_PASSAGES:
+        return list(map(_classify, passages))
+    with ThreadPoolExecutor(_THREADS) as threads:
+        return list(threads.map(_classify, passages))
 
 
 @cached_by_text
